@@ -1,0 +1,62 @@
+// Package events describes what happens to a job. The same type serves live
+// watchers, in-memory runs and the history kept with each job.
+//
+// An event holds a failure's class and safe message, never the raw error.
+package events
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/cairn/cairn/failure"
+)
+
+// Kind names what happened. Later releases may add kinds.
+type Kind string
+
+// What happens to a job as it runs.
+const (
+	JobStarted    Kind = "job_started"
+	JobPaused     Kind = "job_paused"
+	JobEnded      Kind = "job_ended" // Status says how
+	FreshStart    Kind = "fresh_start"
+	NodeStarted   Kind = "node_started"   // once a visit, however many tries
+	NodeCompleted Kind = "node_completed" // once a visit
+	NodeFailed    Kind = "node_failed"    // for good; a handler may still take it
+	Retry         Kind = "retry"          // before each wait
+	Progress      Kind = "progress"       // a node's own report, in Data
+	EffectSkipped Kind = "effect_skipped" // its recorded result was used
+	EffectInDoubt Kind = "effect_in_doubt"
+	HandedBack    Kind = "handed_back" // a worker gave the job up; Message says why
+	TakenOver     Kind = "taken_over"  // the previous worker's lease ran out
+)
+
+// What people do to a job. By says who.
+const (
+	Replayed    Kind = "replayed"
+	Resumed     Kind = "resumed"
+	Edited      Kind = "edited"
+	EditRefused Kind = "edit_refused"
+	Resolved    Kind = "resolved"
+	Cancelled   Kind = "cancelled"
+	Discarded   Kind = "discarded"
+)
+
+// Event is one thing that happened. Fields that do not apply are empty.
+type Event struct {
+	Kind  Kind      `json:"kind"`
+	At    time.Time `json:"at"`
+	Job   string    `json:"id,omitempty"`
+	Graph string    `json:"graph,omitempty"`
+	// Node is the node's name, after those of the subgraph nodes above it: "ship/label".
+	Node    string        `json:"node,omitempty"`
+	Attempt int           `json:"attempt,omitempty"`
+	Class   failure.Class `json:"class,omitempty"`
+	// Wait is the time until the next try. Took is how long the node's visit ran on its last worker.
+	Wait    time.Duration   `json:"wait_ns,omitempty"`
+	Took    time.Duration   `json:"took_ns,omitempty"`
+	Status  string          `json:"status,omitempty"`
+	Message string          `json:"message,omitempty"`
+	By      string          `json:"by,omitempty"`
+	Data    json.RawMessage `json:"data,omitempty"`
+}

@@ -1,0 +1,134 @@
+package failure
+
+import (
+	"fmt"
+	"time"
+)
+
+// Outcome says what a failed call proves about its effect.
+type Outcome int
+
+const (
+	// ByClass leaves it to the class: RateLimited, Invalid, Auth and Quota are
+	// refusals, so nothing happened. After any other class, something may have.
+	ByClass Outcome = iota
+	// DidNotHappen means that the call never reached the provider, or was refused.
+	DidNotHappen
+	// MayHaveHappened means that the provider may have acted.
+	MayHaveHappened
+)
+
+// Error is a classified error. The outermost one in a chain decides.
+type Error struct {
+	Class Class
+	// Message is shown to producers and in events, so it must hold no secret
+	// and nothing from the provider. Empty means a stock phrase for the class.
+	Message string
+	// Status is the HTTP status, if there was one.
+	Status int
+	// RetryAfter and RetryAt hold the next try back. The later one wins.
+	RetryAfter time.Duration
+	RetryAt    time.Time
+	Outcome    Outcome
+	// Err is the raw cause. Only operators see it.
+	Err error
+}
+
+// New returns an error of a class with a message that producers may see.
+func New(class Class, message string) error {
+	return &Error{Class: class, Message: message}
+}
+
+// Mark gives err a class. Its text stays with operators. Mark(class, nil) is nil.
+func Mark(class Class, err error) error {
+	if err == nil {
+		return nil
+	}
+	inner := Classify(err)
+	marked := &Error{Class: class, Status: inner.Status, RetryAfter: inner.RetryAfter, RetryAt: inner.RetryAt, Err: err}
+	// A new class changes what is retried, not what is known about the call.
+	if inner.Class != Unrecognised {
+		marked.Outcome = inner.Outcome
+	}
+	return marked
+}
+
+func (e *Error) Error() string {
+	switch {
+	case e.Err == nil:
+		return e.safeMessage()
+	case e.Message == "":
+		return e.Err.Error()
+	}
+	return e.Message + ": " + e.Err.Error()
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+func (e *Error) safeMessage() string {
+	switch {
+	case e.Message != "":
+		return e.Message
+	case e.Status != 0:
+		return fmt.Sprintf("HTTP %d", e.Status)
+	case e.Class == Unrecognised:
+		return "unrecognised error"
+	}
+	return string(e.Class) + " error"
+}
+
+// NodeError is the error of a node that failed for good.
+type NodeError struct {
+	Node     string
+	Attempts int
+	Err      error
+}
+
+func (e *NodeError) Error() string { return e.prefix() + e.Err.Error() }
+
+func (e *NodeError) Unwrap() error { return e.Err }
+
+func (e *NodeError) prefix() string {
+	switch e.Attempts {
+	case 0:
+		return fmt.Sprintf("node %q failed: ", e.Node)
+	case 1:
+		return fmt.Sprintf("node %q failed after 1 attempt: ", e.Node)
+	}
+	return fmt.Sprintf("node %q failed after %d attempts: ", e.Node, e.Attempts)
+}
+
+// Summary is a failure as it appears in a job's record.
+type Summary struct {
+	Class    Class  `json:"class"`
+	Node     string `json:"node,omitempty"`
+	Attempts int    `json:"attempts,omitempty"`
+	Status   int    `json:"status,omitempty"`
+	// Uncertain is set when an effect of the node may have happened.
+	Uncertain bool `json:"uncertain,omitempty"`
+	// Message is safe for producers.
+	Message string `json:"message"`
+	// Detail is the raw error. Producers never get it.
+	Detail string `json:"detail,omitempty"`
+}
+
+// Error returns the safe message.
+func (s *Summary) Error() string { return s.Message }
+
+// Summarize classifies err and splits its text into the safe and the raw.
+func Summarize(err error) Summary {
+	c := Classify(err)
+	s := Summary{Class: c.Class, Status: c.Status, Detail: err.Error()}
+	walk(err, func(e error) bool {
+		if node, ok := e.(*NodeError); ok { //nolint:errorlint // walk unwraps
+			if s.Node == "" {
+				s.Node, s.Attempts = node.Node, node.Attempts
+			}
+			s.Message += node.prefix()
+		}
+		_, classified := e.(*Error) //nolint:errorlint // walk unwraps
+		return classified
+	})
+	s.Message += c.Message
+	return s
+}

@@ -1,0 +1,104 @@
+package failure
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+)
+
+// longestHint bounds Retry-After, so that one absurd header cannot park a job for years.
+const longestHint = 7 * 24 * time.Hour
+
+// HTTP classifies a response. It returns nil for a 2xx status. It honours
+// Retry-After-Ms and Retry-After (seconds or a date), and reads the body to
+// tell a rate limit from spent credit. The body is shown to operators only.
+func HTTP(status int, header http.Header, body []byte) error {
+	if status >= 200 && status < 300 {
+		return nil
+	}
+	e := ofStatus(status)
+	if status == http.StatusTooManyRequests && outOfCredit(body) {
+		e.Class = Quota
+	}
+	e.RetryAfter, e.RetryAt = retryHint(header)
+	if body = bytes.TrimSpace(body); len(body) > 0 {
+		e.Err = errors.New(string(body))
+	}
+	return &e
+}
+
+func ofStatus(status int) Error {
+	if status < 300 {
+		return Error{}
+	}
+	e := Error{Class: Unrecognised, Status: status, Message: fmt.Sprintf("HTTP %d", status)}
+	switch {
+	case status == http.StatusTooManyRequests:
+		e.Class = RateLimited
+	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+		e.Class = Auth
+	case status == http.StatusPaymentRequired:
+		e.Class = Quota
+	case status == http.StatusTooEarly:
+		e.Class, e.Outcome = Transient, DidNotHappen
+	case status == http.StatusRequestTimeout:
+		e.Class = Transient
+	case status == http.StatusNotImplemented, status == http.StatusHTTPVersionNotSupported:
+		e.Class = Invalid
+	case status >= 500:
+		e.Class = Transient
+	case status >= 400:
+		e.Class = Invalid
+	}
+	return e
+}
+
+// outOfCredit knows the codes with which OpenAI and Anthropic say so in a 429.
+func outOfCredit(body []byte) bool {
+	var reply struct {
+		Error struct {
+			Type, Code string
+			Details    struct {
+				ErrorCode string `json:"error_code"`
+			}
+		}
+	}
+	_ = json.Unmarshal(body, &reply) // a body of another shape names no code
+	for _, code := range []string{reply.Error.Type, reply.Error.Code, reply.Error.Details.ErrorCode} {
+		switch code {
+		case "insufficient_quota", "credit_balance_exhausted", "enforced_spend_limit_reached":
+			return true
+		}
+	}
+	return false
+}
+
+func retryHint(header http.Header) (time.Duration, time.Time) {
+	if wait, ok := count(header.Get("Retry-After-Ms"), time.Millisecond); ok {
+		return wait, time.Time{}
+	}
+	if wait, ok := count(header.Get("Retry-After"), time.Second); ok {
+		return wait, time.Time{}
+	}
+	at, err := http.ParseTime(header.Get("Retry-After"))
+	if err != nil {
+		return 0, time.Time{}
+	}
+	// The server's own Date makes the wait independent of our clock.
+	if sent, err := http.ParseTime(header.Get("Date")); err == nil {
+		return max(at.Sub(sent), 0), time.Time{}
+	}
+	return 0, at
+}
+
+func count(text string, unit time.Duration) (time.Duration, bool) {
+	n, err := strconv.ParseFloat(text, 64)
+	if err != nil || !(n >= 0) {
+		return 0, false
+	}
+	return time.Duration(min(n*float64(unit), float64(longestHint))), true
+}

@@ -1,0 +1,109 @@
+// Package jsonx is encoding/json with the two settings that keep users' data
+// unchanged: numbers keep every digit, and <, > and & are not escaped.
+package jsonx
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf8"
+)
+
+// Marshal encodes v on one line.
+func Marshal(v any) (json.RawMessage, error) {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(v); err != nil {
+		return nil, err
+	}
+	return out.Bytes()[:out.Len()-1], nil
+}
+
+// Must encodes a value of Cairn's own, whose raw parts were checked on the way in.
+func Must(v any) json.RawMessage {
+	out, err := Marshal(v)
+	if err != nil {
+		panic(fmt.Sprintf("cairn: encoding %T: %v", v, err))
+	}
+	return out
+}
+
+// Unmarshal decodes one value. Numbers in an untyped place become json.Number.
+func Unmarshal(data []byte, v any) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	if err := decoder.Decode(v); err != nil {
+		return err
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return errors.New("more text follows the JSON value")
+	}
+	return nil
+}
+
+// Compact checks that data is one JSON value in UTF-8, and drops its white space.
+func Compact(data []byte) (json.RawMessage, error) {
+	if !utf8.Valid(data) {
+		return nil, errors.New("not UTF-8 text")
+	}
+	out := bytes.NewBuffer(make([]byte, 0, len(data)))
+	if err := json.Compact(out, data); err != nil {
+		return nil, fmt.Errorf("not valid JSON: %w", err)
+	}
+	return out.Bytes(), nil
+}
+
+// Object is Compact for a value that must be an object.
+func Object(data []byte) (json.RawMessage, error) {
+	out, err := Compact(data)
+	if err == nil && out[0] != '{' {
+		return nil, fmt.Errorf("%s, not a JSON object", Kind(out))
+	}
+	return out, err
+}
+
+// Kind names the type of a compact JSON value, with its article.
+func Kind(value []byte) string {
+	switch value[0] {
+	case '{':
+		return "an object"
+	case '[':
+		return "a list"
+	case '"':
+		return "a string"
+	case 't', 'f':
+		return "a boolean"
+	case 'n':
+		return "null"
+	}
+	return "a number"
+}
+
+// CheckNesting refuses JSON text with more than limit levels of objects and lists.
+func CheckNesting(data []byte, limit int) error {
+	if len(data) <= limit {
+		return nil
+	}
+	depth, deepest, quoted := 0, 0, false
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case quoted && c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case c == '{' || c == '[':
+			depth++
+			deepest = max(deepest, depth)
+		case c == '}' || c == ']':
+			depth--
+		}
+	}
+	if deepest > limit {
+		return fmt.Errorf("nested %d levels deep; the limit is %d", deepest, limit)
+	}
+	return nil
+}
