@@ -1,0 +1,99 @@
+package engine
+
+import (
+	"encoding/json"
+	"strings"
+)
+
+// Diff returns the writes that turn before into after, two compact objects from
+// the same encoder. A change that a field's merge rule cannot express is a set.
+// Fields in neither object are left alone, which keeps those that a struct lacks.
+func (g *Graph) Diff(before, after json.RawMessage) []Write {
+	old, now := splitState(string(before)), splitState(string(after))
+	var writes []Write
+	for _, name := range now.names() {
+		if was, is := old.Field(name), now.Field(name); was != is {
+			writes = append(writes, change(name, g.Merge[name], was, is))
+		}
+	}
+	for _, name := range old.names() {
+		if now.fields[name] != nil {
+			continue
+		}
+		// With omitempty, a sum that reaches zero vanishes from the encoding.
+		if w := change(name, g.Merge[name], old.Field(name), "0"); w.Op == Add {
+			writes = append(writes, w)
+		} else {
+			writes = append(writes, Write{Field: name, Op: Delete})
+		}
+	}
+	return writes
+}
+
+func change(name string, rule Op, was, is string) Write {
+	var delta string
+	var ok bool
+	switch rule {
+	case Append:
+		delta, ok = addedItems(was, is)
+	case Add:
+		delta, ok = subtractNumbers(is, was)
+	case Merge:
+		delta, ok = changedKeys(was, is)
+	case Set, Delete:
+	}
+	if !ok {
+		rule, delta = Set, is
+	}
+	return Write{Field: name, Op: rule, Value: json.RawMessage(delta)}
+}
+
+// worthShrinking is the size from which a set is compared with what it replaces.
+const worthShrinking = 256
+
+// shrink turns a set that only extends a list or an object into the smaller
+// write, so that a growing field costs linear bytes even with no merge rule.
+// Such a field has one writer a step, so the two writes mean the same.
+func (g *Graph) shrink(s *State, w Write) Write {
+	was := s.Field(w.Field)
+	if _, ruled := g.Merge[w.Field]; ruled || w.Op != Set || len(was) < worthShrinking {
+		return w
+	}
+	if was[0] == '[' {
+		return change(w.Field, Append, was, string(w.Value))
+	}
+	return change(w.Field, Merge, was, string(w.Value))
+}
+
+func addedItems(was, is string) (string, bool) {
+	if is[0] != '[' {
+		return "", false
+	}
+	if empty(was) || was == "[]" {
+		return is, true
+	}
+	rest, ok := strings.CutPrefix(is, was[:len(was)-1])
+	if !ok || was[0] != '[' || rest != "]" && !strings.HasPrefix(rest, ",") {
+		return "", false
+	}
+	return "[" + strings.TrimPrefix(rest, ","), true
+}
+
+func changedKeys(was, is string) (string, bool) {
+	if is[0] != '{' || !empty(was) && was[0] != '{' {
+		return "", false
+	}
+	if empty(was) {
+		return is, true
+	}
+	delta := splitState(is)
+	for name, old := range splitState(was).fields {
+		switch delta.Field(name) {
+		case "":
+			return "", false
+		case old.raw:
+			delta.put(name, nil)
+		}
+	}
+	return string(delta.JSON()), true
+}
