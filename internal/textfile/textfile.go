@@ -1,0 +1,16 @@
+// Package textfile turns a file's bytes into UTF-8 text.
+package textfile
+
+import (
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Decode drops a byte-order mark, and converts UTF-16 that has one, as
+// PowerShell writes it. Other bytes pass as they are, so that the parser that
+// follows reports bad UTF-8 with its place.
+func Decode(data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
+	return text, err
+}
