@@ -128,6 +128,15 @@ func invalid(format string, args ...any) error {
 	return failure.New(failure.Invalid, fmt.Sprintf(format, args...))
 }
 
+// explain returns an invalid failure that gives reason after what. A reason
+// with a class has its raw part kept from producers; any other is Cairn's own text.
+func explain(what string, reason error) error {
+	if classified, ok := errors.AsType[*failure.Error](reason); ok {
+		return &failure.Error{Class: failure.Invalid, Message: what + ": " + failure.Summarize(reason).Message, Err: classified.Err}
+	}
+	return invalid("%s: %v", what, reason)
+}
+
 // guard calls users' code and turns a panic into a failure.
 func guard[T any](call func() (T, error)) (result T, err error) {
 	defer func() {

@@ -189,7 +189,7 @@ func (f *frame) parseInput(input []byte) (*State, error) {
 	}
 	state = f.graph.adopt(state)
 	if err := check(f.graph.CheckInput, state); err != nil {
-		return nil, invalid("the input does not fit graph %q: %v", f.graph.Name, err)
+		return nil, explain(fmt.Sprintf("the input does not fit graph %q", f.graph.Name), err)
 	}
 	return state, nil
 }

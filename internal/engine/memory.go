@@ -6,6 +6,9 @@ import (
 	"maps"
 	"sync"
 	"time"
+
+	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/failure"
 )
 
 // Memory is a Store for one job that lasts as long as the process. Its zero value is ready.
@@ -80,5 +83,33 @@ func (m *Memory) Run(ctx context.Context, g *Graph, job Job, o Options, sleep fu
 			outcome.Status, outcome.Err = Stopped, err
 			return outcome
 		}
+	}
+}
+
+// SleepUntil is the sleep of [Memory.Run] in real time.
+func SleepUntil(ctx context.Context, until time.Time) error {
+	select {
+	case <-time.After(time.Until(until)):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Event is the last event of a run in memory.
+func (o Outcome) Event() events.Event {
+	switch o.Status {
+	case Succeeded:
+		return events.Event{Kind: events.JobEnded, Status: "succeeded", Data: o.Output}
+	case Failed:
+		e := o.Failure.event(events.JobEnded, o.Failure.Node)
+		e.Status = "dead"
+		return e
+	case Missing:
+		return events.Event{Kind: events.JobEnded, Status: "dead", Class: failure.UnknownGraph, Message: o.Err.Error()}
+	case Paused, Waiting:
+		return events.Event{Kind: events.JobPaused, Status: "paused"}
+	default:
+		return events.Event{Kind: events.JobEnded, Status: "cancelled"}
 	}
 }

@@ -109,9 +109,9 @@ type refused struct{ reason error }
 func (r *refused) Error() string { return "the edit was refused: " + r.reason.Error() }
 
 func (r *run) refuse(o Order, previous *Failure, refusal *refused) error {
-	r.note(events.Event{Kind: events.EditRefused, By: o.By, Message: refusal.reason.Error()})
+	f := r.failureOf(explain("the edit was refused", refusal.reason))
+	r.note(events.Event{Kind: events.EditRefused, By: o.By, Message: strings.TrimPrefix(f.Message, "the edit was refused: ")})
 	if o.Replay {
-		f := r.failureOf(invalid("%v", refusal))
 		if previous != nil {
 			f.Node, f.Path = previous.Node, previous.Path
 			f.Detail = cut(f.Detail+"; the job had failed with: "+previous.Detail, r.Limits.ErrorBytes)

@@ -69,6 +69,8 @@ type Outcome struct {
 	Failure *Failure
 	Until   time.Time
 	Err     error
+	// State is the job's last merged state, or nil if the run did not get to read it.
+	State *State
 	// Records are as the run left them. Pending is history that no commit has carried yet.
 	Records Records
 	Pending Batch
@@ -78,6 +80,7 @@ type run struct {
 	Options
 	job   Job
 	graph *Graph
+	root  *frame
 	// outer ends when the worker gives the job up. Commits use it, so that a
 	// deadline or a sibling's failure never loses finished work.
 	outer context.Context
@@ -116,6 +119,9 @@ func Run(ctx context.Context, g *Graph, job Job, o Options) Outcome {
 
 	output, err := r.execute()
 	outcome := r.conclude(output, err)
+	if r.root != nil {
+		outcome.State = r.root.state
+	}
 
 	// An abandoned try may still record an effect; it gets a map of its own.
 	r.mu.Lock()
@@ -130,6 +136,7 @@ func (r *run) execute() (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.root = root
 	ctx, deadline := r.outer, r.deadline()
 	if !deadline.IsZero() {
 		var cancel context.CancelFunc

@@ -1,0 +1,143 @@
+// Package idempotency makes a node's calls to the outside world safe to retry.
+//
+// [Do] records a call's result as soon as it is known, and returns the record
+// in place of calling again. What happens when a call is cut off before its
+// result is known depends on what the provider offers:
+//
+//   - By default the call is repeated under the same key. Send that key to a
+//     provider that honours idempotency keys.
+//   - With [Reconcile], Cairn asks the provider, and calls again only if nothing happened.
+//   - With [AtMostOnce], the job stops as in doubt until an operator says what happened.
+package idempotency
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/bridge"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/jsonx"
+)
+
+// Do makes a call once, and returns its result as decoded from the record. ctx
+// must be a node's. name must be unique within the node and the same on every
+// try: it is part of the key. The node must return Do's errors, wrapped or not.
+//
+// call must use the context it is given. Its error decides what follows; see
+// [failure.Outcome] for how an error proves that nothing happened.
+func Do[T any](ctx context.Context, name string, call func(ctx context.Context, key string) (T, error), options ...Option) (T, error) {
+	var none T
+	try := engine.TryFrom(ctx)
+	if try == nil {
+		return none, misuse(name, "idempotency.Do needs the context of a running node")
+	}
+	effect, err := describe(name, options)
+	if err != nil {
+		return none, err
+	}
+	recorded, err := try.Effect(ctx, effect, func(ctx context.Context, key string) (json.RawMessage, error) {
+		result, err := call(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		return encode(name, &result)
+	})
+	if err != nil {
+		return none, err
+	}
+	return bridge.DecodeValue[T](fmt.Sprintf("the recorded result of effect %q", name), recorded)
+}
+
+func encode[T any](name string, result *T) (json.RawMessage, error) {
+	data, err := jsonx.Marshal(result)
+	if err != nil {
+		message := fmt.Sprintf("the result of effect %q cannot be encoded as JSON", name)
+		return nil, &failure.Error{Class: failure.Invalid, Message: message, Outcome: failure.MayHaveHappened, Err: err}
+	}
+	return data, nil
+}
+
+func misuse(name, problem string) error {
+	return failure.New(failure.Structural, fmt.Sprintf("effect %q: %s", name, problem))
+}
+
+// Option is a setting for [Do].
+type Option struct {
+	apply func(*engine.Effect) (problem string)
+}
+
+func describe(name string, options []Option) (engine.Effect, error) {
+	e := engine.Effect{Name: name, Mode: engine.Keyed}
+	for _, option := range options {
+		if option.apply == nil {
+			continue
+		}
+		if problem := option.apply(&e); problem != "" {
+			return e, misuse(name, problem)
+		}
+	}
+	if e.Mode == engine.AtMostOnce && (e.Reconcile != nil || e.KeyTTL > 0) {
+		return e, misuse(name, "AtMostOnce goes with neither Reconcile nor KeyLifetime")
+	}
+	if e.Reconcile != nil && e.KeyTTL == 0 {
+		e.Mode = engine.Reconcile
+	}
+	return e, nil
+}
+
+// AtMostOnce is for a provider that neither honours keys nor can be asked. A
+// call with no known outcome is never repeated: the job fails as [failure.InDoubt].
+func AtMostOnce() Option {
+	return Option{func(e *engine.Effect) string {
+		e.Mode = engine.AtMostOnce
+		return ""
+	}}
+}
+
+// Reconcile is for a provider that can be asked whether a call happened. After
+// a call with no known outcome, Cairn waits until the call's deadline has
+// passed, and then asks. That deadline is the node's time limit, or 5 minutes.
+func Reconcile[T any](ask func(ctx context.Context, key string) (result T, happened bool, err error)) Option {
+	return Option{func(e *engine.Effect) string {
+		if ask == nil {
+			return "Reconcile needs a function"
+		}
+		e.Reconcile = func(ctx context.Context, key string) (json.RawMessage, bool, error) {
+			result, happened, err := ask(ctx, key)
+			if err != nil || !happened {
+				return nil, false, err
+			}
+			data, err := encode(e.Name, &result)
+			return data, true, err
+		}
+		return ""
+	}}
+}
+
+// KeyLifetime says how long the provider remembers a key. Within that time a
+// call with no known outcome is repeated. After it, the effect is reconciled if
+// it has [Reconcile] too, and is otherwise in doubt.
+func KeyLifetime(lifetime time.Duration) Option {
+	return Option{func(e *engine.Effect) string {
+		if e.KeyTTL = lifetime; lifetime <= 0 {
+			return "KeyLifetime must be above zero"
+		}
+		return ""
+	}}
+}
+
+// BusinessKey makes the effect happen once for key, such as "refund:order-42",
+// across all jobs and fresh starts in the namespace. A job that comes second
+// waits for the first one's result and gets it too. The result is kept for
+// retention, or for 30 days if that is zero.
+func BusinessKey(key string, retention time.Duration) Option {
+	return Option{func(e *engine.Effect) string {
+		if e.BusinessKey, e.Retention = key, retention; key == "" || retention < 0 {
+			return "BusinessKey needs a key, and a retention that is not negative"
+		}
+		return ""
+	}}
+}

@@ -1,0 +1,145 @@
+package pipeline
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/bridge"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/jsonx"
+)
+
+// describeState tells the engine what it needs to know about S.
+func describeState[S any](g *engine.Graph) error {
+	t := reflect.TypeFor[S]()
+	if t.Kind() != reflect.Struct && t.Kind() != reflect.Map {
+		return fmt.Errorf("the state must be a struct or a map, not %s", t)
+	}
+	zero, err := bridge.EncodeState(new(S))
+	if err != nil {
+		return err
+	}
+	g.CheckInput = func(state *engine.State) error {
+		data := state.JSON()
+		if err := jsonx.Unmarshal(data, new(S)); err != nil {
+			return &failure.Error{Class: failure.Invalid, Message: bridge.Misfit[S](data, err), Err: err}
+		}
+		return nil
+	}
+	g.CheckEdit = g.CheckInput
+	if t.Kind() == reflect.Map {
+		return nil
+	}
+	if g.Zero, err = engine.ParseState(zero); err != nil {
+		return err
+	}
+	fields, err := jsonFields(t)
+	if err != nil {
+		return err
+	}
+	g.Fields, g.Merge = slices.Sorted(maps.Keys(fields)), map[string]engine.Op{}
+	for _, name := range g.Fields {
+		if tag, ok := fields[name].Tag.Lookup("merge"); ok {
+			if g.Merge[name], err = mergeRule(fields[name], tag); err != nil {
+				return fmt.Errorf("field %s: %w", fields[name].Name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func mergeRule(f reflect.StructField, tag string) (engine.Op, error) {
+	var op engine.Op
+	var needs string
+	var fits []string
+	switch tag {
+	case "append":
+		op, needs, fits = engine.Append, "a slice", []string{"array"}
+	case "sum":
+		op, needs, fits = engine.Add, "a number", []string{"integer", "number"}
+	case "merge":
+		op, needs, fits = engine.Merge, "a map or a struct", []string{"object"}
+	default:
+		return "", fmt.Errorf("there is no merge rule %q; use append, sum or merge", tag)
+	}
+	kind := encodedAs(f)
+	if kind != "" && !slices.Contains(fits, kind) || bridge.Deref(f.Type).Kind() == reflect.Array {
+		return "", fmt.Errorf("merge:%q needs %s, but %s is encoded as a JSON %s", tag, needs, f.Type, kind)
+	}
+	return op, nil
+}
+
+// encodedAs returns the field's JSON Schema type, or "" if it can vary.
+func encodedAs(f reflect.StructField) string {
+	kind := bridge.SchemaType(f.Type)
+	if options := strings.Split(f.Tag.Get("json"), ",")[1:]; slices.Contains(options, "string") && (kind == "integer" || kind == "number") {
+		return "string"
+	}
+	if kind != "" {
+		return kind
+	}
+	// A type that encodes itself shows what it does on its zero value.
+	zero, err := jsonx.Marshal(reflect.New(bridge.Deref(f.Type)).Interface())
+	if err != nil {
+		return ""
+	}
+	return map[string]string{
+		"an object": "object", "a list": "array", "a string": "string", "a boolean": "boolean", "a number": "number",
+	}[jsonx.Kind(zero)]
+}
+
+// jsonFields returns a struct's fields by their JSON names. As in encoding/json,
+// the shallowest field of a name wins, and then the one that is tagged.
+func jsonFields(root reflect.Type) (map[string]reflect.StructField, error) {
+	type candidate struct {
+		field reflect.StructField
+		rank  int
+		tied  bool
+	}
+	best := map[string]candidate{}
+	var visit func(t reflect.Type, within []reflect.Type) error
+	visit = func(t reflect.Type, within []reflect.Type) error {
+		for f := range t.Fields() {
+			name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+			inner := bridge.Deref(f.Type)
+			embedded := f.Anonymous && inner.Kind() == reflect.Struct
+			hidden := f.Tag.Get("json") == "-" || !f.IsExported() && !embedded
+			if _, ruled := f.Tag.Lookup("merge"); ruled && (hidden || embedded && name == "") {
+				return fmt.Errorf("field %s has a merge tag, but is not a field of the state's JSON", f.Name)
+			}
+			switch {
+			case hidden, embedded && name == "" && slices.Contains(within, inner):
+			case embedded && name == "":
+				if err := visit(inner, append(within, inner)); err != nil {
+					return err
+				}
+			default:
+				rank := 2 * len(within)
+				if name == "" {
+					rank++
+				}
+				name = cmp.Or(name, f.Name)
+				if other, ok := best[name]; !ok || rank <= other.rank {
+					best[name] = candidate{f, rank, ok && rank == other.rank}
+				}
+			}
+		}
+		return nil
+	}
+	if err := visit(root, []reflect.Type{root}); err != nil {
+		return nil, err
+	}
+	fields := map[string]reflect.StructField{}
+	for _, name := range slices.Sorted(maps.Keys(best)) {
+		if best[name].tied {
+			return nil, fmt.Errorf("two fields of the state are named %q in JSON, so neither would be stored", name)
+		}
+		fields[name] = best[name].field
+	}
+	return fields, nil
+}
