@@ -1,0 +1,142 @@
+package wire
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	headerID = "Cairn-Job-Id"
+	// NATS trims spaces from the ends of a header, so such an id travels percent-encoded too.
+	headerEscapedID  = "Cairn-Job-Id-Escaped"
+	headerNotBefore  = "Cairn-Not-Before"
+	headerDeadline   = "Cairn-Deadline"
+	headerReplyTo    = "Cairn-Reply-To"
+	headerGeneration = "Cairn-Generation"
+	headerTrace      = "traceparent"
+
+	// WatchFor is how long a watch notice holds.
+	WatchFor = 5 * time.Second
+)
+
+// Envelope is a job's message.
+type Envelope struct {
+	ID, Queue, Graph    string
+	Input               []byte
+	NotBefore, Deadline time.Time
+	ReplyTo             string
+	Trace               string // a W3C traceparent
+
+	// Wake marks a message that Cairn sent for a job which Redis already holds.
+	// It repeats the input, so that the job survives even the loss of Redis.
+	Wake       bool
+	Generation int
+}
+
+// Message builds the message. It sets no Nats-Msg-Id: the stream's dedupe window
+// would swallow a wake-up, a conflicting job, or an id whose retention has ended.
+func (e Envelope) Message(n Namespace) *nats.Msg {
+	h := nats.Header{headerID: {e.ID}}
+	if strings.TrimSpace(e.ID) != e.ID {
+		h.Set(headerEscapedID, url.PathEscape(e.ID))
+	}
+	if !e.NotBefore.IsZero() {
+		h.Set(headerNotBefore, e.NotBefore.UTC().Format(time.RFC3339Nano))
+	}
+	if !e.Deadline.IsZero() {
+		h.Set(headerDeadline, e.Deadline.UTC().Format(time.RFC3339Nano))
+	}
+	if e.ReplyTo != "" {
+		h.Set(headerReplyTo, e.ReplyTo)
+	}
+	if e.Trace != "" {
+		h.Set(headerTrace, e.Trace)
+	}
+	if e.Wake {
+		h.Set(headerGeneration, strconv.Itoa(e.Generation))
+	}
+	return &nats.Msg{Subject: n.Job(e.Queue, e.Graph), Header: h, Data: e.Input}
+}
+
+// Open reads a message. Even with an error, the envelope has an id, a queue and
+// a graph under which the message can be dead-lettered.
+func (n Namespace) Open(subject string, h nats.Header, body []byte, meta *jetstream.MsgMetadata) (Envelope, error) {
+	e := Envelope{Input: body}
+	e.Queue, e.Graph, _ = strings.Cut(strings.TrimPrefix(subject, string(n)+".jobs."), ".")
+	errGraph := CheckName("graph", e.Graph)
+	if errGraph != nil {
+		e.Graph = "_invalid"
+	}
+
+	escaped, _ := url.PathUnescape(header(h, headerEscapedID)) // a bad one leaves the plain header
+	e.ID = cmp.Or(escaped, header(h, headerID), header(h, jetstream.MsgIDHeader))
+	var errID error
+	if e.ID != "" {
+		errID = CheckID(e.ID)
+	}
+	if e.ID == "" || errID != nil {
+		e.ID = DerivedID(meta)
+	}
+
+	if trace := header(h, headerTrace); len(trace) <= 128 {
+		e.Trace = trace
+	}
+	if generation := h.Get(headerGeneration); generation != "" {
+		e.Wake = true
+		e.Generation, _ = strconv.Atoi(generation) // for people reading the stream; Redis decides
+	}
+	var errNotBefore, errDeadline, errReply error
+	e.NotBefore, errNotBefore = timeHeader(h, headerNotBefore)
+	e.Deadline, errDeadline = timeHeader(h, headerDeadline)
+	e.ReplyTo, errReply = n.replyTo(header(h, headerReplyTo))
+	return e, cmp.Or(errGraph, errID, errNotBefore, errDeadline, errReply)
+}
+
+// DerivedID names a message by its place in the stream.
+func DerivedID(meta *jetstream.MsgMetadata) string {
+	return "msg-" + strconv.FormatUint(meta.Sequence.Stream, 10) + "-" + strconv.FormatInt(meta.Timestamp.UnixNano(), 36)
+}
+
+// header ignores case: clients differ, and a missed id would lose deduplication silently.
+func header(h nats.Header, name string) string {
+	for key, values := range h {
+		if len(values) > 0 && strings.EqualFold(key, name) {
+			return values[0]
+		}
+	}
+	return ""
+}
+
+func timeHeader(h nats.Header, name string) (time.Time, error) {
+	text := header(h, name)
+	if text == "" {
+		return time.Time{}, nil
+	}
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("header %s is %.60q; use RFC 3339, like 2030-01-31T09:00:00Z", name, text)
+	}
+	return t, nil
+}
+
+// replyTo keeps a producer from making workers publish to subjects of its choosing.
+func (n Namespace) replyTo(subject string) (string, error) {
+	if subject == "" {
+		return "", nil
+	}
+	allowed := strings.HasPrefix(subject, nats.InboxPrefix) || strings.HasPrefix(subject, string(n)+".results.")
+	literal := !strings.ContainsAny(subject, "*>") && !strings.Contains(subject+".", "..") &&
+		!strings.ContainsFunc(subject, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
+	if !allowed || !literal || len(subject) > 256 {
+		return "", fmt.Errorf("header %s is %.60q; use a plain subject under _INBOX. or %s.results.", headerReplyTo, subject, n) //nolint:staticcheck // the dot is part of the subject
+	}
+	return subject, nil
+}

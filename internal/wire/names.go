@@ -1,0 +1,90 @@
+// Package wire is Cairn's contract with NATS: subjects, headers and streams.
+package wire
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Defaults and limits that producers and workers share.
+const (
+	DefaultNamespace  = "cairn"
+	DefaultQueue      = "default"
+	DefaultInputBytes = 512 << 10
+	DefaultNesting    = 200
+	MaxIDBytes        = 256
+)
+
+// Namespace prefixes every subject, stream and key.
+type Namespace string
+
+// ParseNamespace checks a namespace. Empty means the default.
+func ParseNamespace(name string) (Namespace, error) {
+	name = cmp.Or(name, DefaultNamespace)
+	return Namespace(name), CheckName("namespace", name)
+}
+
+// CheckName refuses a name that cannot be a subject's token. what is "graph", "queue" and so on.
+func CheckName(what, name string) error {
+	bad := func(r rune) bool {
+		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && r != '-'
+	}
+	if name == "" || len(name) > 128 || strings.ContainsFunc(name, bad) {
+		return fmt.Errorf("bad %s name %.140q: use 1 to 128 of A-Z a-z 0-9 _ -", what, name)
+	}
+	return nil
+}
+
+// CheckID refuses a job id that is empty, too long or not printable.
+func CheckID(id string) error {
+	switch {
+	case id == "":
+		return errors.New("the job id is empty")
+	case len(id) > MaxIDBytes:
+		return fmt.Errorf("the job id is %d bytes; the limit is %d", len(id), MaxIDBytes)
+	case !utf8.ValidString(id) || strings.ContainsFunc(id, unicode.IsControl):
+		return fmt.Errorf("the job id %q is not printable text", id)
+	}
+	return nil
+}
+
+// IDToken stands for a job id in a subject, where dots, spaces and wildcards have meaning.
+func IDToken(id string) string {
+	sum := sha256.Sum256([]byte(id))
+	return hex.EncodeToString(sum[:12])
+}
+
+// JobsStream is the work queue's name.
+func (n Namespace) JobsStream() string { return strings.ToUpper(string(n)) + "_JOBS" }
+
+// DeadStream is the dead-letter stream's name.
+func (n Namespace) DeadStream() string { return strings.ToUpper(string(n)) + "_DEAD" }
+
+// Job is the subject of a queue's jobs of one graph. Either may be "*".
+func (n Namespace) Job(queue, graph string) string { return string(n) + ".jobs." + queue + "." + graph }
+
+// Dead is the subject of a job's dead letter. Any part may be "*".
+func (n Namespace) Dead(queue, graph, idToken string) string {
+	return string(n) + ".dead." + queue + "." + graph + "." + idToken
+}
+
+// Event is the subject of a job's events. Any part may be "*".
+func (n Namespace) Event(graph, idToken, kind string) string {
+	return string(n) + ".events." + graph + "." + idToken + "." + kind
+}
+
+// API is the subject of a request about a job: "get", "cancel" or "resume".
+func (n Namespace) API(verb string) string { return string(n) + ".api.job." + verb }
+
+// CancelNotice tells every worker the id of a job that was cancelled.
+func (n Namespace) CancelNotice() string { return string(n) + ".control.cancel" }
+
+// WatchNotice asks every worker for a job's node events, for the next WatchFor.
+// The body is the job's id, or empty for all jobs.
+func (n Namespace) WatchNotice() string { return string(n) + ".control.watch" }

@@ -1,0 +1,103 @@
+package wire
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// HeaderRoom is what the job stream allows for headers, beside the input.
+const HeaderRoom = 2 << 10
+
+// StreamOptions apply when a stream is created.
+type StreamOptions struct {
+	Replicas   int // default 1, or 3 where the servers are a cluster that large
+	InputBytes int // default DefaultInputBytes
+}
+
+// EnsureStreams creates the streams that are missing. It never changes one that
+// exists, whose settings are its operator's.
+func (n Namespace) EnsureStreams(ctx context.Context, js jetstream.JetStream, o StreamOptions) error {
+	// DiscardNew and no MaxAge: a full stream refuses a message, and never drops one.
+	jobs := jetstream.StreamConfig{
+		Name: n.JobsStream(), Description: "Cairn jobs", Subjects: []string{n.Job("*", "*")},
+		Retention: jetstream.WorkQueuePolicy, Discard: jetstream.DiscardNew, Storage: jetstream.FileStorage,
+		MaxMsgSize: int32(cmp.Or(o.InputBytes, DefaultInputBytes) + HeaderRoom), Replicas: o.Replicas,
+	}
+	dead := jetstream.StreamConfig{
+		Name: n.DeadStream(), Description: "Cairn dead letters", Subjects: []string{n.Dead("*", "*", "*")},
+		Retention: jetstream.LimitsPolicy, Discard: jetstream.DiscardNew, Storage: jetstream.FileStorage,
+		Replicas: o.Replicas,
+	}
+	// The dead-letter stream first, so that whoever finds the job stream can rely on both.
+	for _, config := range []jetstream.StreamConfig{dead, jobs} {
+		if err := n.ensureStream(ctx, js, config); err != nil {
+			return fmt.Errorf("stream %s: %w", config.Name, err)
+		}
+	}
+	return nil
+}
+
+// ErrForeignStream means that a stream has Cairn's name but not its subjects.
+var ErrForeignStream = errors.New("it exists with other subjects")
+
+func (n Namespace) ensureStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) error {
+	stream, err := js.Stream(ctx, config.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		if config.Replicas == 0 && js.Conn().ConnectedClusterName() != "" && len(js.Conn().Servers()) >= 3 {
+			config.Replicas = 3
+		}
+		if _, err = js.CreateStream(ctx, config); errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			return nil // another process was quicker
+		}
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	ours := func(subject string) bool { return strings.HasPrefix(subject, string(n)+".") }
+	if subjects := stream.CachedInfo().Config.Subjects; !slices.ContainsFunc(subjects, ours) {
+		return fmt.Errorf("%w (%q, not %q); choose another namespace", ErrForeignStream, subjects, config.Subjects)
+	}
+	return nil
+}
+
+// ackWaitMark records the AckWait that Cairn set, to tell it from an operator's own.
+const ackWaitMark = "cairn.ack_wait"
+
+// EnsureConsumer returns the queue's durable consumer, and creates it if it is
+// missing. A lease other than zero becomes its AckWait, unless an operator set that.
+func (n Namespace) EnsureConsumer(ctx context.Context, js jetstream.JetStream, queue string, lease time.Duration) (jetstream.Consumer, error) {
+	consumer, err := js.Consumer(ctx, n.JobsStream(), queue)
+	if errors.Is(err, jetstream.ErrConsumerNotFound) {
+		ackWait := cmp.Or(lease, 15*time.Second)
+		consumer, err = js.CreateConsumer(ctx, n.JobsStream(), jetstream.ConsumerConfig{
+			Durable: queue, FilterSubject: n.Job(queue, "*"), AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait,
+			// A job that waits keeps its place among the pending, and is delivered any number of times.
+			MaxDeliver: -1, MaxAckPending: -1,
+			MaxWaiting: 16384, // one pull for each worker; it cannot be raised later
+			Metadata:   map[string]string{ackWaitMark: ackWait.String()},
+		})
+		if errors.Is(err, jetstream.ErrConsumerExists) {
+			consumer, err = js.Consumer(ctx, n.JobsStream(), queue)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the consumer of queue %q: %w", queue, err)
+	}
+	config := consumer.CachedInfo().Config
+	if lease == 0 || config.AckWait == lease || config.Metadata[ackWaitMark] != config.AckWait.String() {
+		return consumer, nil
+	}
+	config.AckWait, config.Metadata[ackWaitMark] = lease, lease.String()
+	if consumer, err = js.UpdateConsumer(ctx, n.JobsStream(), config); err != nil {
+		return nil, fmt.Errorf("the consumer of queue %q: %w", queue, err)
+	}
+	return consumer, nil
+}

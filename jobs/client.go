@@ -1,0 +1,115 @@
+package jobs
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/wire"
+)
+
+// The errors that callers can act on. Test for them with errors.Is.
+var (
+	// ErrUnknown means that no worker has seen the id, or that its retention has ended.
+	ErrUnknown = errors.New("unknown or still queued")
+	// ErrRefused means that the job's status rules the request out, or that an answer does not fit.
+	ErrRefused = errors.New("refused")
+	// ErrInvalid means that a job was not sent, because of its input, id or names.
+	ErrInvalid = errors.New("invalid job")
+	// ErrFull means that the job stream is at its limit.
+	ErrFull = errors.New("the job stream is full")
+	// ErrUnavailable means that no worker or `cairn serve` could answer just now.
+	ErrUnavailable = errors.New("no worker or `cairn serve` could answer")
+)
+
+// requestLimit bounds one exchange with NATS.
+const requestLimit = 10 * time.Second
+
+// Client talks to Cairn over NATS. It is safe for concurrent use.
+type Client struct {
+	conn      *nats.Conn
+	js        jetstream.JetStream
+	namespace wire.Namespace
+	// inputLimit is the stream's, once an input has been large enough to ask.
+	inputLimit atomic.Int64
+}
+
+// NewClient returns a client for a namespace, "cairn" if empty. The caller keeps conn and closes it.
+func NewClient(conn *nats.Conn, namespace string) (*Client, error) {
+	ns, err := wire.ParseNamespace(namespace)
+	if err != nil {
+		return nil, err
+	}
+	js, err := jetstream.New(conn, jetstream.WithPublishAsyncTimeout(requestLimit))
+	if err != nil {
+		return nil, err
+	}
+	return &Client{conn: conn, js: js, namespace: ns}, nil
+}
+
+// Get returns a job's record, or [ErrUnknown].
+func (c *Client) Get(ctx context.Context, id string) (Record, error) {
+	return c.ask(ctx, "get", wire.Request{ID: id})
+}
+
+// Cancel ends a job for good. A job that no worker has seen yet never starts.
+// One that has ended otherwise gives [ErrRefused].
+func (c *Client) Cancel(ctx context.Context, id string) (Record, error) {
+	return c.ask(ctx, "cancel", wire.Request{ID: id})
+}
+
+// Resume answers a paused job's question. question may be empty if only one is
+// open. An answer that is early, late or off the schema gives [ErrRefused].
+func (c *Client) Resume(ctx context.Context, id, question string, answer any) (Record, error) {
+	raw, err := jsonx.Marshal(answer)
+	if err != nil {
+		return Record{}, fmt.Errorf("encoding the answer: %w", err)
+	}
+	return c.ask(ctx, "resume", wire.Request{ID: id, Question: question, Answer: raw})
+}
+
+func (c *Client) ask(ctx context.Context, verb string, request wire.Request) (Record, error) {
+	if err := wire.CheckID(request.ID); err != nil {
+		return Record{}, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	bounded, cancel := context.WithTimeout(ctx, requestLimit)
+	defer cancel()
+	reply, err := c.conn.RequestWithContext(bounded, c.namespace.API(verb), jsonx.Must(request))
+	switch {
+	case ctx.Err() != nil:
+		return Record{}, ctx.Err()
+	case errors.Is(err, nats.ErrConnectionClosed), errors.Is(err, nats.ErrMaxPayload):
+		return Record{}, err
+	case err != nil:
+		return Record{}, fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	var body struct {
+		Record
+		wire.ErrorReply
+	}
+	if err := json.Unmarshal(reply.Data, &body); err != nil {
+		return Record{}, fmt.Errorf("reading the reply: %w", err)
+	}
+	if body.Code != "" {
+		return Record{}, replyError(body.ErrorReply)
+	}
+	return body.Record, nil
+}
+
+type replyError wire.ErrorReply
+
+func (e replyError) Error() string { return e.Message }
+
+func (e replyError) Is(target error) bool {
+	return target == map[string]error{
+		wire.CodeUnknown: ErrUnknown, wire.CodeRefused: ErrRefused,
+		wire.CodeBadRequest: ErrInvalid, wire.CodeUnavailable: ErrUnavailable,
+	}[e.Code]
+}

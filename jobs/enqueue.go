@@ -1,0 +1,199 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/wire"
+)
+
+// Option sets how a job is enqueued.
+type Option func(*envelope)
+
+type envelope struct{ wire.Envelope }
+
+// ID names the job. While its record is kept, enqueuing the same id again does
+// nothing, which makes it safe to repeat an enqueue that timed out. The default is random.
+func ID(id string) Option { return func(e *envelope) { e.ID = id } }
+
+// Queue puts the job on a queue other than "default".
+func Queue(name string) Option { return func(e *envelope) { e.Queue = name } }
+
+// At keeps the job from starting before t.
+func At(t time.Time) Option { return func(e *envelope) { e.NotBefore = t } }
+
+// Delay keeps the job from starting for d.
+func Delay(d time.Duration) Option { return func(e *envelope) { e.NotBefore = time.Now().Add(d) } }
+
+// Deadline dead-letters the job as expired if it has not ended by t.
+func Deadline(t time.Time) Option { return func(e *envelope) { e.Deadline = t } }
+
+// Request is one job of a bulk enqueue.
+type Request struct {
+	// Input must encode to a JSON object. A json.RawMessage is sent as it is.
+	Input   any
+	Options []Option
+}
+
+// Enqueue publishes a job and returns its id once JetStream has stored it.
+// After an error other than [ErrInvalid] or [ErrFull] the job may have been
+// stored: enqueue it again under the returned id.
+func (c *Client) Enqueue(ctx context.Context, graph string, input any, options ...Option) (string, error) {
+	id, msg, err := c.prepare(ctx, graph, Request{input, options})
+	if err != nil {
+		return "", err
+	}
+	return id, c.publish(ctx, msg)
+}
+
+// EnqueueAll publishes many jobs at the speed of the network, in order. If one
+// is invalid it sends none. It returns the ids of the jobs that were stored, by
+// position; after an error, those not known to be stored are empty.
+func (c *Client) EnqueueAll(ctx context.Context, graph string, requests []Request) ([]string, error) {
+	ids, messages := make([]string, len(requests)), make([]*nats.Msg, len(requests))
+	for i, request := range requests {
+		var err error
+		if ids[i], messages[i], err = c.prepare(ctx, graph, request); err != nil {
+			return nil, &RequestError{Index: i, Err: err}
+		}
+	}
+	stored := make([]string, len(requests))
+	if len(requests) == 0 {
+		return stored, nil
+	}
+	// The first goes alone, since it may have to create the streams.
+	if err := c.publish(ctx, messages[0]); err != nil {
+		return stored, &RequestError{Err: err}
+	}
+	stored[0] = ids[0]
+
+	const window = 2000 // under the client's limit of 4,000 outstanding
+	futures := make([]jetstream.PubAckFuture, len(requests))
+	var first error
+	note := func(i int, err error) {
+		if first == nil {
+			first = &RequestError{Index: i, Err: c.explain(err)}
+		}
+	}
+	for sent, settled := 1, 1; settled < sent || sent < len(requests) && first == nil; {
+		if sent < len(requests) && sent-settled < window && first == nil {
+			var err error
+			if futures[sent], err = c.js.PublishMsgAsync(messages[sent], jetstream.WithStallWait(requestLimit)); err != nil {
+				note(sent, err)
+				continue
+			}
+			sent++
+			continue
+		}
+		select {
+		case <-futures[settled].Ok():
+			stored[settled] = ids[settled]
+		case err := <-futures[settled].Err():
+			note(settled, err)
+		case <-ctx.Done():
+			return stored, ctx.Err()
+		}
+		futures[settled], messages[settled] = nil, nil
+		settled++
+	}
+	return stored, first
+}
+
+// RequestError says which job of a bulk enqueue failed first.
+type RequestError struct {
+	Index int // from 0
+	Err   error
+}
+
+func (e *RequestError) Error() string { return fmt.Sprintf("job %d: %v", e.Index+1, e.Err) }
+
+func (e *RequestError) Unwrap() error { return e.Err }
+
+func (c *Client) prepare(ctx context.Context, graph string, request Request) (string, *nats.Msg, error) {
+	e := envelope{wire.Envelope{Graph: graph, Queue: wire.DefaultQueue, ID: rand.Text()}}
+	for _, option := range request.Options {
+		option(&e)
+	}
+	var errInput error
+	e.Input, errInput = c.encode(ctx, request.Input)
+	err := cmp.Or(wire.CheckName("graph", graph), wire.CheckName("queue", e.Queue), wire.CheckID(e.ID), errInput)
+	if err == nil && !e.Deadline.IsZero() && e.Deadline.Before(e.NotBefore) {
+		err = errors.New("the deadline comes before the job may start")
+	}
+	if err != nil {
+		return "", nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return e.ID, e.Message(c.namespace), nil
+}
+
+func (c *Client) encode(ctx context.Context, input any) ([]byte, error) {
+	raw, err := jsonx.Marshal(input)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("the input is not JSON: %w", err)
+	case raw[0] != '{':
+		return nil, fmt.Errorf("the input is %s, not a JSON object", jsonx.Kind(raw))
+	case len(raw) > wire.DefaultInputBytes && len(raw) > c.streamLimit(ctx):
+		return nil, fmt.Errorf("the input is %d bytes; the limit is %d", len(raw), c.streamLimit(ctx))
+	}
+	if err := jsonx.CheckNesting(raw, wire.DefaultNesting); err != nil {
+		return nil, fmt.Errorf("the input is %w", err)
+	}
+	return raw, nil
+}
+
+// streamLimit is the largest input that the stream takes, which an operator may have raised.
+func (c *Client) streamLimit(ctx context.Context) int {
+	if c.inputLimit.Load() == 0 {
+		stream, err := c.js.Stream(ctx, c.namespace.JobsStream())
+		if err != nil || stream.CachedInfo().Config.MaxMsgSize <= wire.HeaderRoom {
+			return wire.DefaultInputBytes
+		}
+		c.inputLimit.Store(int64(stream.CachedInfo().Config.MaxMsgSize - wire.HeaderRoom))
+	}
+	return int(c.inputLimit.Load())
+}
+
+func (c *Client) publish(ctx context.Context, msg *nats.Msg) error {
+	_, err := c.js.PublishMsg(ctx, msg, jetstream.WithRetryAttempts(0))
+	if errors.Is(err, jetstream.ErrNoStreamResponse) {
+		// The stream is missing, or is electing a leader.
+		errEnsure := c.namespace.EnsureStreams(ctx, c.js, wire.StreamOptions{})
+		if _, err = c.js.PublishMsg(ctx, msg); err != nil {
+			err = cmp.Or(errEnsure, err)
+		}
+	}
+	return c.explain(err)
+}
+
+// The server's codes for a message over the stream's size limit, a stream at its
+// own limit, and a server or account out of storage.
+const (
+	codeTooLarge     jetstream.ErrorCode = 10054
+	codeStoreFailed  jetstream.ErrorCode = 10077
+	codeServerFull   jetstream.ErrorCode = 10023
+	codeAccountLimit jetstream.ErrorCode = 10002
+)
+
+func (c *Client) explain(err error) error {
+	if errors.Is(err, nats.ErrMaxPayload) {
+		return fmt.Errorf("%w: the message is over the server's limit of %d bytes", ErrInvalid, c.conn.MaxPayload())
+	}
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
+		switch refusal.ErrorCode {
+		case codeTooLarge:
+			return fmt.Errorf("%w: the input is over the size limit of stream %s", ErrInvalid, c.namespace.JobsStream())
+		case codeStoreFailed, codeServerFull, codeAccountLimit:
+			return fmt.Errorf("%w (%s: %s); let workers catch up, or raise its limit", ErrFull, c.namespace.JobsStream(), refusal.Description)
+		}
+	}
+	return err
+}

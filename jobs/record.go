@@ -1,0 +1,92 @@
+// Package jobs is the producer's side of Cairn: enqueue a job, wait for it,
+// answer it or cancel it. It needs only a NATS connection.
+//
+// [Define] gives a graph's input and output their Go types. [Client] does the
+// same work on plain JSON.
+package jobs
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/failure"
+)
+
+// Status is where a job stands.
+type Status string
+
+// The statuses.
+const (
+	Queued    Status = "queued"
+	Running   Status = "running"
+	Waiting   Status = "waiting" // for a retry, a delay or a sleep
+	Paused    Status = "paused"  // for an answer
+	Succeeded Status = "succeeded"
+	Dead      Status = "dead" // until an operator replays or discards it
+	Cancelled Status = "cancelled"
+	Discarded Status = "discarded"
+)
+
+// Settled reports whether the job has ended or paused, so that only a person can move it on.
+func (s Status) Settled() bool { return s != Queued && s != Running && s != Waiting }
+
+// Record is what is known about a job.
+type Record struct {
+	ID      string `json:"id"`
+	Graph   string `json:"graph"`
+	Version int    `json:"version,omitempty"`
+	Queue   string `json:"queue"`
+	Status  Status `json:"status"`
+
+	Output    json.RawMessage  `json:"output,omitempty"`
+	Failure   *failure.Summary `json:"failure"`
+	Questions []Question       `json:"questions,omitempty"`
+
+	EnqueuedAt time.Time `json:"enqueued_at,omitzero"`
+	WakesAt    time.Time `json:"wakes_at,omitzero"`
+	EndedAt    time.Time `json:"ended_at,omitzero"`
+
+	// The rest, like Failure.Detail, is for operators. Producers never get it.
+
+	// Input is nil if the job's body was not JSON; InputBytes then holds it.
+	Input      json.RawMessage `json:"input,omitempty"`
+	InputBytes []byte          `json:"input_bytes,omitempty"`
+	State      json.RawMessage `json:"state,omitempty"`
+	Done       []string        `json:"done,omitempty"` // the nodes that have finished
+	Due        []string        `json:"due,omitempty"`  // the nodes that run next
+	Effects    []Effect        `json:"effects,omitempty"`
+	History    []events.Event  `json:"history,omitempty"`
+}
+
+// Question is what a paused job wants to know.
+type Question struct {
+	Name      string          `json:"name"`
+	Text      string          `json:"text"`
+	Schema    json.RawMessage `json:"schema,omitempty"`
+	AskedAt   time.Time       `json:"asked_at"`
+	ExpiresAt time.Time       `json:"expires_at,omitzero"`
+}
+
+// EffectStatus is what is known about an effect.
+type EffectStatus string
+
+// The statuses of an effect.
+const (
+	EffectDone EffectStatus = "done"
+	// EffectUncertain may have happened, and is safe to repeat under its key.
+	EffectUncertain EffectStatus = "uncertain"
+	// EffectInDoubt may have happened, and is not safe to repeat.
+	EffectInDoubt EffectStatus = "in_doubt"
+)
+
+// Effect is an entry in a job's ledger.
+type Effect struct {
+	Name   string          `json:"name"`
+	Node   string          `json:"node"`
+	Mode   string          `json:"mode"`
+	Key    string          `json:"key"` // as the provider saw it
+	Status EffectStatus    `json:"status"`
+	Result json.RawMessage `json:"result,omitempty"`
+	At     time.Time       `json:"at,omitzero"` // of the first call
+}

@@ -1,0 +1,62 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/cairn/cairn/internal/jsonx"
+)
+
+// Type is a graph as its producers see it: a name, an input and an output.
+type Type[In, Out any] struct{ graph string }
+
+// Define describes a graph to its producers.
+func Define[In, Out any](graph string) Type[In, Out] { return Type[In, Out]{graph} }
+
+// Enqueue is [Client.Enqueue] with types.
+func (t Type[In, Out]) Enqueue(ctx context.Context, c *Client, input In, options ...Option) (Job[Out], error) {
+	id, err := c.Enqueue(ctx, t.graph, input, options...)
+	return t.Job(c, id), err
+}
+
+// Job returns the handle of a job that was enqueued earlier, or elsewhere.
+func (t Type[In, Out]) Job(c *Client, id string) Job[Out] {
+	return Job[Out]{ID: id, client: c, graph: t.graph}
+}
+
+// Job is the handle of one job.
+type Job[Out any] struct {
+	ID string
+
+	client *Client
+	graph  string
+}
+
+// Wait returns the job's output. If the job paused or ended without one, the error is a [*StatusError].
+func (j Job[Out]) Wait(ctx context.Context) (Out, error) {
+	var out Out
+	record, err := j.client.Wait(ctx, j.ID)
+	switch {
+	case err != nil:
+		return out, err
+	case record.Graph != j.graph && record.Graph != "":
+		return out, fmt.Errorf("%w: id %q belongs to a job of graph %q, not %q", ErrRefused, j.ID, record.Graph, j.graph)
+	case record.Status != Succeeded:
+		return out, &StatusError{record}
+	}
+	if err := jsonx.Unmarshal(record.Output, &out); err != nil {
+		return out, fmt.Errorf("job %q succeeded, but its output does not fit %T: %w", j.ID, out, err)
+	}
+	return out, nil
+}
+
+// StatusError is a job that is dead, paused, cancelled or discarded.
+type StatusError struct{ Record Record }
+
+func (e *StatusError) Error() string {
+	text := fmt.Sprintf("job %q is %s", e.Record.ID, e.Record.Status)
+	if e.Record.Failure != nil {
+		text += ": " + e.Record.Failure.Message
+	}
+	return text
+}
