@@ -110,3 +110,13 @@ func (e Entry) Resolved(happened bool, result json.RawMessage) Entry {
 
 // Record returns the entry as it is stored with its job.
 func (e Entry) Record() Record { return Record{prefixEffect + e.ID, jsonx.Must(e)} }
+
+// Thread returns the job's own thread, or 0 if its cursor cannot be read.
+func (r Records) Thread() int {
+	var c cursor
+	_, _ = r.read(prefixCursor, &c)
+	return c.Thread
+}
+
+// KeyFailure is the record that Records.Failure reads, for stores that load only some.
+const KeyFailure = keyFailure

@@ -1,0 +1,142 @@
+package checkpoints
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/sethvargo/go-retry"
+)
+
+const (
+	// One pipeline travels while the next one fills.
+	maxPipelines = 2
+	maxPipeline  = 256
+	// roundTrip bounds one exchange, so that a dead connection is noticed.
+	roundTrip = 5 * time.Second
+)
+
+// call is one run of a script.
+type call struct {
+	script *redis.Script
+	keys   []string
+	args   []any
+	// source sends the script's text. Redis forgets scripts on a restart or a failover.
+	source bool
+
+	ctx    context.Context
+	result *redis.Cmd
+	done   chan struct{}
+}
+
+// batcher makes concurrent calls share round trips. A lone call leaves at once,
+// and calls that arrive meanwhile leave together. It has no goroutine when idle.
+type batcher struct {
+	client redis.UniversalClient
+
+	mu      sync.Mutex
+	queue   []*call
+	senders int
+}
+
+func (b *batcher) submit(c *call) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.queue = append(b.queue, c)
+	if b.senders < maxPipelines {
+		b.senders++
+		go b.send()
+	}
+}
+
+func (b *batcher) send() {
+	for {
+		b.mu.Lock()
+		n := min(len(b.queue), maxPipeline)
+		calls := b.queue[:n:n]
+		if b.queue = b.queue[n:]; n == 0 {
+			b.queue = nil
+			b.senders--
+			b.mu.Unlock()
+			return
+		}
+		b.mu.Unlock()
+		exchange(context.Background(), b.client, calls)
+		for _, c := range calls {
+			close(c.done)
+		}
+	}
+}
+
+// exchange runs calls in one pipeline, and sets each one's result.
+func exchange(ctx context.Context, client redis.UniversalClient, calls []*call) {
+	ctx, cancel := context.WithTimeout(ctx, roundTrip)
+	defer cancel()
+	pipe := client.Pipeline()
+	for _, c := range calls {
+		switch {
+		case c.ctx != nil && c.ctx.Err() != nil:
+			c.result = redis.NewCmdResult(nil, c.ctx.Err())
+		case c.source:
+			c.result = c.script.Eval(ctx, pipe, c.keys, c.args...)
+		default:
+			c.result = c.script.EvalSha(ctx, pipe, c.keys, c.args...)
+		}
+	}
+	_, err := pipe.Exec(ctx)
+	var again []*call
+	for _, c := range calls {
+		switch failed := c.result.Err(); {
+		case failed == nil && c.result.Val() == nil:
+			c.result.SetErr(errors.Join(errors.New("no reply"), err)) // no script returns nil
+		case failed != nil && !c.source && (errors.Is(failed, redis.ErrNoScript) || redis.HasErrorPrefix(failed, "NOSCRIPT")):
+			c.source = true
+			again = append(again, c)
+		}
+	}
+	if len(again) > 0 {
+		exchange(ctx, client, again)
+	}
+}
+
+// run runs a script, sharing a round trip with other callers.
+func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, args ...any) (*redis.Cmd, error) {
+	var result *redis.Cmd
+	err := s.persist(ctx, func(ctx context.Context) error {
+		c := &call{script: script, keys: keys, args: args, ctx: ctx, done: make(chan struct{})}
+		s.batcher.submit(c)
+		select {
+		case <-c.done:
+			result = c.result
+			return result.Err()
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	})
+	return result, err
+}
+
+var outageBackoff = retry.WithJitterPercent(25, retry.WithCappedDuration(500*time.Millisecond, retry.NewExponential(25*time.Millisecond)))
+
+// persist repeats attempt through an outage, if the store is set to. Out of
+// memory, loading and read-only count as outages: none is the job's fault.
+func (s *Store) persist(ctx context.Context, attempt func(context.Context) error) error {
+	err := retry.Do(ctx, outageBackoff, func(ctx context.Context) error {
+		err := attempt(ctx)
+		if err == nil || s.options.OnOutage == nil || ctx.Err() != nil || errors.Is(err, redis.ErrClosed) {
+			return err
+		}
+		s.options.OnOutage(err)
+		return retry.RetryableError(err)
+	})
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	}
+	return fmt.Errorf("redis: %w", err)
+}

@@ -1,0 +1,104 @@
+package checkpoints
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/jobs"
+)
+
+// Delivery is a message that a worker wants to act on.
+type Delivery struct {
+	wire.Envelope
+	Sequence uint64
+	Stored   time.Time // when JetStream accepted it
+	Carrier  string    // its ack subject
+	// Version is the highest that this worker has of the graph, or 0. A job keeps the first it gets.
+	Version int
+	Lease   time.Duration
+	// StaleFrom, if set, is the time from which the message may not create the job.
+	StaleFrom time.Time
+}
+
+// Verdict is what a delivery means.
+type Verdict string
+
+// The verdicts.
+const (
+	Claimed   Verdict = "claimed"   // run the job: Lease and Job are set
+	Later     Verdict = "later"     // the job's own message, early or while it runs: Nak it for Wait
+	Duplicate Verdict = "duplicate" // another message stands for the job: ack
+	Settled   Verdict = "settled"   // the job is dead or paused, and needs no message: ack
+	Finished  Verdict = "finished"  // ack; Job is set if its record is readable
+	Stale     Verdict = "stale"     // a wake-up that outlived its job's retention: ack
+	Conflict  Verdict = "conflict"  // the id belongs to the graph in Job.Graph
+	Newer     Verdict = "newer"     // a later release stored the job: put it back
+)
+
+// Claim is the answer to a delivery.
+type Claim struct {
+	Verdict Verdict
+	Job     *Job
+	Lease   *Lease
+	Wait    time.Duration
+}
+
+// Claim creates the job if it is new, and takes its lease if it should run.
+func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
+	meta := Meta{Enqueued: d.Stored.UTC(), NotBefore: d.NotBefore, Deadline: d.Deadline, Trace: d.Trace}
+	lease := s.newLease(d.ID, rand.Text(), d.Lease)
+	result, err := s.run(ctx, claimScript, lease.keys, lease.prefix, d.ID, lease.token, d.Lease.Milliseconds(), d.Graph, d.Queue,
+		d.Sequence, d.Carrier, d.Version, []byte(jsonx.Must(meta)), d.Input, millis(d.NotBefore), millis(d.StaleFrom), d.ReplyTo)
+	if err != nil {
+		return Claim{}, err
+	}
+	reply, _ := result.Val().([]any)
+	if len(reply) < 2 {
+		return Claim{}, fmt.Errorf("redis: unexpected reply to a claim: %v", result.Val())
+	}
+	reply = append(reply, nil)
+	verdict, _ := reply[0].(string)
+	now, _ := reply[1].(int64)
+	lease.setClock(now)
+
+	c := Claim{Verdict: Verdict(verdict)}
+	switch detail := reply[2].(type) {
+	case int64:
+		c.Wait = time.Duration(min(detail-now, maxWait.Milliseconds())) * time.Millisecond
+	case []any:
+		c.Lease = lease
+		if c.Job, err = parseJob(d.ID, detail); err == nil && (c.Job.Input == nil || c.Job.Enqueued.IsZero()) {
+			c.Job.Records[engine.KeyDamaged] = []byte("true")
+		}
+	case string:
+		if c.Verdict == Conflict {
+			c.Job = &Job{ID: d.ID, Graph: detail}
+			break
+		}
+		// A finished job never runs again, whether or not its record can be read.
+		if c.Job, err = parseFinal(d.ID, detail); errors.Is(err, ErrNewer) {
+			c.Verdict = Newer
+		} else if err == nil && c.Job.Graph != d.Graph && c.Job.Graph != "" {
+			c.Verdict = Conflict
+		}
+		err = nil
+	case nil:
+		if verdict == "new" {
+			c.Verdict, c.Lease = Claimed, lease
+			c.Job = &Job{
+				ID: d.ID, Graph: d.Graph, Queue: d.Queue, Status: jobs.Running, Meta: meta,
+				Version: d.Version, Input: d.Input, Records: engine.Records{}, Leased: true, Carrier: d.Carrier,
+			}
+		}
+	}
+	return c, err
+}
+
+// maxWait keeps a far-off time from overflowing a Duration. The message then just comes back once more.
+const maxWait = 365 * 24 * time.Hour

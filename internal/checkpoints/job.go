@@ -1,0 +1,169 @@
+package checkpoints
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/jobs"
+)
+
+// ErrNewer means that a later release stored the job.
+var ErrNewer = errors.New("the job is stored in a newer format; upgrade this program")
+
+// Job is a job as Redis holds it.
+type Job struct {
+	ID, Graph, Queue string
+	Status           jobs.Status
+	// Final is the record of a finished job, which has none of the fields below.
+	Final *jobs.Record
+
+	Meta
+	Version    int
+	Generation int // rises with each change by an operator
+	Input      []byte
+	Records    engine.Records
+	// Due is the end of the lease, of the wait or of the pause, or the time of death.
+	Due    time.Time
+	Leased bool
+	// Carrier is the ack subject of the message that stands for the job, if one does.
+	Carrier string
+	// Entry is the sequence of its last dead letter, which may be gone.
+	Entry uint64
+	// Retention is that of the worker that dead-lettered it.
+	Retention time.Duration
+
+	TakenOver bool // the last lease ran out with no word from its worker
+	// Crashes counts such leases since the job last made progress. Strikes counts those it held alone.
+	Crashes, Strikes int
+	// MissingSince is when workers began to put the job back for want of its graph.
+	MissingSince time.Time
+}
+
+// Meta is what the job's first message said, beside the input.
+type Meta struct {
+	Enqueued  time.Time `json:"enqueued"`
+	NotBefore time.Time `json:"not_before,omitzero"`
+	Deadline  time.Time `json:"deadline,omitzero"`
+	Trace     string    `json:"trace,omitempty"`
+}
+
+// Final is the stored form of a finished job. History is kept as text, since
+// few readers want it.
+type Final struct {
+	Format int `json:"format"`
+	jobs.Record
+	History json.RawMessage `json:"history,omitempty"`
+}
+
+// Load returns a job, or jobs.ErrUnknown.
+func (s *Store) Load(ctx context.Context, id string) (*Job, error) { return s.load(ctx, id) }
+
+// Peek is Load without the input, and with only the named records.
+func (s *Store) Peek(ctx context.Context, id string, records ...string) (*Job, error) {
+	fields := []any{"format", "graph", "queue", "status", "meta", "version", "generation", "due", "token", "carrier", "entry", "retention"}
+	for _, key := range records {
+		fields = append(fields, recordPrefix+key)
+	}
+	return s.load(ctx, id, fields...)
+}
+
+func (s *Store) load(ctx context.Context, id string, fields ...any) (*Job, error) {
+	result, err := s.run(ctx, loadScript, s.keys(id), fields...)
+	if err != nil {
+		return nil, err
+	}
+	if final, ok := result.Val().(string); ok {
+		return parseFinal(id, final)
+	}
+	pairs, _ := result.Val().([]any)
+	if len(pairs) == 0 {
+		return nil, fmt.Errorf("job %q is %w", id, jobs.ErrUnknown)
+	}
+	return parseJob(id, pairs)
+}
+
+// parseFinal reads a finished job: the token of the lease that finished it, then its record.
+func parseFinal(id, stored string) (*Job, error) {
+	var head struct {
+		Format int `json:"format"`
+		jobs.Record
+	}
+	_, record, _ := strings.Cut(stored, " ")
+	err := json.Unmarshal([]byte(record), &head)
+	if head.Format > wire.Format {
+		return nil, ErrNewer
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the record of job %q is damaged: %w", id, err)
+	}
+	head.ID = id
+	return &Job{ID: id, Graph: head.Graph, Queue: head.Queue, Status: head.Status, Final: &head.Record}, nil
+}
+
+// parseJob marks a job whose own fields are unreadable as damaged, which dead-letters it.
+func parseJob(id string, pairs []any) (*Job, error) {
+	j := &Job{ID: id, Records: make(engine.Records, len(pairs)/2)}
+	var damaged bool
+	number := func(text string) int64 {
+		n, err := strconv.ParseInt(text, 10, 64)
+		damaged = damaged || err != nil
+		return n
+	}
+	for i := 0; i+1 < len(pairs); i += 2 {
+		field, _ := pairs[i].(string)
+		value, _ := pairs[i+1].(string)
+		switch field {
+		case "format":
+			if number(value) > wire.Format {
+				return nil, ErrNewer
+			}
+		case "graph":
+			j.Graph = value
+		case "queue":
+			j.Queue = value
+		case "status":
+			j.Status = jobs.Status(value)
+		case "meta":
+			damaged = json.Unmarshal([]byte(value), &j.Meta) != nil || damaged
+		case "version":
+			j.Version = int(number(value))
+		case "generation":
+			j.Generation = int(number(value))
+		case "input":
+			j.Input = []byte(value)
+		case "due":
+			j.Due = fromMillis(number(value))
+		case "token":
+			j.Leased = value != ""
+		case "carrier":
+			j.Carrier = value
+		case "entry":
+			j.Entry = uint64(number(value))
+		case "retention":
+			j.Retention = time.Duration(number(value)) * time.Millisecond
+		case "lost":
+			j.TakenOver = true
+		case "crashes":
+			j.Crashes = int(number(value))
+		case "strikes":
+			j.Strikes = int(number(value))
+		case "missing":
+			j.MissingSince = fromMillis(number(value))
+		default:
+			if key, ok := strings.CutPrefix(field, recordPrefix); ok {
+				j.Records[key] = []byte(value)
+			}
+		}
+	}
+	if damaged {
+		j.Records[engine.KeyDamaged] = []byte("true")
+	}
+	return j, nil
+}

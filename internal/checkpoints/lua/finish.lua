@@ -1,0 +1,16 @@
+-- Replaces a job with its final record, which expires.
+-- KEYS: job, finished job. ARGV: prefix, id, token, status, retention, the token and the record.
+-- Returns {ok, reply subjects}, {lost} or {cancelled}.
+local id, token, to = ARGV[2], ARGV[3], ARGV[4]
+local job = redis.pcall('HMGET', KEYS[1], 'token', 'status', 'queue', 'replies')
+if job[1] ~= token or not job[3] then
+  return {redis.call('GETRANGE', KEYS[2], 0, #token - 1) == token and 'ok' or 'lost', ''}
+end
+if job[2] == 'cancelled' and to ~= 'cancelled' then return {'cancelled'} end
+
+-- Deleting first lets a job finish, and free its memory, when Redis is full.
+redis.call('DEL', KEYS[1])
+redis.call('SET', KEYS[2], ARGV[6], 'PX', ARGV[5])
+redis.call('ZREM', index(job[3], job[2] or 'running'), id)
+redis.call('ZADD', prefix .. 'finished:' .. job[3] .. ':' .. to, now + ARGV[5], id)
+return {'ok', job[4] or ''}

@@ -1,0 +1,128 @@
+// Package checkpoints is the Redis store: leases, checkpoints, effects and indexes.
+//
+// Keys are spread over a fixed number of shards, each a hash tag, so that one
+// script can change a job and its indexes on Redis Cluster too:
+//
+//	ns:{shard}:job:ID                   hash: the job's fields, and the engine's records under "."
+//	ns:{shard}:done:ID                  string: a finished job's record; expires
+//	ns:{shard}:index:QUEUE:STATUS       sorted set of ids, by when the sweep should look
+//	ns:{shard}:finished:QUEUE:STATUS    sorted set of ids, by expiry
+//	ns:{shard}:effect:HASH              string: a business key's record
+//	ns:workers, ns:graphs               hashes: live workers and their graphs' shapes; expire
+//
+// Each change is one script in lua/.
+package checkpoints
+
+import (
+	"embed"
+	"hash/crc32"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/wire"
+)
+
+// shards is part of the stored format: changing it would lose every job.
+const shards = 16
+
+// recordPrefix keeps the engine's records apart from the job's own fields.
+const recordPrefix = "."
+
+// Options configure a Store.
+type Options struct {
+	// OnOutage, if set, makes calls wait out an outage of Redis until their
+	// context ends. It gets each error on the way. Without it, calls fail at once.
+	OnOutage func(error)
+	// SyncReplicas and SyncLog say what Sync waits for: that many replicas, and the append-only log.
+	SyncReplicas int
+	SyncLog      bool
+}
+
+// Store is a namespace's data in Redis. It is safe for concurrent use.
+type Store struct {
+	client    redis.UniversalClient
+	namespace wire.Namespace
+	options   Options
+	prefixes  [shards]string
+	batcher   batcher
+}
+
+// New returns a store. The caller keeps client and closes it.
+func New(client redis.UniversalClient, namespace wire.Namespace, o Options) *Store {
+	s := &Store{client: client, namespace: namespace, options: o, batcher: batcher{client: client}}
+	for i := range s.prefixes {
+		s.prefixes[i] = string(namespace) + ":{" + strconv.Itoa(i) + "}:"
+	}
+	return s
+}
+
+// prefix starts every key of the id's shard. Redis takes the first pair of
+// braces as the tag, so braces in an id that follows are only text.
+func (s *Store) prefix(id string) string { return s.prefixes[crc32.ChecksumIEEE([]byte(id))%shards] }
+
+// keys returns the keys of the job while it is unfinished, and once it has finished.
+func (s *Store) keys(id string) []string {
+	prefix := s.prefix(id)
+	return []string{prefix + "job:" + id, prefix + "done:" + id}
+}
+
+//go:embed lua
+var sources embed.FS
+
+func script(names ...string) *redis.Script {
+	var source strings.Builder
+	for _, name := range names {
+		text, err := sources.ReadFile("lua/" + name + ".lua")
+		if err != nil {
+			panic(err)
+		}
+		source.Write(text)
+	}
+	constants := strings.NewReplacer("FORMAT", strconv.Itoa(wire.Format), "DAMAGED", strconv.Quote(recordPrefix+engine.KeyDamaged))
+	return redis.NewScript(constants.Replace(source.String()))
+}
+
+var (
+	claimScript   = script("common", "claim")
+	commitScript  = script("batch", "commit")
+	renewScript   = script("common", "renew")
+	releaseScript = script("common", "batch", "release")
+	finishScript  = script("common", "finish")
+	amendScript   = script("common", "batch", "amend")
+	sweepScript   = script("common", "sweep")
+	pardonScript  = script("pardon")
+	settleScript  = script("settle")
+	sharedScript  = script("shared")
+	loadScript    = script("load")
+)
+
+// appendBatch adds a batch to a script's arguments. More fields and values may follow it.
+func appendBatch(args []any, b engine.Batch) []any {
+	args = append(args, len(b.Delete))
+	for _, key := range b.Delete {
+		args = append(args, recordPrefix+key)
+	}
+	for _, record := range b.Put {
+		args = append(args, recordPrefix+record.Key, record.Value)
+	}
+	return args
+}
+
+// millis is a time as the scripts take it: 0 for none, and rounded up so that no wait is cut short.
+func millis(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return max(t.Add(time.Millisecond-1).UnixMilli(), 1)
+}
+
+func fromMillis(ms int64) time.Time {
+	if ms == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(ms).UTC()
+}
