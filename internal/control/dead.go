@@ -1,0 +1,136 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/cairn/cairn/internal/checkpoints"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/wire"
+)
+
+// deadStream caches the stream's handle, which costs a request to get.
+type deadStream struct {
+	mu     sync.Mutex
+	handle jetstream.Stream
+}
+
+// DeadStream returns the dead-letter stream. The handle is shared, and its Info
+// method is not safe for concurrent use: get another from JS for that.
+func (c *Control) DeadStream(ctx context.Context) (jetstream.Stream, error) {
+	c.dead.mu.Lock()
+	defer c.dead.mu.Unlock()
+	if c.dead.handle == nil {
+		handle, err := c.JS.Stream(ctx, c.Namespace.DeadStream())
+		if err != nil {
+			return nil, fmt.Errorf("stream %s: %w", c.Namespace.DeadStream(), err)
+		}
+		c.dead.handle = handle
+	}
+	return c.dead.handle, nil
+}
+
+// PublishDead stores a failed job's dead letter, once, and returns its sequence.
+// again says that an earlier worker may have stored it already.
+func (c *Control) PublishDead(ctx context.Context, j *checkpoints.Job, f *engine.Failure, now time.Time, again bool) (uint64, error) {
+	letter := wire.DeadLetter{
+		ID: j.ID, Graph: j.Graph, Queue: j.Queue, Generation: j.Generation, Thread: j.Records.Thread(),
+		Failure: f.Summary, Cause: cause(j.ID, f.Detail), Enqueued: j.Enqueued, Died: now.UTC(),
+	}
+	if again {
+		// The dedupe window is short, and is forgotten in a restart.
+		stored, old, err := c.FindDead(ctx, j.Queue, j.Graph, j.ID)
+		if err != nil {
+			return 0, err
+		}
+		if stored != nil && old.Generation == letter.Generation && old.Enqueued.Equal(letter.Enqueued) {
+			return stored.Sequence, nil
+		}
+	}
+	once := jetstream.WithMsgID(wire.IDToken(j.ID) + "." + strconv.FormatInt(j.Enqueued.UnixNano(), 36) + "." + strconv.Itoa(j.Generation))
+	ack, err := c.JS.PublishMsg(ctx, letter.Message(c.Namespace, j.Input), once)
+	if tooLarge(err) {
+		letter.InputLeftOut = true
+		ack, err = c.JS.PublishMsg(ctx, letter.Message(c.Namespace, nil), once)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("stream %s: %w", c.Namespace.DeadStream(), err)
+	}
+	if ack.Duplicate {
+		// The window remembers ids whose messages are gone, as after Redis lost a replayed job.
+		if stored, _, err := c.FindDead(ctx, j.Queue, j.Graph, j.ID); err != nil {
+			return 0, err
+		} else if stored == nil {
+			if ack, err = c.JS.PublishMsg(ctx, letter.Message(c.Namespace, j.Input)); err != nil {
+				return 0, fmt.Errorf("stream %s: %w", c.Namespace.DeadStream(), err)
+			}
+		}
+	}
+	return ack.Sequence, nil
+}
+
+// FindDead returns a job's newest dead letter, or nil. queue and graph may be "*".
+func (c *Control) FindDead(ctx context.Context, queue, graph, id string) (*jetstream.RawStreamMsg, wire.DeadLetter, error) {
+	stream, err := c.DeadStream(ctx)
+	if err != nil {
+		return nil, wire.DeadLetter{}, err
+	}
+	msg, err := stream.GetLastMsgForSubject(ctx, c.Namespace.Dead(queue, graph, wire.IDToken(id)))
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, wire.DeadLetter{}, nil
+	} else if err != nil {
+		return nil, wire.DeadLetter{}, fmt.Errorf("stream %s: %w", c.Namespace.DeadStream(), err)
+	}
+	letter, err := wire.OpenDeadLetter(msg.Header)
+	return msg, letter, err
+}
+
+// DropDead deletes the dead letter that a replay, a discard or a cancellation
+// left behind, if there is one. It looks by the job's subject, since a stored
+// sequence could name another job's entry in a stream that was made anew.
+func (c *Control) DropDead(ctx context.Context, j *checkpoints.Job) error {
+	if j.Entry == 0 && j.Records[engine.KeyFailure] == nil {
+		return nil
+	}
+	stored, letter, err := c.FindDead(ctx, j.Queue, j.Graph, j.ID)
+	if err != nil || stored == nil || letter.Generation >= j.Generation {
+		return err
+	}
+	return c.DeleteDead(ctx, stored.Sequence)
+}
+
+// DeleteDead deletes an entry. One that is gone already is no error.
+func (c *Control) DeleteDead(ctx context.Context, sequence uint64) error {
+	stream, err := c.DeadStream(ctx)
+	if err != nil {
+		return err
+	}
+	if err := stream.DeleteMsg(ctx, sequence); err != nil {
+		// The client flattens the server's reason to text, so ask whether it is gone.
+		if _, errGet := stream.GetMsg(ctx, sequence); !errors.Is(errGet, jetstream.ErrMsgNotFound) {
+			return fmt.Errorf("stream %s: %w", c.Namespace.DeadStream(), err)
+		}
+	}
+	return nil
+}
+
+// particulars are the parts of an error that differ from job to job: words with
+// a digit in them, addresses, and prefixed ids such as "req_XyZabcDEf".
+var particulars = regexp.MustCompile(`[\w.+-]+@[\w.-]+|[\w-]*\d[\w-]*|\b[a-z]{2,8}_[a-z]*[A-Z]\w*`)
+
+// cause fingerprints a raw error, so that dead letters can be grouped without holding it.
+func cause(id, detail string) string {
+	detail, _, _ = strings.Cut(detail, "\ngoroutine ") // a panic's stack
+	if len(id) > 3 {
+		detail = strings.ReplaceAll(detail, id, "0")
+	}
+	return wire.IDToken(particulars.ReplaceAllString(detail, "#"))[:12]
+}

@@ -1,0 +1,113 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cairn/cairn/internal/checkpoints"
+	"github.com/cairn/cairn/internal/engine"
+)
+
+// heldJobs are the jobs whose lease this worker has.
+type heldJobs struct {
+	mu   sync.Mutex
+	byID map[string]*job
+}
+
+func (h *heldJobs) add(j *job) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.byID == nil {
+		h.byID = map[string]*job{}
+	}
+	if old := h.byID[j.stored.ID]; old != nil {
+		old.stop(checkpoints.ErrLost)
+	}
+	h.byID[j.stored.ID] = j
+}
+
+func (h *heldJobs) remove(j *job) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.byID[j.stored.ID] == j {
+		delete(h.byID, j.stored.ID)
+	}
+}
+
+func (h *heldJobs) find(id string) *job {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.byID[id]
+}
+
+func (h *heldJobs) all() []*job {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Collect(maps.Values(h.byID))
+}
+
+func (h *heldJobs) count() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.byID)
+}
+
+// heartbeat renews every lease and message, three times a lease, until the drain is over.
+func (w *Worker) heartbeat() {
+	for {
+		w.lastBeat.Store(new(time.Now()))
+		if !pause(w.settling, w.beatEvery()) {
+			return
+		}
+		w.renew(w.held.all())
+	}
+}
+
+func (w *Worker) beatEvery() time.Duration {
+	return max(time.Duration(w.ackWait.Load()), shortestLease) / 3
+}
+
+func (w *Worker) renew(held []*job) {
+	if len(held) == 0 {
+		return
+	}
+	leases := make([]*checkpoints.Lease, len(held))
+	for i, j := range held {
+		leases[i] = j.lease
+	}
+	ctx, cancel := context.WithTimeout(w.settling, max(w.beatEvery(), time.Second))
+	defer cancel()
+	results := w.store.Renew(ctx, leases)
+	for _, j := range held {
+		err := results[j.lease]
+		if errors.Is(err, checkpoints.ErrLost) || errors.Is(err, engine.ErrCancelled) {
+			j.stop(err)
+		}
+		// A worker that cannot reach Redis lets its messages go to one that can. Its
+		// nodes go on: if nobody takes over, their work still counts.
+		if err == nil || errors.Is(err, engine.ErrCancelled) {
+			j.keepMessage()
+		} else if !errors.Is(err, checkpoints.ErrLost) {
+			w.outageLog.Warn().Err(err).Msg("cannot renew leases in Redis")
+		}
+	}
+}
+
+func (j *job) keepMessage() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if !j.answered {
+		_ = j.msg.InProgress() // if it is lost, the claim turns the second delivery away
+	}
+}
+
+// noticeCancel brings a job's heartbeat forward, and with it the news from Redis.
+func (w *Worker) noticeCancel(id string) {
+	if j := w.held.find(id); j != nil {
+		w.renew([]*job{j})
+	}
+}

@@ -1,0 +1,252 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/rs/zerolog"
+
+	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/checkpoints"
+	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/jobs"
+)
+
+const (
+	// shortWait is the longest wait for which a job keeps its slot.
+	shortWait = 500 * time.Millisecond
+	// newerWait is how long a job in a newer format is left for a newer worker.
+	newerWait = 2 * time.Second
+)
+
+// job is one delivery, from message to ack.
+type job struct {
+	w        *Worker
+	msg      jetstream.Msg
+	meta     *jetstream.MsgMetadata
+	envelope wire.Envelope
+	// refusal is why the message cannot be run. It is claimed all the same, to be dead-lettered.
+	refusal error
+
+	// These are set by the claim.
+	stored *checkpoints.Job
+	lease  *checkpoints.Lease
+	stop   context.CancelCauseFunc
+
+	// mu keeps a heartbeat from landing after a delayed Nak, which would undo the delay.
+	mu       sync.Mutex
+	answered bool
+}
+
+// start handles a message on a goroutine of its own, and then calls done.
+func (w *Worker) start(msg jetstream.Msg, done func()) {
+	meta, err := msg.Metadata()
+	if err != nil {
+		w.log.Error().Err(err).Str("subject", msg.Subject()).Msg("ignored a message that did not come from JetStream")
+		done()
+		return
+	}
+	j := &job{w: w, msg: msg, meta: meta}
+	j.envelope, err = w.control.Namespace.Open(msg.Subject(), msg.Headers(), msg.Data(), meta)
+	if size := len(msg.Data()); err == nil && size > w.config.InputBytes {
+		err = fmt.Errorf("the input is %d bytes; the limit is %d", size, w.config.InputBytes)
+	}
+	if err != nil {
+		j.refuse(failure.New(failure.Invalid, err.Error()))
+	}
+	turn := w.claiming.join(j.envelope.ID)
+	w.jobs.Go(func() {
+		defer done()
+		turn.wait()
+		claim, err := j.claim()
+		turn.leave()
+		if err == nil {
+			j.handle(claim)
+		} else {
+			j.nak(0)
+		}
+	})
+}
+
+func (j *job) refuse(reason error) { j.refusal, j.envelope.NotBefore = reason, time.Time{} }
+
+func (j *job) claim() (checkpoints.Claim, error) {
+	w := j.w
+	d := checkpoints.Delivery{
+		Envelope: j.envelope, Sequence: j.meta.Sequence.Stream, Stored: j.meta.Timestamp,
+		Carrier: j.msg.Reply(), Lease: w.config.Lease,
+	}
+	if g := w.graphs.Find(d.Graph, 0); g != nil {
+		d.Version = g.Version
+	}
+	if d.Wake && j.meta.NumDelivered == 1 {
+		// If Redis lacks the job of a younger wake-up, it has lost it. If it lacks that
+		// of one this old, the job may well have finished and expired.
+		d.StaleFrom = d.Stored.Add(w.config.Retention)
+	}
+	claim, err := w.store.Claim(w.running, d)
+	if err != nil || claim.Verdict != checkpoints.Conflict || errors.Is(j.refusal, errConflict) {
+		return claim, err
+	}
+	j.refuse(&failure.Error{
+		Class: failure.Conflict, Err: errConflict,
+		Message: fmt.Sprintf("the id %q belongs to a job of graph %q", d.ID, claim.Job.Graph),
+	})
+	j.envelope.ID = conflictID(d.ID, j.meta)
+	return j.claim()
+}
+
+var errConflict = errors.New("that job is untouched")
+
+func conflictID(id string, meta *jetstream.MsgMetadata) string {
+	if derived := id + ".conflict." + wire.DerivedID(meta); wire.CheckID(derived) == nil {
+		return derived
+	}
+	return "conflict." + wire.DerivedID(meta)
+}
+
+func (j *job) handle(claim checkpoints.Claim) {
+	switch claim.Verdict {
+	case checkpoints.Claimed:
+		j.stored, j.lease = claim.Job, claim.Lease
+		j.work()
+	case checkpoints.Later:
+		j.nak(claim.Wait)
+	case checkpoints.Newer:
+		j.logTo(j.w.outageLog.Warn()).Msg("the job is stored in a newer format; put back")
+		j.nak(newerWait)
+	case checkpoints.Finished, checkpoints.Settled:
+		if j.envelope.ReplyTo != "" {
+			j.reply([]string{j.envelope.ReplyTo})
+		}
+		j.drop(claim.Verdict)
+	case checkpoints.Stale:
+		j.logTo(j.w.log.Warn()).Msg("dropped a wake-up that is older than the retention, for a job that Redis does not hold")
+		j.drop(claim.Verdict)
+	case checkpoints.Duplicate, checkpoints.Conflict:
+		j.drop(claim.Verdict)
+	}
+}
+
+func (j *job) drop(why checkpoints.Verdict) {
+	j.logTo(j.w.log.Debug()).Str("verdict", string(why)).Msg("message dropped")
+	j.answer(j.msg.Ack)
+}
+
+// work runs a claimed job and settles it, with heartbeats throughout.
+func (j *job) work() {
+	var ctx context.Context
+	ctx, j.stop = context.WithCancelCause(j.w.running)
+	defer j.stop(nil)
+	j.w.held.add(j)
+	defer j.w.held.remove(j)
+
+	var err error
+	if status := j.stored.Status; status == jobs.Cancelled || status == jobs.Discarded {
+		err = j.close()
+	} else if err = j.settle(j.run(ctx)); errors.Is(err, engine.ErrCancelled) {
+		err = j.close()
+	}
+	switch {
+	case errors.Is(err, checkpoints.ErrLost):
+		j.logTo(j.w.log.Warn()).Msg("lease lost; the job is left to its new owner")
+		_ = j.lease.Pardon(j.w.settling) // fails only at shutdown
+	case err != nil:
+		j.logTo(j.w.log.Warn()).Err(err).Msg("could not settle the job; it moves on when its lease ends")
+	}
+}
+
+// run takes the job as far as it can go now.
+func (j *job) run(ctx context.Context) engine.Outcome {
+	w, stored := j.w, j.stored
+	if err := w.control.DropDead(ctx, stored); err != nil {
+		j.logTo(w.log.Warn()).Err(err).Msg("could not delete the replayed dead letter")
+	}
+	if stored.TakenOver {
+		j.logTo(w.log.Warn()).Int("crashes", stored.Crashes).Msg("took over a job whose lease ran out")
+		if err := j.note(ctx, events.Event{Kind: events.TakenOver, By: w.id}); err != nil {
+			return j.stopped(err)
+		}
+	}
+	graph := w.graphs.Find(stored.Graph, stored.Version)
+	switch {
+	// A later message with the same id says nothing about the job that the first one made.
+	case j.refusal != nil && stored.Enqueued.Equal(j.meta.Timestamp) && stored.Generation == 0:
+		return j.fail(j.refusal)
+	case stored.Strikes >= strikesToConvict:
+		return j.fail(failure.New(failure.Crash, fmt.Sprintf("its worker died %d times while running only this job", stored.Strikes)))
+	case graph == nil:
+		return engine.Outcome{Status: engine.Missing, Err: engine.MissingGraph(stored.Graph, stored.Version), Records: stored.Records}
+	}
+	store, leave, err := w.solitary.enter(ctx, j)
+	if err != nil {
+		return j.stopped(err)
+	}
+	defer leave()
+	if len(stored.Records) == 0 {
+		j.emit(events.Event{Kind: events.JobStarted})
+	}
+	started := stored.Enqueued
+	if stored.NotBefore.After(started) {
+		started = stored.NotBefore
+	}
+	return engine.Run(ctx, graph, engine.Job{
+		Namespace: string(w.control.Namespace), ID: stored.ID, Input: stored.Input, Records: stored.Records,
+		Started: started, Deadline: stored.Deadline, TakenOver: stored.TakenOver,
+	}, engine.Options{
+		Store: store, Graphs: w.graphs, Retry: w.config.Retry, Limits: engine.Limits(w.config.Limits),
+		Now: j.lease.Now, ShortWait: shortWait, Drain: w.draining,
+		Observe: j.observe, Around: j.around, Abandoned: j.countAbandoned,
+	})
+}
+
+func (j *job) stopped(err error) engine.Outcome {
+	return engine.Outcome{Status: engine.Stopped, Err: err, Records: j.stored.Records}
+}
+
+// fail commits a failure that is no node's.
+func (j *job) fail(reason error) engine.Outcome {
+	records := j.stored.Records
+	f := engine.NewFailure(reason, cmp.Or(j.w.config.Limits.ErrorBytes, engine.DefaultLimits().ErrorBytes))
+	if position, _ := records.Inspect(j.stored.Input); len(position.Due) > 0 {
+		f.Node = position.Due[0]
+	}
+	b := records.Fail(f)
+	if err := j.lease.Commit(j.w.settling, b); err != nil {
+		return j.stopped(err)
+	}
+	records.Apply(b)
+	return engine.Outcome{Status: engine.Failed, Failure: f, Records: records}
+}
+
+// note commits an event to the job's history.
+func (j *job) note(ctx context.Context, e events.Event) error {
+	var b engine.Batch
+	e.At = j.lease.Now()
+	j.stored.Records.Note(&b, e)
+	j.stored.Records.Apply(b)
+	j.emit(e)
+	return j.lease.Commit(ctx, b)
+}
+
+// reply sends the job's record, as it is now, to subjects.
+func (j *job) reply(subjects []string) {
+	if len(subjects) == 0 {
+		return
+	}
+	if stored, err := j.w.store.Load(j.w.running, j.envelope.ID); err == nil {
+		j.w.control.Reply(subjects, control.Describe(stored))
+	}
+}
+
+func (j *job) logTo(line *zerolog.Event) *zerolog.Event {
+	return line.Str("job", j.envelope.ID).Str("graph", j.envelope.Graph)
+}

@@ -1,0 +1,98 @@
+package worker
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/wire"
+)
+
+func (j *job) emit(e events.Event) {
+	e.Job, e.Graph = j.stored.ID, j.stored.Graph
+	if e.At.IsZero() {
+		e.At = j.lease.Now()
+	}
+	j.w.control.Emit(e)
+}
+
+// observe gets the engine's events.
+func (j *job) observe(e events.Event) {
+	w := j.w
+	switch e.Kind {
+	case events.NodeStarted, events.NodeCompleted, events.EffectSkipped:
+		j.logTo(w.log.Debug()).Str("node", e.Node).Msg(string(e.Kind))
+		if !w.config.NodeEvents && !w.watched.has(e.Job) {
+			return
+		}
+	case events.Retry:
+		j.logTo(w.log.Info()).Str("node", e.Node).Int("attempt", e.Attempt).Str("class", string(e.Class)).
+			Stringer("wait", e.Wait.Round(time.Millisecond)).Msg("retrying")
+	case events.FreshStart:
+		j.logTo(w.log.Warn()).Str("node", e.Node).Int("attempt", e.Attempt).Str("class", string(e.Class)).Msg("fresh start")
+	case events.EditRefused:
+		j.logTo(w.log.Warn()).Str("error", e.Message).Msg("edit refused")
+		e.Message = "" // it may quote the state
+	}
+	j.emit(e)
+}
+
+// around gives a try its logger, and logs the raw error, which events never hold.
+func (j *job) around(ctx context.Context, t *engine.Try) (context.Context, func(error)) {
+	if j.w.log.GetLevel() == zerolog.Disabled {
+		return ctx, func(error) {}
+	}
+	log := j.w.log.With().Str("job", t.JobID).Str("graph", j.stored.Graph).Str("node", t.Node).Int("attempt", t.Attempt).Logger()
+	return log.WithContext(ctx), func(err error) {
+		if err == nil || engine.IsSignal(err) || context.Cause(ctx) == errShutdown { //nolint:errorlint // the cause itself
+			return
+		}
+		log.Warn().Str("class", string(failure.Classify(err).Class)).
+			Str("error", engine.NewFailure(err, t.Limits.ErrorBytes).Detail).Msg("try failed")
+	}
+}
+
+func (j *job) countAbandoned(delta int) {
+	if n := j.w.abandoned.Add(int64(delta)); delta > 0 {
+		j.logTo(j.w.log.Error()).Int64("abandoned", n).Msg("a node ignores its context, and was left running")
+	}
+}
+
+// watchList is the jobs whose node events someone has asked for. The id "" means all.
+type watchList struct {
+	mu    sync.RWMutex
+	until map[string]time.Time
+}
+
+const maxWatched = 10_000
+
+func (l *watchList) add(id string, now time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.until == nil {
+		l.until = map[string]time.Time{}
+	}
+	if len(l.until) >= maxWatched {
+		maps.DeleteFunc(l.until, func(_ string, until time.Time) bool { return until.Before(now) })
+	}
+	if len(l.until) >= maxWatched || len(id) > wire.MaxIDBytes {
+		id = ""
+	}
+	l.until[id] = now.Add(wire.WatchFor)
+}
+
+func (l *watchList) has(id string) bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if len(l.until) == 0 {
+		return false
+	}
+	now := time.Now()
+	return l.until[id].After(now) || l.until[""].After(now)
+}

@@ -1,0 +1,127 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/cairn/cairn/internal/wire"
+)
+
+const (
+	// pullFor is how long a pull stays open. A pull is never cancelled, since that
+	// drops messages in transit, so this is also how late a drain can begin.
+	pullFor = 500 * time.Millisecond
+	maxPull = 1024
+)
+
+// queue pulls one queue's messages, only ever as many as it has free slots.
+type queue struct {
+	w     *Worker
+	name  string
+	slots chan struct{} // one element for each slot in use
+}
+
+func newQueue(w *Worker, name string) *queue {
+	return &queue{w: w, name: name, slots: make(chan struct{}, w.config.Concurrency)}
+}
+
+// pull runs until ctx ends. It returns an error only if waiting cannot help.
+func (q *queue) pull(ctx context.Context) error {
+	for ctx.Err() == nil {
+		consumer, err := q.connect(ctx)
+		if err == nil {
+			q.w.consumers.Add(1)
+			for err == nil && ctx.Err() == nil {
+				err = q.fetch(ctx, consumer)
+			}
+			q.w.consumers.Add(-1)
+		}
+		switch {
+		case ctx.Err() != nil:
+		case q.w.config.NATS.IsClosed():
+			return errors.Join(nats.ErrConnectionClosed, q.w.config.NATS.LastError())
+		case errors.Is(err, wire.ErrForeignStream):
+			return err
+		default:
+			q.w.outageLog.Warn().Err(err).Str("queue", q.name).Msg("cannot pull from NATS; trying again")
+			pause(ctx, 250*time.Millisecond)
+		}
+	}
+	return nil
+}
+
+// connect creates whatever is missing, so a deleted consumer or an emptied server mends itself.
+func (q *queue) connect(ctx context.Context) (jetstream.Consumer, error) {
+	w := q.w
+	if !w.config.NATS.IsConnected() {
+		return nil, nats.ErrDisconnected
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	ns, js := w.control.Namespace, w.control.JS
+	if err := ns.EnsureStreams(ctx, js, wire.StreamOptions{InputBytes: w.config.InputBytes}); err != nil {
+		return nil, err
+	}
+	consumer, err := ns.EnsureConsumer(ctx, js, q.name, w.config.Lease)
+	if err == nil {
+		w.ackWait.Store(min(w.ackWait.Load(), int64(consumer.CachedInfo().Config.AckWait)))
+	}
+	return consumer, err
+}
+
+// fetch makes one pull. One at a time is enough: a pull that stays open has found
+// the queue empty, and a full one ends at once and is followed by the next.
+func (q *queue) fetch(ctx context.Context, consumer jetstream.Consumer) error {
+	free := q.reserve(ctx)
+	defer func() { q.release(free) }()
+	if free == 0 || !q.w.solitary.awaitEnd(ctx) {
+		return nil
+	}
+	if !q.w.config.NATS.IsConnected() {
+		return nats.ErrDisconnected
+	}
+	batch, err := consumer.Fetch(free, jetstream.FetchMaxWait(pullFor))
+	if err != nil {
+		return err
+	}
+	var late []jetstream.Msg
+	for msg := range batch.Messages() {
+		if ctx.Err() != nil {
+			late = append(late, msg) // a Nak now would bring it straight back to this pull
+			continue
+		}
+		free--
+		q.w.start(msg, func() { q.release(1) })
+	}
+	for _, msg := range late {
+		_ = msg.Nak() // if it is lost, the message comes back after AckWait
+	}
+	return batch.Error()
+}
+
+// reserve waits for one slot, and takes all that are free.
+func (q *queue) reserve(ctx context.Context) int {
+	select {
+	case q.slots <- struct{}{}:
+	case <-ctx.Done():
+		return 0
+	}
+	for n := 1; n < maxPull; n++ {
+		select {
+		case q.slots <- struct{}{}:
+		default:
+			return n
+		}
+	}
+	return maxPull
+}
+
+func (q *queue) release(n int) {
+	for range n {
+		<-q.slots
+	}
+}

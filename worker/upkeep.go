@@ -1,0 +1,67 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/cairn/cairn/internal/checkpoints"
+	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/engine"
+)
+
+// repair sweeps this worker's queues until ctx ends.
+func (w *Worker) repair(ctx context.Context) {
+	for round := 0; pause(ctx, control.SweepEvery); round++ {
+		bounded, cancel := context.WithTimeout(ctx, 10*time.Second)
+		var failed error
+		for _, queue := range w.config.Queues {
+			found, err := w.control.Sweep(bounded, queue)
+			if failed = errors.Join(failed, err); found > 0 {
+				w.log.Debug().Str("queue", queue).Int("jobs", found).Msg("woke overdue jobs")
+			}
+		}
+		if round%4 == 0 {
+			failed = errors.Join(failed, w.control.SweepUnseen(bounded, w.config.Retention))
+		}
+		cancel()
+		if failed != nil && ctx.Err() == nil {
+			w.outageLog.Warn().Err(failed).Msg("cannot sweep for overdue jobs")
+		}
+	}
+}
+
+// announce keeps the worker and its graphs' shapes listed in Redis until ctx ends.
+func (w *Worker) announce(ctx context.Context) {
+	p := checkpoints.Presence{ID: w.id, Queues: w.config.Queues, Concurrency: w.config.Concurrency, Graphs: map[string][]int{}}
+	var all []engine.Shape
+	for name, versions := range w.graphs {
+		for _, g := range versions {
+			p.Graphs[name] = append(p.Graphs[name], g.Version)
+			all = append(all, g.Shape())
+		}
+	}
+	for shapes := all; ; {
+		wait := checkpoints.PresenceFor / 3
+		// The sweep reports an outage.
+		if forgotten, err := w.control.Store.Announce(ctx, p, shapes, w.config.Retention); err != nil || forgotten && shapes == nil {
+			shapes, wait = all, time.Second
+		} else {
+			shapes = nil
+		}
+		if !pause(ctx, wait) {
+			return
+		}
+	}
+}
+
+// withdraw takes the worker off the list, and sends the acks that are still buffered.
+func (w *Worker) withdraw() {
+	ctx, cancel := context.WithTimeout(w.settling, time.Second)
+	defer cancel()
+	// Both mend themselves: the listing expires, and an unanswered message comes back.
+	if w.config.NATS.IsConnected() {
+		_ = w.config.NATS.FlushWithContext(ctx)
+	}
+	_ = w.control.Store.Withdraw(ctx, w.id)
+}

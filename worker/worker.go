@@ -1,0 +1,198 @@
+// Package worker runs graphs on jobs from NATS JetStream, with checkpoints in Redis.
+//
+// [Main] is a whole worker program around your graphs. [New] gives a worker to
+// run inside a program of your own.
+package worker
+
+// A job's path from message to ack is pull.go, then job.go, then settle.go.
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+
+	"github.com/cairn/cairn/internal/checkpoints"
+	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/pipeline"
+)
+
+// handBackLimit is the time beyond Config.Drain for handing jobs back.
+const handBackLimit = 2 * time.Second
+
+// Worker runs jobs.
+type Worker struct {
+	config  Config
+	id      string
+	graphs  engine.Registry
+	control *control.Control
+	store   *checkpoints.Store // waits out outages, unlike control's
+	log     zerolog.Logger
+	// outageLog is for errors that repeat for as long as a server is down.
+	outageLog zerolog.Logger
+
+	// A shutdown has three stages. Nothing new starts once draining is closed,
+	// nodes are cut off when running ends, and the servers are given up when settling ends.
+	draining chan struct{}
+	running  context.Context
+	settling context.Context
+
+	jobs      sync.WaitGroup
+	held      heldJobs
+	claiming  claimOrder
+	solitary  *solitary
+	watched   watchList
+	started   atomic.Bool
+	consumers atomic.Int64 // queues whose consumer is known to exist
+	abandoned atomic.Int64 // tries that ignored their context and still run
+	lastBeat  atomic.Pointer[time.Time]
+	// ackWait is the shortest of the consumers', which heartbeats must outpace.
+	ackWait atomic.Int64
+}
+
+// New checks the settings and the graphs. Versions of one graph may stand side by side.
+func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
+	config = config.withDefaults()
+	if err := config.validate(); err != nil {
+		return nil, err
+	}
+	if len(graphs) == 0 {
+		return nil, errors.New("a worker needs at least one graph")
+	}
+	host, _ := os.Hostname() // only a label
+	w := &Worker{
+		config: config, id: host + "-" + rand.Text()[:6], graphs: engine.Registry{},
+		log: *config.Logger, draining: make(chan struct{}), solitary: newSolitary(),
+	}
+	w.outageLog = w.log.Sample(&zerolog.BurstSampler{Burst: 2, Period: 5 * time.Second})
+	w.ackWait.Store(int64(config.Lease))
+	for _, source := range graphs {
+		g, err := engine.Build(source)
+		if err == nil {
+			err = w.graphs.Add(g)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	var err error
+	if w.control, err = control.New(config.NATS, config.Redis, config.Namespace); err != nil {
+		return nil, err
+	}
+	w.store = checkpoints.New(config.Redis, w.control.Namespace, checkpoints.Options{
+		SyncReplicas: config.SyncReplicas, SyncLog: config.SyncLog,
+		OnOutage: func(err error) { w.outageLog.Warn().Err(err).Msg("Redis is unavailable; jobs wait for it") },
+	})
+	return w, nil
+}
+
+// Run works until ctx ends, and then drains: running nodes get Config.Drain to
+// finish, and every job is handed back with no attempt spent. It rides out
+// outages of either server. It returns nil after a drain, and can be called once.
+func (w *Worker) Run(ctx context.Context) error {
+	if w.started.Swap(true) {
+		return errors.New("the worker has run already")
+	}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	var cutOff, giveUp context.CancelCauseFunc
+	w.settling, giveUp = context.WithCancelCause(context.WithoutCancel(ctx))
+	w.running, cutOff = context.WithCancelCause(w.settling)
+	defer giveUp(errShutdown)
+
+	stopListening, err := w.listen()
+	if err != nil {
+		cutOff(err)
+		return err
+	}
+	var pulls sync.WaitGroup
+	for _, name := range w.config.Queues {
+		pulls.Go(func() {
+			if err := newQueue(w, name).pull(ctx); err != nil {
+				fail(&fatal{err})
+			}
+		})
+	}
+	go w.heartbeat()
+	go w.repair(ctx)
+	go w.announce(ctx)
+	w.log.Info().Str("worker", w.id).Strs("queues", w.config.Queues).Int("graphs", len(w.graphs)).
+		Int("concurrency", w.config.Concurrency).Msg("worker started")
+
+	<-ctx.Done()
+	close(w.draining)
+	w.log.Info().Str("reason", context.Cause(ctx).Error()).Int("jobs", w.held.count()).Msg("draining")
+	defer time.AfterFunc(w.config.Drain, func() { cutOff(errShutdown) }).Stop()
+	defer time.AfterFunc(w.config.Drain+handBackLimit, func() { giveUp(errShutdown) }).Stop()
+	w.within(func() {
+		pulls.Wait()
+		w.jobs.Wait()
+		stopListening()
+		w.withdraw()
+	})
+	w.log.Info().Msg("worker stopped")
+	if broken, ok := errors.AsType[*fatal](context.Cause(ctx)); ok {
+		return broken.error
+	}
+	return nil
+}
+
+var errShutdown = errors.New("the worker is shutting down")
+
+// fatal is an error that no waiting will mend.
+type fatal struct{ error }
+
+// within waits for work, but not past the end of the drain: a write to a hung server cannot be cancelled.
+func (w *Worker) within(work func()) {
+	done := make(chan struct{})
+	go func() { defer close(done); work() }()
+	select {
+	case <-done:
+	case <-w.settling.Done():
+	}
+}
+
+// listen answers producers and takes the notices that all workers get.
+func (w *Worker) listen() (stop func(), err error) {
+	ns, conn := w.control.Namespace, w.config.NATS
+	service, err := w.control.Answer(func(err error) { w.outageLog.Warn().Err(err).Msg("could not answer a producer") })
+	if err != nil {
+		return nil, fmt.Errorf("serving %s: %w", ns.API("*"), err)
+	}
+	cancels, errCancels := conn.Subscribe(ns.CancelNotice(), func(m *nats.Msg) { w.noticeCancel(string(m.Data)) })
+	watches, errWatches := conn.Subscribe(ns.WatchNotice(), func(m *nats.Msg) { w.watched.add(string(m.Data), time.Now()) })
+	// These fail only on a closed connection, which has no subscriptions left.
+	stop = func() { _, _, _ = service.Stop(), cancels.Unsubscribe(), watches.Unsubscribe() }
+	if err := errors.Join(errCancels, errWatches); err != nil {
+		stop()
+		return nil, err
+	}
+	return stop, nil
+}
+
+func (w *Worker) isDraining() bool {
+	select {
+	case <-w.draining:
+		return true
+	default:
+		return false
+	}
+}
+
+// pause waits for d, and reports whether ctx is still live.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
