@@ -1,0 +1,104 @@
+package graphfile
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graphfile/outbound"
+)
+
+// Kind compiles spec, the value under a kind's key, and reports mistakes through
+// c. node has its name and the timeout and dependency that the file gave it; the
+// Kind may fill in others, such as a default timeout of [CallTimeout].
+type Kind func(c *Compiler, spec *yaml.Node, node *engine.Node) Action
+
+// Action is one try of a node. Its result is JSON, or nil for null, and becomes
+// $result. Its error is redacted before the engine sees it.
+type Action func(context.Context, *Scope) (json.RawMessage, error)
+
+// Compiler reads the parts of one file. It keeps the first mistake and goes on,
+// so callers check no errors: after a mistake, nothing that it returned is run.
+// Every reader takes nil, for a key that was left out, and returns a zero value.
+type Compiler struct {
+	*file
+	variables []string
+	outgoing  bool // env may be used
+}
+
+// file is what the compilers of one file share.
+type file struct {
+	name    string
+	options Options
+	client  *outbound.Client
+	mistake error
+
+	graph   *engine.Graph
+	hosts   *outbound.Hosts
+	secrets secrets
+
+	// What is checked once all nodes, or all files, are known.
+	nameLine                 int
+	targets, subgraphs, uses []*yaml.Node
+	needsEnd                 bool
+}
+
+func (f *file) fail(line int, problem string) {
+	if f.mistake == nil {
+		f.mistake = &Error{File: f.name, Line: line, Problem: strings.Join(strings.Fields(problem), " ")}
+	}
+}
+
+// Failf reports a mistake at n's line. The text must hold no value of env.
+func (c *Compiler) Failf(n *yaml.Node, format string, args ...any) {
+	if c.mistake == nil {
+		c.fail(n.Line, fmt.Sprintf(format, args...))
+	}
+}
+
+// Failed reports whether the file has a mistake so far.
+func (c *Compiler) Failed() bool { return c.mistake != nil }
+
+// WithoutEnv reports whether values of env are stand-ins, which are not worth checking.
+func (c *Compiler) WithoutEnv() bool { return c.options.WithoutEnv }
+
+// With returns a compiler whose expressions may also use variables, such as
+// "$args". [Scope.With] gives them their values.
+func (c *Compiler) With(variables ...string) *Compiler {
+	return &Compiler{c.file, slices.Concat(c.variables, variables), c.outgoing}
+}
+
+// Outgoing returns a compiler whose templates may use env. It is for values that
+// go to a provider and are never stored.
+func (c *Compiler) Outgoing() *Compiler { return &Compiler{c.file, c.variables, true} }
+
+// suggest returns `; did you mean "x"?` if one of known is close to name.
+func suggest(name string, known []string) string {
+	if len(name) > 128 {
+		return ""
+	}
+	best, least := "", min(len(name)/3+2, len(name), 4)
+	for _, candidate := range known {
+		if d := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate)); d < least {
+			best, least = candidate, d
+		}
+	}
+	if best == "" {
+		return ""
+	}
+	return fmt.Sprintf("; did you mean %q?", best)
+}
+
+// suggestOrList is suggest for a short, fixed set of names.
+func suggestOrList(name string, known []string) string {
+	if hint := suggest(name, known); hint != "" {
+		return hint
+	}
+	return "; use one of " + strings.Join(known, ", ")
+}

@@ -1,0 +1,131 @@
+package graphfile
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graphfile/yamldoc"
+)
+
+// This file has the kinds of node that call nothing outside Cairn.
+
+func (c *Compiler) subgraph(spec *yaml.Node, f Fields, node *engine.Node) Action {
+	sub := engine.Sub{Name: c.Subgraph(spec), Fresh: c.Bool(f.Get("fresh"))}
+	node.Subgraph = sub.Name
+	input := c.object(f.Get("input"), "input")
+	return func(ctx context.Context, s *Scope) (json.RawMessage, error) {
+		first, err := input.Render(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		if input == nil {
+			first = s.Try.State.JSON()
+		}
+		return s.Try.Call(ctx, sub, first)
+	}
+}
+
+// Ask compiles a question. The Call's name tells apart the questions of one node.
+func (c *Compiler) Ask(n *yaml.Node) Call {
+	if n == nil {
+		return nil
+	}
+	var ask engine.Ask
+	var fallback *Value
+	if n.Kind == yaml.MappingNode {
+		f := c.Fields(n, "ask", "question", "schema", "expires", "default")
+		f.onlyWith(f.Get("expires") != nil, "expires", "default")
+		n, ask.Expires, fallback = f.Need("question"), c.Duration(f.Get("expires")), c.Value(f.Get("default"))
+		if answers, text := c.Schema(f.Get("schema")); answers != nil {
+			ask.Schema, ask.Check = text, answers.Validate
+			if fallback != nil && len(fallback.holes) == 0 {
+				if err := answers.Validate(fallback.tail); err != nil {
+					c.Failf(f.Get("default"), "the default does not fit the schema: %v", err)
+				}
+			}
+		}
+	}
+	question := c.Text(n)
+	return func(ctx context.Context, s *Scope, name string) (_ json.RawMessage, err error) {
+		ask := ask
+		ask.Name = name
+		if ask.Text, err = question.Render(ctx, s); err != nil {
+			return nil, err
+		}
+		if ask.Default, err = fallback.Render(ctx, s); err != nil {
+			return nil, err
+		}
+		if ask.Default != nil && ask.Check != nil {
+			if err := ask.Check(ask.Default); err != nil {
+				return nil, &failure.Error{Class: failure.Invalid, Message: "the default does not fit the schema", Err: err}
+			}
+		}
+		return s.Try.Ask(ask)
+	}
+}
+
+func (c *Compiler) sleep(n *yaml.Node) Action {
+	length := c.Text(n)
+	if text, fixed := length.Fixed(); fixed {
+		if _, err := sleepLength(text, time.Time{}); err != nil {
+			c.Failf(n, "%s %v", yamldoc.Describe(n), err)
+		}
+	}
+	return func(ctx context.Context, s *Scope) (json.RawMessage, error) {
+		text, err := length.render(ctx, s, scalar)
+		if err != nil {
+			return nil, err
+		}
+		d, err := sleepLength(text, s.Try.Now())
+		if err != nil {
+			return nil, &failure.Error{Class: failure.Invalid, Message: "sleep takes a duration or an RFC 3339 time", Err: fmt.Errorf("%.60q %w", text, err)}
+		}
+		return nil, s.Try.Sleep(d)
+	}
+}
+
+func sleepLength(text string, now time.Time) (time.Duration, error) {
+	if until, err := time.Parse(time.RFC3339, text); err == nil {
+		return until.Sub(now), nil
+	}
+	return parseDuration(text)
+}
+
+func (c *Compiler) failure(n *yaml.Node) Action {
+	// These two promise an operator an effect to resolve, or a crash to look into.
+	allowed := slices.DeleteFunc(classNames(), func(name string) bool {
+		return name == string(failure.InDoubt) || name == string(failure.Crash)
+	})
+	var class *Text
+	if n.Kind == yaml.MappingNode {
+		f := c.Fields(n, "fail", "class", "message")
+		if class, n = c.Text(f.Get("class")), f.Get("message"); class != nil {
+			if _, fixed := class.Fixed(); fixed {
+				c.Choice(f.Get("class"), "a class that a node can fail with", allowed...)
+			}
+		}
+	}
+	message := c.Text(n)
+	return func(ctx context.Context, s *Scope) (json.RawMessage, error) {
+		name, err := class.render(ctx, s, scalar)
+		if err != nil {
+			return nil, err
+		}
+		if name = cmp.Or(name, string(failure.Unrecognised)); !slices.Contains(allowed, name) {
+			return nil, failure.New(failure.Structural, fmt.Sprintf("%.60q is not a class that a node can fail with", name))
+		}
+		text, err := message.Render(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		return nil, failure.New(failure.Class(name), text)
+	}
+}

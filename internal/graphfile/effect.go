@@ -1,0 +1,145 @@
+package graphfile
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"net/http"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/jsonx"
+)
+
+// Call makes a request or asks a question, and returns what came back as JSON.
+// name goes into the key of its effect or question, so it must be the same on
+// every try and differ between the calls of one node. Its error is redacted.
+type Call func(ctx context.Context, s *Scope, name string) (json.RawMessage, error)
+
+// request fills in a request's templates, and returns the function that sends it.
+type request func(context.Context, *Scope) (sender, error)
+
+// sender makes one call and returns the reply's body.
+type sender func(context.Context, delivery) ([]byte, error)
+
+// delivery is what an effect asks of a call.
+type delivery struct {
+	key  string // the Idempotency-Key, if there is one
+	once bool   // it must never arrive twice
+}
+
+const (
+	keyHeader  = "Idempotency-Key"
+	repeatable = "repeatable"
+	effectHint = "effect: keyed (the provider honours Idempotency-Key), at_most_once (never sent twice) or repeatable (a repeat is harmless)"
+)
+
+// call is a request under its effect. With no Mode it is repeatable.
+type call struct {
+	engine.Effect
+	request, reconcile request
+	businessKey        *Text
+	redact             func(error) error
+}
+
+// call compiles a request and its effect. compile also serves for reconcile.
+func (c *Compiler) call(spec, effect *yaml.Node, compile func(*Compiler, *yaml.Node) request) Call {
+	k := &call{redact: c.Redact}
+	keyed := c.With("$key").Outgoing()
+	mode, f := effect, c.Fields(nil, "effect")
+	if effect != nil && effect.Kind == yaml.MappingNode {
+		f = c.Fields(effect, "effect", "mode", "key", "key_ttl", "retention", "reconcile")
+		if mode = f.Get("mode"); f.Get("reconcile") == nil {
+			f.Need("mode")
+		}
+	}
+	name := c.Choice(mode, "an effect mode", string(engine.Keyed), string(engine.AtMostOnce), repeatable, string(engine.Reconcile))
+	if name != repeatable {
+		k.Mode = engine.Mode(name)
+	}
+	f.onlyWith(name != repeatable, "the modes keyed and at_most_once", "key", "reconcile")
+	f.onlyWith(k.Mode == engine.Keyed, "mode: keyed", "key_ttl")
+	f.onlyWith(f.Get("key") != nil, "key", "retention")
+	k.KeyTTL, k.Retention, k.businessKey = c.Duration(f.Get("key_ttl")), c.Duration(f.Get("retention")), c.Text(f.Get("key"))
+
+	if lookup := f.Get("reconcile"); lookup != nil {
+		if k.reconcile = compile(keyed, lookup); k.Mode != engine.Keyed {
+			k.Mode = engine.Reconcile
+		}
+	} else if k.Mode == engine.Reconcile {
+		c.Failf(effect, "this mode needs the request that asks the provider, as in effect: {reconcile: {url: …}}")
+	}
+	if k.Mode == "" {
+		keyed = c.Outgoing()
+	}
+	k.request = compile(keyed, spec)
+	return k.do
+}
+
+func (k *call) do(ctx context.Context, s *Scope, name string) (json.RawMessage, error) {
+	if k.Mode == "" {
+		return k.exchange(ctx, s, k.request, delivery{})
+	}
+	e := k.Effect
+	e.Name = name
+	var err error
+	if e.BusinessKey, err = k.businessKey.render(ctx, s, keyPart); err != nil {
+		return nil, err
+	}
+	// A template that fails must do so before the ledger notes a call, or the
+	// failure would be taken for the provider's answer.
+	if _, err := k.request(ctx, withKey(s, "key")); err != nil {
+		return nil, k.redact(err)
+	}
+	if k.reconcile != nil {
+		e.Reconcile = func(ctx context.Context, key string) (json.RawMessage, bool, error) {
+			result, err := k.exchange(ctx, withKey(s, key), k.reconcile, delivery{})
+			if err != nil && failure.Classify(err).Status == http.StatusNotFound {
+				return nil, false, nil
+			}
+			return result, err == nil, err
+		}
+	}
+	return s.Try.Effect(ctx, e, func(ctx context.Context, key string) (json.RawMessage, error) {
+		d := delivery{key: key, once: k.Mode != engine.Keyed}
+		if k.Mode == engine.AtMostOnce {
+			d.key = ""
+		}
+		return k.exchange(ctx, withKey(s, key), k.request, d)
+	})
+}
+
+func withKey(s *Scope, key string) *Scope { return s.With("$key", jsonx.Must(key)) }
+
+// keyPart refuses an empty value, which would make all such jobs share one effect.
+func keyPart(i int, value any) (string, error) {
+	if value == "" {
+		return "", errEmpty
+	}
+	return scalar(i, value)
+}
+
+// exchange sends a request, and turns the reply into $result.
+func (k *call) exchange(ctx context.Context, s *Scope, r request, d delivery) (json.RawMessage, error) {
+	send, err := r(ctx, s)
+	if err != nil {
+		return nil, k.redact(err)
+	}
+	body, err := send(ctx, d)
+	if err != nil {
+		return nil, k.redact(err)
+	}
+	if len(body) == 0 {
+		return json.RawMessage("null"), nil
+	}
+	result, err := jsonx.Compact(bytes.TrimPrefix(body, []byte("\ufeff")))
+	if err != nil {
+		return jsonx.Must(string(body)), nil
+	}
+	if err := jsonx.CheckNesting(result, s.Try.Limits.Nesting); err != nil {
+		return nil, &failure.Error{Class: failure.Invalid, Message: "the reply is " + err.Error(), Outcome: failure.MayHaveHappened}
+	}
+	return result, nil
+}

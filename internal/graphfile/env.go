@@ -1,0 +1,126 @@
+package graphfile
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graphfile/template"
+	"github.com/cairn/cairn/internal/jsonx"
+)
+
+const (
+	// standIn is every value of env under Options.WithoutEnv.
+	standIn = "http://env.invalid"
+	// shortestSecret keeps a value such as "1" from garbling every error.
+	shortestSecret = 4
+	// shortestPiece is the same for a part of a value, such as a path segment.
+	shortestPiece = 8
+)
+
+// readEnv runs an expression that names environment variables.
+func (c *Compiler) readEnv(n *yaml.Node, expr *template.Expr, shown string) any {
+	if !c.outgoing {
+		c.Failf(n, "%s cannot be used here, where its value would be stored with the job; env is for the parts of a call, such as url, headers and body", shown)
+	}
+	if c.WithoutEnv() {
+		return standIn
+	}
+	var environ []string
+	for _, name := range expr.Env {
+		value, ok := c.options.LookupEnv(name)
+		if !ok {
+			c.Failf(n, "the environment variable %s is not set", name)
+		}
+		c.secrets.add(value, "${env."+name+"}")
+		environ = append(environ, name+"="+value)
+	}
+	value, err := expr.EvalEnv(environ)
+	if err != nil {
+		c.Failf(n, "%s fails on the value in the environment", shown) // jq's error would quote it
+	}
+	c.secrets.add(template.Text(value), shown)
+	return value
+}
+
+// secrets are the values of env that a file has read, each with what to show in its place.
+type secrets struct {
+	labels map[string]string
+
+	once     sync.Once
+	replacer *strings.Replacer
+}
+
+// add takes in the forms in which a provider or net/http may repeat a value.
+func (s *secrets) add(value, label string) {
+	forms := []string{value, strings.TrimSpace(value)}
+	pieces := strings.Fields(value) // "Bearer token"
+	if u, err := url.Parse(value); err == nil && u.Host != "" {
+		password, _ := u.User.Password()
+		forms = append(forms, u.Host, u.Hostname(), password)
+		if u.User != nil {
+			forms = append(forms, base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)))
+		}
+		pieces = append(append(pieces, u.User.Username()), strings.Split(u.Path, "/")...)
+		for _, values := range u.Query() {
+			pieces = append(pieces, values...)
+		}
+	}
+	forms = append(forms, slices.DeleteFunc(pieces, func(p string) bool { return len(p) < shortestPiece })...)
+	if s.labels == nil {
+		s.labels = map[string]string{}
+	}
+	for _, form := range forms {
+		if len(form) < shortestSecret {
+			continue
+		}
+		quoted := string(jsonx.Must(form))
+		quoted = quoted[1 : len(quoted)-1]
+		for _, spelling := range []string{
+			form, url.QueryEscape(form), url.PathEscape(form),
+			quoted, strings.ReplaceAll(quoted, "/", `\/`), htmlSafeJSON.Replace(quoted),
+		} {
+			s.labels[spelling] = cmp.Or(s.labels[spelling], label)
+		}
+	}
+}
+
+var htmlSafeJSON = strings.NewReplacer("&", `\u0026`, "<", `\u003c`, ">", `\u003e`)
+
+// RedactText replaces each value of env that the file reads by its name. It is
+// for use once the file has loaded.
+func (c *Compiler) RedactText(text string) string {
+	s := &c.secrets
+	s.once.Do(func() {
+		var pairs []string
+		// Longest first, so that a value is not left half shown by one that it begins with.
+		for _, form := range slices.SortedFunc(maps.Keys(s.labels), func(a, b string) int { return len(b) - len(a) }) {
+			pairs = append(pairs, form, s.labels[form])
+		}
+		s.replacer = strings.NewReplacer(pairs...)
+	})
+	return s.replacer.Replace(text)
+}
+
+// Redact is RedactText for an error. The result is classified as err is.
+func (c *Compiler) Redact(err error) error {
+	if err == nil || engine.IsSignal(err) || c.RedactText(err.Error()) == err.Error() {
+		return err
+	}
+	clean := failure.Classify(err)
+	clean.Err = nil
+	if detail := err.Error(); detail != clean.Message {
+		clean.Err = errors.New(c.RedactText(strings.TrimPrefix(detail, clean.Message+": ")))
+	}
+	clean.Message = c.RedactText(clean.Message)
+	return &clean
+}

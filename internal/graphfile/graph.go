@@ -1,0 +1,158 @@
+package graphfile
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graphfile/outbound"
+	"github.com/cairn/cairn/internal/graphfile/yamldoc"
+)
+
+var mergeRules = map[string]engine.Op{"append": engine.Append, "sum": engine.Add, "merge": engine.Merge}
+
+func (c *Compiler) compileGraph(root *yaml.Node) {
+	f := c.Fields(root, "the graph", "name", "version", "description", "start", "nodes", "merge", "retry", "limits",
+		"on_error", "output", "input_schema", "fresh_start", "hosts", "dependencies", "$schema")
+	name := f.Need("name")
+	g := &engine.Graph{
+		Name: c.Name(name), Version: c.Int(f.Get("version"), 1), Merge: map[string]engine.Op{},
+		Start: c.targetsOf(f.Need("start")), Retry: c.Retry(f.Get("retry")), Limits: c.limits(f.Get("limits")),
+		OnError: c.handlers(f.Get("on_error")), FreshStart: c.freshStart(f.Get("fresh_start")),
+		Output: viewRenderer(c.Value(f.Get("output"))), Dependencies: c.dependencies(f.Get("dependencies")),
+	}
+	c.graph = g
+	c.String(f.Get("description"))
+	c.allowHosts(f.Get("hosts"))
+	for field, rule := range c.Pairs(f.Get("merge"), "merge") {
+		g.Merge[field.Value] = mergeRules[c.Choice(rule, "a merge rule", "append", "sum", "merge")]
+	}
+	if input, _ := c.Schema(f.Get("input_schema")); input != nil {
+		g.CheckInput = func(s *engine.State) error { return input.ValidateDecoded(s.Value()) }
+	}
+	places := map[string]*yaml.Node{"": f.Get("start")}
+	for key, spec := range c.Pairs(f.Need("nodes"), "nodes") {
+		places[key.Value] = key
+		g.Nodes = append(g.Nodes, c.compileNode(key, spec))
+	}
+	if c.needsEnd {
+		g.Nodes = append(g.Nodes, &engine.Node{Name: endNode})
+	}
+	if c.checkTargets(); c.Failed() {
+		return
+	}
+	c.nameLine = name.Line
+	if mistake, ok := errors.AsType[*engine.GraphError](g.Compile()); ok && mistake.Node == "" {
+		c.Failf(places[""], "%s", mistake.Problem)
+	} else if ok {
+		c.Failf(places[mistake.Node], "node %q: %s", mistake.Node, mistake.Problem)
+	}
+}
+
+// checkTargets does what the engine would, with the line of each mention.
+func (c *Compiler) checkTargets() {
+	names, known := []string{end}, map[string]bool{}
+	for _, n := range c.graph.Nodes {
+		names, known[n.Name] = append(names, n.Name), true
+		for _, old := range n.Was {
+			known[old] = true
+		}
+	}
+	if i := slices.IndexFunc(c.targets, func(n *yaml.Node) bool { return !known[n.Value] }); i >= 0 {
+		c.Failf(c.targets[i], "there is no node %q%s", c.targets[i].Value, suggest(c.targets[i].Value, names))
+	}
+}
+
+func viewRenderer(v *Value) func(context.Context, engine.View) (json.RawMessage, error) {
+	if v == nil {
+		return nil
+	}
+	return func(ctx context.Context, view engine.View) (json.RawMessage, error) {
+		return v.Render(ctx, &Scope{view: &view})
+	}
+}
+
+func (c *Compiler) limits(n *yaml.Node) engine.Limits {
+	f := c.Fields(n, "limits", "steps", "visits", "depth", "retries", "time", "items")
+	return engine.Limits{
+		Steps: c.Int(f.Get("steps"), 1), Visits: c.Int(f.Get("visits"), 1), Depth: c.Int(f.Get("depth"), 1),
+		Retries: c.Int(f.Get("retries"), 1), Time: c.Duration(f.Get("time")), Items: c.Int(f.Get("items"), 1),
+	}
+}
+
+func (c *Compiler) freshStart(n *yaml.Node) *engine.FreshStart {
+	if n == nil {
+		return nil
+	}
+	f := c.Fields(n, "fresh_start", "attempts", "input")
+	return &engine.FreshStart{Attempts: c.Int(f.Need("attempts"), 1), Input: viewRenderer(c.object(f.Get("input"), "input"))}
+}
+
+func (c *Compiler) allowHosts(n *yaml.Node) {
+	if n == nil {
+		return
+	}
+	c.hosts = &outbound.Hosts{}
+	for _, entry := range c.List(n) {
+		if host := c.Setting(entry); host != standIn {
+			if err := c.hosts.Add(host); err != nil {
+				c.Failf(entry, "hosts cannot have %s; %v", yamldoc.Describe(entry), err)
+			}
+		} else if !c.WithoutEnv() {
+			c.Failf(entry, "hosts cannot have a URL")
+		}
+	}
+	if n.Kind == yaml.ScalarNode && n.Value != "public" && suggest(n.Value, []string{"public"}) != "" {
+		c.Choice(n, "a list of hosts", "public")
+	}
+}
+
+const (
+	defaultFailures = 5
+	defaultCooldown = 30 * time.Second
+)
+
+func (c *Compiler) dependencies(n *yaml.Node) map[string]*engine.Dependency {
+	all := map[string]*engine.Dependency{}
+	for key, spec := range c.Pairs(n, "dependencies") {
+		f := c.Fields(spec, "a dependency", "breaker", "concurrency", "rate", "per")
+		d := &engine.Dependency{Name: c.Name(key), Concurrency: c.Int(f.Get("concurrency"), 1)}
+		if spec := f.Get("breaker"); spec != nil {
+			breaker := c.Fields(spec, "breaker", "failures", "cooldown")
+			d.Failures = cmp.Or(c.Int(breaker.Get("failures"), 1), defaultFailures)
+			d.Cooldown = cmp.Or(c.Duration(breaker.Get("cooldown")), defaultCooldown)
+		}
+		if rate := f.Get("rate"); rate != nil {
+			d.Rate, d.RatePer = c.rate(rate)
+		}
+		if per := c.With("$item", "$index").Text(f.Get("per")); per != nil {
+			if _, fixed := per.Fixed(); fixed {
+				c.Failf(f.Get("per"), "per takes an expression, such as ${.tenant}")
+			}
+			d.Per = func(ctx context.Context, t *engine.Try) (string, error) { return per.Render(ctx, tryScope(t)) }
+		}
+		all[d.Name] = d
+	}
+	return all
+}
+
+var rateForm = regexp.MustCompile(`^([1-9][0-9]{0,8}) ?/ ?([0-9.]*)([a-z][a-z0-9]*)$`)
+
+func (c *Compiler) rate(n *yaml.Node) (int, time.Duration) {
+	if parts := rateForm.FindStringSubmatch(c.String(n)); parts != nil {
+		calls, _ := strconv.Atoi(parts[1])
+		if per, _ := parseDuration(cmp.Or(parts[2], "1") + parts[3]); per > 0 {
+			return calls, per
+		}
+	}
+	c.Failf(n, "%s is not a rate such as 10/s, 600/m or 5/10s", yamldoc.Describe(n))
+	return 0, 0
+}

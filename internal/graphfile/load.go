@@ -1,0 +1,230 @@
+// Package graphfile compiles graph files, in YAML or JSON, to graphs for the engine.
+//
+// load.go finds and reads the files, graph.go and node.go compile them, and each
+// kind of node has a file of its own. A [Kind] adds one from outside.
+package graphfile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graphfile/outbound"
+	"github.com/cairn/cairn/internal/graphfile/yamldoc"
+	"github.com/cairn/cairn/internal/textfile"
+)
+
+const maxFileBytes = 1 << 20
+
+// Options are what graph files need from their surroundings. The zero value works.
+type Options struct {
+	// LookupEnv reads env.NAME; os.LookupEnv by default.
+	LookupEnv func(name string) (string, bool)
+	// WithoutEnv reads no environment and skips the checks that need its values.
+	// The graphs are then good for checking and drawing only.
+	WithoutEnv bool
+	// Complete says that the files hold every graph there is, which makes a
+	// subgraph that none of them defines a mistake.
+	Complete bool
+	// NATS makes the request of a nats node, as (*nats.Conn).RequestMsgWithContext
+	// does. Only running graphs call it, so it may use a connection made after Load.
+	NATS func(context.Context, *nats.Msg) (*nats.Msg, error)
+	// Network replaces the dialer, resolver or TLS settings of http nodes.
+	Network outbound.Network
+	// Kinds adds kinds of node, by the key that selects each.
+	Kinds map[string]Kind
+}
+
+// Error is a mistake in a graph file.
+type Error struct {
+	File    string
+	Line    int // zero if it is about the whole file
+	Problem string
+}
+
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return e.File + ": " + e.Problem
+	}
+	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Problem)
+}
+
+// Load compiles graph files, and those directly in folders, in the order given.
+// Its error joins one [*Error] for each file with a mistake.
+func Load(paths []string, o Options) ([]*engine.Graph, error) {
+	if o.LookupEnv == nil {
+		o.LookupEnv = os.LookupEnv
+	}
+	names, err := findFiles(paths)
+	if err != nil {
+		return nil, err
+	}
+	client := outbound.NewClient(o.Network)
+	files := make([]*file, len(names))
+	for i, name := range names {
+		files[i] = &file{name: name, options: o, client: client}
+		files[i].load()
+	}
+	if mistakes(files) == nil {
+		link(files, o.Complete)
+	}
+	if err := mistakes(files); err != nil {
+		return nil, err
+	}
+	graphs := make([]*engine.Graph, len(files))
+	for i, f := range files {
+		graphs[i] = f.graph
+	}
+	return graphs, nil
+}
+
+func mistakes(files []*file) error {
+	var all []error
+	for _, f := range files {
+		all = append(all, f.mistake)
+	}
+	return errors.Join(all...)
+}
+
+// findFiles lists each file once, however many paths or links lead to it.
+func findFiles(paths []string) ([]string, error) {
+	var names []string
+	seen := map[string]bool{}
+	for _, path := range paths {
+		found, err := filesAt(path)
+		if err != nil {
+			return nil, &Error{File: path, Problem: withoutPath(err)}
+		}
+		for _, name := range found {
+			target, _ := filepath.Abs(name)
+			if resolved, err := filepath.EvalSymlinks(target); err == nil { // else reading it says why
+				target = resolved
+			}
+			if !seen[target] {
+				seen[target] = true
+				names = append(names, name)
+			}
+		}
+	}
+	return names, nil
+}
+
+func filesAt(path string) ([]string, error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return []string{path}, err
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, entry := range entries {
+		// Hidden names cover editors' leftovers and a ConfigMap's ..data folders.
+		name := strings.ToLower(entry.Name())
+		if !entry.IsDir() && name[0] != '.' && !strings.HasSuffix(name, ".schema.json") &&
+			slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) {
+			names = append(names, filepath.Join(path, entry.Name()))
+		}
+	}
+	if len(names) == 0 {
+		return nil, errors.New("the folder has no .yaml, .yml or .json file")
+	}
+	return names, nil
+}
+
+func withoutPath(err error) string {
+	if inner, ok := errors.AsType[*fs.PathError](err); ok {
+		return inner.Err.Error()
+	}
+	return err.Error()
+}
+
+func (f *file) load() {
+	text, err := readText(f.name)
+	if err != nil {
+		f.fail(0, withoutPath(err))
+		return
+	}
+	root, mistake := yamldoc.Parse(text, strings.EqualFold(filepath.Ext(f.name), ".json"))
+	if mistake != nil {
+		f.fail(mistake.Line, mistake.Problem)
+		return
+	}
+	(&Compiler{file: f, variables: []string{"$job", "$error"}}).compileGraph(root)
+}
+
+func readText(name string) ([]byte, error) {
+	source, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer source.Close() //nolint:errcheck // only read
+	data, err := io.ReadAll(io.LimitReader(source, maxFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) <= maxFileBytes {
+		return textfile.Decode(data)
+	}
+	size := fmt.Sprint("over ", maxFileBytes)
+	if info, err := source.Stat(); err == nil && info.Size() > maxFileBytes { // a pipe has no size
+		size = fmt.Sprint(info.Size())
+	}
+	return nil, fmt.Errorf("the file is %s bytes; the limit is %d (1 MiB)", size, maxFileBytes)
+}
+
+// link checks what files say about each other, and shares their dependencies.
+func link(files []*file, complete bool) {
+	defined := map[string][]*file{}
+	declared := map[string]*engine.Dependency{}
+	for _, f := range files {
+		for _, other := range defined[f.graph.Name] {
+			if other.graph.Version == f.graph.Version {
+				f.fail(f.nameLine, fmt.Sprintf("version %d of graph %q is also in %s; give one another name or version", f.graph.Version, f.graph.Name, other.name))
+			}
+		}
+		defined[f.graph.Name] = append(defined[f.graph.Name], f)
+		maps.Copy(declared, f.graph.Dependencies)
+	}
+	for _, f := range files {
+		for _, n := range f.subgraphs {
+			if complete && defined[n.Value] == nil {
+				f.fail(n.Line, fmt.Sprintf("no file defines the graph %q%s", n.Value, suggest(n.Value, slices.Sorted(maps.Keys(defined)))))
+			}
+		}
+		for _, n := range f.uses {
+			if declared[n.Value] == nil {
+				f.fail(n.Line, fmt.Sprintf("no file declares %q under dependencies%s", n.Value, suggest(n.Value, slices.Sorted(maps.Keys(declared)))))
+			} else if f.graph.Dependencies[n.Value] == nil {
+				f.graph.Dependencies[n.Value] = declared[n.Value]
+			}
+		}
+	}
+}
+
+// MissingSubgraphs describes each node that calls a graph which is not among
+// graphs. A worker warns of these and starts, since another worker may have it.
+func MissingSubgraphs(graphs []*engine.Graph) []string {
+	var names, missing []string
+	for _, g := range graphs {
+		names = append(names, g.Name)
+	}
+	for _, g := range graphs {
+		for _, n := range g.Nodes {
+			if n.Subgraph != "" && n.Child == nil && !slices.Contains(names, n.Subgraph) {
+				missing = append(missing, fmt.Sprintf("node %q of graph %q calls the graph %q, which is not loaded%s", n.Name, g.Name, n.Subgraph, suggest(n.Subgraph, names)))
+			}
+		}
+	}
+	return missing
+}

@@ -1,0 +1,168 @@
+package graphfile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/graphfile/template"
+	"github.com/cairn/cairn/internal/graphfile/yamldoc"
+	"github.com/cairn/cairn/internal/jsonx"
+)
+
+// This file has the parts that http and nats requests share: headers and bodies.
+
+var errEmpty = errors.New("is empty")
+
+type header struct {
+	name  string
+	value *Text
+}
+
+type headers []header
+
+func (c *Compiler) headers(n *yaml.Node) headers {
+	var all headers
+	for key, value := range c.Pairs(n, "headers") {
+		h := header{key.Value, c.Text(value)}
+		if !httpguts.ValidHeaderFieldName(h.name) {
+			c.Failf(key, "%.60q is not a valid header name", h.name)
+		}
+		if all.has(h.name) {
+			c.Failf(key, "the header %q is repeated", h.name)
+		}
+		for _, p := range h.value.parts {
+			if text := template.Text(p.value); !httpguts.ValidHeaderFieldValue(strings.TrimSpace(text)) {
+				c.Failf(value, "the header %q has a line break or a control character in its value", h.name)
+			}
+		}
+		all = append(all, h)
+	}
+	return all
+}
+
+func (hs headers) has(name string) bool {
+	return slices.ContainsFunc(hs, func(h header) bool { return strings.EqualFold(h.name, name) })
+}
+
+// render passes each header to set, except one that is a single expression whose value is null.
+func (hs headers) render(ctx context.Context, s *Scope, set func(name, value string)) error {
+	for _, h := range hs {
+		absent := false
+		value, err := h.value.render(ctx, s, func(i int, value any) (string, error) {
+			if absent = value == nil && h.value.whole(); absent {
+				return "", nil
+			}
+			return scalar(i, value)
+		})
+		if err != nil {
+			return err
+		}
+		// A secret read from a file often ends in a newline.
+		if value = strings.TrimSpace(value); !httpguts.ValidHeaderFieldValue(value) {
+			return failure.New(failure.Invalid, fmt.Sprintf("the header %q would have a line break or a control character in its value", h.name))
+		}
+		if !absent {
+			set(h.name, value)
+		}
+	}
+	return nil
+}
+
+// body is a request's content. Its zero value is none.
+type body struct {
+	contentType string
+	secret      bool
+	content     func(context.Context, *Scope) ([]byte, error)
+}
+
+func (c *Compiler) body(f Fields) body {
+	switch key, n := f.OneOf("body", "form", "text"); key {
+	case "body":
+		v := c.Value(n)
+		return body{"application/json", v.secret, func(ctx context.Context, s *Scope) ([]byte, error) { return v.Render(ctx, s) }}
+	case "text":
+		t := c.Text(n)
+		return body{"text/plain; charset=utf-8", t.secret, func(ctx context.Context, s *Scope) ([]byte, error) {
+			text, err := t.Render(ctx, s)
+			return []byte(text), err
+		}}
+	case "form":
+		v := c.object(asWritten(n), key)
+		return body{"application/x-www-form-urlencoded", v.secret, func(ctx context.Context, s *Scope) ([]byte, error) {
+			encoded, err := renderForm(ctx, s, v, key)
+			return []byte(encoded), err
+		}}
+	}
+	return body{}
+}
+
+func (b body) render(ctx context.Context, s *Scope) ([]byte, error) {
+	if b.content == nil {
+		return nil, nil
+	}
+	return b.content(ctx, s)
+}
+
+// asWritten returns a copy whose numbers are text, so that a postcode of 01234 keeps its zero.
+func asWritten(n *yaml.Node) *yaml.Node {
+	if n == nil {
+		return nil
+	}
+	out := *n
+	if out.Tag == yamldoc.Number {
+		out.Tag = yamldoc.String
+	}
+	out.Content = make([]*yaml.Node, len(n.Content))
+	for i, child := range n.Content {
+		out.Content[i] = asWritten(child)
+	}
+	return &out
+}
+
+// renderForm encodes an object as a form or a query. key names it in errors.
+func renderForm(ctx context.Context, s *Scope, v *Value, key string) (string, error) {
+	text, err := v.Render(ctx, s)
+	if err != nil {
+		return "", err
+	}
+	var fields map[string]any
+	if err := jsonx.Unmarshal(text, &fields); err != nil {
+		return "", failure.New(failure.Invalid, fmt.Sprintf("%s takes an object, not %s", key, jsonx.Kind(text)))
+	}
+	form := url.Values{}
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		addField(form, name, fields[name])
+	}
+	return form.Encode(), nil
+}
+
+// addField repeats the name for a list of plain values, and otherwise nests with brackets.
+func addField(form url.Values, name string, value any) {
+	switch v := value.(type) {
+	case nil:
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(v)) {
+			addField(form, name+"["+key+"]", v[key])
+		}
+	case []any:
+		for i, item := range v {
+			switch item.(type) {
+			case map[string]any, []any:
+				addField(form, fmt.Sprintf("%s[%d]", name, i), item)
+			default:
+				addField(form, name, item)
+			}
+		}
+	default:
+		form.Add(name, template.Text(v))
+	}
+}

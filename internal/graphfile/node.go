@@ -1,0 +1,213 @@
+package graphfile
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graphfile/template"
+	"github.com/cairn/cairn/internal/jsonx"
+)
+
+// CallTimeout is the time limit of a call whose node states none.
+const CallTimeout = 5 * time.Minute
+
+var (
+	builtinKinds = []string{"http", "nats", "graph", "ask", "sleep", "fail", "model", "agent"}
+	nodeKeys     = []string{
+		"set", "next", "route", "join", "effect", "input", "fresh", "each", "parallel", "tolerate", "on_item_error",
+		"retry", "timeout", "on_error", "uses", "was", "description",
+	}
+)
+
+func (c *Compiler) compileNode(key, spec *yaml.Node) *engine.Node {
+	kinds := slices.Clone(builtinKinds)
+	for _, kind := range slices.Sorted(maps.Keys(c.options.Kinds)) {
+		if !slices.Contains(kinds, kind) {
+			kinds = append(kinds, kind)
+		}
+	}
+	name := c.Name(key)
+	if name == end || name == endNode {
+		c.Failf(key, "the name %q is reserved", name)
+	}
+	f := c.Fields(spec, fmt.Sprintf("node %q", name), slices.Concat(kinds, nodeKeys)...)
+	kind, work := f.OneOf(kinds...)
+	f.onlyWith(kind == "http" || kind == "nats", "http or nats", "effect")
+	f.onlyWith(kind == "graph", "graph", "input", "fresh")
+	f.onlyWith(f.Get("each") != nil, "each", "parallel", "tolerate", "on_item_error")
+	f.onlyWith(f.Get("tolerate") != nil, "tolerate", "on_item_error")
+	c.String(f.Get("description"))
+
+	node := &engine.Node{
+		Name: name, Kind: kind, Join: c.Bool(f.Get("join")), Retry: c.nodeRetry(f.Get("retry")),
+		Timeout: c.Duration(f.Get("timeout")), Uses: c.Uses(f.Get("uses")), OnError: c.handlers(f.Get("on_error")),
+		Routes: c.routes(f.Get("route")), Next: c.targetsOf(f.Get("next")),
+	}
+	if next := f.Get("next"); next != nil && len(node.Routes) > 0 {
+		if node.Routes[len(node.Routes)-1].If == nil {
+			c.Failf(next, "next is never taken, because the last route has no condition")
+		}
+		// As a last route, since the engine cannot tell `next: end` from no next.
+		node.Routes, node.Next = append(node.Routes, engine.Route{To: node.Next}), nil
+	}
+	for _, old := range c.List(f.Get("was")) {
+		node.Was = append(node.Was, c.Name(old))
+	}
+	task := c
+	if each := f.Get("each"); each != nil {
+		task = c.With("$item", "$index")
+		node.Each = &engine.Each{Items: c.items(each), Parallel: c.Int(f.Get("parallel"), 1), Tolerate: c.Int(f.Get("tolerate"), 0)}
+		if set := task.set(f.Get("on_item_error"), "on_item_error"); set != nil {
+			node.Each.OnItemError = func(ctx context.Context, view engine.View, item json.RawMessage, index int) ([]engine.Write, error) {
+				return set(ctx, (&Scope{view: &view}).withItem(item, index))
+			}
+		}
+	}
+	action := task.action(kind, work, f, node)
+	if action != nil {
+		task = task.With("$result")
+	}
+	node.Run = c.runner(action, task.set(f.Get("set"), "set"), kind != "graph")
+	return node
+}
+
+func (c *Compiler) action(kind string, spec *yaml.Node, f Fields, node *engine.Node) Action {
+	switch kind {
+	case "":
+		return nil
+	case "http", "nats":
+		node.Timeout = cmp.Or(node.Timeout, CallTimeout)
+		compile := c.HTTP
+		if kind == "nats" {
+			compile = c.nats
+		}
+		call := compile(spec, f.Get("effect"))
+		// The name is part of the effect's key, so it can never change.
+		return func(ctx context.Context, s *Scope) (json.RawMessage, error) { return call(ctx, s, "call") }
+	case "ask":
+		ask := c.Ask(spec)
+		return func(ctx context.Context, s *Scope) (json.RawMessage, error) { return ask(ctx, s, "") }
+	case "graph":
+		return c.subgraph(spec, f, node)
+	case "sleep":
+		return c.sleep(spec)
+	case "fail":
+		return c.failure(spec)
+	}
+	if compile := c.options.Kinds[kind]; compile != nil {
+		return compile(c, spec, node)
+	}
+	c.Failf(spec, "this program cannot run %s nodes; the stock worker can", kind)
+	return nil
+}
+
+// runner joins a node's action to its set. A subgraph's errors need no redacting:
+// its own nodes have done that, and the engine must find its failure in them.
+func (c *Compiler) runner(action Action, set setter, redact bool) func(context.Context, *engine.Try) ([]engine.Write, error) {
+	if action == nil && set == nil {
+		return nil
+	}
+	return func(ctx context.Context, t *engine.Try) (writes []engine.Write, err error) {
+		s := tryScope(t)
+		if action != nil {
+			var result json.RawMessage
+			result, err = action(ctx, s)
+			s = s.With("$result", result)
+		}
+		if err == nil && set != nil {
+			writes, err = set(ctx, s)
+		}
+		if redact {
+			err = c.Redact(err)
+		}
+		return writes, err
+	}
+}
+
+type setter func(context.Context, *Scope) ([]engine.Write, error)
+
+func (c *Compiler) set(n *yaml.Node, key string) setter {
+	if n == nil {
+		return nil
+	}
+	if n.Kind != yaml.MappingNode {
+		return c.setAll(c.object(n, key), key)
+	}
+	var fields []string
+	var values []*Value
+	for field, value := range c.Pairs(n, key) {
+		if strings.Contains(field.Value, "${") {
+			c.Failf(field, "a field's name cannot be an expression; give %s one expression that builds the whole object", key)
+		}
+		fields, values = append(fields, field.Value), append(values, c.Value(value))
+	}
+	return func(ctx context.Context, s *Scope) ([]engine.Write, error) {
+		writes := make([]engine.Write, len(fields))
+		for i, field := range fields {
+			value, err := values[i].Render(ctx, s)
+			if err != nil {
+				return nil, err
+			}
+			writes[i] = c.graph.Write(field, value)
+		}
+		return writes, nil
+	}
+}
+
+// setAll writes every field of the object that an expression gives.
+func (c *Compiler) setAll(object *Value, key string) setter {
+	return func(ctx context.Context, s *Scope) ([]engine.Write, error) {
+		text, err := object.Render(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		if text[0] != '{' {
+			return nil, failure.New(failure.Invalid, fmt.Sprintf("%s takes an object, not %s", key, jsonx.Kind(text)))
+		}
+		var writes []engine.Write
+		for field, value := range gjson.ParseBytes(text).ForEach {
+			writes = append(writes, c.graph.Write(field.Str, json.RawMessage(value.Raw)))
+		}
+		return writes, nil
+	}
+}
+
+func (c *Compiler) items(n *yaml.Node) func(context.Context, engine.View) ([]json.RawMessage, error) {
+	if n.Kind == yaml.SequenceNode {
+		list := viewRenderer(c.Value(n))
+		return func(ctx context.Context, view engine.View) (items []json.RawMessage, err error) {
+			text, err := list(ctx, view)
+			if err == nil {
+				err = json.Unmarshal(text, &items)
+			}
+			return items, err
+		}
+	}
+	list := c.single(n, "each", "${.items}")
+	return func(ctx context.Context, view engine.View) ([]json.RawMessage, error) {
+		value, err := list.eval(ctx, &Scope{view: &view})
+		if err != nil {
+			return nil, err
+		}
+		values, ok := value.([]any)
+		if !ok {
+			return nil, failure.New(failure.Invalid, fmt.Sprintf("each takes a list, but %s is %s", list.where, kindOf(value)))
+		}
+		items := make([]json.RawMessage, len(values))
+		for i, item := range values {
+			items[i] = template.JSON(item)
+		}
+		return items, nil
+	}
+}

@@ -1,0 +1,67 @@
+package graphfile
+
+import (
+	"cmp"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/cairn/cairn/failure"
+)
+
+// noWait stands for a backoff of 0s, since a policy inherits a field that is zero.
+const noWait = time.Nanosecond
+
+// Retry compiles a retry policy.
+func (c *Compiler) Retry(n *yaml.Node) failure.Policy {
+	f := c.Fields(n, "retry", "attempts", "backoff", "factor", "max_backoff", "jitter", "for", "on")
+	p := failure.Policy{
+		Attempts: c.Int(f.Get("attempts"), 1), Factor: c.Float(f.Get("factor")),
+		Jitter: c.Float(f.Get("jitter")), For: c.Duration(f.Get("for")),
+	}
+	if backoff := f.Get("backoff"); backoff != nil {
+		p.Backoff = max(c.wait(backoff), noWait)
+	}
+	if longest := f.Get("max_backoff"); longest != nil {
+		p.MaxBackoff = max(c.wait(longest), noWait)
+	}
+	if factor := f.Get("factor"); factor != nil && p.Factor < 1 {
+		c.Failf(factor, "factor is %v; it must be 1 or more", p.Factor)
+	}
+	p.NoJitter = f.Get("jitter") != nil && p.Jitter == 0
+	if on := f.Get("on"); on != nil && on.Value == "any" {
+		p.If = failure.Always
+	} else if on != nil {
+		p.On = c.classes(on)
+	}
+	if err := p.Validate(); err != nil {
+		c.Failf(n, "retry: %v", err)
+	}
+	return p
+}
+
+// nodeRetry keeps a backoff of 0s from growing, without capping nodes that state their own.
+func (c *Compiler) nodeRetry(n *yaml.Node) failure.Policy {
+	p := c.Retry(n)
+	if cmp.Or(p.Backoff, c.graph.Retry.Backoff) == noWait {
+		p.MaxBackoff = noWait
+	}
+	return p
+}
+
+// classes is never nil, so that an empty list is not taken for an absent one.
+func (c *Compiler) classes(n *yaml.Node) []failure.Class {
+	classes := []failure.Class{}
+	for _, item := range c.List(n) {
+		classes = append(classes, failure.Class(c.Choice(item, "a failure class", classNames()...)))
+	}
+	return classes
+}
+
+func classNames() []string {
+	var names []string
+	for _, class := range failure.Classes() {
+		names = append(names, string(class))
+	}
+	return names
+}

@@ -1,0 +1,199 @@
+package graphfile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/graphfile/template"
+	"github.com/cairn/cairn/internal/graphfile/yamldoc"
+)
+
+// Text is a string with ${…} in it.
+type Text struct {
+	parts  []part
+	secret bool // it holds a value of env
+}
+
+// part is an expression, or a value known at load: plain text or env.
+type part struct {
+	expr  *template.Expr
+	value any
+	where string // names an expression in errors
+}
+
+// Text compiles a scalar as a template.
+func (c *Compiler) Text(n *yaml.Node) *Text {
+	if n == nil {
+		return nil
+	}
+	source := c.String(n)
+	pieces, err := template.Split(source)
+	if err != nil {
+		c.Failf(n, "%v", err)
+	}
+	// A block scalar's last newline does not make one expression into text.
+	if n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 && len(pieces) == 2 && pieces[1] == (template.Piece{Text: "\n"}) {
+		pieces = pieces[:1]
+	}
+	t := &Text{}
+	for _, piece := range pieces {
+		p := part{value: piece.Text}
+		if piece.Expr && !c.Failed() {
+			p = c.expression(n, piece.Text)
+			t.secret = t.secret || p.expr == nil
+		}
+		t.parts = append(t.parts, p)
+	}
+	return t
+}
+
+// homes says where each variable exists.
+var homes = map[string]string{
+	"$result": "only in the set of a node that does something; set a field from it, and read that",
+	"$item":   "only in the call, set and on_item_error of a node with each",
+	"$index":  "only in the call, set and on_item_error of a node with each",
+	"$key":    "only in a call whose effect is keyed or at_most_once, and in its reconcile",
+}
+
+func (c *Compiler) expression(n *yaml.Node, source string) part {
+	shown := fmt.Sprintf("${%.80s}", strings.Join(strings.Fields(source), " "))
+	expr, err := template.Compile(source, c.variables)
+	if unknown, ok := errors.AsType[*template.UnknownVariableError](err); ok {
+		if home := homes[unknown.Name]; home != "" {
+			err = fmt.Errorf("%s exists %s", unknown.Name, home)
+		} else {
+			err = fmt.Errorf("%w%s", err, suggestOrList(unknown.Name, c.variables))
+		}
+	} else if word := strings.TrimSpace(source); err != nil && validName.MatchString(word) && strings.HasPrefix(err.Error(), "function not defined") {
+		err = fmt.Errorf("write ${.%[1]s} for a field of the state, or ${env.%[1]s} for an environment variable", word)
+	}
+	switch {
+	case err != nil:
+		c.Failf(n, "%s: %v", shown, err)
+		return part{}
+	case len(expr.Env) > 0:
+		return part{value: c.readEnv(n, expr, shown), where: shown}
+	}
+	return part{expr: expr, where: fmt.Sprintf("%s at %s:%d", shown, filepath.Base(c.name), n.Line)}
+}
+
+// Setting returns text that is fixed at load. It may use env, but not the state.
+func (c *Compiler) Setting(n *yaml.Node) string {
+	if n == nil {
+		return ""
+	}
+	text, fixed := c.Outgoing().Text(n).Fixed()
+	if !fixed {
+		c.Failf(n, "this value is fixed at load; it can use ${env.NAME}, but not the state")
+	}
+	return text
+}
+
+// Fixed returns the text, if it is the same for every job.
+func (t *Text) Fixed() (string, bool) {
+	if slices.ContainsFunc(t.parts, func(p part) bool { return p.expr != nil }) {
+		return "", false
+	}
+	text, err := t.Render(context.Background(), nil)
+	return text, err == nil
+}
+
+// whole reports whether the text is one expression and nothing else.
+func (t *Text) whole() bool { return len(t.parts) == 1 && t.parts[0].where != "" }
+
+// Render returns the text. A value that is no string appears as JSON. A nil Text is empty.
+func (t *Text) Render(ctx context.Context, s *Scope) (string, error) {
+	return t.render(ctx, s, nil)
+}
+
+// render passes each expression's value through show, if there is one.
+func (t *Text) render(ctx context.Context, s *Scope, show func(index int, value any) (string, error)) (string, error) {
+	if t == nil {
+		return "", nil
+	}
+	var out strings.Builder
+	for i, p := range t.parts {
+		value, err := p.eval(ctx, s)
+		if err != nil {
+			return "", err
+		}
+		var text string
+		if show == nil || p.expr == nil {
+			text = template.Text(value)
+		} else if text, err = show(i, value); err != nil {
+			return "", failure.New(failure.Invalid, p.where+" "+err.Error())
+		}
+		if out.WriteString(text); out.Len() > template.MaxBytes {
+			return "", p.failed(template.ErrTooLarge)
+		}
+	}
+	return out.String(), nil
+}
+
+// eval returns one expression's value with its type, and anything else as a string.
+func (t *Text) eval(ctx context.Context, s *Scope) (any, error) {
+	if t.whole() {
+		return t.parts[0].eval(ctx, s)
+	}
+	return t.Render(ctx, s)
+}
+
+func (p part) eval(ctx context.Context, s *Scope) (any, error) {
+	if p.expr == nil {
+		return p.value, nil
+	}
+	value, err := p.expr.Eval(ctx, s)
+	if err != nil && ctx.Err() == nil {
+		return nil, p.failed(err)
+	}
+	return value, err
+}
+
+func (p part) failed(err error) error {
+	if limit, ok := errors.AsType[template.LimitError](err); ok {
+		return failure.New(failure.Structural, fmt.Sprintf("%s was stopped: %s", p.where, limit))
+	}
+	// jq's errors quote the data, which may be a provider's, so only operators see them.
+	return &failure.Error{Class: failure.Invalid, Message: p.where + " failed", Err: err}
+}
+
+// scalar shows a value that names something, where a missing field must not turn into "null".
+func scalar(_ int, value any) (string, error) {
+	switch value.(type) {
+	case nil, []any, map[string]any:
+		return "", fmt.Errorf("is %s, where text or a number is needed", kindOf(value))
+	}
+	return template.Text(value), nil
+}
+
+func kindOf(value any) string {
+	switch value.(type) {
+	case nil:
+		return "null"
+	case []any:
+		return "a list"
+	case map[string]any:
+		return "an object"
+	case string:
+		return "a string"
+	case bool:
+		return "a boolean"
+	}
+	return "a number"
+}
+
+// single compiles a scalar that must be exactly one expression.
+func (c *Compiler) single(n *yaml.Node, key, example string) part {
+	if t := c.Text(n); t.whole() {
+		return t.parts[0]
+	}
+	c.Failf(n, "%s takes one expression, such as %s, not %s", key, example, yamldoc.Describe(n))
+	return part{}
+}

@@ -1,0 +1,100 @@
+package graphfile
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/graphfile/outbound"
+	"github.com/cairn/cairn/internal/graphfile/template"
+)
+
+// urlTemplate is a URL whose values from the state are percent-encoded, except
+// one at the very start, which is the URL or its base.
+type urlTemplate struct {
+	text *Text
+	// trusted means that the file and env alone decide the host.
+	trusted bool
+}
+
+var (
+	// origin matches a URL up to the character that ends its host and port.
+	origin = regexp.MustCompile(`^[^:/?#]*://[^/?#]*[/?#]`)
+	// unsafeInURL is what may not stand in a path or query, a stray % included.
+	unsafeInURL = regexp.MustCompile(`%[0-9A-Fa-f]{2}|[^A-Za-z0-9._~!$&'()*+,;=:@/?#\[\]-]`)
+)
+
+func (c *Compiler) url(n *yaml.Node) urlTemplate {
+	if n == nil {
+		return urlTemplate{}
+	}
+	u := urlTemplate{text: c.Text(n), trusted: true}
+	var sample strings.Builder // the URL with a 0 for each value from the state
+	for _, p := range u.text.parts {
+		if p.expr == nil {
+			sample.WriteString(template.Text(p.value))
+			continue
+		}
+		if u.trusted = u.trusted && origin.MatchString(sample.String()); sample.Len() == 0 {
+			sample.WriteString(standIn + "/")
+		}
+		sample.WriteString("0")
+	}
+	if u.text.secret && c.WithoutEnv() {
+		return u
+	}
+	if _, err := parseURL(sample.String()); err != nil && u.text.secret {
+		c.Failf(n, "%v; check the environment variables in %.80s", err, n.Value)
+	} else if err != nil {
+		c.Failf(n, "%v", err)
+	}
+	if !u.trusted && c.hosts == nil {
+		c.Failf(n, "the state decides this URL's host, so the graph needs hosts: a list such as [api.example.com], or public; if the value is part of the path, put a / before it")
+	}
+	return u
+}
+
+func (u urlTemplate) render(ctx context.Context, s *Scope) (*url.URL, error) {
+	text, err := u.text.render(ctx, s, func(i int, value any) (string, error) {
+		text, err := scalar(i, value)
+		switch {
+		case i == 0:
+			return text, err
+		case strings.Trim(text, ".") == "": // as a segment, it would climb the path
+			return strings.Repeat("%2E", len(text)), err
+		}
+		return strings.ReplaceAll(url.QueryEscape(text), "+", "%20"), err
+	})
+	if err != nil {
+		return nil, err
+	}
+	parsed, err := parseURL(text)
+	if err != nil {
+		return nil, failure.New(failure.Invalid, err.Error())
+	}
+	return parsed, nil
+}
+
+// parseURL first encodes any space or the like after the host. Given one, net/url
+// would encode the whole path afresh, and so turn a value's %2F back into a slash.
+func parseURL(text string) (*url.URL, error) {
+	text = strings.TrimSpace(text)
+	if host := origin.FindString(text); host != "" {
+		text = host + unsafeInURL.ReplaceAllStringFunc(text[len(host):], func(match string) string {
+			if len(match) == 3 && match[0] == '%' {
+				return match
+			}
+			var encoded strings.Builder
+			for _, b := range []byte(match) {
+				fmt.Fprintf(&encoded, "%%%02X", b)
+			}
+			return encoded.String()
+		})
+	}
+	return outbound.ParseURL(text)
+}

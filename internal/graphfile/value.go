@@ -1,0 +1,115 @@
+package graphfile
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/cairn/cairn/internal/graphfile/template"
+	"github.com/cairn/cairn/internal/graphfile/yamldoc"
+	"github.com/cairn/cairn/internal/jsonx"
+)
+
+// Value is any JSON value with templates in its strings and keys. It is kept as
+// JSON text with holes, so it renders to the same bytes on every try.
+type Value struct {
+	holes  []hole
+	tail   []byte
+	secret bool // it holds a value of env
+}
+
+type hole struct {
+	before []byte
+	text   *Text
+	key    bool
+}
+
+// Value compiles any node as a template.
+func (c *Compiler) Value(n *yaml.Node) *Value {
+	if n == nil {
+		return nil
+	}
+	v := &Value{}
+	c.build(v, n, true)
+	return v
+}
+
+func (c *Compiler) build(v *Value, n *yaml.Node, templates bool) {
+	if n.Kind == yaml.ScalarNode {
+		c.buildScalar(v, n, templates, false)
+		return
+	}
+	mapping, brackets := n.Kind == yaml.MappingNode, "[]"
+	if mapping {
+		brackets = "{}"
+	}
+	v.tail = append(v.tail, brackets[0])
+	for i, child := range n.Content {
+		if mapping && i%2 == 1 {
+			v.tail = append(v.tail, ':')
+		} else if i > 0 {
+			v.tail = append(v.tail, ',')
+		}
+		if mapping && i%2 == 0 {
+			c.buildScalar(v, child, templates, true)
+		} else {
+			c.build(v, child, templates)
+		}
+	}
+	v.tail = append(v.tail, brackets[1])
+}
+
+func (c *Compiler) buildScalar(v *Value, n *yaml.Node, templates, key bool) {
+	switch {
+	case templates && strings.Contains(n.Value, "${"):
+		text := c.Text(n)
+		v.holes, v.tail, v.secret = append(v.holes, hole{v.tail, text, key}), nil, v.secret || text.secret
+	case key:
+		v.tail = append(v.tail, jsonx.Must(n.Value)...)
+	default:
+		text, err := yamldoc.Scalar(n)
+		if err != nil {
+			c.Failf(n, "%v", err)
+		}
+		v.tail = append(v.tail, text...)
+	}
+}
+
+// Render returns the value as compact JSON, which nothing may change. A nil Value gives nil.
+func (v *Value) Render(ctx context.Context, s *Scope) (json.RawMessage, error) {
+	if v == nil {
+		return nil, nil
+	}
+	if len(v.holes) == 0 {
+		return slices.Clip(v.tail), nil
+	}
+	var out []byte
+	for _, h := range v.holes {
+		var value any
+		var err error
+		if h.key {
+			value, err = h.text.render(ctx, s, scalar)
+		} else {
+			value, err = h.text.eval(ctx, s)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if out = append(append(out, h.before...), template.JSON(value)...); len(out) > template.MaxBytes {
+			return nil, h.text.parts[0].failed(template.ErrTooLarge)
+		}
+	}
+	return append(out, v.tail...), nil
+}
+
+// object compiles a mapping, or one expression that should give an object.
+func (c *Compiler) object(n *yaml.Node, key string) *Value {
+	v := c.Value(n)
+	if n != nil && n.Kind != yaml.MappingNode && (n.Kind != yaml.ScalarNode || len(v.holes) == 0 || !v.holes[0].text.whole()) {
+		c.Failf(n, "%s takes a mapping, or one expression that gives an object, not %s", key, yamldoc.Describe(n))
+	}
+	return v
+}
