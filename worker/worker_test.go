@@ -158,11 +158,11 @@ func TestLongWaitsHoldNoSlot(t *testing.T) {
 
 func TestCancelReachesRunningAndUnseenJobs(t *testing.T) {
 	r := newRig(t)
-	entered, left := make(chan string, 2), make(chan error, 2)
+	entered, left := make(chan string, 2), make(chan string, 2)
 	r.start(worker.Config{Lease: time.Hour}, single("g", func(ctx context.Context, _ *doc) error {
 		entered <- "in"
 		<-ctx.Done()
-		left <- ctx.Err()
+		left <- "out"
 		return ctx.Err()
 	}))
 	r.enqueue("g", "running", doc{})
