@@ -21,6 +21,9 @@ func HTTP(status int, header http.Header, body []byte) error {
 		return nil
 	}
 	e := ofStatus(status)
+	if e.Class == "" {
+		e = Error{Class: Unrecognised, Status: status}
+	}
 	if status == http.StatusTooManyRequests && outOfCredit(body) {
 		e.Class = Quota
 	}

@@ -38,11 +38,12 @@ func (t *Try) Ask(a Ask) (answer json.RawMessage, err error) {
 	place := t.path + "?" + a.Name
 	err = t.store(func() error {
 		var b Batch
-		if answered, err := r.read(prefixAnswer+place, &struct{ Answer *json.RawMessage }{&answer}); err != nil {
+		var stored struct{ Answer json.RawMessage }
+		if answered, err := r.read(prefixAnswer+place, &stored); err != nil {
 			return err
 		} else if answered {
-			if answer == nil {
-				answer = json.RawMessage("null")
+			if answer = stored.Answer; answer == nil {
+				return damaged("record %q is incomplete", prefixAnswer+place)
 			}
 			if a.Check == nil || a.Check(answer) == nil {
 				return nil

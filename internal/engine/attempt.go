@@ -28,6 +28,9 @@ func (s *step) attempt(ctx context.Context, t *task) error {
 	if err != nil && ctx.Err() != nil {
 		return interruption(ctx) // cut off: whatever the node made of that is not its failure
 	}
+	if _, ok := errors.AsType[damage](err); ok {
+		return &exhausted{err}
+	}
 	if !tried.unsettled.IsZero() {
 		// The provider can be asked, but only once the call can no longer land.
 		t.record.Deferred = &r.failureOf(cmp.Or(err, errCutOff)).Summary
@@ -74,6 +77,9 @@ func (s *step) finish(t *task) error {
 	if s.tasks == 1 {
 		return nil // the step's own commit stores it
 	}
+	if old.Tolerated || old.Choice != nil && old.Choice.Error != nil {
+		return s.f.r.commit(s.failureBatch(t))
+	}
 	b := s.batch(t)
 	b.Progress = true
 	return s.f.r.commit(b)
@@ -111,7 +117,7 @@ func (s *step) fail(ctx context.Context, t *task, err error) error {
 			Kind: events.Retry, Node: f.label + t.name(), Attempt: record.Attempts,
 			Class: c.Class, Wait: retry.until.Sub(now), Message: cut(c.Message, historyBytes),
 		})
-		return cmp.Or(r.commitBudget(s.failureBatch(t), func(*budget) {}), error(retry))
+		return cmp.Or(r.commit(s.failureBatch(t)), error(retry))
 	}
 
 	if inDoubt {

@@ -68,7 +68,7 @@ func (t *Try) Use(ctx context.Context, name string, call func() error) error {
 	}
 	later = permit.Leave(context.WithoutCancel(ctx), result)
 	if _, inDoubt := r.doubt(t.path); !later.IsZero() && err != nil && !inDoubt {
-		return &parked{until: later}
+		return &parked{until: later, outage: true}
 	}
 	return err
 }

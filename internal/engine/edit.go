@@ -20,8 +20,14 @@ func (r *run) prepare(o Order, previous *Failure) (Batch, error) {
 	if err != nil && !o.Fresh {
 		return Batch{}, err
 	}
-	if o.Fresh || !found {
+	if o.Fresh {
 		return r.restart(root, o)
+	}
+	if !found {
+		// No step has merged yet, but a subgraph or a fan-out may be under way.
+		if root, err = r.openRoot(); err != nil {
+			return r.restart(r.rootFrame(), o)
+		}
 	}
 	var at string
 	if o.Question != nil {
@@ -51,6 +57,11 @@ func (r *run) restart(root *frame, o Order) (Batch, error) {
 		if err != nil {
 			state = splitState("{}") // the edit replaces an input that was never usable
 		}
+		for _, name := range o.fields() {
+			if r.graph.Fields != nil && !r.graph.knows(state, name) {
+				return Batch{}, unknownField(name, r.graph)
+			}
+		}
 		if state, err = r.graph.adopt(state).Apply(o.writes(r.graph, func(string) bool { return true })); err != nil {
 			return Batch{}, &refused{err}
 		}
@@ -78,10 +89,13 @@ func (r *run) edit(root *frame, path string, o Order) (Batch, error) {
 	if err != nil {
 		return Batch{}, err
 	}
-	has := func(f *frame, name string) bool { return f.state.Field(f.graph.spelling(name)) != "" }
+	has := func(f *frame, name string) bool { return f.graph.knows(f.state, name) }
 	known := map[string]bool{}
 	for _, name := range o.fields() {
 		known[name] = slices.ContainsFunc(frames, func(f *frame) bool { return has(f, name) })
+		if !known[name] && !slices.ContainsFunc(frames, func(f *frame) bool { return f.graph.Fields == nil }) {
+			return Batch{}, unknownField(name, frames[len(frames)-1].graph)
+		}
 	}
 	var all Batch
 	for _, f := range frames {
@@ -92,6 +106,17 @@ func (r *run) edit(root *frame, path string, o Order) (Batch, error) {
 		all.Put, all.Delete = append(all.Put, b.Put...), append(all.Delete, b.Delete...)
 	}
 	return all, nil
+}
+
+// knows reports whether the state or the graph's Go type has the field.
+func (g *Graph) knows(s *State, name string) bool {
+	name = g.spelling(name)
+	return s.Field(name) != "" || slices.Contains(g.Fields, name)
+}
+
+// unknownField refuses an edit that no node could see, which is most likely misspelt.
+func unknownField(name string, g *Graph) error {
+	return &refused{fmt.Errorf("graph %q has no field %q; it has %s", g.Name, name, strings.Join(g.Fields, ", "))}
 }
 
 func (r *run) framesTo(root *frame, path string) ([]*frame, error) {
@@ -106,7 +131,7 @@ func (r *run) framesTo(root *frame, path string) ([]*frame, error) {
 		if n := parent.graph.byName[nodeOf(child.path)]; n != nil {
 			var stored cursor
 			_, _ = r.read(prefixCursor+child.path, &stored) // load reports the damage
-			child.graph = cmp.Or(n.Child, r.Graphs.Find(n.Subgraph, stored.Version), child.graph)
+			child.graph = cmp.Or(r.child(Sub{Name: n.Subgraph, Graph: n.Child}, stored.Version), child.graph)
 		}
 		if found, err := child.load(); err != nil || !found {
 			return frames, err

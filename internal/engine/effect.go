@@ -129,7 +129,8 @@ func (s *slot) call(ctx context.Context, call Call) (json.RawMessage, error) {
 		t.mu.Unlock()
 	}()
 
-	result, err := call(callCtx, s.entry.Key())
+	s.setOpen(true)
+	result, err := r.send(s.entry, func() (json.RawMessage, error) { return call(callCtx, s.entry.Key()) })
 	if err == nil {
 		err = s.checkResult(result)
 	}
@@ -139,17 +140,25 @@ func (s *slot) call(ctx context.Context, call Call) (json.RawMessage, error) {
 	return nil, s.failed(err, earlierCall)
 }
 
+func (r *run) send(e Entry, call func() (json.RawMessage, error)) (json.RawMessage, error) {
+	if r.AroundCall == nil {
+		return call()
+	}
+	return r.AroundCall(e, call)
+}
+
 // intend stores the intent of a call that could not otherwise be repeated safely.
 func (s *slot) intend(ctx context.Context, deadline time.Time) error {
 	t, e, r := s.try, s.effect, s.r
 	mayStart := func() error {
+		// Hold comes first, since it may wait out an outage.
+		if err := t.store(func() error { return s.storeError(r.Store.Hold(r.outer)) }); err != nil {
+			return err
+		}
 		if e.Mode != Keyed && r.draining() {
 			return t.raise(errDraining)
 		}
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		return t.store(func() error { return s.storeError(r.Store.Hold(r.outer)) })
+		return ctx.Err()
 	}
 	if err := mayStart(); err != nil {
 		return err
@@ -162,18 +171,15 @@ func (s *slot) intend(ctx context.Context, deadline time.Time) error {
 	if e.Mode == Keyed && e.KeyTTL == 0 && e.BusinessKey == "" {
 		return nil
 	}
-	before := s.entry.State
 	s.entry.State, s.entry.Token = EffectStarted, rand.Text()
 	if err := s.claim(); err != nil || e.Mode == Keyed {
 		return err
 	}
 	err := t.store(func() error { return s.storeError(r.Store.Sync(r.outer, s.entry.Shared)) })
-	// Storing may have taken long. A call that never left must not be held in doubt.
+	// Storing may have taken long. A call that never left must not be held in doubt,
+	// and no earlier one is open: in these modes, resume lets no call follow one that is.
 	if err = cmp.Or(err, mayStart()); err != nil {
-		return cmp.Or(s.conclude(cmp.Or(before, EffectClear), nil), err)
-	}
-	if e.Mode == Reconcile {
-		s.setUnsettled(s.entry.Deadline)
+		return cmp.Or(s.conclude(EffectClear, nil), err)
 	}
 	return nil
 }
@@ -193,13 +199,16 @@ func (s *slot) failed(err error, earlierCall bool) error {
 	switch {
 	case c.Outcome == failure.DidNotHappen && (!earlierCall || declined):
 		if s.entry.State != EffectStarted {
+			s.setOpen(false)
 			return err
 		}
 		return cmp.Or(s.conclude(EffectClear, nil), err)
 	case s.effect.Mode == Reconcile:
 		return err
 	}
-	s.entry.Deadline = s.r.Now() // no rival need wait any longer
+	if s.effect.Reconcile == nil {
+		s.entry.Deadline = s.r.Now() // no rival need wait any longer
+	}
 	if !keyed {
 		err = s.entry.err(err)
 	}

@@ -53,5 +53,13 @@ func (e Export) Load(now time.Time) (Job, *Memory) {
 		replay.N = orders[len(orders)-1].N + 1
 	}
 	records.Apply(replay.Batch())
-	return Job{Namespace: e.Namespace, ID: e.ID, Input: e.Input, Started: now}, &Memory{records: records}
+	// A business key's shared record decides, and the job's own copy is all that is known of it here.
+	shared := map[string][]byte{}
+	entries, _ := records.Effects()
+	for _, entry := range entries {
+		if entry.Shared != "" {
+			shared[entry.Shared] = entry.Record().Value
+		}
+	}
+	return Job{Namespace: e.Namespace, ID: e.ID, Input: e.Input, Started: now}, &Memory{records: records, shared: shared}
 }

@@ -82,6 +82,9 @@ func (r Records) Failure() (*Failure, error) {
 	if found, err := r.read(keyFailure, &f); !found || err != nil {
 		return nil, err
 	}
+	if f.Class == "" {
+		return nil, damaged("record %q is incomplete", keyFailure)
+	}
 	return &f, nil
 }
 
@@ -144,5 +147,10 @@ func guard[T any](call func() (T, error)) (result T, err error) {
 			err = &failure.Error{Class: failure.Panic, Message: "panic", Err: fmt.Errorf("%v\n%s", p, debug.Stack())}
 		}
 	}()
-	return call()
+	result, err = call()
+	if err != nil {
+		// An error's methods are users' code too: a nil pointer in an error panics here, not in the worker.
+		_ = failure.Summarize(err)
+	}
+	return result, err
 }

@@ -43,6 +43,9 @@ func (r *run) rootFrame() *frame {
 func (r *run) openRoot() (*frame, error) {
 	f := r.rootFrame()
 	found, err := f.load()
+	if found && f.cursor.Version != r.graph.Version {
+		return nil, MissingGraph(r.graph.Name, f.cursor.Version)
+	}
 	if err != nil || found {
 		return f, err
 	}
@@ -244,5 +247,5 @@ func (f *frame) startFresh(ctx context.Context, cause *Failure) error {
 	event := cause.event(events.FreshStart, f.label+cause.Node)
 	event.Attempt = f.cursor.FreshStarts + 1
 	f.r.note(event)
-	return f.r.commitBudget(f.take(), func(*budget) {})
+	return f.save()
 }

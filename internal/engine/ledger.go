@@ -92,22 +92,21 @@ func digest(parts ...string) string {
 
 // index reads the budget, and finds the open effects and questions.
 func (r *run) index() error {
-	if _, err := r.records.read(keyBudget, &r.budget); err != nil {
-		return err
-	}
+	_, err := r.records.read(keyBudget, &r.budget)
 	for key := range r.records {
 		switch {
 		case strings.HasPrefix(key, prefixQuestion):
 			r.openQuestion(key)
 		case strings.HasPrefix(key, prefixEffect):
-			entry, err := r.records.entry(key)
-			if err != nil {
-				return err
+			// Reading goes on past damage: a fresh replay ignores that, but not an effect in doubt.
+			if entry, broken := r.records.entry(key); broken != nil {
+				err = broken
+			} else {
+				r.track(entry)
 			}
-			r.track(entry)
 		}
 	}
-	return nil
+	return err
 }
 
 func (r Records) entry(key string) (Entry, error) {

@@ -52,7 +52,7 @@ func (r Records) orders() ([]Order, error) {
 		if _, err := r.read(key, &o); err != nil {
 			return nil, err
 		}
-		if o.key() != key {
+		if o.key() != key || !objectOrNone(o.Set) || !objectOrNone(o.Merge) {
 			return nil, damaged("record %q is incomplete", key)
 		}
 		orders = append(orders, o)
@@ -60,6 +60,8 @@ func (r Records) orders() ([]Order, error) {
 	slices.SortFunc(orders, func(a, b Order) int { return cmp.Compare(a.N, b.N) })
 	return orders, nil
 }
+
+func objectOrNone(value json.RawMessage) bool { return len(value) == 0 || value[0] == '{' }
 
 func startsFresh(orders []Order) bool {
 	return slices.ContainsFunc(orders, func(o Order) bool { return o.Fresh })
@@ -95,12 +97,10 @@ func (r *run) obey(o Order) error {
 	if fields := o.fields(); len(fields) > 0 {
 		r.note(events.Event{Kind: events.Edited, At: o.At, By: o.By, Message: strings.Join(fields, ", ")})
 	}
-	if !o.Replay {
-		return r.commit(b)
+	if o.Replay { // no task runs yet, so the budget needs no lock
+		r.budget, r.budgetOwed = budget{Replays: r.budget.Replays + 1, Renewed: r.Now(), Items: r.budget.Items}, true
 	}
-	return r.commitBudget(b, func(old *budget) {
-		*old = budget{Replays: old.Replays + 1, Renewed: r.Now(), Items: old.Items}
-	})
+	return r.commit(b)
 }
 
 // refused is an edit that cannot be applied.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/jsonx"
 )
 
 // Records are everything stored about an unfinished run, each value a JSON text.
@@ -154,18 +155,26 @@ func (r Records) read(key string, into any) (bool, error) {
 	if !ok {
 		return false, nil
 	}
-	if string(raw) == "null" {
-		return true, damaged("record %q is null", key)
+	// Values are spliced as text later on, which is sound only if they are compact.
+	raw, err := jsonx.Compact(raw)
+	if err == nil && raw[0] != '{' && raw[0] != '[' {
+		err = fmt.Errorf("it is %s", jsonx.Kind(raw))
 	}
-	if err := json.Unmarshal(raw, into); err != nil {
+	if err == nil {
+		err = json.Unmarshal(raw, into)
+	}
+	if err != nil {
 		return true, damaged("record %q: %v", key, err)
 	}
 	return true, nil
 }
 
 func damaged(format string, args ...any) error {
-	return &failure.Error{Class: failure.Structural, Message: "the checkpoint is damaged", Err: fmt.Errorf(format, args...)}
+	return &failure.Error{Class: failure.Structural, Message: "the checkpoint is damaged", Err: damage{fmt.Errorf(format, args...)}}
 }
+
+// damage marks a failure that no handler may take: the job would go on from a state that nobody wrote.
+type damage struct{ error }
 
 // Store keeps one job's records. It rides out outages itself: an error from it
 // ends the run, and is never a node's failure.

@@ -47,6 +47,10 @@ type Options struct {
 	Around func(context.Context, *Try) (context.Context, func(error))
 	// Abandoned gets +1 for a try that ignored its context, and -1 if it ever returns.
 	Abandoned func(delta int)
+	// AroundCall wraps each call that an effect makes. It must call call once.
+	AroundCall func(e Entry, call func() (json.RawMessage, error)) (json.RawMessage, error)
+	// Serial runs one task at a time, in declared order, which makes a test repeatable.
+	Serial bool
 }
 
 // Status is how a call of Run ended.
@@ -91,6 +95,7 @@ type run struct {
 	mu          sync.Mutex
 	records     Records
 	budget      budget
+	budgetOwed  bool             // it has changed, and the next commit stores it
 	openItems   int              // in fan-outs that have not merged
 	started     map[string]Entry // the effects with no known outcome
 	questions   map[string]bool  // the keys of open questions
@@ -110,6 +115,9 @@ func Run(ctx context.Context, g *Graph, job Job, o Options) Outcome {
 	}
 	if job.Records == nil {
 		job.Records = Records{}
+	}
+	if job.Started.IsZero() {
+		job.Started = o.Now()
 	}
 	o.Limits = g.Limits.Inherit(o.Limits.Inherit(DefaultLimits()))
 	r := &run{Options: o, job: job, graph: g, records: job.Records, interrupted: job.TakenOver, began: o.Now()}
@@ -160,8 +168,10 @@ func (r *run) open() (*frame, error) {
 		return nil, err
 	}
 	if len(orders) == 0 {
-		if f, err := r.records.Failure(); f != nil || err != nil {
-			return nil, errors.Join(err, &committed{f})
+		if f, err := r.records.Failure(); err != nil {
+			return nil, err
+		} else if f != nil {
+			return nil, &committed{f}
 		}
 	}
 	if err := r.index(); err != nil && !startsFresh(orders) {
@@ -194,10 +204,13 @@ func (r *run) conclude(output json.RawMessage, err error) Outcome {
 	if IsSignal(err) {
 		return Outcome{Status: Stopped, Err: err}
 	}
-	if known, ok := errors.AsType[*committed](err); ok && known.failure != nil {
+	if known, ok := errors.AsType[*committed](err); ok {
 		return Outcome{Status: Failed, Failure: known.failure, Err: known.failure.err()}
 	}
 	f := r.failureOf(err)
+	if f.Class == failure.Expired && r.uncertain("") {
+		f.Uncertain = true
+	}
 	if doubt, ok := r.doubt(""); ok && f.Class != failure.InDoubt {
 		f = r.failureOf(&failure.NodeError{Node: doubt.Node, Err: doubt.err(f.err())})
 		f.Path, f.Uncertain = doubt.Path, true
@@ -208,19 +221,19 @@ func (r *run) conclude(output json.RawMessage, err error) Outcome {
 	return Outcome{Status: Failed, Failure: f, Err: f.err()}
 }
 
-// commit stores a batch, with any history that is waiting for a ride.
+// commit stores a batch, with any history and budget that are waiting for a ride.
 func (r *run) commit(b Batch) error {
 	r.commitMu.Lock()
 	defer r.commitMu.Unlock()
-	return r.commitLocked(b)
-}
-
-func (r *run) commitLocked(b Batch) error {
 	if r.outer.Err() != nil {
 		return &stopped{context.Cause(r.outer)}
 	}
 	r.mu.Lock()
 	r.history.flush(&b)
+	if r.budgetOwed {
+		r.budgetOwed = false
+		b.put(keyBudget, jsonx.Must(r.budget))
+	}
 	r.mu.Unlock()
 	if err := r.Store.Commit(r.outer, b); err != nil {
 		return r.stop(err)
@@ -232,18 +245,6 @@ func (r *run) commitLocked(b Batch) error {
 		delete(r.questions, key)
 	}
 	return nil
-}
-
-// commitBudget is commit with a change to the budget. Changing and storing it
-// under one lock keeps an older count from overwriting a newer one.
-func (r *run) commitBudget(b Batch, change func(*budget)) error {
-	r.commitMu.Lock()
-	defer r.commitMu.Unlock()
-	r.mu.Lock()
-	change(&r.budget)
-	b.put(keyBudget, jsonx.Must(r.budget))
-	r.mu.Unlock()
-	return r.commitLocked(b)
 }
 
 // stop ends the run over an error from the store.
@@ -323,6 +324,7 @@ func (r *run) reserveRetry(cause error) error {
 		return &exhausted{&failure.Error{Class: failure.Expired, Message: message, Err: cause}}
 	}
 	r.budget.Retries++
+	r.budgetOwed = true
 	return nil
 }
 

@@ -108,7 +108,7 @@ func (sc *scheduler) launch() {
 			sc.announce(g)
 			g.running++
 			sc.running++
-			if sc.tasks == 1 {
+			if sc.tasks == 1 || sc.f.r.Serial {
 				sc.settle(result{t, sc.attempt(sc.ctx, t)})
 				continue
 			}

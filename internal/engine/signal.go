@@ -38,6 +38,8 @@ var (
 type parked struct {
 	until time.Time // may be zero if asked
 	asked bool
+	// outage means that the try failed, but its dependency is known to be down.
+	outage bool
 }
 
 func (*parked) signal() {}

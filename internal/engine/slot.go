@@ -106,7 +106,11 @@ func (s *slot) storeError(err error) error {
 // note stores the entry with the job, under the lease.
 func (s *slot) note() error {
 	return s.try.store(func() error {
+		s.setOpen(false)
 		raw := jsonx.Must(s.entry)
+		if bytes.Equal(raw, s.own) {
+			return nil // writing it again could bury an outcome that the call's owner has just recorded
+		}
 		if err := s.r.commit(Batch{Put: []Record{{prefixEffect + s.entry.ID, raw}}}); err != nil {
 			return err
 		}
@@ -157,9 +161,6 @@ func (e Entry) Retention() time.Duration {
 func (s *slot) conclude(state EffectState, result json.RawMessage) error {
 	intent := s.entry.Token != "" && s.entry.State == EffectStarted
 	s.entry.State, s.entry.Result = state, result
-	if state != EffectStarted {
-		s.setUnsettled(time.Time{})
-	}
 	if !intent {
 		return s.note()
 	}
@@ -167,6 +168,7 @@ func (s *slot) conclude(state EffectState, result json.RawMessage) error {
 	ran := false
 	settle := func() error {
 		ran = true
+		s.setOpen(false)
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.outer), settleLimit)
 		defer cancel()
 		if s.entry.Shared != "" {
@@ -195,8 +197,37 @@ func (s *slot) conclude(state EffectState, result json.RawMessage) error {
 	return err
 }
 
-func (s *slot) setUnsettled(deadline time.Time) {
-	s.try.mu.Lock()
-	defer s.try.mu.Unlock()
-	s.try.tried.unsettled = deadline
+// setOpen tells the try whether this effect's call is out with no outcome recorded.
+func (s *slot) setOpen(open bool) {
+	t := s.try
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !open {
+		delete(t.open, s.entry.ID)
+		return
+	}
+	if t.open == nil {
+		t.open = map[string]Entry{}
+	}
+	t.open[s.entry.ID] = s.entry
+}
+
+// leftOpen deals with the calls that a try left without an outcome, and returns
+// when those that can be reconciled can no longer land. A keyed call that was
+// abandoned or panicked has no record yet. It gets one, or a handler would
+// compensate for a call that may have gone through.
+func (r *run) leftOpen(open map[string]Entry) (unsettled time.Time, err error) {
+	for _, e := range open {
+		switch {
+		case e.Mode == Reconcile && e.Deadline.After(unsettled):
+			unsettled = e.Deadline
+		case e.Mode == Keyed && e.State != EffectStarted:
+			e.State = EffectStarted
+			if err := r.commit(Batch{Put: []Record{e.Record()}}); err != nil {
+				return unsettled, err
+			}
+			r.track(e)
+		}
+	}
+	return unsettled, nil
 }

@@ -145,6 +145,9 @@ func (s *step) grows(writes []Write) int64 {
 	growth := 0
 	for _, w := range writes {
 		growth += len(w.Value)
+		if s.f.state.Field(w.Field) == "" {
+			growth += len(w.Field)
+		}
 		if w.Op == Set || w.Op == Delete {
 			growth -= len(s.f.state.Field(w.Field))
 		}
@@ -181,7 +184,10 @@ func (s *step) merge() error {
 	if f.parent == nil {
 		f.r.interrupted = false
 	}
-	f.r.budget.Items += s.items // stored with the next retry, the only thing that needs it
+	if s.items > 0 {
+		f.r.budget.Items += s.items
+		f.r.budgetOwed = true
+	}
 	return nil
 }
 

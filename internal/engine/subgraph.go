@@ -46,10 +46,7 @@ func (t *Try) openChild(sub Sub, input json.RawMessage) (*frame, error) {
 	if _, err := r.read(prefixCursor+t.path, &stored); err != nil {
 		return nil, err
 	}
-	g := sub.Graph
-	if g == nil || stored.Version != 0 && stored.Version != g.Version {
-		g = r.Graphs.Find(sub.Name, stored.Version)
-	}
+	g := r.child(sub, stored.Version)
 	if g == nil {
 		return nil, MissingGraph(sub.Name, stored.Version)
 	}
@@ -80,6 +77,14 @@ func (t *Try) openChild(sub Sub, input json.RawMessage) (*frame, error) {
 	b := f.take()
 	b.Progress = false
 	return f, r.commit(b)
+}
+
+// child finds a subgraph at the version that it began with, if it has begun.
+func (r *run) child(sub Sub, version int) *Graph {
+	if g := sub.Graph; g != nil && (version == 0 || version == g.Version) {
+		return g
+	}
+	return r.Graphs.Find(sub.Name, version)
 }
 
 // MissingGraph is the error for a graph that a worker lacks. Version 0 means any.

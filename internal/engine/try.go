@@ -43,9 +43,10 @@ type Try struct {
 	signal   error // the first signal, which stands even if the node swallows it
 	closed   bool
 	effects  map[string]bool
-	inEngine int       // store calls and subgraphs under way
-	calls    int       // effect calls under way
-	callsEnd time.Time // their latest deadline, on the local clock
+	open     map[string]Entry // by id: the calls that have gone out and have no recorded outcome
+	inEngine int              // store calls and subgraphs under way
+	calls    int              // effect calls under way
+	callsEnd time.Time        // their latest deadline, on the local clock
 	stalled  bool
 	called   bool // a subgraph
 }
@@ -101,11 +102,16 @@ func (s *step) try(ctx context.Context, task *task) tried {
 	t.closed = true
 	out := t.tried
 	out.writes, out.err = result.writes, cmp.Or(t.signal, result.err)
-	stalled := t.stalled
+	stalled, open := t.stalled, t.open
+	t.open = nil
 	t.mu.Unlock()
 
 	if limit > 0 && tryCtx.Err() != nil && ctx.Err() == nil {
 		out.err = t.timedOut(limit, out.err, stalled)
+	}
+	var err error
+	if out.unsettled, err = r.leftOpen(open); err != nil {
+		out.err = err
 	}
 	if wait, ok := errors.AsType[*parked](out.err); ok {
 		wait.wakeBy(out.deadline)
@@ -131,6 +137,9 @@ func (t *Try) timeLimit() (limit, left time.Duration) {
 func (t *Try) timedOut(limit time.Duration, err error, stalled bool) error {
 	if stalled {
 		return &parked{until: t.step.f.r.Now()} // the store was slow, not the node
+	}
+	if wait, ok := errors.AsType[*parked](err); ok && wait.outage {
+		return err
 	}
 	if IsSignal(err) {
 		err = nil
