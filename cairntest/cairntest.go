@@ -1,0 +1,171 @@
+// Package cairntest tests graphs in memory, with no server and no waiting.
+//
+// [Run] runs a job on a fake clock, so a week's sleep takes no time. [Sweep]
+// runs it again and again, killing its worker before and after every write in
+// turn, and fails the test if any crash changes the outcome. [Replay] runs a
+// dead job from production on your own machine.
+//
+// Tasks take turns in declared order, so every run is repeatable and fakes need
+// no locks. Waits have no jitter unless a policy asks for it. A node's own time
+// limit runs on the real clock.
+package cairntest
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/bridge"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/sim"
+	"github.com/cairn/cairn/pipeline"
+)
+
+// Result is how a job ended. A job that fails does not fail the test: check Err.
+type Result[S any] struct {
+	// Err is nil if the job succeeded, and [pipeline.ErrPaused] if it waits for an answer.
+	Err error
+	// Failure is the job's failure as an operator would see it, or nil.
+	Failure *failure.Summary
+	// State is the last state, however the job ended. Output is set if it succeeded.
+	State  S
+	Output json.RawMessage
+
+	Nodes     []string        // the visits that completed, in order
+	Waits     []time.Duration // before each retry
+	Calls     []Call          // that effects made, in order
+	Questions []string        // the names of those left open
+	Events    []events.Event
+	Elapsed   time.Duration // on the fake clock
+}
+
+// Call is one call that an effect made.
+type Call struct {
+	Node, Effect, Key string
+}
+
+// Run runs one job to its end. It fails the test if the graph has a mistake, or
+// if an [Answer] is refused or never asked for.
+func Run[S any](t testing.TB, g *pipeline.Graph[S], input S, options ...Option) Result[S] {
+	t.Helper()
+	c := configure(t, options)
+	c.job.Input = encode(t, &input)
+	return runOnce(t, g, c)
+}
+
+// Replay continues a dead job from one line of `cairn dlq export`, as `cairn dlq
+// replay` would. Finished nodes and recorded effects do not run again. Other
+// effects are called under the job's real keys, so build g on fakes.
+func Replay[S any](t testing.TB, g *pipeline.Graph[S], exported []byte, options ...Option) Result[S] {
+	t.Helper()
+	c := configure(t, options)
+	export, err := engine.ParseExport(exported)
+	must(t, err)
+	c.job.Export = &export
+	return runOnce(t, g, c)
+}
+
+func runOnce[S any](t testing.TB, g *pipeline.Graph[S], c config) Result[S] {
+	t.Helper()
+	if c.ignore != nil {
+		t.Fatalf("cairntest: Ignore is only for Sweep")
+	}
+	result, err := sim.Run(context.Background(), g, c.job)
+	must(t, err)
+	must(t, c.check(result))
+	return typed[S](t, result)
+}
+
+// Sweep proves that crashes do not change a job's outcome. It runs the job
+// undisturbed, and returns that result. Then, for each write that the run made,
+// it runs the job twice more: the worker dies just before that write, and just
+// after, and another takes over.
+//
+// The test fails, naming the crash point, if the job ends another way or in
+// another state, if an effect goes out under a second key, or if an at-most-once
+// call is sent twice. When a crash leaves an effect in doubt, Sweep plays the
+// operator: it records what really happened, and replays the job.
+//
+// build is called for each run, and must make new fakes each time. Use [Verify]
+// to check what they saw.
+func Sweep[S any](t testing.TB, build func() *pipeline.Graph[S], input S, options ...Option) Result[S] {
+	t.Helper()
+	c := configure(t, options)
+	c.job.Input = encode(t, &input)
+	result, points, err := sim.Sweep{
+		Build: func() engine.Source { return build() }, Job: c.job, Ignore: c.ignore, Verify: c.check,
+	}.Run(context.Background())
+	must(t, err)
+	t.Logf("cairntest: the outcome is the same at all %d crash points", points)
+	return typed[S](t, result)
+}
+
+func typed[S any](t testing.TB, r *sim.Result) Result[S] {
+	t.Helper()
+	result := Result[S]{Err: r.Err, Output: r.Output, Events: r.Events, Elapsed: r.Elapsed, Questions: openQuestions(r)}
+	if r.Status == engine.Paused {
+		result.Err = pipeline.ErrPaused
+	}
+	if r.Failure != nil {
+		result.Failure = &r.Failure.Summary
+	}
+	if r.State != nil {
+		var err error
+		result.State, err = bridge.Decode[S](r.State)
+		must(t, err)
+	}
+	for _, e := range r.Events {
+		if e.Kind == events.NodeCompleted {
+			result.Nodes = append(result.Nodes, e.Node)
+		}
+		if e.Kind == events.Retry {
+			result.Waits = append(result.Waits, e.Wait)
+		}
+	}
+	for _, c := range r.Calls {
+		result.Calls = append(result.Calls, Call{Node: c.Node, Effect: c.Name, Key: c.Key()})
+	}
+	return result
+}
+
+func openQuestions(r *sim.Result) []string {
+	if r.Status != engine.Paused {
+		return nil
+	}
+	var names []string
+	questions, _ := r.Records.Questions() // the run has just read them
+	for _, q := range questions {
+		names = append(names, q.Name)
+	}
+	return names
+}
+
+func unusedAnswers(r *sim.Result) error {
+	switch {
+	case len(r.Unused) == 0:
+		return nil
+	case r.Status == engine.Paused:
+		return fmt.Errorf("an answer to %q was never asked for; the job waits for %q", r.Unused[0], openQuestions(r))
+	case r.Err != nil:
+		return fmt.Errorf("an answer to %q was never asked for; the job failed: %w", r.Unused[0], r.Err)
+	}
+	return fmt.Errorf("an answer to %q was never asked for", r.Unused[0])
+}
+
+func encode[S any](t testing.TB, input *S) json.RawMessage {
+	t.Helper()
+	data, err := bridge.EncodeState(input)
+	must(t, err)
+	return data
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("cairntest: %v", err)
+	}
+}

@@ -1,0 +1,79 @@
+package cairntest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/cairn/cairn/internal/bridge"
+	"github.com/cairn/cairn/internal/sim"
+)
+
+// Option is a setting for [Run], [Sweep] or [Replay].
+type Option struct{ apply func(*config) error }
+
+type config struct {
+	job    sim.Job
+	ignore []string
+	verify []func() error
+}
+
+func configure(t testing.TB, options []Option) config {
+	t.Helper()
+	c := config{job: sim.Job{Answers: map[string][]json.RawMessage{}}}
+	for _, option := range options {
+		if option.apply != nil {
+			must(t, option.apply(&c))
+		}
+	}
+	return c
+}
+
+func (c config) check(r *sim.Result) error {
+	err := unusedAnswers(r)
+	for _, verify := range c.verify {
+		err = errors.Join(err, verify())
+	}
+	return err
+}
+
+// Answer answers a question once, as soon as it is asked. Repeat it for a
+// question that is asked again. The name is the one that `cairn job resume
+// --question` takes: "approve", "ship/confirm" in a subgraph, "check[2]" for an item.
+//
+// A question with no answer expires if it can. Otherwise the job stays paused.
+func Answer(question string, answer any) Option {
+	return Option{func(c *config) error {
+		data, err := bridge.Encode(fmt.Sprintf("the answer to %q", question), &answer)
+		c.job.Answers[question] = append(c.job.Answers[question], data)
+		return err
+	}}
+}
+
+// JobID sets the job's id, on which its effects' keys depend. The default is
+// "test". [Replay] keeps the exported id.
+func JobID(id string) Option {
+	return Option{func(c *config) error {
+		c.job.ID = id
+		return nil
+	}}
+}
+
+// Ignore lets fields of the state and the output differ between the runs of a
+// [Sweep], such as one that holds the time. It takes their JSON names.
+func Ignore(fields ...string) Option {
+	return Option{func(c *config) error {
+		c.ignore = append(c.ignore, fields...)
+		return nil
+	}}
+}
+
+// Verify calls check after each run, and fails the test if it returns an error.
+// It is the place to count what a fake provider was asked to do.
+func Verify(check func() error) Option {
+	return Option{func(c *config) error {
+		c.verify = append(c.verify, check)
+		return nil
+	}}
+}
