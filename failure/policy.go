@@ -70,8 +70,10 @@ func (p Policy) Inherit(parent Policy) Policy {
 	p.Attempts = cmp.Or(p.Attempts, parent.Attempts)
 	p.Backoff = cmp.Or(p.Backoff, parent.Backoff)
 	p.Factor = cmp.Or(p.Factor, parent.Factor)
-	// Someone who writes "backoff: 1h" means it, whatever cap is inherited.
-	p.MaxBackoff = cmp.Or(p.MaxBackoff, max(parent.MaxBackoff, p.Backoff))
+	if p.MaxBackoff == 0 && parent.MaxBackoff > 0 {
+		// Someone who writes "backoff: 1h" means it, whatever cap is inherited.
+		p.MaxBackoff = max(parent.MaxBackoff, p.Backoff)
+	}
 	p.For = cmp.Or(p.For, parent.For)
 	if p.Jitter == 0 && !p.NoJitter {
 		p.Jitter, p.NoJitter = parent.Jitter, parent.NoJitter

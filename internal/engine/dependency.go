@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -63,7 +64,7 @@ func (t *Try) Use(ctx context.Context, name string, call func() error) error {
 	}
 	_, err = guard(func() (struct{}, error) { return struct{}{}, call() })
 	result := err
-	if err != nil && ctx.Err() == context.Canceled { //nolint:errorlint // Err returns the sentinel itself
+	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
 		result = interruption(ctx)
 	}
 	later = permit.Leave(context.WithoutCancel(ctx), result)
