@@ -202,7 +202,7 @@ func (j *job) run(ctx context.Context) engine.Outcome {
 		Namespace: string(w.control.Namespace), ID: stored.ID, Input: stored.Input, Records: stored.Records,
 		Started: started, Deadline: stored.Deadline, TakenOver: stored.TakenOver,
 	}, engine.Options{
-		Store: store, Graphs: w.graphs, Retry: w.config.Retry, Limits: engine.Limits(w.config.Limits),
+		Store: store, Gate: w.gate, Graphs: w.graphs, Retry: w.config.Retry, Limits: engine.Limits(w.config.Limits),
 		Now: j.lease.Now, ShortWait: shortWait, Drain: w.draining,
 		Observe: j.observe, Around: j.around, Abandoned: j.countAbandoned,
 	})

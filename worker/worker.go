@@ -11,6 +11,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	mathrand "math/rand/v2"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/cairn/cairn/internal/checkpoints"
 	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/deps"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/pipeline"
 )
@@ -35,6 +37,7 @@ type Worker struct {
 	graphs  engine.Registry
 	control *control.Control
 	store   *checkpoints.Store // waits out outages, unlike control's
+	gate    *deps.Gate
 	log     zerolog.Logger
 	// outageLog is for errors that repeat for as long as a server is down.
 	outageLog zerolog.Logger
@@ -91,6 +94,7 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 		SyncReplicas: config.SyncReplicas, SyncLog: config.SyncLog,
 		OnOutage: func(err error) { w.outageLog.Warn().Err(err).Msg("Redis is unavailable; jobs wait for it") },
 	})
+	w.gate = deps.NewGate(w.store, w.control.Namespace, config.Lease, mathrand.Float64)
 	return w, nil
 }
 

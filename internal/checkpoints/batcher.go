@@ -140,3 +140,9 @@ func (s *Store) persist(ctx context.Context, attempt func(context.Context) error
 	}
 	return fmt.Errorf("redis: %w", err)
 }
+
+// Eval runs another package's script as the store runs its own. It must be safe
+// to run twice, and never return nil.
+func (s *Store) Eval(ctx context.Context, script *redis.Script, keys []string, args ...any) (*redis.Cmd, error) {
+	return s.run(ctx, script, keys, args...)
+}

@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 )
 
@@ -20,17 +22,15 @@ type Dependency struct {
 
 // Gate admits calls to dependencies. Like a Store, it rides out outages itself.
 type Gate interface {
-	// Enter returns a permit, or nil and the time at which to ask again. caller
-	// names the task, and is the same on every try and worker.
-	Enter(ctx context.Context, d *Dependency, per, caller string) (Permit, time.Time, error)
+	// Enter returns a permit, or nil and how long to wait before asking again.
+	Enter(ctx context.Context, d *Dependency, per string) (Permit, time.Duration, error)
 }
 
 // Permit is the right to make one call.
 type Permit interface {
 	// Leave reports how the call went; a signal says nothing about the provider.
-	// If it returns a time, the failure is put down to an outage: the task waits
-	// until then and spends no attempt.
-	Leave(ctx context.Context, result error) time.Time
+	// If it returns a wait, the failure is put down to an outage, and spends no attempt.
+	Leave(ctx context.Context, result error) time.Duration
 }
 
 // Use makes a call under a dependency's breaker and limits. If it must wait, it
@@ -50,9 +50,9 @@ func (t *Try) Use(ctx context.Context, name string, call func() error) error {
 		}
 	}
 	var permit Permit
-	var later time.Time
+	var wait time.Duration
 	if err := t.store(func() error {
-		if permit, later, err = r.Gate.Enter(r.outer, d, per, r.job.ID+t.path); err != nil {
+		if permit, wait, err = r.Gate.Enter(r.outer, d, per); err != nil {
 			return r.stop(err)
 		}
 		return nil
@@ -60,25 +60,34 @@ func (t *Try) Use(ctx context.Context, name string, call func() error) error {
 		return err
 	}
 	if permit == nil {
-		return &parked{until: later}
+		return &parked{until: r.Now().Add(wait)}
 	}
 	_, err = guard(func() (struct{}, error) { return struct{}{}, call() })
 	result := err
 	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
 		result = interruption(ctx)
 	}
-	later = permit.Leave(context.WithoutCancel(ctx), result)
-	if _, inDoubt := r.doubt(t.path); !later.IsZero() && err != nil && !inDoubt {
-		return &parked{until: later, outage: true}
+	leave := func() error { wait = permit.Leave(context.WithoutCancel(ctx), result); return nil }
+	if t.store(leave) != nil {
+		_ = leave() // the try was abandoned, and the place is still taken
+	}
+	if _, inDoubt := r.doubt(t.path); wait > 0 && !inDoubt {
+		return &parked{until: r.Now().Add(wait), outage: true}
 	}
 	return err
 }
 
-// dependency finds the nearest declaration. A name that none declares still
-// obeys an operator's hold and a Retry-After.
+// dependency finds the nearest declaration, or else that of another graph on
+// this worker. A name that none declares still obeys the breaker, an operator's
+// hold and a Retry-After.
 func (f *frame) dependency(name string) *Dependency {
-	for ; f != nil; f = f.parent {
-		if d := f.graph.Dependencies[name]; d != nil {
+	for up := f; up != nil; up = up.parent {
+		if d := up.graph.Dependencies[name]; d != nil {
+			return d
+		}
+	}
+	for _, graph := range slices.Sorted(maps.Keys(f.r.Graphs)) {
+		if d := f.r.Graphs[graph][0].Dependencies[name]; d != nil && d.Per == nil { // Per reads its own graph's state
 			return d
 		}
 	}

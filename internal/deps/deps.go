@@ -1,0 +1,167 @@
+package deps
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/wire"
+)
+
+// State is what a gate does with a call just now.
+type State string
+
+// The states.
+const (
+	Closed    State = "closed"    // calls go through
+	Open      State = "open"      // calls wait until the cooldown ends
+	Probing   State = "probing"   // one call at a time tests the provider
+	Throttled State = "throttled" // calls wait out a Retry-After
+	Held      State = "held"      // calls wait for an operator
+)
+
+// Status is one gate.
+type Status struct {
+	Name     string        `json:"name"`
+	Per      string        `json:"per,omitempty"`
+	State    State         `json:"state"`
+	Until    time.Time     `json:"until,omitzero"` // of Open and Throttled
+	Failures int           `json:"failures"`       // in a row
+	Class    failure.Class `json:"class,omitempty"`
+	InFlight int64         `json:"in_flight"`
+	HeldBy   string        `json:"held_by,omitempty"`
+}
+
+// Deps is the operator's view of a namespace's dependencies.
+type Deps struct {
+	client redis.UniversalClient
+	keys   keys
+}
+
+// New returns the view. The caller keeps client and closes it.
+func New(client redis.UniversalClient, namespace wire.Namespace) *Deps {
+	return &Deps{client: client, keys: keys{namespace}}
+}
+
+// List returns the gates that are in use or held, by name and value.
+func (d *Deps) List(ctx context.Context) ([]Status, error) {
+	pipe := d.client.Pipeline()
+	used, held, now := pipe.SMembers(ctx, d.keys.names()), pipe.SMembers(ctx, d.keys.held()), pipe.Time(ctx)
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, fmt.Errorf("redis: %w", err)
+	}
+	all := []Status{}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(used.Val(), held.Val()...)))) {
+		gates, err := d.gates(ctx, name, now.Val())
+		if err != nil {
+			return nil, fmt.Errorf("redis: %w", err)
+		}
+		all = append(all, gates...)
+	}
+	return all, nil
+}
+
+func (d *Deps) gates(ctx context.Context, name string, now time.Time) ([]Status, error) {
+	afterNow := "(" + strconv.FormatInt(now.UnixMilli(), 10)
+	pipe := d.client.Pipeline()
+	inUse := pipe.ZRangeArgs(ctx, redis.ZRangeArgs{Key: d.keys.of(name, "gates"), Start: afterNow, Stop: "+inf", ByScore: true})
+	holds := pipe.HGetAll(ctx, d.keys.of(name, "holds"))
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, err
+	}
+	values := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(inUse.Val(), maps.Keys(holds.Val())))))
+	fields, calls := make([]*redis.MapStringStringCmd, len(values)), make([]*redis.IntCmd, len(values))
+	for i, per := range values {
+		keys := d.keys.gate(name, per)
+		fields[i], calls[i] = pipe.HGetAll(ctx, keys[0]), pipe.ZCount(ctx, keys[1], afterNow, "+inf")
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, err
+	}
+	gates := make([]Status, len(values))
+	for i, per := range values {
+		gates[i] = describe(fields[i].Val(), now)
+		gates[i].Name, gates[i].Per, gates[i].InFlight = name, per, calls[i].Val()
+		for _, key := range []string{"", per} {
+			if by, held := holds.Val()[key]; held {
+				gates[i].State, gates[i].HeldBy, gates[i].Until = Held, by, time.Time{}
+			}
+		}
+	}
+	return gates, nil
+}
+
+func describe(fields map[string]string, now time.Time) Status {
+	number := func(name string) int64 {
+		n, _ := strconv.ParseInt(fields[name], 10, 64) // absent is 0
+		return n
+	}
+	s := Status{State: Closed, Failures: int(number("failures"))}
+	if s.Failures > 0 {
+		s.Class = failure.Class(fields["class"])
+	}
+	switch open, retry := number("open_until"), number("retry_at"); {
+	case open > now.UnixMilli():
+		s.State, s.Until = Open, time.UnixMilli(max(open, retry)).UTC()
+	case retry > now.UnixMilli():
+		s.State, s.Until = Throttled, time.UnixMilli(retry).UTC()
+	case open > 0:
+		s.State = Probing
+	}
+	return s
+}
+
+// Hold makes every call wait until Release. An empty per holds all of the dependency's gates.
+func (d *Deps) Hold(ctx context.Context, name, per, by string) error {
+	if err := wire.CheckName("dependency", name); err != nil {
+		return err
+	}
+	// Listed first, so that no hold is ever out of sight.
+	if err := d.client.SAdd(ctx, d.keys.held(), name).Err(); err != nil {
+		return fmt.Errorf("redis: %w", err)
+	}
+	if err := d.client.HSet(ctx, d.keys.of(name, "holds"), shorten(per), by).Err(); err != nil {
+		return fmt.Errorf("redis: %w", err)
+	}
+	return nil
+}
+
+// Release lifts a hold, closes the breaker and forgets a Retry-After. An empty
+// per does so for all of the dependency's gates. Waiting jobs return gradually.
+func (d *Deps) Release(ctx context.Context, name, per string) error {
+	all, err := d.List(ctx)
+	if err != nil {
+		return err
+	}
+	all = slices.DeleteFunc(all, func(s Status) bool { return s.Name != name || per != "" && s.Per != shorten(per) })
+	if len(all) == 0 {
+		return fmt.Errorf("%w: %q", ErrUnknown, name)
+	}
+	holds := d.keys.of(name, "holds")
+	pipe := d.client.Pipeline()
+	for _, s := range all {
+		pipe.HDel(ctx, holds, s.Per)
+		pipe.HDel(ctx, d.keys.gate(name, s.Per)[0], "open_until", "probe", "retry_at", "failures", "class", "since", "successes", "line")
+	}
+	whole, left := pipe.HExists(ctx, holds, ""), pipe.HLen(ctx, holds)
+	if _, err = pipe.Exec(ctx); err == nil && left.Val() == 0 {
+		err = d.client.SRem(ctx, d.keys.held(), name).Err()
+	}
+	if err != nil {
+		return fmt.Errorf("redis: %w", err)
+	}
+	if whole.Val() {
+		return fmt.Errorf("dependency %q is held as a whole; release it without naming a value", name)
+	}
+	return nil
+}
+
+// ErrUnknown means that no such gate is in use or held.
+var ErrUnknown = errors.New("no such dependency is in use or held")
