@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// otherVariable is the annotation of a flag that has a customary variable beside Cairn's own.
+const otherVariable = "cairn_other_variable"
+
+// AlsoReads makes a flag read a variable such as NATS_URL, after CAIRN_<FLAG>.
+func AlsoReads(flags *pflag.FlagSet, name, variable string) {
+	flags.Lookup(name).Annotations = map[string][]string{otherVariable: {variable}}
+}
+
+// ReadEnv fills the flags that the command line left out from CAIRN_<FLAG>. They
+// then count as changed. [Run] calls it; a completion function must do so itself.
+func ReadEnv(cmd *cobra.Command) error {
+	var problem error
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if f.Name == "help" || f.Name == "version" {
+			return
+		}
+		own := "CAIRN_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		for _, variable := range append([]string{own}, f.Annotations[otherVariable]...) {
+			if value := os.Getenv(variable); value != "" && !f.Changed {
+				if err := cmd.Flags().Set(f.Name, value); err != nil {
+					problem = Usagef("%s: %w", variable, err)
+				}
+			}
+		}
+	})
+	return problem
+}
+
+func suggestFlag(cmd *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok || unknown.GetSpecifiedShortnames() != "" {
+		return err
+	}
+	best, distance := "", 3
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if d := levenshtein.ComputeDistance(f.Name, unknown.GetSpecifiedName()); d < distance && !f.Hidden {
+			best, distance = f.Name, d
+		}
+	})
+	if best == "" {
+		return err
+	}
+	return fmt.Errorf("%w; did you mean --%s?", err, best)
+}
+
+// Duration adds a flag for a length of time that is not negative. Use it in place of flags.DurationVar.
+func Duration(flags *pflag.FlagSet, p *time.Duration, name string, value time.Duration, usage string) {
+	*p = value
+	flags.Var((*duration)(p), name, usage)
+}
+
+type duration time.Duration
+
+func (d *duration) Type() string { return "duration" }
+
+func (d *duration) String() string {
+	if *d == 0 {
+		return "0" // which help leaves out
+	}
+	text := time.Duration(*d).String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	return strings.Replace(text, "h0m", "h", 1)
+}
+
+func (d *duration) Set(text string) error {
+	value, err := ParseDuration(text)
+	*d = duration(value)
+	return err
+}
+
+// ParseDuration is time.ParseDuration with errors that say what to type. It refuses a negative one.
+func ParseDuration(text string) (time.Duration, error) {
+	value, err := time.ParseDuration(text)
+	if err == nil && value < 0 {
+		return 0, errors.New("it cannot be negative")
+	} else if err == nil {
+		return value, nil
+	}
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		return 0, fmt.Errorf("a duration needs a unit, like %[1]ss, %[1]sm or %[1]sh", text)
+	}
+	if days, err := strconv.ParseFloat(strings.TrimSuffix(text, "d"), 64); err == nil {
+		return 0, fmt.Errorf("the largest unit is the hour; write %vh", days*24)
+	}
+	return 0, errors.New("use a duration like 500ms, 30s, 10m or 1h30m")
+}
+
+// Choice adds a flag that takes one of a few words, and completes them.
+func Choice[T ~string](cmd *cobra.Command, flags *pflag.FlagSet, p *T, name string, value T, words []T, usage string) {
+	*p = value
+	c := &choice[T]{value: p}
+	for _, word := range words {
+		c.words = append(c.words, string(word))
+	}
+	flags.Var(c, name, usage+": "+strings.Join(c.words, ", "))
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(c.words, cobra.ShellCompDirectiveNoFileComp)) // the flag is new
+}
+
+type choice[T ~string] struct {
+	value *T
+	words []string
+}
+
+func (c *choice[T]) Type() string   { return "string" }
+func (c *choice[T]) String() string { return string(*c.value) }
+
+func (c *choice[T]) Set(text string) error {
+	for _, word := range c.words {
+		if word == text {
+			*c.value = T(text)
+			return nil
+		}
+	}
+	return errors.New("use one of " + strings.Join(c.words, ", "))
+}
+
+// By adds --by, the name that a job's history keeps for whoever changed it.
+func By(flags *pflag.FlagSet) *string {
+	name := "operator"
+	if u, err := user.Current(); err == nil { // a container's user often has no name
+		name = u.Username
+	}
+	return flags.String("by", name, "your `name`, for the job's history")
+}
+
+// AddJSON adds --json to a command and all those under it.
+func AddJSON(cmd *cobra.Command) {
+	cmd.PersistentFlags().Bool("json", false, "print one JSON object a line")
+}
+
+// JSON reports whether --json is set.
+func JSON(cmd *cobra.Command) bool {
+	set, _ := cmd.Flags().GetBool("json") // a command without the flag prints no JSON
+	return set
+}

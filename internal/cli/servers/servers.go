@@ -1,0 +1,118 @@
+// Package servers connects a command to both NATS and Redis.
+package servers
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/redis/go-redis/v9"
+	"github.com/rs/zerolog"
+	"github.com/spf13/pflag"
+
+	"github.com/cairn/cairn/internal/cli"
+	"github.com/cairn/cairn/internal/control"
+)
+
+// Flags says where both servers are.
+type Flags struct {
+	NATS  *cli.NATS
+	Redis *Redis
+}
+
+// AddFlags adds the flags of both servers, and --namespace.
+func AddFlags(flags *pflag.FlagSet) *Flags {
+	return &Flags{NATS: cli.AddNATS(flags), Redis: addRedis(flags)}
+}
+
+// Servers is a namespace on both servers.
+type Servers struct {
+	NATS    *nats.Conn
+	Redis   redis.UniversalClient
+	Control *control.Control
+}
+
+// Connect is for a command that does one thing: it fails at once if a server is unreachable.
+func (f *Flags) Connect(ctx context.Context) (*Servers, error) {
+	s, err := f.open(zerolog.Nop(), func() (*nats.Conn, error) { return f.NATS.Connect("cairn") })
+	if err != nil {
+		return nil, err
+	}
+	if err := f.Redis.Ping(ctx, s.Redis); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Keep is for a command that keeps running. It returns at once, even if a server
+// is not up yet, and its connections try for ever. name is what NATS's monitoring shows.
+func (f *Flags) Keep(name string, log zerolog.Logger) (*Servers, error) {
+	return f.open(log, func() (*nats.Conn, error) { return f.NATS.Keep(name, log) })
+}
+
+// Await returns once both servers answer, and logs what it waits for. Refused
+// credentials are an error, since waiting does not mend them.
+func (f *Flags) Await(ctx context.Context, s *Servers, log zerolog.Logger) error {
+	seldom := log.Sample(&zerolog.BurstSampler{Burst: 1, Period: 10 * time.Second})
+	for {
+		err := f.Redis.Ping(ctx, s.Redis)
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case s.NATS.IsClosed():
+			return f.NATS.Explain(s.NATS.LastError())
+		case redis.IsAuthError(err):
+			return err
+		case err != nil:
+			seldom.Warn().Msgf("%v; trying again", err)
+		case s.NATS.IsConnected():
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(250 * time.Millisecond):
+		}
+	}
+}
+
+func (f *Flags) open(log zerolog.Logger, connect func() (*nats.Conn, error)) (*Servers, error) {
+	redis.SetLogger(redisLog{log})
+	client, err := f.Redis.Client()
+	if err != nil {
+		return nil, err
+	}
+	s := &Servers{Redis: client}
+	if s.NATS, err = connect(); err == nil {
+		s.Control, err = control.New(s.NATS, client, f.NATS.Namespace)
+	}
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Close sends what is buffered and closes both connections. It does not wait long for a server that hangs.
+func (s *Servers) Close() {
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		if s.NATS != nil {
+			s.NATS.Close()
+		}
+		_ = s.Redis.Close() // nothing is buffered
+	}()
+	select {
+	case <-closed:
+	case <-time.After(time.Second):
+	}
+}
+
+// redisLog takes go-redis's own lines, which repeat errors that callers report better.
+type redisLog struct{ log zerolog.Logger }
+
+func (r redisLog) Printf(_ context.Context, format string, args ...any) {
+	r.log.Debug().Msg(fmt.Sprintf(format, args...))
+}
