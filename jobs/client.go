@@ -10,8 +10,10 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/tracing"
 	"github.com/cairn/cairn/internal/wire"
 )
 
@@ -37,6 +39,7 @@ type Client struct {
 	conn      *nats.Conn
 	js        jetstream.JetStream
 	namespace wire.Namespace
+	tracer    trace.Tracer
 	// inputLimit is the stream's, once an input has been large enough to ask.
 	inputLimit atomic.Int64
 }
@@ -51,7 +54,7 @@ func NewClient(conn *nats.Conn, namespace string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{conn: conn, js: js, namespace: ns}, nil
+	return &Client{conn: conn, js: js, namespace: ns, tracer: tracing.Tracer()}, nil
 }
 
 // Get returns a job's record, or [ErrUnknown].

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/tracing"
 	"github.com/cairn/cairn/internal/wire"
 )
 
@@ -46,7 +47,11 @@ type Request struct {
 // Enqueue publishes a job and returns its id once JetStream has stored it.
 // After an error other than [ErrInvalid] or [ErrFull] the job may have been
 // stored: enqueue it again under the returned id.
-func (c *Client) Enqueue(ctx context.Context, graph string, input any, options ...Option) (string, error) {
+//
+// The job's spans join ctx's OpenTelemetry trace, if it has one.
+func (c *Client) Enqueue(ctx context.Context, graph string, input any, options ...Option) (id string, err error) {
+	ctx, span := c.startSpan(ctx, graph)
+	defer func() { endSpan(span, tracing.JobID.String(id), err) }()
 	id, msg, err := c.prepare(ctx, graph, Request{input, options})
 	if err != nil {
 		return "", err
@@ -57,7 +62,9 @@ func (c *Client) Enqueue(ctx context.Context, graph string, input any, options .
 // EnqueueAll publishes many jobs at the speed of the network, in order. If one
 // is invalid it sends none. It returns the ids of the jobs that were stored, by
 // position; after an error, those not known to be stored are empty.
-func (c *Client) EnqueueAll(ctx context.Context, graph string, requests []Request) ([]string, error) {
+func (c *Client) EnqueueAll(ctx context.Context, graph string, requests []Request) (_ []string, err error) {
+	ctx, span := c.startSpan(ctx, graph)
+	defer func() { endSpan(span, tracing.Count.Int(len(requests)), err) }()
 	ids, messages := make([]string, len(requests)), make([]*nats.Msg, len(requests))
 	for i, request := range requests {
 		var err error
@@ -118,7 +125,7 @@ func (e *RequestError) Error() string { return fmt.Sprintf("job %d: %v", e.Index
 func (e *RequestError) Unwrap() error { return e.Err }
 
 func (c *Client) prepare(ctx context.Context, graph string, request Request) (string, *nats.Msg, error) {
-	e := envelope{wire.Envelope{Graph: graph, Queue: wire.DefaultQueue, ID: rand.Text()}}
+	e := envelope{wire.Envelope{Graph: graph, Queue: wire.DefaultQueue, ID: rand.Text(), Trace: tracing.Parent(ctx)}}
 	for _, option := range request.Options {
 		option(&e)
 	}

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/cairn/cairn/internal/metrics"
 )
 
-// Handler serves /healthz and /readyz.
+// Handler serves /healthz, /readyz and /metrics. The worker counts nothing until it is first called.
 //
 // Liveness depends on the worker's own loops and never on a server, since a
 // restart does not mend an outage. Readiness depends on both servers and the drain.
@@ -16,6 +18,11 @@ func (w *Worker) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /healthz", probe(w.live))
 	mux.Handle("GET /readyz", probe(w.ready))
+	w.metrics.CompareAndSwap(nil, metrics.NewWorker(metrics.Subject{
+		Queues: w.config.Queues, Graphs: w.graphs, Slots: w.config.Concurrency * len(w.config.Queues),
+		Running: w.held.count, Abandoned: func() int { return int(w.abandoned.Load()) },
+	}))
+	mux.Handle("GET /metrics", w.metrics.Load())
 	return mux
 }
 

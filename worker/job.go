@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
@@ -35,11 +36,14 @@ type job struct {
 	envelope wire.Envelope
 	// refusal is why the message cannot be run. It is claimed all the same, to be dead-lettered.
 	refusal error
+	// root is the trace's first span, if the message brought no trace.
+	root trace.Span
 
 	// These are set by the claim.
 	stored *checkpoints.Job
 	lease  *checkpoints.Lease
 	stop   context.CancelCauseFunc
+	span   trace.Span
 
 	// mu keeps a heartbeat from landing after a delayed Nak, which would undo the delay.
 	mu       sync.Mutex
@@ -65,6 +69,7 @@ func (w *Worker) start(msg jetstream.Msg, done func()) {
 	turn := w.claiming.join(j.envelope.ID)
 	w.jobs.Go(func() {
 		defer done()
+		j.traceRoot()
 		turn.wait()
 		claim, err := j.claim()
 		turn.leave()
@@ -144,7 +149,8 @@ func (j *job) drop(why checkpoints.Verdict) {
 // work runs a claimed job and settles it, with heartbeats throughout.
 func (j *job) work() {
 	var ctx context.Context
-	ctx, j.stop = context.WithCancelCause(j.w.running)
+	ctx, j.stop = context.WithCancelCause(j.traceRun(j.w.running))
+	defer j.span.End()
 	defer j.stop(nil)
 	j.w.held.add(j)
 	defer j.w.held.remove(j)
@@ -158,6 +164,8 @@ func (j *job) work() {
 	switch {
 	case errors.Is(err, checkpoints.ErrLost):
 		j.logTo(j.w.log.Warn()).Msg("lease lost; the job is left to its new owner")
+		j.w.metrics.Load().LeaseLost()
+		j.span.AddEvent("lease_lost")
 		_ = j.lease.Pardon(j.w.settling) // fails only at shutdown
 	case err != nil:
 		j.logTo(j.w.log.Warn()).Err(err).Msg("could not settle the job; it moves on when its lease ends")
@@ -191,12 +199,13 @@ func (j *job) run(ctx context.Context) engine.Outcome {
 		return j.stopped(err)
 	}
 	defer leave()
-	if len(stored.Records) == 0 {
-		j.emit(events.Event{Kind: events.JobStarted})
-	}
 	started := stored.Enqueued
 	if stored.NotBefore.After(started) {
 		started = stored.NotBefore
+	}
+	if len(stored.Records) == 0 {
+		j.emit(events.Event{Kind: events.JobStarted})
+		w.metrics.Load().Started(j.envelope.Queue, j.lease.Now().Sub(started))
 	}
 	return engine.Run(ctx, graph, engine.Job{
 		Namespace: string(w.control.Namespace), ID: stored.ID, Input: stored.Input, Records: stored.Records,

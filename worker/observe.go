@@ -11,6 +11,7 @@ import (
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/tracing"
 	"github.com/cairn/cairn/internal/wire"
 )
 
@@ -19,7 +20,15 @@ func (j *job) emit(e events.Event) {
 	if e.At.IsZero() {
 		e.At = j.lease.Now()
 	}
+	j.measure(e)
 	j.w.control.Emit(e)
+}
+
+// measure gives an event to the metrics and the trace.
+func (j *job) measure(e events.Event) {
+	e.Graph = j.stored.Graph
+	j.w.metrics.Load().Event(j.envelope.Queue, e)
+	tracing.Note(j.span, e)
 }
 
 // observe gets the engine's events.
@@ -29,6 +38,7 @@ func (j *job) observe(e events.Event) {
 	case events.NodeStarted, events.NodeCompleted, events.EffectSkipped:
 		j.logTo(w.log.Debug()).Str("node", e.Node).Msg(string(e.Kind))
 		if !w.config.NodeEvents && !w.watched.has(e.Job) {
+			j.measure(e)
 			return
 		}
 	case events.Retry:
@@ -43,18 +53,32 @@ func (j *job) observe(e events.Event) {
 	j.emit(e)
 }
 
-// around gives a try its logger, and logs the raw error, which events never hold.
+// around gives a try its logger and its span, times it, and logs the raw error, which nothing else holds.
 func (j *job) around(ctx context.Context, t *engine.Try) (context.Context, func(error)) {
-	if j.w.log.GetLevel() == zerolog.Disabled {
+	counts, logs := j.w.metrics.Load(), j.w.log.GetLevel() != zerolog.Disabled
+	if counts == nil && !logs && !j.span.IsRecording() {
 		return ctx, func(error) {}
 	}
-	log := j.w.log.With().Str("job", t.JobID).Str("graph", j.stored.Graph).Str("node", t.Node).Int("attempt", t.Attempt).Logger()
-	return log.WithContext(ctx), func(err error) {
-		if err == nil || engine.IsSignal(err) || context.Cause(ctx) == errShutdown { //nolint:errorlint // the cause itself
-			return
+	began := time.Now()
+	ctx, span := j.traceTry(ctx, t)
+	if logs {
+		ctx = j.w.log.With().Str("job", t.JobID).Str("graph", j.stored.Graph).Str("node", t.Node).Int("attempt", t.Attempt).Logger().WithContext(ctx)
+	}
+	return ctx, func(err error) {
+		defer span.End()
+		switch {
+		case err == nil:
+			counts.Tried(t, time.Since(began), "")
+		case engine.IsSignal(err) || context.Cause(ctx) == errShutdown: //nolint:errorlint // the cause itself
+			span.AddEvent("suspended")
+		default:
+			class := failure.Classify(err).Class
+			counts.Tried(t, time.Since(began), class)
+			tracing.Fail(span, class)
+			if logs {
+				zerolog.Ctx(ctx).Warn().Str("class", string(class)).Str("error", engine.NewFailure(err, t.Limits.ErrorBytes).Detail).Msg("try failed")
+			}
 		}
-		log.Warn().Str("class", string(failure.Classify(err).Class)).
-			Str("error", engine.NewFailure(err, t.Limits.ErrorBytes).Detail).Msg("try failed")
 	}
 }
 

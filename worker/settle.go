@@ -122,6 +122,7 @@ func (j *job) handBack(o engine.Outcome, r checkpoints.Release) error {
 	if err := j.release(r); err != nil {
 		return err
 	}
+	j.measure(e)
 	j.logTo(j.w.log.Info()).Str("reason", e.Message).Msg("job handed back")
 	return nil
 }

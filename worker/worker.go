@@ -19,11 +19,14 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cairn/cairn/internal/checkpoints"
 	"github.com/cairn/cairn/internal/control"
 	"github.com/cairn/cairn/internal/deps"
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/metrics"
+	"github.com/cairn/cairn/internal/tracing"
 	"github.com/cairn/cairn/pipeline"
 )
 
@@ -41,6 +44,9 @@ type Worker struct {
 	log     zerolog.Logger
 	// outageLog is for errors that repeat for as long as a server is down.
 	outageLog zerolog.Logger
+	tracer    trace.Tracer
+	// metrics is nil, and counts nothing, until Handler is called.
+	metrics atomic.Pointer[metrics.Worker]
 
 	// A shutdown has three stages. Nothing new starts once draining is closed,
 	// nodes are cut off when running ends, and the servers are given up when settling ends.
@@ -73,7 +79,7 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 	host, _ := os.Hostname() // only a label
 	w := &Worker{
 		config: config, id: host + "-" + rand.Text()[:6], graphs: engine.Registry{},
-		log: *config.Logger, draining: make(chan struct{}), solitary: newSolitary(),
+		log: *config.Logger, draining: make(chan struct{}), solitary: newSolitary(), tracer: tracing.Tracer(),
 	}
 	w.outageLog = w.log.Sample(&zerolog.BurstSampler{Burst: 2, Period: 5 * time.Second})
 	w.ackWait.Store(int64(config.Lease))

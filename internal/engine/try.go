@@ -276,6 +276,12 @@ func (t *Try) Sleep(d time.Duration) error {
 	return t.raise(&parked{until: wake})
 }
 
+// NodeName is the node's name in its own graph.
+func (t *Try) NodeName() string { return t.node.Name }
+
+// Routing reports whether the try is of the node's router, and not of the node.
+func (t *Try) Routing() bool { return t.step.routing }
+
 // Now is the run's clock, which on a worker follows Redis.
 func (t *Try) Now() time.Time { return t.step.f.r.Now() }
 

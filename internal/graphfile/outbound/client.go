@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/tracing"
 )
 
 const (
@@ -172,6 +173,9 @@ func (c *Client) send(ctx context.Context, r Request) (reply, error) {
 		return reply{}, failure.New(failure.Invalid, "the URL is malformed")
 	}
 	request.Header = r.Header.Clone()
+	if parent := tracing.Parent(ctx); parent != "" && r.Header.Get(tracing.Header) == "" {
+		request.Header.Set(tracing.Header, parent)
+	}
 	if host := r.Header.Get("Host"); host != "" {
 		request.Host = host
 	}
