@@ -36,6 +36,15 @@ func write(t testing.TB, dir, name, text string) string {
 	return path
 }
 
+func readFile(t testing.TB, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
 // oneNode is a graph whose only node, n, has the given lines.
 func oneNode(lines ...string) string {
 	return "name: g\nstart: n\nnodes:\n  n:\n    " + strings.Join(lines, "\n    ") + "\n"
@@ -63,6 +72,11 @@ func load(t testing.TB, o Options, files ...string) []*engine.Graph {
 	graphs, err := Load([]string{dir}, o)
 	if err != nil {
 		t.Fatal(err)
+	}
+	for _, text := range files {
+		if err := editorsComplaint(t, parse(t, text)); err != nil && o.Kinds == nil {
+			t.Errorf("%s refuses a file that loads: %v\n%s", schemaPath, err, text)
+		}
 	}
 	return graphs
 }

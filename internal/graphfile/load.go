@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"github.com/nats-io/nats.go"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graphfile/outbound"
@@ -160,6 +161,10 @@ func (f *file) load() {
 		f.fail(mistake.Line, mistake.Problem)
 		return
 	}
+	f.compile(root)
+}
+
+func (f *file) compile(root *yaml.Node) {
 	(&Compiler{file: f, variables: []string{"$job", "$error"}}).compileGraph(root)
 }
 

@@ -1,0 +1,38 @@
+# Every kind of mapping and every choice of words that the loader knows, once.
+name: everything
+version: 2
+start: fetch
+hosts: [api.example.com]
+merge: {lines: append}
+retry: {attempts: 3, backoff: 1s, factor: 2, max_backoff: 1m, jitter: 0.1, for: 3d, on: [transient]}
+limits: {steps: 10, visits: 2, depth: 2, retries: 5, time: 1h, items: 5}
+input_schema: {type: object}
+fresh_start: {attempts: 2, input: {again: true}}
+on_error: [{on: [auth], to: stop}]
+output: ${.lines}
+dependencies:
+  bank: {breaker: {failures: 3, cooldown: 10s}, concurrency: 4, rate: 10/s, per: "${.tenant}"}
+nodes:
+  fetch:
+    each: ${.items}
+    parallel: 2
+    tolerate: 1
+    on_item_error: {lines: ["${$error.class}"]}
+    http: {method: POST, url: "${.url}", query: {n: "${$index}"}, headers: {Accept: text/plain}, form: {item: "${$item}"}}
+    effect: {mode: keyed, key: "${$item}", key_ttl: 24h, retention: 90d, reconcile: {url: "${.url}/${$key}"}}
+    uses: bank
+    timeout: 10s
+    was: [get]
+    set: {lines: ["${$result}"]}
+    route: [{if: "${.urgent}", to: [tell, check]}, {to: end}]
+  tell:
+    nats: {subject: "orders.${.id}", body: {id: "${.id}"}}
+    effect: at_most_once
+    next: child
+  check:
+    ask: {question: Sure?, schema: {type: boolean}, expires: 1h, default: false}
+    next: child
+  child: {join: true, graph: everything, input: {}, fresh: true, next: rest}
+  rest: {sleep: 1h}
+  stop:
+    fail: {class: invalid, message: stopped}
