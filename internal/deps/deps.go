@@ -158,10 +158,13 @@ func (d *Deps) Release(ctx context.Context, name, per string) error {
 		return fmt.Errorf("redis: %w", err)
 	}
 	if whole.Val() {
-		return fmt.Errorf("dependency %q is held as a whole; release it without naming a value", name)
+		return fmt.Errorf("dependency %q is %w; release it without naming a value", name, ErrHeldWhole)
 	}
 	return nil
 }
 
 // ErrUnknown means that no such gate is in use or held.
 var ErrUnknown = errors.New("no such dependency is in use or held")
+
+// ErrHeldWhole means that one gate cannot be released while all of its dependency's are held.
+var ErrHeldWhole = errors.New("held as a whole")

@@ -1,0 +1,125 @@
+package serve
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// Access says who may do what. With no token, whoever reaches the server is an operator.
+type Access struct {
+	ProducerToken, OperatorToken string
+	// Hosts are the names that the server is reached by, besides localhost and IP addresses.
+	Hosts []string
+}
+
+// role is what a caller may do. Each includes those before it.
+type role int
+
+const (
+	stranger role = iota
+	producer
+	operator
+)
+
+func (a Access) open() bool { return a.ProducerToken == "" && a.OperatorToken == "" }
+
+// Check refuses settings that would lock everyone out or let too many in.
+func (a Access) Check(address string) error {
+	if a.ProducerToken != "" && a.ProducerToken == a.OperatorToken {
+		return errors.New("--producer-token and --operator-token are the same, which would make every producer an operator")
+	}
+	for flag, token := range map[string]string{"--producer-token": a.ProducerToken, "--operator-token": a.OperatorToken} {
+		if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+			return fmt.Errorf("%s has a space, a line break or a character outside ASCII, so no client could send it", flag)
+		}
+	}
+	for _, host := range a.Hosts {
+		if host == "" || strings.ContainsAny(host, ":/* ") {
+			return fmt.Errorf("--allow-host %q: give a plain name such as cairn.example.com, with no scheme, port or wildcard", host)
+		}
+	}
+	return a.checkAddress(address)
+}
+
+// checkAddress keeps a server with no token on loopback. It looks up no name, whose address could change.
+func (a Access) checkAddress(address string) error {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		return fmt.Errorf("--listen %q: give a host and a port, such as %s", address, DefaultAddress)
+	}
+	if a.open() && host != "localhost" && !net.ParseIP(host).IsLoopback() {
+		return fmt.Errorf("with no token, --listen %s would make everyone on the network an operator; "+
+			"set CAIRN_OPERATOR_TOKEN, or listen on 127.0.0.1", address)
+	}
+	return nil
+}
+
+func (a Access) roleOf(r *http.Request) role {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	token = strings.TrimSpace(token)
+	switch {
+	case a.open():
+		return operator
+	case !strings.EqualFold(scheme, "Bearer"):
+		return stranger
+	case sameToken(token, a.OperatorToken):
+		return operator
+	case sameToken(token, a.ProducerToken):
+		return producer
+	}
+	return stranger
+}
+
+// sameToken compares hashes, since ConstantTimeCompare gives a difference in length away.
+func sameToken(given, want string) bool {
+	a, b := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(want))
+	return subtle.ConstantTimeCompare(a[:], b[:]) == 1 && want != ""
+}
+
+// admit returns the caller's role, or why it is not enough.
+func (a Access) admit(r *http.Request, need role) (role, error) {
+	switch has := a.roleOf(r); {
+	case has >= need:
+		return has, nil
+	case need == operator && a.OperatorToken == "":
+		return has, refuse(http.StatusForbidden, "this needs an operator, and the server was started without --operator-token")
+	case has == stranger:
+		return has, refuse(http.StatusUnauthorized, "the token is missing or wrong; send it as `Authorization: Bearer TOKEN`")
+	default:
+		return has, refuse(http.StatusForbidden, "this needs the operator's token, not the producer's")
+	}
+}
+
+// knowsHost stops DNS rebinding, in which another site points its own name at
+// this server and so becomes its origin. That takes a name: addresses are safe.
+func (a Access) knowsHost(hostPort string) bool {
+	host := strings.TrimSuffix((&url.URL{Host: hostPort}).Hostname(), ".")
+	if address, err := netip.ParseAddr(host); err == nil {
+		return address.IsLoopback() || !a.open()
+	}
+	same := func(name string) bool { return strings.EqualFold(name, host) }
+	return same("localhost") || slices.ContainsFunc(a.Hosts, same)
+}
+
+// guard refuses what a page on another site could make a browser send.
+func (a Access) guard(next http.Handler) http.Handler {
+	crossOrigin := http.NewCrossOriginProtection()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case !a.knowsHost(r.Host):
+			refuse(http.StatusForbidden, "this server does not answer to the host %.100q; if that is its name, add it with --allow-host", r.Host).write(w)
+		case crossOrigin.Check(r) != nil:
+			refuse(http.StatusForbidden, "a page on another site may not make changes here").write(w)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}

@@ -1,0 +1,142 @@
+package serve
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/jobs"
+)
+
+const (
+	defaultWait = 30 * time.Second
+	maxWait     = 5 * time.Minute
+)
+
+type enqueueRequest struct {
+	Graph     string          `json:"graph"`
+	Input     json.RawMessage `json:"input"`
+	ID        *string         `json:"id"` // an empty one is a mistake, not a wish for a random one
+	Queue     string          `json:"queue"`
+	NotBefore time.Time       `json:"not_before"`
+	Deadline  time.Time       `json:"deadline"`
+}
+
+type accepted struct {
+	ID string `json:"id"`
+}
+
+func (s *Server) enqueue(c *call) error {
+	request := enqueueRequest{Input: json.RawMessage("{}")}
+	if err := c.decode(&request); err != nil {
+		return err
+	}
+	options := []jobs.Option{jobs.At(request.NotBefore), jobs.Deadline(request.Deadline)}
+	if request.ID != nil {
+		options = append(options, jobs.ID(*request.ID))
+	}
+	if request.Queue != "" {
+		options = append(options, jobs.Queue(request.Queue))
+	}
+	if err := s.needNATS(); err != nil {
+		return err
+	}
+	id, err := s.producer.Enqueue(c.ctx, request.Graph, request.Input, options...)
+	if err != nil {
+		return err
+	}
+	c.w.Header().Set("Location", "job?id="+url.QueryEscape(id)) // relative, so that it holds behind a proxy's prefix
+	return c.reply(http.StatusAccepted, accepted{id})
+}
+
+// replyRecord is the only way a whole record leaves a route that producers may call.
+func (c *call) replyRecord(record jobs.Record, err error) error {
+	if err != nil {
+		return err
+	}
+	if c.role != operator {
+		record = control.ForProducer(record)
+	}
+	return c.reply(http.StatusOK, record)
+}
+
+func (s *Server) get(c *call) error {
+	id, err := c.id()
+	if err != nil {
+		return err
+	}
+	return c.replyRecord(s.control.Get(c.ctx, id))
+}
+
+// wait answers as get does, once the job has settled or the time is up.
+func (s *Server) wait(c *call) error {
+	id, err := c.id()
+	if err != nil {
+		return err
+	}
+	limit, err := time.ParseDuration(cmp.Or(c.query.Get("timeout"), defaultWait.String()))
+	if err != nil || limit < 0 || limit > maxWait {
+		return badRequest("timeout is %.20q; use a duration such as 30s, up to %s", c.query.Get("timeout"), maxWait)
+	}
+	waiting, cancel := context.WithTimeout(c.ctx, limit)
+	defer cancel()
+	// However the wait ends, the record says where the job stands. It is read from
+	// Redis, since the wait's own is the producer's view and must fit a NATS message.
+	_, _ = s.producer.Wait(waiting, id)
+	reading, cancel := context.WithTimeout(c.request.Context(), requestLimit)
+	defer cancel()
+	return c.replyRecord(s.control.Get(reading, id))
+}
+
+func (s *Server) cancel(c *call) error {
+	id, err := c.id()
+	if err != nil {
+		return err
+	}
+	return c.replyRecord(s.control.Cancel(c.ctx, id, c.by()))
+}
+
+type resumeRequest struct {
+	Question string          `json:"question"`
+	Answer   json.RawMessage `json:"answer"`
+	Set      json.RawMessage `json:"set"`
+	Merge    json.RawMessage `json:"merge"`
+}
+
+func (s *Server) resume(c *call) error {
+	id, err := c.id()
+	if err != nil {
+		return err
+	}
+	var request resumeRequest
+	if err := c.decode(&request); err != nil {
+		return err
+	}
+	if c.role != operator && (request.Set != nil || request.Merge != nil) {
+		return refuse(http.StatusForbidden, "only an operator may edit a job's state; a producer sends `answer` and `question`")
+	}
+	return c.replyRecord(s.control.Resume(c.ctx, id, control.Resumption{
+		Question: request.Question, Answer: request.Answer, Set: request.Set, Merge: request.Merge, By: c.by(),
+	}))
+}
+
+func (s *Server) list(c *call) error {
+	filter := control.Filter{Status: jobs.Status(c.query.Get("status")), Graph: c.query.Get("graph"), Queue: c.query.Get("queue")}
+	if filter.Status != "" && !slices.Contains(control.Statuses(), filter.Status) {
+		return badRequest("status is %.20q; use one of %v", filter.Status, control.Statuses())
+	}
+	for what, name := range map[string]string{"graph": filter.Graph, "queue": filter.Queue} {
+		if err := checkName(what, name); name != "" && err != nil {
+			return err
+		}
+	}
+	if err := s.needNATS(); err != nil {
+		return err
+	}
+	return replyList(c, s.control.List(c.ctx, filter))
+}

@@ -1,0 +1,72 @@
+package serve
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/cairn/cairn/internal/control"
+)
+
+// needNATS fails at once in an outage. The client would hold the request until its time ran out.
+func (s *Server) needNATS() error {
+	if !s.config.NATS.IsConnected() {
+		return nats.ErrDisconnected
+	}
+	return nil
+}
+
+func (s *Server) stats(ctx context.Context, queues ...string) ([]control.QueueStats, error) {
+	if err := s.needNATS(); err != nil {
+		return nil, err
+	}
+	return s.control.Stats(ctx, queues...)
+}
+
+func (s *Server) queues(c *call) error {
+	stats, err := s.stats(c.ctx)
+	return replyAll(c, stats, err)
+}
+
+func (s *Server) switchQueue(done string, set func(context.Context, string) error) func(*call) error {
+	return func(c *call) error {
+		queue := c.request.PathValue("queue")
+		if err := s.needNATS(); err != nil {
+			return err
+		}
+		if err := set(c.ctx, queue); err != nil {
+			return err
+		}
+		s.log.Info().Str("queue", queue).Str("by", c.by()).Msg("queue " + done)
+		stats, err := s.stats(c.ctx, queue)
+		if err != nil {
+			return err
+		}
+		return c.reply(http.StatusOK, stats[0])
+	}
+}
+
+func (s *Server) workers(c *call) error {
+	workers, err := s.control.Store.Workers(c.ctx)
+	return replyAll(c, workers, err)
+}
+
+func (s *Server) shape(c *call) error {
+	graph := c.request.PathValue("graph")
+	if err := checkName("graph", graph); err != nil {
+		return err
+	}
+	version, err := strconv.Atoi(c.request.PathValue("version"))
+	if err != nil {
+		return badRequest("the version is %.20q, not a whole number", c.request.PathValue("version"))
+	}
+	shape, err := s.control.Store.Shape(c.ctx, graph, version)
+	if err != nil {
+		return err
+	} else if shape == nil {
+		return refuse(http.StatusNotFound, "no worker has published version %d of graph %q", version, graph)
+	}
+	return c.reply(http.StatusOK, shape)
+}

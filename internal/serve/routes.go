@@ -1,0 +1,134 @@
+package serve
+
+import (
+	"context"
+	"embed"
+	"io/fs"
+	"net/http"
+	"strings"
+	"time"
+)
+
+//go:embed page openapi.yaml
+var files embed.FS
+
+const (
+	// requestLimit bounds the work of an ordinary request.
+	requestLimit = 20 * time.Second
+	// writeLimit is how long a client may take over one response, or one line of a stream.
+	writeLimit = 30 * time.Second
+)
+
+// route is one operation of openapi.yaml.
+type route struct {
+	pattern string
+	// need is the least role. A stranger's route is for probes, which come under any Host.
+	need role
+	// query lists the parameters. Others are refused: a misspelt filter must not select more.
+	query  string
+	handle func(*call) error
+	// long routes set their own time limit, and end when the server stops.
+	long bool
+}
+
+func (s *Server) routes() []route {
+	return []route{
+		{pattern: "GET /healthz", handle: s.live},
+		{pattern: "GET /readyz", handle: s.ready},
+		{pattern: "GET /demand", query: "queue", handle: s.demand},
+
+		{pattern: "POST /api/v1/jobs", need: producer, handle: s.enqueue},
+		{pattern: "GET /api/v1/job", need: producer, query: "id", handle: s.get},
+		{pattern: "GET /api/v1/job/wait", need: producer, query: "id timeout", handle: s.wait, long: true},
+		{pattern: "POST /api/v1/job/cancel", need: producer, query: "id", handle: s.cancel},
+		{pattern: "POST /api/v1/job/resume", need: producer, query: "id", handle: s.resume},
+
+		{pattern: "GET /api/v1/jobs", need: operator, query: "status graph queue limit", handle: s.list},
+		{pattern: "GET /api/v1/graphs/{graph}/{version}", need: operator, handle: s.shape},
+		{pattern: "GET /api/v1/queues", need: operator, handle: s.queues},
+		{pattern: "POST /api/v1/queues/{queue}/pause", need: operator, handle: s.switchQueue("paused", s.control.PauseQueue)},
+		{pattern: "POST /api/v1/queues/{queue}/resume", need: operator, handle: s.switchQueue("resumed", s.control.ResumeQueue)},
+		{pattern: "GET /api/v1/workers", need: operator, handle: s.workers},
+
+		{pattern: "GET /api/v1/dependencies", need: operator, handle: s.dependencies},
+		{pattern: "POST /api/v1/dependencies/{name}/hold", need: operator, query: "per", handle: s.hold},
+		{pattern: "POST /api/v1/dependencies/{name}/release", need: operator, query: "per", handle: s.release},
+	}
+}
+
+func (s *Server) handler() http.Handler {
+	open, guarded := http.NewServeMux(), http.NewServeMux()
+	methods := map[string][]string{}
+	for _, r := range s.routes() {
+		if r.need == stranger {
+			open.Handle(r.pattern, s.serve(r))
+			continue
+		}
+		guarded.Handle(r.pattern, s.serve(r))
+		method, path, _ := strings.Cut(r.pattern, " ")
+		methods[path] = append(methods[path], method)
+	}
+	// The mux's own 404 and 405 are plain text, and clients of the API expect JSON.
+	for path, allowed := range methods {
+		guarded.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Allow", strings.Join(allowed, ", "))
+			refuse(http.StatusMethodNotAllowed, "use %s here, not %.20s", strings.Join(allowed, " or "), r.Method).write(w)
+		})
+	}
+	guarded.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		refuse(http.StatusNotFound, "no such route; /openapi.yaml lists them").write(w)
+	})
+	guarded.Handle("GET /{$}", file("page/index.html"))
+	guarded.Handle("GET /openapi.yaml", file("openapi.yaml"))
+	assets, _ := fs.Glob(files, "page/*") // the pattern is well formed
+	for _, name := range assets {
+		guarded.Handle("GET /"+name, file(name))
+	}
+	if s.config.Metrics != nil {
+		open.Handle("GET /metrics", s.config.Metrics)
+	}
+	open.Handle("/", s.config.Access.guard(guarded))
+	return withPolicy(open)
+}
+
+func (s *Server) serve(r route) http.HandlerFunc {
+	return func(w http.ResponseWriter, request *http.Request) {
+		ctx, cancel := context.WithCancel(request.Context())
+		defer cancel()
+		if r.long {
+			defer context.AfterFunc(s.stopping, cancel)()
+		} else {
+			ctx, cancel = context.WithTimeout(ctx, requestLimit)
+			defer cancel()
+		}
+		c := &call{ctx: ctx, w: w, request: request}
+		var err error
+		if c.role, err = s.config.Access.admit(request, r.need); err == nil {
+			err = c.parseQuery(strings.Fields(r.query))
+		}
+		if err == nil {
+			err = r.handle(c)
+		}
+		if err != nil {
+			s.explain(c, err).write(w)
+		}
+	}
+}
+
+// withPolicy lets the page load only its own files, and makes the browser refuse markup from strings.
+func withPolicy(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h := w.Header()
+		h.Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "+
+			"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'")
+		h.Set("Cross-Origin-Resource-Policy", "same-origin")
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("Referrer-Policy", "same-origin")
+		h.Set("Cache-Control", "no-store")
+		next.ServeHTTP(w, r)
+	})
+}
+
+func file(name string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, name) }
+}

@@ -1,0 +1,131 @@
+// Package serve is `cairn serve`: the HTTP API, the operator's page, and the
+// upkeep that must go on while no worker is alive.
+package serve
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/redis/go-redis/v9"
+	"github.com/rs/zerolog"
+
+	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/deps"
+	"github.com/cairn/cairn/jobs"
+)
+
+// DefaultAddress is where the page is unless told otherwise.
+const DefaultAddress = "127.0.0.1:8080"
+
+// DefaultRetention matches a worker's.
+const DefaultRetention = 24 * time.Hour
+
+// stopLimit is how long requests in flight get at shutdown.
+const stopLimit = 10 * time.Second
+
+// Config describes a server. The caller keeps the connections and closes them.
+type Config struct {
+	Address   string
+	NATS      *nats.Conn
+	Redis     redis.UniversalClient
+	Namespace string
+	Access    Access
+	// Retention is how long the id of a job that was cancelled unseen is kept.
+	Retention time.Duration
+	// Metrics, if set, is served at /metrics with no token and under any Host.
+	Metrics http.Handler
+	Logger  zerolog.Logger
+}
+
+// Server is one namespace over HTTP.
+type Server struct {
+	config   Config
+	control  *control.Control
+	producer *jobs.Client
+	deps     *deps.Deps
+	listener net.Listener
+	log      zerolog.Logger
+	// outageLog is for errors that repeat for as long as a server is away.
+	outageLog zerolog.Logger
+	// stopping ends at shutdown, and with it the requests that could otherwise last for minutes.
+	stopping context.Context
+	stop     context.CancelFunc
+}
+
+// Listen checks the configuration and opens its address, which Run closes. It does not talk to the servers.
+func Listen(config Config) (*Server, error) {
+	if err := config.Access.Check(config.Address); err != nil {
+		return nil, err
+	}
+	config.Retention = cmp.Or(config.Retention, DefaultRetention)
+	s := &Server{config: config, log: config.Logger}
+	s.outageLog = s.log.Sample(&zerolog.BurstSampler{Burst: 1, Period: 10 * time.Second})
+	var err error
+	if s.control, err = control.New(config.NATS, config.Redis, config.Namespace); err != nil {
+		return nil, err
+	}
+	if s.producer, err = jobs.NewClient(config.NATS, config.Namespace); err != nil {
+		return nil, err
+	}
+	s.deps = deps.New(config.Redis, s.control.Namespace)
+	if s.listener, err = net.Listen("tcp", config.Address); err != nil {
+		return nil, err
+	}
+	s.stopping, s.stop = context.WithCancel(context.Background())
+	return s, nil
+}
+
+// URL is where a browser on this machine finds the page.
+func (s *Server) URL() string {
+	address := *s.listener.Addr().(*net.TCPAddr)
+	if address.IP.IsUnspecified() {
+		address.IP = net.IPv4(127, 0, 0, 1)
+	}
+	return "http://" + address.String()
+}
+
+// Run serves until ctx ends, and then lets requests in flight finish.
+func (s *Server) Run(ctx context.Context) error {
+	defer s.stop()
+	service, err := s.control.Answer(func(err error) { s.outageLog.Warn().Err(err).Msg("cannot answer a request over NATS") })
+	if err != nil {
+		return errors.Join(fmt.Errorf("answering over NATS: %w", err), s.listener.Close())
+	}
+	defer service.Stop() //nolint:errcheck // the subscriptions end with the connection anyway
+
+	server := &http.Server{
+		Handler:           s.handler(),
+		ReadHeaderTimeout: 5 * time.Second,
+		ReadTimeout:       30 * time.Second,
+		WriteTimeout:      writeLimit,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    32 << 10,
+		ErrorLog:          log.New(s.log, "", 0),
+	}
+	var upkeep sync.WaitGroup
+	upkeep.Go(func() { s.repair(s.stopping) })
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(s.listener) }()
+	select {
+	case err = <-served:
+	case <-ctx.Done():
+	}
+
+	s.stop()
+	upkeep.Wait()
+	bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopLimit)
+	defer cancel()
+	if server.Shutdown(bounded) != nil {
+		s.log.Warn().Msgf("closing connections that are still busy after %s", stopLimit)
+		return errors.Join(err, server.Close())
+	}
+	return err
+}
