@@ -6,6 +6,7 @@ import (
 
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
+	"github.com/cairn/cairn/internal/cmd/depscmd"
 	"github.com/cairn/cairn/internal/cmd/servecmd"
 	"github.com/cairn/cairn/internal/cmd/setupcmd"
 )
@@ -26,6 +27,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	cli.AddJSON(root)
 	where := servers.AddFlags(root.PersistentFlags())
 	root.AddCommand(setupcmd.New(where))
+	root.AddCommand(depscmd.New(where))
 	root.AddCommand(servecmd.New(where))
 	cli.Main(root)
 }
