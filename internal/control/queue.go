@@ -33,6 +33,8 @@ type QueueStats struct {
 	Workers     int       `json:"workers"`
 	// MissingGraphs have jobs here, and no live worker of this queue has them.
 	MissingGraphs []string `json:"missing_graphs"`
+	// HasConsumer tells a queue that was set up from a name that only a producer has used.
+	HasConsumer bool `json:"-"`
 }
 
 // survey is what NATS and the workers say about all queues.
@@ -136,6 +138,7 @@ func (s survey) stats(queue string, counts checkpoints.Counts) QueueStats {
 	// A queued job in Redis is among them too, unless its message was lost.
 	q.Ready = max(messages-counts.Running-counts.Waiting-counts.Ending, counts.Queued)
 	if consumer := s.consumers[queue]; consumer != nil {
+		q.HasConsumer = true
 		q.Ready, q.QueuePaused = max(q.Ready, int64(consumer.NumPending)-counts.Ending), consumer.Paused
 	}
 	q.Demand = q.Running

@@ -5,6 +5,7 @@ package testenv
 import (
 	"net"
 	"os"
+	"os/exec"
 	"testing"
 	"time"
 )
@@ -59,6 +60,16 @@ func Missing(t testing.TB, program string) {
 		t.Fatalf("%s is not installed, and CI allows no skip", program)
 	}
 	t.Skipf("skipped: this test needs %s on PATH", program)
+}
+
+// Need is Missing for each program that is not on PATH.
+func Need(t testing.TB, programs ...string) {
+	t.Helper()
+	for _, program := range programs {
+		if _, err := exec.LookPath(program); err != nil {
+			Missing(t, program)
+		}
+	}
 }
 
 // FreePort returns a loopback port that was free a moment ago.
