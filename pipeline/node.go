@@ -37,7 +37,7 @@ func (g *Graph[S]) add(name string, kind nodeKind, options []NodeOption) (*Node[
 	s := g.def.settings(name, kind, options)
 	graph := g.def.edit()
 	graph.Nodes = append(graph.Nodes, s.node)
-	n := &Node[S]{nodeHandle: bridge.NewHandle(s.node), def: g.def, node: s.node}
+	n := &Node[S]{nodeHandle: bridge.NewHandle(graph, s.node, g.def.mistake), def: g.def, node: s.node}
 	g.def.checks = append(g.def.checks, n.checkEdges)
 	return n, s
 }

@@ -21,7 +21,7 @@ func Subgraph[S, C, O any](g *Graph[S], name string, child *Graph[C], input func
 	}
 	g.def.children = append(g.def.children, child.def)
 	sub := engine.Sub{Name: child.def.graph.Name, Graph: child.def.graph, Fresh: s.fresh}
-	n.node.Kind, n.node.Subgraph, n.node.Child = "graph", sub.Name, sub.Graph
+	n.node.Kind, n.node.Subgraph, n.node.Child, n.node.Fresh = "graph", sub.Name, sub.Graph, sub.Fresh
 	n.node.Run = func(ctx context.Context, t *engine.Try) ([]engine.Write, error) {
 		return bridge.Edit(t, func(state *S) error {
 			first, err := bridge.EncodeState(new(input(*state)))

@@ -10,6 +10,7 @@ package bridge
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/engine"
@@ -17,18 +18,35 @@ import (
 )
 
 // Node is a *pipeline.Node of any state type.
-type Node interface{ engineNode() *engine.Node }
+type Node interface{ handle() Handle }
 
 // Handle makes the type that embeds it a Node.
-type Handle struct{ node *engine.Node }
+type Handle struct {
+	graph   *engine.Graph
+	node    *engine.Node
+	mistake func(node, format string, args ...any)
+}
 
-// NewHandle returns the Handle of n.
-func NewHandle(n *engine.Node) Handle { return Handle{n} }
+// NewHandle returns the Handle of n, a node of g. mistake reports one to g's Check.
+func NewHandle(g *engine.Graph, n *engine.Node, mistake func(node, format string, args ...any)) Handle {
+	return Handle{g, n, mistake}
+}
 
-func (h Handle) engineNode() *engine.Node { return h.node }
+func (h Handle) handle() Handle { return h }
 
 // NodeOf returns the engine's node, which may be changed until its graph is first used.
-func NodeOf(n Node) *engine.Node { return n.engineNode() }
+func NodeOf(n Node) *engine.Node { return n.handle().node }
+
+// Mistake reports a mistake in n, for its graph's Check to return.
+func Mistake(n Node, err error) { n.handle().mistake(NodeOf(n).Name, "%v", err) }
+
+// Detach takes n out of its graph, for use inside another node. The graph still
+// reports mistakes in n's options, and checks n's subgraph.
+func Detach(n Node) *engine.Node {
+	h := n.handle()
+	h.graph.Nodes = slices.DeleteFunc(h.graph.Nodes, func(other *engine.Node) bool { return other == h.node })
+	return h.node
+}
 
 // Decode returns a private copy of the state.
 func Decode[S any](state *engine.State) (S, error) {

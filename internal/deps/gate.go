@@ -68,6 +68,9 @@ func (g *Gate) Enter(ctx context.Context, d *engine.Dependency, per string) (eng
 	per = shorten(per)
 	p := &permit{gate: g, dependency: d, keys: g.keys.gate(d.Name, per), args: []any{cryptorand.Text(), per, g.lease.Milliseconds()}}
 	wait, err := p.eval(ctx, enterScript, d.Failures, d.Concurrency, d.Rate, max(d.RatePer.Milliseconds(), 1), g.random())
+	if wait < 0 {
+		return nil, -wait, engine.ErrDown
+	}
 	if err != nil || wait > 0 {
 		return nil, wait, err
 	}

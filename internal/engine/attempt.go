@@ -45,7 +45,7 @@ func (s *step) attempt(ctx context.Context, t *task) error {
 			return s.finish(t)
 		}
 	}
-	return s.fail(ctx, t, err)
+	return s.fail(ctx, t, err, tried.last)
 }
 
 var errCutOff = failure.New(failure.Transient, "the call did not reach the provider")
@@ -86,7 +86,7 @@ func (s *step) finish(t *task) error {
 }
 
 // fail spends an attempt, then retries the task, hands it to a handler or gives up.
-func (s *step) fail(ctx context.Context, t *task, err error) error {
+func (s *step) fail(ctx context.Context, t *task, err error, last bool) error {
 	f, r, record := s.f, s.f.r, &t.record
 	now := r.Now()
 	*record = taskRecord{
@@ -99,7 +99,7 @@ func (s *step) fail(ctx context.Context, t *task, err error) error {
 		err = doubt.err(err)
 	}
 	retry, panicked := guard(func() (*parked, error) {
-		if wait, ok := s.policy(t).Next(err, record.Attempts, record.FirstFailed, now, r.Random()); ok {
+		if wait, ok := s.policy(t).Next(err, record.Attempts, record.FirstFailed, now, r.Random()); ok && !last {
 			return &parked{until: now.Add(wait)}, nil
 		}
 		return nil, nil
@@ -127,6 +127,9 @@ func (s *step) fail(ctx context.Context, t *task, err error) error {
 	cause := r.failureOf(&failure.NodeError{Node: node.Name, Attempts: record.Attempts, Err: err})
 	cause.Path, cause.Uncertain = cmp.Or(cause.Path, t.path), r.uncertain(t.path)
 	r.note(cause.event(events.NodeFailed, f.label+t.name()))
+	if !last && s.recovered(t, cause) {
+		return s.finish(t)
+	}
 	if absorbed, err := s.absorb(ctx, t, cause); IsSignal(err) {
 		return err
 	} else if err != nil {
@@ -154,6 +157,20 @@ func (s *step) policy(t *task) failure.Policy {
 		return t.group.node.Router.Retry.Inherit(policy)
 	}
 	return policy
+}
+
+// recovered reports whether the node's Recover has given the task its writes.
+func (s *step) recovered(t *task, cause *Failure) bool {
+	g := t.group
+	if g.node.Recover == nil || cause.Class == failure.InDoubt {
+		return false
+	}
+	writes, ok := g.node.Recover(s.f.view(g.due.Error), cause.Summary)
+	if !ok || s.admit(writes) != nil {
+		return false
+	}
+	t.record.Writes = writes
+	return true
 }
 
 // absorb lets the step go on past a failure that is tolerated or has a handler.

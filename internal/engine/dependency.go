@@ -23,7 +23,17 @@ type Dependency struct {
 // Gate admits calls to dependencies. Like a Store, it rides out outages itself.
 type Gate interface {
 	// Enter returns a permit, or nil and how long to wait before asking again.
+	// The wait comes with [ErrDown] if a breaker or a hold, and not a limit, is the reason.
 	Enter(ctx context.Context, d *Dependency, per string) (Permit, time.Duration, error)
+}
+
+// ErrDown says that a dependency's breaker is open, or that an operator holds it.
+var ErrDown = errors.New("the dependency is down")
+
+// IsDown reports whether err is the signal of [Try.Use] for a dependency that is down.
+func IsDown(err error) bool {
+	wait, ok := errors.AsType[*parked](err)
+	return ok && wait.outage
 }
 
 // Permit is the right to make one call.
@@ -52,7 +62,7 @@ func (t *Try) Use(ctx context.Context, name string, call func() error) error {
 	var permit Permit
 	var wait time.Duration
 	if err := t.store(func() error {
-		if permit, wait, err = r.Gate.Enter(r.outer, d, per); err != nil {
+		if permit, wait, err = r.Gate.Enter(r.outer, d, per); err != nil && !errors.Is(err, ErrDown) {
 			return r.stop(err)
 		}
 		return nil
@@ -60,7 +70,7 @@ func (t *Try) Use(ctx context.Context, name string, call func() error) error {
 		return err
 	}
 	if permit == nil {
-		return &parked{until: r.Now().Add(wait)}
+		return &parked{until: r.Now().Add(wait), outage: err != nil}
 	}
 	_, err = guard(func() (struct{}, error) { return struct{}{}, call() })
 	result := err

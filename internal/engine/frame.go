@@ -126,7 +126,7 @@ func pure[T any](ctx context.Context, call func() (T, error)) (T, error) {
 }
 
 func (f *frame) view(err *failure.Summary) View {
-	return View{JobID: f.r.job.ID, State: f.state, Error: err}
+	return View{JobID: f.r.job.ID, State: f.state, Error: err, Round: f.round}
 }
 
 func (f *frame) checkLimits() error {
@@ -136,6 +136,9 @@ func (f *frame) checkLimits() error {
 		for _, d := range c.Due {
 			c.VisitsBefore[d.ID]--
 		}
+	}
+	if f.graph.Inner {
+		return nil
 	}
 	if c.Step-c.StepsBefore >= f.limits.Steps {
 		return f.blame(structural("graph %q reached its limit of %d steps", f.graph.Name, f.limits.Steps))

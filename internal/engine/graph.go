@@ -29,6 +29,9 @@ type Graph struct {
 	OnError      []Handler
 	FreshStart   *FreshStart
 	Dependencies map[string]*Dependency
+	// Inner marks a graph that is the inside of one node, such as an agent's loop.
+	// It inherits the calling graph's policy, adds no depth, and must bound its own steps.
+	Inner bool
 
 	// Fields and Zero are set for Go graphs. encoding/json matches names in any
 	// case, so input fields are respelt as in Fields; Zero supplies those left out.
@@ -56,9 +59,13 @@ type Node struct {
 	Timeout time.Duration // of one try; none if zero
 	Uses    string        // the dependency that guards each try
 	OnError []Handler
+	// Recover may turn a failure for good into the task's writes, ahead of any handler.
+	// It must be pure. It is not asked about an effect in doubt, or after [Try.Last].
+	Recover func(View, failure.Summary) (writes []Write, recovered bool)
 	// Subgraph names the graph that Run calls. Timeout then spans the child's waits.
 	Subgraph string
 	Child    *Graph // that graph, if the node holds it itself
+	Fresh    bool   // Child starts a new thread after each failure
 
 	// The successors are the first of: what the try chose with Goto, what Router
 	// returns, the first Route that holds, and Next.
@@ -87,6 +94,9 @@ type View struct {
 	State *State
 	// Error is the failure that a handler took, on the handler and the nodes after it.
 	Error *failure.Summary
+	// Round changes whenever the graph's attempts are renewed. It is the count of
+	// replays, and then "." and the failed attempts of each calling node.
+	Round string
 }
 
 // Route is a conditional edge. If must be pure; nil always holds.

@@ -38,7 +38,7 @@ var (
 type parked struct {
 	until time.Time // may be zero if asked
 	asked bool
-	// outage means that the try failed, but its dependency is known to be down.
+	// outage means that the try's dependency is known to be down.
 	outage bool
 }
 

@@ -39,7 +39,8 @@ func (t *Try) Call(ctx context.Context, sub Sub, input json.RawMessage) (output 
 func (t *Try) openChild(sub Sub, input json.RawMessage) (*frame, error) {
 	parent := t.step.f
 	r := parent.r
-	if parent.depth >= parent.limits.Depth {
+	inner := sub.Graph != nil && sub.Graph.Inner
+	if !inner && parent.depth >= parent.limits.Depth {
 		return nil, structural("subgraphs reached the depth limit of %d", parent.limits.Depth)
 	}
 	var stored cursor
@@ -54,6 +55,9 @@ func (t *Try) openChild(sub Sub, input json.RawMessage) (*frame, error) {
 		r: r, graph: g, parent: parent, path: t.path, label: t.name + "/", depth: parent.depth + 1,
 		round: parent.round + "." + strconv.Itoa(t.record.Attempts),
 		retry: g.Retry.Inherit(r.Retry), limits: g.Limits.Inherit(parent.limits),
+	}
+	if inner {
+		f.depth, f.retry = parent.depth, g.Retry.Inherit(parent.retry)
 	}
 	found, err := f.load()
 	if err != nil {

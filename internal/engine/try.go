@@ -59,6 +59,7 @@ type tried struct {
 	wake      time.Time // of a sleep
 	deadline  time.Time // of a subgraph
 	unsettled time.Time // the deadline of a reconcilable call with no outcome
+	last      bool      // see Try.Last
 }
 
 type tryKey struct{}
@@ -258,6 +259,13 @@ func (t *Try) Goto(names ...string) error {
 	defer t.mu.Unlock()
 	t.tried.choice = &choice{To: slices.Clone(names)}
 	return nil
+}
+
+// Last rules out a retry if this try fails, whatever the policy says.
+func (t *Try) Last() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.tried.last = true
 }
 
 // Sleep returns a signal until d has passed since the visit first called it,

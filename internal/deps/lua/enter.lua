@@ -1,6 +1,6 @@
 -- Admits a call, or says when to ask again.
 -- ARGV: token, per, lease, breaker's failures, concurrency, rate, the rate's period, a random share.
--- Returns 0, or the wait.
+-- Returns 0, or the wait, which is negated if the provider is held or its breaker is open.
 local lease, threshold, concurrency, rate, period, random =
   tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
 if redis.call('ZSCORE', calls, token) then return 0 end
@@ -23,12 +23,12 @@ local function queue(from, gap)
 end
 
 local trickle = 10
-if redis.call('HEXISTS', holds, '') + redis.call('HEXISTS', holds, per) > 0 then return queue(now + 1000, trickle) end
-if number('retry_at') > now then return queue(number('retry_at'), trickle) end
+if redis.call('HEXISTS', holds, '') + redis.call('HEXISTS', holds, per) > 0 then return -queue(now + 1000, trickle) end
 
 local open = number('open_until') > 0
-if open and number('open_until') > now then return queue(number('open_until'), trickle) end
-if open and g.probe and redis.call('ZSCORE', calls, g.probe) then return queue(now + 1000, trickle) end
+if number('retry_at') > now then return (open and -1 or 1) * queue(number('retry_at'), trickle) end
+if open and number('open_until') > now then return -queue(number('open_until'), trickle) end
+if open and g.probe and redis.call('ZSCORE', calls, g.probe) then return -queue(now + 1000, trickle) end
 
 -- A provider that has not proved itself lately gets few calls at once. Each success
 -- allows one more, and the allowance doubles every second for the sake of slow calls.
