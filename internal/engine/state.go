@@ -97,11 +97,23 @@ func (s *State) Value() map[string]any {
 	s.decodeOnce.Do(func() {
 		s.decoded = make(map[string]any, len(s.fields))
 		for name, f := range s.fields {
-			f.decodeOnce.Do(func() { _ = jsonx.Unmarshal([]byte(f.raw), &f.decoded) }) // raw was checked on the way in
-			s.decoded[name] = f.decoded
+			s.decoded[name] = f.value()
 		}
 	})
 	return s.decoded
+}
+
+// FieldValue is Value for one field, and decodes no other. It is nil if there is none.
+func (s *State) FieldValue(name string) any {
+	if f := s.fields[name]; f != nil {
+		return f.value()
+	}
+	return nil
+}
+
+func (f *field) value() any {
+	f.decodeOnce.Do(func() { f.decoded = jsonx.Value(f.raw) }) // raw was checked on the way in
+	return f.decoded
 }
 
 // spelling returns the graph's own spelling of a field's name.

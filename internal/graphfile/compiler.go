@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/internal/engine"
@@ -42,6 +41,8 @@ type file struct {
 	graph   *engine.Graph
 	hosts   *outbound.Hosts
 	secrets secrets
+	// keyReads counts the expressions so far that read $key.
+	keyReads int
 
 	// What is checked once all nodes, or all files, are known.
 	nameLine                 int
@@ -62,6 +63,13 @@ func (c *Compiler) Failf(n *yaml.Node, format string, args ...any) {
 	}
 }
 
+// warnf reports what loads, but is likely to fail when it runs.
+func (c *Compiler) warnf(n *yaml.Node, format string, args ...any) {
+	if c.options.Warn != nil && !c.Failed() {
+		c.options.Warn(&Error{File: c.name, Line: n.Line, Problem: fmt.Sprintf(format, args...)})
+	}
+}
+
 // Failed reports whether the file has a mistake so far.
 func (c *Compiler) Failed() bool { return c.mistake != nil }
 
@@ -77,28 +85,3 @@ func (c *Compiler) With(variables ...string) *Compiler {
 // Outgoing returns a compiler whose templates may use env. It is for values that
 // go to a provider and are never stored.
 func (c *Compiler) Outgoing() *Compiler { return &Compiler{c.file, c.variables, true} }
-
-// suggest returns `; did you mean "x"?` if one of known is close to name.
-func suggest(name string, known []string) string {
-	if len(name) > 128 {
-		return ""
-	}
-	best, least := "", min(len(name)/3+2, len(name), 4)
-	for _, candidate := range known {
-		if d := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate)); d < least {
-			best, least = candidate, d
-		}
-	}
-	if best == "" {
-		return ""
-	}
-	return fmt.Sprintf("; did you mean %q?", best)
-}
-
-// suggestOrList is suggest for a short, fixed set of names.
-func suggestOrList(name string, known []string) string {
-	if hint := suggest(name, known); hint != "" {
-		return hint
-	}
-	return "; use one of " + strings.Join(known, ", ")
-}

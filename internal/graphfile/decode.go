@@ -29,7 +29,7 @@ type Fields struct {
 func (c *Compiler) Fields(n *yaml.Node, what string, keys ...string) Fields {
 	for key := range c.Pairs(n, what) {
 		if !slices.Contains(keys, key.Value) {
-			c.Failf(key, "%s has no key %.60q%s", what, key.Value, suggestOrList(key.Value, keys))
+			c.Failf(key, "%s has no key %.60q%s", what, key.Value, keyHint(key.Value, keys))
 		}
 	}
 	return Fields{c, n, what}
@@ -81,7 +81,7 @@ func (f Fields) onlyWith(present bool, companion string, keys ...string) {
 // A key with nothing after it counts as an empty mapping.
 func (c *Compiler) Pairs(n *yaml.Node, what string) iter.Seq2[*yaml.Node, *yaml.Node] {
 	if n != nil && n.Kind != yaml.MappingNode && n.Tag != yamldoc.Null {
-		c.Failf(n, "%s must be a mapping of keys to values, not %s", what, yamldoc.Describe(n))
+		c.Failf(n, "%s must be a mapping of keys to values, not %s%s", what, yamldoc.Describe(n), mappingHint(what, n))
 	}
 	if n == nil || n.Kind != yaml.MappingNode {
 		n = &yaml.Node{}
@@ -97,7 +97,9 @@ func (c *Compiler) String(n *yaml.Node) string {
 	if n == nil {
 		return ""
 	}
-	if n.Kind != yaml.ScalarNode || n.Tag == yamldoc.Null {
+	if n.Tag == yamldoc.Null {
+		c.Failf(n, "a value is missing here; give one, or leave the key out")
+	} else if n.Kind != yaml.ScalarNode {
 		c.Failf(n, "expected text, not %s", yamldoc.Describe(n))
 	}
 	return n.Value
@@ -142,7 +144,7 @@ func (c *Compiler) Float(n *yaml.Node) float64 {
 			return number
 		}
 	}
-	c.Failf(n, "expected a number, not %s", yamldoc.Describe(n))
+	c.Failf(n, "expected a number, not %s%s", yamldoc.Describe(n), numberHint(n))
 	return 0
 }
 
@@ -173,7 +175,7 @@ func (c *Compiler) wait(n *yaml.Node) time.Duration {
 	}
 	d, err := parseDuration(c.String(n))
 	if err != nil {
-		c.Failf(n, "%s %v", yamldoc.Describe(n), err)
+		c.Failf(n, "%s %v%s", yamldoc.Describe(n), err, fixedHint(n))
 	}
 	return d
 }

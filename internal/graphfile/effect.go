@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"regexp"
 
 	"go.yaml.in/yaml/v3"
 
@@ -36,10 +37,13 @@ const (
 	effectHint = "effect: keyed (the provider honours Idempotency-Key), at_most_once (never sent twice) or repeatable (a repeat is harmless)"
 )
 
+var forgottenBraces = regexp.MustCompile(`^[.$][A-Za-z_][\w.]*$`)
+
 // call is a request under its effect. With no Mode it is repeatable.
 type call struct {
 	engine.Effect
 	request, reconcile request
+	quotesKey          bool // request reads $key, so it is rendered again once that is known
 	businessKey        *Text
 	redact             func(error) error
 }
@@ -63,6 +67,9 @@ func (c *Compiler) call(spec, effect *yaml.Node, compile func(*Compiler, *yaml.N
 	f.onlyWith(k.Mode == engine.Keyed, "mode: keyed", "key_ttl")
 	f.onlyWith(f.Get("key") != nil, "key", "retention")
 	k.KeyTTL, k.Retention, k.businessKey = c.Duration(f.Get("key_ttl")), c.Duration(f.Get("retention")), c.Text(f.Get("key"))
+	if key := f.Get("key"); key != nil && forgottenBraces.MatchString(key.Value) {
+		c.Failf(key, "every job would share the key %.60q; write ${%.60[1]s} for its value", key.Value)
+	}
 
 	if lookup := f.Get("reconcile"); lookup != nil {
 		if k.reconcile = compile(keyed, lookup); k.Mode != engine.Keyed {
@@ -74,7 +81,9 @@ func (c *Compiler) call(spec, effect *yaml.Node, compile func(*Compiler, *yaml.N
 	if k.Mode == "" {
 		keyed = c.Outgoing()
 	}
+	before := c.keyReads
 	k.request = compile(keyed, spec)
+	k.quotesKey = c.keyReads > before
 	return k.do
 }
 
@@ -90,7 +99,8 @@ func (k *call) do(ctx context.Context, s *Scope, name string) (json.RawMessage, 
 	}
 	// A template that fails must do so before the ledger notes a call, or the
 	// failure would be taken for the provider's answer.
-	if _, err := k.request(ctx, withKey(s, "key")); err != nil {
+	send, err := k.request(ctx, withKey(s, "key"))
+	if err != nil {
 		return nil, k.redact(err)
 	}
 	if k.reconcile != nil {
@@ -107,11 +117,16 @@ func (k *call) do(ctx context.Context, s *Scope, name string) (json.RawMessage, 
 		if k.Mode == engine.AtMostOnce {
 			d.key = ""
 		}
-		return k.exchange(ctx, withKey(s, key), k.request, d)
+		if k.quotesKey {
+			return k.exchange(ctx, withKey(s, key), k.request, d)
+		}
+		return k.deliver(ctx, s, send, d)
 	})
 }
 
-func withKey(s *Scope, key string) *Scope { return s.With("$key", jsonx.Must(key)) }
+func withKey(s *Scope, key string) *Scope {
+	return &Scope{s.Try, s.view, &binding{name: "$key", value: key, outer: s.bound}}
+}
 
 // keyPart refuses an empty value, which would make all such jobs share one effect.
 func keyPart(i int, value any) (string, error) {
@@ -121,12 +136,16 @@ func keyPart(i int, value any) (string, error) {
 	return scalar(i, value)
 }
 
-// exchange sends a request, and turns the reply into $result.
 func (k *call) exchange(ctx context.Context, s *Scope, r request, d delivery) (json.RawMessage, error) {
 	send, err := r(ctx, s)
 	if err != nil {
 		return nil, k.redact(err)
 	}
+	return k.deliver(ctx, s, send, d)
+}
+
+// deliver sends a request, and turns the reply into $result.
+func (k *call) deliver(ctx context.Context, s *Scope, send sender, d delivery) (json.RawMessage, error) {
 	body, err := send(ctx, d)
 	if err != nil {
 		return nil, k.redact(err)

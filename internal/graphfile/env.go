@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"encoding/base64"
 	"errors"
+	"html"
 	"maps"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -83,14 +85,21 @@ func (s *secrets) add(value, label string) {
 		if len(form) < shortestSecret {
 			continue
 		}
-		quoted := string(jsonx.Must(form))
-		quoted = quoted[1 : len(quoted)-1]
-		for _, spelling := range []string{
-			form, url.QueryEscape(form), url.PathEscape(form),
-			quoted, strings.ReplaceAll(quoted, "/", `\/`), htmlSafeJSON.Replace(quoted),
-		} {
+		for _, spelling := range spellings(form) {
 			s.labels[spelling] = cmp.Or(s.labels[spelling], label)
 		}
+	}
+}
+
+// spellings are text as it is, and as URLs, JSON, HTML, Go and base64 encode it.
+func spellings(text string) []string {
+	unquote := func(quoted string) string { return quoted[1 : len(quoted)-1] }
+	inJSON, inQuery := unquote(string(jsonx.Must(text))), url.QueryEscape(text)
+	return []string{
+		text, inQuery, strings.ReplaceAll(inQuery, "+", "%20"), url.PathEscape(text), encodeUnsafe(text),
+		inJSON, strings.ReplaceAll(inJSON, "/", `\/`), htmlSafeJSON.Replace(inJSON),
+		html.EscapeString(text), unquote(strconv.Quote(text)),
+		base64.RawStdEncoding.EncodeToString([]byte(text)), base64.RawURLEncoding.EncodeToString([]byte(text)),
 	}
 }
 

@@ -20,6 +20,9 @@ import (
 var mergeRules = map[string]engine.Op{"append": engine.Append, "sum": engine.Add, "merge": engine.Merge}
 
 func (c *Compiler) compileGraph(root *yaml.Node) {
+	if (Fields{c, root, "the graph"}).Get("apiVersion") != nil {
+		c.Failf(root, "this is a Kubernetes manifest, not a graph; keep graph files in a folder of their own")
+	}
 	f := c.Fields(root, "the graph", "name", "version", "description", "start", "nodes", "merge", "retry", "limits",
 		"on_error", "output", "input_schema", "fresh_start", "hosts", "dependencies", "$schema")
 	name := f.Need("name")
@@ -53,7 +56,7 @@ func (c *Compiler) compileGraph(root *yaml.Node) {
 	if mistake, ok := errors.AsType[*engine.GraphError](g.Compile()); ok && mistake.Node == "" {
 		c.Failf(places[""], "%s", mistake.Problem)
 	} else if ok {
-		c.Failf(places[mistake.Node], "node %q: %s", mistake.Node, mistake.Problem)
+		c.Failf(places[mistake.Node], "node %q: %s%s", mistake.Node, mistake.Problem, engineHint(mistake.Problem))
 	}
 }
 

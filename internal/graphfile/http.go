@@ -31,11 +31,6 @@ func (c *Compiler) httpFields(n *yaml.Node) Fields {
 	if n.Kind == yaml.ScalarNode {
 		n = &yaml.Node{Kind: yaml.MappingNode, Line: n.Line, Content: []*yaml.Node{{Value: "url"}, n}}
 	}
-	for key := range c.Pairs(n, "http") {
-		if key.Value == "effect" || key.Value == "timeout" || key.Value == "retry" || key.Value == "set" || key.Value == "next" {
-			c.Failf(key, "%q belongs beside http, not under it", key.Value)
-		}
-	}
 	return c.Fields(n, "http", httpKeys...)
 }
 

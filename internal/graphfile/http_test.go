@@ -81,6 +81,6 @@ func TestResults(t *testing.T) {
 	} {
 		p := serve(t, func(w http.ResponseWriter, _ *http.Request, _ int) { fmt.Fprint(w, body) })
 		j := run(t, p.options(), `{}`, "output: ${.r}\n"+oneNode("http: ${env.API}", "set: {r: '${$result}'}"))
-		j.wantOutput(strings.ReplaceAll(want, `\ufffd`, "\ufffd"))
+		j.wantOutput(want)
 	}
 }

@@ -44,6 +44,8 @@ type Options struct {
 	Network outbound.Network
 	// Kinds adds kinds of node, by the key that selects each.
 	Kinds map[string]Kind
+	// Warn is told of what loads, but is likely to fail when it runs.
+	Warn func(*Error)
 }
 
 // Error is a mistake in a graph file.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/engine"
-	"github.com/cairn/cairn/internal/graphfile/template"
+	"github.com/cairn/cairn/internal/graphfile/yamldoc"
 	"github.com/cairn/cairn/internal/jsonx"
 )
 
@@ -39,7 +39,10 @@ func (c *Compiler) compileNode(key, spec *yaml.Node) *engine.Node {
 	}
 	name := c.Name(key)
 	if name == end || name == endNode {
-		c.Failf(key, "the name %q is reserved", name)
+		c.Failf(key, "the name %q is reserved; a branch ends at a node with no next, or with next: end", name)
+	}
+	if slices.Contains(kinds, name) && spec.Kind == yaml.ScalarNode && spec.Tag != yamldoc.Null {
+		c.Failf(key, "%q stands where a node's name belongs; indent it under its node", name)
 	}
 	f := c.Fields(spec, fmt.Sprintf("node %q", name), slices.Concat(kinds, nodeKeys)...)
 	kind, work := f.OneOf(kinds...)
@@ -74,6 +77,7 @@ func (c *Compiler) compileNode(key, spec *yaml.Node) *engine.Node {
 			}
 		}
 	}
+	c.checkWrites(f)
 	action := task.action(kind, work, f, node)
 	if action != nil {
 		task = task.With("$result")
@@ -123,7 +127,9 @@ func (c *Compiler) runner(action Action, set setter, redact bool) func(context.C
 		if action != nil {
 			var result json.RawMessage
 			result, err = action(ctx, s)
-			s = s.With("$result", result)
+			if set != nil {
+				s = s.With("$result", result)
+			}
 		}
 		if err == nil && set != nil {
 			writes, err = set(ctx, s)
@@ -165,6 +171,28 @@ func (c *Compiler) set(n *yaml.Node, key string) setter {
 	}
 }
 
+// checkWrites warns of a set that the merge rules will refuse.
+func (c *Compiler) checkWrites(node Fields) {
+	set := node.Get("set")
+	if set == nil || set.Kind != yaml.MappingNode {
+		return
+	}
+	for field, value := range yamldoc.Pairs(set) {
+		rule, merged := c.graph.Merge[field.Value]
+		switch {
+		case !merged && node.Get("each") != nil:
+			c.warnf(field, "every item writes %q, so a second item will fail the job; give the field a rule under merge", field.Value)
+		case !merged || value.Tag == yamldoc.Null || strings.Contains(value.Value, "${"):
+		case rule == engine.Append && value.Kind != yaml.SequenceNode:
+			c.warnf(value, "%q is merged by append, which takes a list; put the value in [ ]", field.Value)
+		case rule == engine.Add && value.Tag != yamldoc.Number:
+			c.warnf(value, "%q is merged by sum, which takes a number", field.Value)
+		case rule == engine.Merge && value.Kind != yaml.MappingNode:
+			c.warnf(value, "%q is merged by key, which takes a mapping", field.Value)
+		}
+	}
+}
+
 // setAll writes every field of the object that an expression gives.
 func (c *Compiler) setAll(object *Value, key string) setter {
 	return func(ctx context.Context, s *Scope) ([]engine.Write, error) {
@@ -184,29 +212,22 @@ func (c *Compiler) setAll(object *Value, key string) setter {
 }
 
 func (c *Compiler) items(n *yaml.Node) func(context.Context, engine.View) ([]json.RawMessage, error) {
-	if n.Kind == yaml.SequenceNode {
-		list := viewRenderer(c.Value(n))
-		return func(ctx context.Context, view engine.View) (items []json.RawMessage, err error) {
-			text, err := list(ctx, view)
-			if err == nil {
-				err = json.Unmarshal(text, &items)
-			}
-			return items, err
-		}
+	var where string // a list that is written out cannot turn out to be something else
+	if n.Kind != yaml.SequenceNode {
+		where = c.single(n, "each", "${.items}").where
 	}
-	list := c.single(n, "each", "${.items}")
+	list := c.Value(n)
 	return func(ctx context.Context, view engine.View) ([]json.RawMessage, error) {
-		value, err := list.eval(ctx, &Scope{view: &view})
+		text, err := list.Render(ctx, &Scope{view: &view})
 		if err != nil {
 			return nil, err
 		}
-		values, ok := value.([]any)
-		if !ok {
-			return nil, failure.New(failure.Invalid, fmt.Sprintf("each takes a list, but %s is %s", list.where, kindOf(value)))
+		if text[0] != '[' {
+			return nil, failure.New(failure.Invalid, fmt.Sprintf("each takes a list, but %s is %s", where, jsonx.Kind(text)))
 		}
-		items := make([]json.RawMessage, len(values))
-		for i, item := range values {
-			items[i] = template.JSON(item)
+		var items []json.RawMessage
+		for _, item := range gjson.ParseBytes(text).ForEach {
+			items = append(items, slices.Clip(text[item.Index:item.Index+len(item.Raw)]))
 		}
 		return items, nil
 	}

@@ -2,6 +2,7 @@ package graphfile
 
 import (
 	"cmp"
+	"strconv"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -12,9 +13,11 @@ import (
 // noWait stands for a backoff of 0s, since a policy inherits a field that is zero.
 const noWait = time.Nanosecond
 
+var retryKeys = []string{"attempts", "backoff", "factor", "max_backoff", "jitter", "for", "on"}
+
 // Retry compiles a retry policy.
 func (c *Compiler) Retry(n *yaml.Node) failure.Policy {
-	f := c.Fields(n, "retry", "attempts", "backoff", "factor", "max_backoff", "jitter", "for", "on")
+	f := c.Fields(n, "retry", retryKeys...)
 	p := failure.Policy{
 		Attempts: c.Int(f.Get("attempts"), 1), Factor: c.Float(f.Get("factor")),
 		Jitter: c.Float(f.Get("jitter")), For: c.Duration(f.Get("for")),
@@ -27,6 +30,9 @@ func (c *Compiler) Retry(n *yaml.Node) failure.Policy {
 	}
 	if factor := f.Get("factor"); factor != nil && p.Factor < 1 {
 		c.Failf(factor, "factor is %v; it must be 1 or more", p.Factor)
+	}
+	if jitter := f.Get("jitter"); p.Jitter < 0 || p.Jitter > 1 {
+		c.Failf(jitter, "jitter is a share from 0 to 1, such as 0.2, not %s", jitter.Value)
 	}
 	p.NoJitter = f.Get("jitter") != nil && p.Jitter == 0
 	if on := f.Get("on"); on != nil && on.Value == "any" {
@@ -53,6 +59,11 @@ func (c *Compiler) nodeRetry(n *yaml.Node) failure.Policy {
 func (c *Compiler) classes(n *yaml.Node) []failure.Class {
 	classes := []failure.Class{}
 	for _, item := range c.List(n) {
+		if item.Value == "any" {
+			c.Failf(item, "any stands alone, as in retry: {on: any}")
+		} else if status, _ := strconv.Atoi(item.Value); status >= 400 && status <= 599 {
+			c.Failf(item, `"on" takes classes, not statuses; %d is %s`, status, failure.Classify(failure.HTTP(status, nil, nil)).Class)
+		}
 		classes = append(classes, failure.Class(c.Choice(item, "a failure class", classNames()...)))
 	}
 	return classes

@@ -26,6 +26,9 @@ func (c *Compiler) targetsOf(n *yaml.Node) []string {
 		if strings.Contains(item.Value, "${") {
 			c.Failf(item, "a node's name cannot be an expression; choose among nodes with route")
 		}
+		if strings.Contains(item.Value, ",") {
+			c.Failf(item, "a list needs brackets, as in [%.60s]", item.Value)
+		}
 		if name := c.Name(item); name != end {
 			c.targets, names = append(c.targets, item), append(names, name)
 		}
@@ -73,7 +76,9 @@ func (c *Compiler) handlers(n *yaml.Node) []engine.Handler {
 		var h engine.Handler
 		if to.Kind == yaml.MappingNode {
 			f := c.Fields(to, "a handler", "on", "to")
-			if on := f.Get("on"); on != nil {
+			if on := f.Get("on"); on != nil && on.Value == "any" {
+				c.Failf(on, `a handler has no "any"; leave "on" out to take the usual classes, or list them`)
+			} else if on != nil {
 				if h.On = c.classes(on); len(h.On) == 0 {
 					c.Failf(on, `"on" lists no class; leave it out to take the usual ones`)
 				} else if slices.Contains(h.On, failure.InDoubt) {

@@ -1,11 +1,13 @@
 package graphfile
 
 import (
+	"cmp"
 	"encoding/json"
 	"sync"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graphfile/template"
 	"github.com/cairn/cairn/internal/jsonx"
 )
 
@@ -37,26 +39,68 @@ func tryScope(t *engine.Try) *Scope {
 }
 
 func (s *Scope) withItem(item json.RawMessage, index int) *Scope {
-	inner := s.With("$item", item)
+	inner := s.with("$item", item)
 	inner.bound = &binding{name: "$index", value: index, outer: inner.bound}
 	return inner
 }
 
 // With returns a scope in which a variable has a value, which must be valid JSON or nil.
 func (s *Scope) With(variable string, value json.RawMessage) *Scope {
+	compact, _ := jsonx.Compact(value) // gives nil for nil
+	return s.with(variable, compact)
+}
+
+// with is With for a value that is known to be compact.
+func (s *Scope) with(variable string, value json.RawMessage) *Scope {
 	return &Scope{s.Try, s.view, &binding{name: variable, text: value, outer: s.bound}}
 }
 
-// Input returns the state, which nothing may change.
-func (s *Scope) Input() any { return s.view.State.Value() }
+// State returns some fields of the state, or all for nil. Nothing may change them.
+func (s *Scope) State(fields []string) any {
+	if fields == nil {
+		return s.view.State.Value()
+	}
+	if len(fields) == 0 {
+		return nil
+	}
+	some := make(map[string]any, len(fields))
+	for _, name := range fields {
+		some[name] = s.Field(name)
+	}
+	return some
+}
+
+// Field returns one field of the state, which nothing may change.
+func (s *Scope) Field(name string) any { return s.view.State.FieldValue(name) }
+
+func (s *Scope) find(variable string) *binding {
+	b := s.bound
+	for b != nil && b.name != variable {
+		b = b.outer
+	}
+	return b
+}
+
+// appendAlias appends the JSON text of the field or variable that an expression
+// names. It returns false if the expression does more, or there is no such text.
+func (s *Scope) appendAlias(out []byte, e *template.Expr) ([]byte, bool) {
+	variable, field := e.Alias()
+	if field != "" {
+		return append(out, cmp.Or(s.view.State.Field(field), "null")...), true
+	}
+	if b := s.find(variable); b != nil && b.text != nil {
+		return append(out, b.text...), true
+	}
+	return out, false
+}
 
 // Variable returns a variable's value, or nil if it has none.
 func (s *Scope) Variable(name string) any {
-	for b := s.bound; b != nil; b = b.outer {
-		if b.name == name {
-			b.once.Do(func() { _ = jsonx.Unmarshal(b.text, &b.value) }) // no text leaves the value as it is
-			return b.value
+	if b := s.find(name); b != nil {
+		if b.text != nil {
+			b.once.Do(func() { b.value = jsonx.Value(string(b.text)) })
 		}
+		return b.value
 	}
 	switch {
 	case name == "$job":
@@ -65,6 +109,12 @@ func (s *Scope) Variable(name string) any {
 		return errorValue(s.view.Error)
 	}
 	return nil
+}
+
+// members are the fields of the variables that Cairn itself makes.
+var members = map[string][]string{
+	"$job":   {"id"},
+	"$error": {"class", "node", "status", "message", "uncertain"},
 }
 
 func errorValue(e *failure.Summary) map[string]any {

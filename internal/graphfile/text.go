@@ -54,32 +54,23 @@ func (c *Compiler) Text(n *yaml.Node) *Text {
 	return t
 }
 
-// homes says where each variable exists.
-var homes = map[string]string{
-	"$result": "only in the set of a node that does something; set a field from it, and read that",
-	"$item":   "only in the call, set and on_item_error of a node with each",
-	"$index":  "only in the call, set and on_item_error of a node with each",
-	"$key":    "only in a call whose effect is keyed or at_most_once, and in its reconcile",
-}
-
 func (c *Compiler) expression(n *yaml.Node, source string) part {
 	shown := fmt.Sprintf("${%.80s}", strings.Join(strings.Fields(source), " "))
 	expr, err := template.Compile(source, c.variables)
-	if unknown, ok := errors.AsType[*template.UnknownVariableError](err); ok {
-		if home := homes[unknown.Name]; home != "" {
-			err = fmt.Errorf("%s exists %s", unknown.Name, home)
-		} else {
-			err = fmt.Errorf("%w%s", err, suggestOrList(unknown.Name, c.variables))
-		}
-	} else if word := strings.TrimSpace(source); err != nil && validName.MatchString(word) && strings.HasPrefix(err.Error(), "function not defined") {
-		err = fmt.Errorf("write ${.%[1]s} for a field of the state, or ${env.%[1]s} for an environment variable", word)
-	}
-	switch {
-	case err != nil:
-		c.Failf(n, "%s: %v", shown, err)
+	if err != nil {
+		c.Failf(n, "%s: %v%s", shown, err, c.expressionHint(source, err))
 		return part{}
-	case len(expr.Env) > 0:
+	}
+	if len(expr.Env) > 0 {
 		return part{value: c.readEnv(n, expr, shown), where: shown}
+	}
+	for _, m := range expr.Members {
+		if known := members[m[0]]; known != nil && expr.Uses(m[0]) && !slices.Contains(known, m[1]) {
+			c.Failf(n, "%s: %s has no field %q%s", shown, m[0], m[1], suggestOrList(m[1], known))
+		}
+	}
+	if expr.Uses("$key") {
+		c.keyReads++
 	}
 	return part{expr: expr, where: fmt.Sprintf("%s at %s:%d", shown, filepath.Base(c.name), n.Line)}
 }

@@ -20,11 +20,12 @@ type urlTemplate struct {
 	text *Text
 	// trusted means that the file and env alone decide the host.
 	trusted bool
+	// segments has the index of each part that is a whole segment of the path.
+	segments map[int]bool
 }
 
 var (
-	// origin matches a URL up to the character that ends its host and port.
-	origin = regexp.MustCompile(`^[^:/?#]*://[^/?#]*[/?#]`)
+	leadingMethod = regexp.MustCompile(`^([A-Z]{3,7}) `)
 	// unsafeInURL is what may not stand in a path or query, a stray % included.
 	unsafeInURL = regexp.MustCompile(`%[0-9A-Fa-f]{2}|[^A-Za-z0-9._~!$&'()*+,;=:@/?#\[\]-]`)
 )
@@ -33,14 +34,18 @@ func (c *Compiler) url(n *yaml.Node) urlTemplate {
 	if n == nil {
 		return urlTemplate{}
 	}
-	u := urlTemplate{text: c.Text(n), trusted: true}
+	if method := leadingMethod.FindStringSubmatch(n.Value); method != nil {
+		c.Failf(n, "the method has a key of its own, as in http: {method: %s, url: …}", method[1])
+	}
+	u := urlTemplate{text: c.Text(n), trusted: true, segments: map[int]bool{}}
 	var sample strings.Builder // the URL with a 0 for each value from the state
-	for _, p := range u.text.parts {
+	for i, p := range u.text.parts {
 		if p.expr == nil {
 			sample.WriteString(template.Text(p.value))
 			continue
 		}
-		if u.trusted = u.trusted && origin.MatchString(sample.String()); sample.Len() == 0 {
+		u.segments[i] = isSegment(sample.String(), u.text.parts[i+1:])
+		if u.trusted = u.trusted && origin(sample.String()) != ""; sample.Len() == 0 {
 			sample.WriteString(standIn + "/")
 		}
 		sample.WriteString("0")
@@ -54,9 +59,17 @@ func (c *Compiler) url(n *yaml.Node) urlTemplate {
 		c.Failf(n, "%v", err)
 	}
 	if !u.trusted && c.hosts == nil {
-		c.Failf(n, "the state decides this URL's host, so the graph needs hosts: a list such as [api.example.com], or public; if the value is part of the path, put a / before it")
+		c.Failf(n, "the state decides this URL's host, so the graph needs hosts: a list such as [api.example.com], or public; "+
+			"if the value is part of the path, put a / before it")
 	}
 	return u
+}
+
+func isSegment(before string, after []part) bool {
+	if !strings.HasSuffix(before, "/") || strings.ContainsAny(before, "?#") {
+		return false
+	}
+	return len(after) == 0 || after[0].expr == nil && strings.IndexAny(template.Text(after[0].value), "/?#") == 0
 }
 
 func (u urlTemplate) render(ctx context.Context, s *Scope) (*url.URL, error) {
@@ -65,6 +78,8 @@ func (u urlTemplate) render(ctx context.Context, s *Scope) (*url.URL, error) {
 		switch {
 		case i == 0:
 			return text, err
+		case err == nil && text == "" && u.segments[i]: // DELETE /users/${.id} must not become DELETE /users/
+			return "", errEmpty
 		case strings.Trim(text, ".") == "": // as a segment, it would climb the path
 			return strings.Repeat("%2E", len(text)), err
 		}
@@ -84,17 +99,34 @@ func (u urlTemplate) render(ctx context.Context, s *Scope) (*url.URL, error) {
 // would encode the whole path afresh, and so turn a value's %2F back into a slash.
 func parseURL(text string) (*url.URL, error) {
 	text = strings.TrimSpace(text)
-	if host := origin.FindString(text); host != "" {
-		text = host + unsafeInURL.ReplaceAllStringFunc(text[len(host):], func(match string) string {
-			if len(match) == 3 && match[0] == '%' {
-				return match
-			}
-			var encoded strings.Builder
-			for _, b := range []byte(match) {
-				fmt.Fprintf(&encoded, "%%%02X", b)
-			}
-			return encoded.String()
-		})
+	if host := origin(text); host != "" && strings.ContainsFunc(text[len(host):], needsCare) {
+		text = host + encodeUnsafe(text[len(host):])
 	}
 	return outbound.ParseURL(text)
 }
+
+func encodeUnsafe(text string) string {
+	return unsafeInURL.ReplaceAllStringFunc(text, func(match string) string {
+		if len(match) == 3 && match[0] == '%' {
+			return match
+		}
+		var encoded strings.Builder
+		for _, b := range []byte(match) {
+			fmt.Fprintf(&encoded, "%%%02X", b)
+		}
+		return encoded.String()
+	})
+}
+
+// origin returns a URL up to and with the character that ends its host and port, or "" if there is none.
+func origin(text string) string {
+	scheme, rest, _ := strings.Cut(text, "://")
+	end := strings.IndexAny(rest, "/?#")
+	if end < 0 || strings.ContainsAny(scheme, ":/?#") {
+		return ""
+	}
+	return text[:len(text)-len(rest)+end+1]
+}
+
+// needsCare spares most URLs the cost of unsafeInURL.
+func needsCare(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune("\"%<>\\^`{|}", r) }

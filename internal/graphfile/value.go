@@ -86,23 +86,31 @@ func (v *Value) Render(ctx context.Context, s *Scope) (json.RawMessage, error) {
 	if len(v.holes) == 0 {
 		return slices.Clip(v.tail), nil
 	}
-	var out []byte
+	out := make([]byte, 0, len(v.tail)+32*len(v.holes))
 	for _, h := range v.holes {
-		var value any
 		var err error
-		if h.key {
-			value, err = h.text.render(ctx, s, scalar)
-		} else {
-			value, err = h.text.eval(ctx, s)
-		}
-		if err != nil {
+		if out, err = h.appendTo(ctx, append(out, h.before...), s); err != nil {
 			return nil, err
 		}
-		if out = append(append(out, h.before...), template.JSON(value)...); len(out) > template.MaxBytes {
+		if len(out) > template.MaxBytes {
 			return nil, h.text.parts[0].failed(template.ErrTooLarge)
 		}
 	}
 	return append(out, v.tail...), nil
+}
+
+func (h hole) appendTo(ctx context.Context, out []byte, s *Scope) ([]byte, error) {
+	if h.key {
+		key, err := h.text.render(ctx, s, scalar)
+		return append(out, template.JSON(key)...), err
+	}
+	if expr := h.text.parts[0].expr; expr != nil && h.text.whole() {
+		if out, copied := s.appendAlias(out, expr); copied {
+			return out, nil
+		}
+	}
+	value, err := h.text.eval(ctx, s)
+	return append(out, template.JSON(value)...), err
 }
 
 // object compiles a mapping, or one expression that should give an object.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -42,6 +43,22 @@ func Unmarshal(data []byte, v any) error {
 		return errors.New("more text follows the JSON value")
 	}
 	return nil
+}
+
+// Value decodes text that is known to be valid and compact, as Unmarshal would.
+// Numbers and plain strings, which most values are, need no decoder.
+func Value(text string) any {
+	switch first := text[0]; {
+	case first == '-' || first >= '0' && first <= '9':
+		return json.Number(text)
+	case first == '"' && !strings.Contains(text, `\`):
+		return text[1 : len(text)-1]
+	}
+	var value any
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	_ = decoder.Decode(&value) // the text is valid
+	return value
 }
 
 // Compact checks that data is one JSON value in UTF-8, and drops its white space.

@@ -17,8 +17,12 @@ import (
 
 const (
 	dialLimit = 10 * time.Second
-	// idleConnections lets every job of a busy worker keep its connection to one provider.
-	idleConnections = 2048
+	// idleConnections lets every call of a busy worker keep its connection.
+	idleConnections = 16 << 10
+	idleLimit       = 30 * time.Second
+	// A connection that the server closes just as it is used leaves an at-most-once
+	// effect in doubt for nothing. Servers keep one open for 2s or more.
+	idleLimitOnce = time.Second
 )
 
 // Network is how a Client reaches servers. Each field left nil is the system's own.
@@ -37,13 +41,13 @@ func (n Network) transport(l lane) *http.Transport {
 		DialContext:         n.Dial,
 		TLSClientConfig:     n.TLS.Clone(),
 		TLSHandshakeTimeout: dialLimit,
-		MaxIdleConns:        2 * idleConnections,
+		MaxIdleConns:        idleConnections,
 		MaxIdleConnsPerHost: idleConnections,
-		IdleConnTimeout:     30 * time.Second,
-		// A pooled connection may die just as it is used, which would leave the effect
-		// in doubt for nothing, and HTTP/2 sends some requests again by itself.
-		DisableKeepAlives: l.once,
-		ForceAttemptHTTP2: !l.once,
+		IdleConnTimeout:     idleLimit,
+		ForceAttemptHTTP2:   !l.once, // HTTP/2 sends some requests again by itself
+	}
+	if l.once {
+		t.IdleConnTimeout = idleLimitOnce
 	}
 	if l.guarded {
 		t.DialContext = n.dialPublic

@@ -2,6 +2,7 @@ package template
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,22 +19,35 @@ type Expr struct {
 	// Env lists the environment variables that it names as env.NAME. An
 	// expression with any reads nothing else, so it can be run at load.
 	Env []string
+	// Members lists what it takes from variables by name, as {"$job", "id"}.
+	Members [][2]string
 
 	query     *gojq.Query
 	code      *gojq.Code
 	variables []string
+	reads     reads
+	path      *path // if the expression is no more than that
 }
 
 // Scope is what an expression reads. Numbers in it are json.Number or int.
 type Scope interface {
-	Input() any
+	// State returns an object with at least the named fields, or all of them for nil.
+	State(fields []string) any
+	Field(name string) any
 	Variable(name string) any
 }
 
-// UnknownVariableError is Compile's error for a variable that is not on offer.
-type UnknownVariableError struct{ Name string }
+// UnknownError is Compile's error for a variable or function that does not exist.
+type UnknownError struct {
+	Name string // a variable's begins with $
+}
 
-func (e *UnknownVariableError) Error() string { return "there is no variable " + e.Name }
+func (e *UnknownError) Error() string {
+	if e.Name[0] == '$' {
+		return "there is no variable " + e.Name
+	}
+	return "jq has no function " + e.Name
+}
 
 // Compile compiles an expression that may use the given variables.
 func Compile(source string, variables []string) (*Expr, error) {
@@ -45,13 +59,19 @@ func Compile(source string, variables []string) (*Expr, error) {
 	}
 	query, err := gojq.Parse(source)
 	if err != nil {
-		return nil, err
+		return nil, explain(err)
+	}
+	if query.Term == nil && query.Left == nil || query.Meta != nil || len(query.Imports) > 0 {
+		return nil, errors.New("this is not an expression")
 	}
 	used, err := inspect(query)
 	if err != nil {
 		return nil, err
 	}
-	e := &Expr{Env: used.env, query: query}
+	e := &Expr{Env: used.env, Members: used.members, path: pathOf(query), reads: reads{fields: []string{}}}
+	if e.reads.query(query); e.reads.all {
+		e.reads.fields = nil
+	}
 	for _, name := range variables {
 		if used.names[name] {
 			e.variables = append(e.variables, name)
@@ -60,31 +80,52 @@ func Compile(source string, variables []string) (*Expr, error) {
 	if len(e.Env) > 0 && (used.input || len(e.variables) > 0) {
 		return nil, errors.New("env is read at load, so an expression with it cannot read the state or a variable too; use two expressions")
 	}
-	if e.code, err = gojq.Compile(query, gojq.WithVariables(e.variables)); err != nil {
-		if name, ok := strings.CutPrefix(err.Error(), "variable not defined: "); ok {
-			return nil, &UnknownVariableError{name}
-		}
+	if e.query, err = guard(query); err != nil {
 		return nil, err
 	}
+	if e.code, err = e.compile(gojq.WithVariables(e.variables)); err != nil {
+		return nil, explain(err)
+	}
 	return e, nil
+}
+
+func (e *Expr) compile(option gojq.CompilerOption) (*gojq.Code, error) {
+	return gojq.Compile(e.query, append([]gojq.CompilerOption{option}, guardFunctions...)...)
 }
 
 // Uses reports whether the expression reads a variable.
 func (e *Expr) Uses(variable string) bool { return slices.Contains(e.variables, variable) }
 
+// Alias returns the variable or else the field that the expression names, if it
+// does nothing else. Its value can then be copied with no decoding.
+func (e *Expr) Alias() (variable, field string) {
+	switch p := e.path; {
+	case p != nil && len(p.keys) == 0:
+		return p.variable, ""
+	case p != nil && len(p.keys) == 1 && p.variable == "":
+		return "", p.keys[0]
+	}
+	return "", ""
+}
+
 // Eval returns the expression's one result, or nil if it has none. The result
 // may share memory with the scope.
 func (e *Expr) Eval(ctx context.Context, s Scope) (any, error) {
+	if e.path != nil {
+		if value, ok := e.path.follow(s); ok {
+			return value, nil
+		}
+	}
 	values := make([]any, len(e.variables))
 	for i, name := range e.variables {
 		values[i] = s.Variable(name)
 	}
-	return run(ctx, e.code, s.Input(), values)
+	return run(ctx, e.code, s.State(e.reads.fields), values)
 }
 
 // EvalEnv runs an expression that has Env, given those variables as NAME=value.
 func (e *Expr) EvalEnv(environ []string) (any, error) {
-	code, err := gojq.Compile(e.query, gojq.WithEnvironLoader(func() []string { return environ }))
+	code, err := e.compile(gojq.WithEnvironLoader(func() []string { return environ }))
 	if err != nil {
 		return nil, err
 	}
@@ -117,8 +158,11 @@ func JSON(value any) []byte {
 
 // Text is a string itself, and any other result as JSON.
 func Text(value any) string {
-	if text, ok := value.(string); ok {
-		return text
+	switch v := value.(type) {
+	case string:
+		return v
+	case json.Number:
+		return string(v)
 	}
 	return string(JSON(value))
 }

@@ -14,9 +14,10 @@ var varying = []string{"now", "localtime", "strflocaltime", "input", "inputs", "
 
 // usage is what an expression mentions.
 type usage struct {
-	names map[string]bool // of functions and variables
-	env   []string
-	input bool
+	names   map[string]bool // of functions and variables
+	env     []string
+	members [][2]string
+	input   bool
 }
 
 func inspect(query *gojq.Query) (usage, error) {
@@ -33,14 +34,18 @@ func inspect(query *gojq.Query) (usage, error) {
 				return
 			}
 			u.names[node.Func.Name] = true
-			if node.Func.Name != "env" {
-				return
+			var member string
+			if len(node.SuffixList) > 0 && node.SuffixList[0].Index != nil {
+				member = node.SuffixList[0].Index.Name
 			}
-			if len(node.SuffixList) == 0 || node.SuffixList[0].Index == nil || node.SuffixList[0].Index.Name == "" {
+			switch {
+			case node.Func.Name == "env" && member == "":
 				problem = errors.New("name one environment variable, as env.NAME")
-				return
+			case node.Func.Name == "env":
+				u.env = append(u.env, member)
+			case member != "" && isVariable(node):
+				u.members = append(u.members, [2]string{node.Func.Name, member})
 			}
-			u.env = append(u.env, node.SuffixList[0].Index.Name)
 		}
 	})
 	if u.names["$ENV"] {

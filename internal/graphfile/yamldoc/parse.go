@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -43,6 +42,10 @@ func Parse(text []byte, onlyJSON bool) (*yaml.Node, *Error) {
 		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return nil, errorf(i+1, "this is not UTF-8 text; save the file as UTF-8")
 		}
+		// Pasted from a web page, they would become part of a key, even one in a body.
+		if noBreakIndent.Match(line) {
+			return nil, errorf(i+1, "this line is indented with no-break spaces (U+00A0); use ordinary ones")
+		}
 	}
 	parse := parseYAML
 	// The YAML library refuses some JSON: tabs, long keys, surrogate pairs.
@@ -55,6 +58,8 @@ func Parse(text []byte, onlyJSON bool) (*yaml.Node, *Error) {
 	}
 	return (&expander{left: maxExpanded}).expand(root, 0)
 }
+
+var noBreakIndent = regexp.MustCompile(`^ *\x{A0}[ \x{A0}]*[\w-]+:`)
 
 // The library reads 1.2 documents but refuses the directive that says so.
 var versionDirective = regexp.MustCompile(`(?m)\A((?:\s*#.*\n)*\s*)%YAML 1\.2`)
@@ -80,7 +85,8 @@ func showQuestionMarks(n *yaml.Node) {
 }
 
 func parseYAML(text []byte) (*yaml.Node, *Error) {
-	decoder := yaml.NewDecoder(bytes.NewReader(hideQuestionMarks(versionDirective.ReplaceAll(text, []byte("${1}%YAML 1.1")))))
+	text = hideQuestionMarks(versionDirective.ReplaceAll(text, []byte("${1}%YAML 1.1")))
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	var root *yaml.Node
 	for {
 		var document yaml.Node
@@ -90,7 +96,7 @@ func parseYAML(text []byte) (*yaml.Node, *Error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, explain(err, strings.Split(string(text), "\n"))
+			return nil, explain(err, text)
 		case document.Content[0].Tag == Null: // a stray ---
 		case root != nil:
 			return nil, errorf(document.Line, "a second document begins here; put each graph in a file of its own")
@@ -99,47 +105,4 @@ func parseYAML(text []byte) (*yaml.Node, *Error) {
 			showQuestionMarks(root)
 		}
 	}
-}
-
-var (
-	libraryError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
-	quoted       = regexp.MustCompile(`(^|[\s\[{,])("(\\.|[^"\\])*"|'[^']*'|#.*)`)
-	unknownAlias = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-)
-
-// explain places the library's error, and recognises the usual causes.
-func explain(err error, lines []string) *Error {
-	parts := libraryError.FindStringSubmatch(err.Error())
-	if parts == nil {
-		return errorf(1, "%v", err)
-	}
-	line, _ := strconv.Atoi(parts[1])
-	line, problem := min(max(line, 1), len(lines)), parts[2]
-	find := func(from, to int, matches func(bare string) bool) int {
-		for i := from; i <= min(to, len(lines)); i++ {
-			if matches(quoted.ReplaceAllString(lines[i-1], "$1")) {
-				return i
-			}
-		}
-		return 0
-	}
-	switch alias := unknownAlias.FindStringSubmatch(problem); {
-	case alias != nil:
-		line = max(find(1, len(lines), func(s string) bool { return strings.Contains(s, "*"+alias[1]) }), 1)
-	case strings.Contains(problem, "expected ',' or"):
-		// The library names the line before the one where the { or [ opened.
-		open := 0
-		if at := find(line, line+50, func(s string) bool {
-			before, _, found := strings.Cut(s, "${")
-			open += strings.Count(before, "{") + strings.Count(before, "[") - strings.Count(before, "}") - strings.Count(before, "]")
-			return found && open > 0
-		}); at > 0 {
-			return errorf(at, `inside { } or [ ], a value with ${…} needs quotes, as in {total: "${.total}"}`)
-		}
-	case strings.Contains(problem, "mapping values are not allowed") && strings.Contains(lines[line-1], "${"):
-		return errorf(line, `a value that holds ": " needs quotes, as in '${ {id: .id} }'; or this line is indented too far`)
-	case strings.Contains(problem, "cannot start any token") && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t"):
-		return errorf(line, "YAML is indented with spaces, not tabs")
-	}
-	return errorf(line, "not valid YAML: %s", problem)
 }
