@@ -50,9 +50,9 @@ type Options struct {
 
 // Error is a mistake in a graph file.
 type Error struct {
-	File    string
-	Line    int // zero if it is about the whole file
-	Problem string
+	File    string `json:"file"`
+	Line    int    `json:"line,omitempty"` // zero if it is about the whole file
+	Problem string `json:"problem"`
 }
 
 func (e *Error) Error() string {
@@ -78,10 +78,10 @@ func Load(paths []string, o Options) ([]*engine.Graph, error) {
 		files[i] = &file{name: name, options: o, client: client}
 		files[i].load()
 	}
-	if mistakes(files) == nil {
+	if joinMistakes(files) == nil {
 		link(files, o.Complete)
 	}
-	if err := mistakes(files); err != nil {
+	if err := joinMistakes(files); err != nil {
 		return nil, err
 	}
 	graphs := make([]*engine.Graph, len(files))
@@ -91,7 +91,22 @@ func Load(paths []string, o Options) ([]*engine.Graph, error) {
 	return graphs, nil
 }
 
-func mistakes(files []*file) error {
+// Mistakes takes an error of [Load] apart.
+func Mistakes(err error) []*Error {
+	parts := []error{err}
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		parts = joined.Unwrap()
+	}
+	var all []*Error
+	for _, part := range parts {
+		if mistake, ok := errors.AsType[*Error](part); ok {
+			all = append(all, mistake)
+		}
+	}
+	return all
+}
+
+func joinMistakes(files []*file) error {
 	var all []error
 	for _, f := range files {
 		all = append(all, f.mistake)

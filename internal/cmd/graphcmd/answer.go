@@ -6,12 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
-	"golang.org/x/term"
-
+	"github.com/cairn/cairn/internal/cli"
+	"github.com/cairn/cairn/internal/cli/term"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/schema"
@@ -31,7 +30,7 @@ func parseAnswers(flags []string) ([]answer, error) {
 		if a.value, err = jsonx.Compact([]byte(text)); err != nil {
 			name, rest, _ := strings.Cut(text, "=")
 			if a.value, err = jsonx.Compact([]byte(rest)); err != nil {
-				return nil, fmt.Errorf(`--answer %q is neither JSON nor QUESTION=JSON; text needs quotes, as in '"yes"'`, text)
+				return nil, cli.Usagef(`--answer %q is neither JSON nor QUESTION=JSON; text needs quotes, as in '"yes"'`, text)
 			}
 			a.question = name
 		}
@@ -50,15 +49,15 @@ func (s *session) unpause(ctx context.Context, paused engine.Outcome) error {
 		return errors.New("the job is paused, but has no open question")
 	}
 	q, value := s.takeAnswer(open)
-	switch in, isFile := s.cmd.InOrStdin().(*os.File); {
+	switch {
 	case value != nil:
 		err = fits(q, value)
 	case s.skipWaits && !paused.Until.IsZero():
 		return s.sleep(ctx, paused.Until)
-	case isFile && term.IsTerminal(int(in.Fd())):
+	case term.Is(s.cmd.InOrStdin()):
 		value, err = s.prompt(ctx, q)
 	default:
-		err = fmt.Errorf("the job asks %q; answer with --answer '%s=JSON'", q.Text, q.Name)
+		err = fmt.Errorf("the job asks %q; answer with --answer %s", q.Text, term.Quote(q.Name+"=JSON"))
 	}
 	if err != nil {
 		return err
@@ -90,7 +89,7 @@ func fits(q engine.Question, value json.RawMessage) error {
 		err = answers.Validate(value)
 	}
 	if err != nil {
-		return fmt.Errorf("the answer to %q does not fit: %s", q.Name, printable(err.Error()))
+		return fmt.Errorf("the answer to %q does not fit: %w", q.Name, err)
 	}
 	return nil
 }
@@ -99,7 +98,7 @@ func fits(q engine.Question, value json.RawMessage) error {
 func (s *session) prompt(ctx context.Context, q engine.Question) (json.RawMessage, error) {
 	lines := bufio.NewScanner(s.cmd.InOrStdin())
 	for {
-		fmt.Fprintf(s.cmd.ErrOrStderr(), "%s: %s\nanswer (JSON): ", printable(q.Name), printable(q.Text))
+		fmt.Fprintf(s.cmd.ErrOrStderr(), "%s: %s\nanswer (JSON): ", term.Visible(q.Name), term.Lines(q.Text))
 		read := make(chan bool, 1)
 		go func() { read <- lines.Scan() }() // so that Ctrl-C ends the wait
 		select {
@@ -111,12 +110,11 @@ func (s *session) prompt(ctx context.Context, q engine.Question) (json.RawMessag
 			}
 		}
 		value, err := jsonx.Compact(lines.Bytes())
-		if err == nil {
-			err = fits(q, value)
-		}
-		if err == nil {
+		if err != nil {
+			err = errors.New(`that is not JSON; type true, false, a number, or "text" in quotes`)
+		} else if err = fits(q, value); err == nil {
 			return value, nil
 		}
-		printLine(s.cmd.ErrOrStderr(), "%v", err)
+		fmt.Fprintln(s.cmd.ErrOrStderr(), term.Visible(err.Error()))
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graphfile"
 )
@@ -19,18 +20,20 @@ func drawCommand(o graphfile.Options) *cobra.Command {
 		Short: "Print graph files as a Mermaid flowchart",
 		Example: `  cairn graph draw order.yaml > order.mmd
   cairn graph draw graphs/ --json`,
-		Args: cobra.MinimumNArgs(1),
+		Args: somePaths,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			graphs, err := graphfile.Load(paths, o)
 			if err != nil {
 				return err
 			}
-			if !wantsJSON(cmd) {
+			if !cli.JSON(cmd) {
 				drawAll(cmd.OutOrStdout(), graphs)
 				return nil
 			}
 			for _, g := range graphs {
-				printJSON(cmd.OutOrStdout(), g.Shape())
+				if err := cli.PrintJSON(cmd.OutOrStdout(), g.Shape()); err != nil {
+					return err
+				}
 			}
 			return nil
 		},

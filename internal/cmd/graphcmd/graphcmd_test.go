@@ -3,7 +3,6 @@ package graphcmd
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -13,25 +12,28 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
 	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graphfile"
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/testenv"
 )
 
-func cairn(t *testing.T, stdin string, args ...string) (stdout, stderr string, err error) {
-	root := &cobra.Command{Use: "cairn", SilenceErrors: true, SilenceUsage: true}
-	root.PersistentFlags().Bool("json", false, "")
-	root.AddCommand(New(nil))
+func cairn(t *testing.T, stdin string, args ...string) (stdout, stderr string, status int) {
+	root := &cobra.Command{Use: "cairn"}
+	cli.AddJSON(root)
+	root.AddCommand(New(cli.AddNATS(root.PersistentFlags()), nil))
 	var out, errs bytes.Buffer
 	root.SetIn(strings.NewReader(stdin))
 	root.SetOut(&out)
 	root.SetErr(&errs)
-	root.SetArgs(append([]string{"graph"}, args...))
-	err = root.ExecuteContext(t.Context())
-	return out.String(), errs.String(), err
+	status = cli.Run(t.Context(), root, append([]string{"graph"}, args...))
+	return out.String(), errs.String(), status
 }
 
 func inFolder(t *testing.T, files map[string]string) {
@@ -53,50 +55,75 @@ func TestCommands(t *testing.T) {
 		"both/child.yaml":  `{name: child, start: a, nodes: {a: {set: {n: "${.n + 1}"}}}}`,
 		"lone/parent.yaml": parent,
 		"env.yaml":         `{name: e, start: a, nodes: {a: {http: "${env.CAIRN_TEST_UNSET}/x"}}}`,
+		"empty.yaml":       "",
+		"each.yaml":        `{name: l, start: a, nodes: {a: {each: [1, 2], set: {last: "${$item}"}}}}`,
 		"ask.yaml": `{name: q, start: [a, b], nodes: {
 			a: {ask: {question: "Sure?\e", schema: {type: boolean}}, set: {a: "${$result}"}},
 			b: {ask: {question: Why?, expires: 3d, default: none}, set: {b: "${$result}"}}}}`,
 		"slow.yaml": `{name: s, start: a, nodes: {a: {sleep: 30d, next: b}, b: {fail: {class: transient, message: "${.m}"}, retry: {attempts: 2, backoff: 1h, jitter: 0}}}}`,
 	})
-	for _, c := range []struct{ args, stdin, stdout, stderr, err string }{
+	for _, c := range []struct {
+		args, stdin, stdout, stderr string
+		status                      int
+	}{
 		{args: "check both", stdout: "child (version 1): ok\nparent (version 1): ok\n"},
-		{args: "check both/child.yaml --json", stdout: `{"graph":"child","nodes":1,"version":1}` + "\n"},
-		{args: "check lone", err: `parent.yaml:1: no file defines the graph "child"`},
+		{args: "check both/child.yaml --json", stdout: `{"graph":"child","version":1,"nodes":1}` + "\n"},
+		{args: "check lone", status: 1, stderr: `parent.yaml:1: no file defines the graph "child"`},
 		{args: "check lone/parent.yaml", stdout: "parent (version 1): ok\n", stderr: `warning: node "a" of graph "parent" calls the graph "child"`},
-		{args: "check env.yaml", err: "env.yaml:1: the environment variable CAIRN_TEST_UNSET is not set"},
+		{args: "check env.yaml", status: 1, stderr: "env.yaml:1: the environment variable CAIRN_TEST_UNSET is not set"},
 		{args: "check env.yaml --no-env", stdout: "e (version 1): ok\n"},
-		{args: "check", err: "requires at least 1 arg"},
-		{args: "chek x", err: "unknown command"},
-		{args: `run both {"n":9007199254740992}`, stdout: `{"n":9007199254740993}` + "\n", stderr: "node_completed  a/a"},
+		{args: "check each.yaml", stdout: "l (version 1): ok\n", stderr: `warning: each.yaml:1: every item writes "last"`},
+		{args: "check empty.yaml env.yaml", status: 1, stderr: "empty.yaml:1: the file is empty\nenv.yaml:1: "},
+		{args: "check empty.yaml --json", status: 1, stdout: `{"file":"empty.yaml","line":1,"problem":"the file is empty"}` + "\n"},
+		{args: "check absent.yaml", status: 1, stderr: "absent.yaml: no such file"},
+		{args: "check", status: 2, stderr: "PATH is missing"},
+		{args: "chek x", status: 2, stderr: "did you mean check?"},
+		{args: `run both {"n":9007199254740992}`, stdout: `{"n":9007199254740993}` + "\n", stderr: "node completed   a/a"},
 		{args: "run both --graph child -", stdin: "\ufeff{\"n\": 1}\r\n", stdout: `{"n":2}` + "\n"},
-		{args: "run both --graph nope", err: "the files define child, parent"},
-		{args: "run both --graphs ask.yaml", err: "choose one of the graphs with --graph"},
-		{args: "run lone/parent.yaml", err: "add its file with --graphs"},
+		{args: "run both --graph nope", status: 1, stderr: "the files define child, parent"},
+		{args: "run both --graphs ask.yaml", status: 2, stderr: "choose one of the graphs with --graph"},
+		{args: "run lone/parent.yaml", status: 1, stderr: "add its file with --graphs"},
 		{args: "run lone/parent.yaml --graphs both/child.yaml", stdout: `{"n":1}` + "\n"},
-		{args: "run both []", err: "the input is a list, not a JSON object"},
+		{args: "run both []", status: 2, stderr: "the input is a list, not a JSON object"},
 		{args: `run both {"s":"\u001b` + "\u009b\"}", stdout: `{"n":1,"s":"\u001b\u009b"}` + "\n"},
-		{args: "run ask.yaml", err: `the job asks "Sure?\x1b"; answer with --answer 'a=JSON'`},
+		{args: "run both --answer 1", stdout: `{"n":1}` + "\n", stderr: "warning: no question took the answer 1"},
+		{args: "run ask.yaml", status: 1, stderr: `the job asks "Sure?\x1b"; answer with --answer a=JSON`},
 		{args: `run ask.yaml --answer true --answer b="x=y"`, stdout: `{"a":true,"b":"x=y"}` + "\n"},
 		{args: "run ask.yaml --answer false --skip-waits", stdout: `{"a":false,"b":"none"}` + "\n"},
-		{args: "run ask.yaml --answer 1", err: `the answer to "a" does not fit: got number, want boolean`},
-		{args: "run ask.yaml --answer yes", err: "text needs quotes"},
-		{args: `run slow.yaml {"m":"\u001b[2J"} --skip-waits`, stderr: "next in 1h0m0s", err: `node "b" failed after 2 attempts: \u001b[2J (transient)`},
-		{args: "run both {} --from x", err: "--from supplies the input"},
-		{args: "run both --from -", stdin: "{}", err: "not one line of `cairn dlq export`"},
+		{args: "run ask.yaml --answer 1", status: 1, stderr: `the answer to "a" does not fit: got number, want boolean`},
+		{args: "run ask.yaml --answer yes", status: 2, stderr: "text needs quotes"},
+		{args: `run slow.yaml {"m":"\u001b[2J"} --skip-waits`, status: 1, stderr: `node "b" failed after 2 attempts: \x1b[2J (transient)`},
+		{args: "run both {} --from x", status: 2, stderr: "--from supplies the input"},
+		{args: "run both --from -", stdin: "{}", status: 1, stderr: "not one line of `cairn dlq export`"},
 	} {
-		stdout, stderr, err := cairn(t, c.stdin, strings.Fields(c.args)...)
-		if stdout != c.stdout || !strings.Contains(stderr, c.stderr) || (err == nil) != (c.err == "") || !strings.Contains(fmt.Sprint(err), c.err) {
-			t.Errorf("%s\nstdout %q\nstderr %q\nerror %v", c.args, stdout, stderr, err)
+		stdout, stderr, status := cairn(t, c.stdin, strings.Fields(c.args)...)
+		if stdout != c.stdout || !strings.Contains(stderr, c.stderr) || status != c.status {
+			t.Errorf("%s\nstdout %q\nstderr %q\nstatus %d", c.args, stdout, stderr, status)
 		}
-		if strings.ContainsAny(fmt.Sprint(stdout, stderr, err), "\x1b\u009b") {
+		if strings.ContainsAny(stdout+stderr, "\x1b\u009b") {
 			t.Errorf("%s printed a control character", c.args)
 		}
 	}
 }
 
+func TestANATSNodeUsesTheCommandsCredentials(t *testing.T) {
+	n := testenv.StartNATS(t, func(o *server.Options) { o.Authorization = "s3cret" })
+	service := n.Connect(nats.Token("s3cret"))
+	if _, err := service.Subscribe("stock", func(m *nats.Msg) { _ = m.Respond([]byte("3")) }); err != nil || service.Flush() != nil {
+		t.Fatal(err)
+	}
+	inFolder(t, map[string]string{"g.yaml": `{name: g, start: a, nodes: {a: {nats: {subject: stock}, effect: repeatable, set: {n: "${$result}"}}}}`})
+	if stdout, stderr, _ := cairn(t, "", "run", "g.yaml", "--nats", n.URL(), "--nats-token", "s3cret"); stdout != `{"n":3}`+"\n" {
+		t.Error(stdout, stderr)
+	}
+	if _, stderr, status := cairn(t, "", "run", "g.yaml", "--nats", n.URL()); status != 1 || !strings.Contains(stderr, "refused the credentials") {
+		t.Error(status, stderr)
+	}
+}
+
 func TestEventsAsJSON(t *testing.T) {
 	inFolder(t, map[string]string{"g.yaml": `{name: g, start: a, nodes: {a: {}}}`})
-	_, stderr, err := cairn(t, "", "run", "g.yaml", "--json", "--id", "j")
+	_, stderr, status := cairn(t, "", "run", "g.yaml", "--json", "--id", "j")
 	var kinds []events.Kind
 	for line := range strings.Lines(stderr) {
 		var e events.Event
@@ -105,8 +132,8 @@ func TestEventsAsJSON(t *testing.T) {
 		}
 		kinds = append(kinds, e.Kind)
 	}
-	if err != nil || !slices.Equal(kinds, []events.Kind{events.JobStarted, events.NodeStarted, events.NodeCompleted, events.JobEnded}) {
-		t.Error(kinds, err)
+	if status != 0 || !slices.Equal(kinds, []events.Kind{events.JobStarted, events.NodeStarted, events.NodeCompleted, events.JobEnded}) {
+		t.Error(kinds, status)
 	}
 }
 
@@ -135,14 +162,14 @@ func TestRunFromAnExport(t *testing.T) {
 	}
 	line := string(jsonx.Must(export)) + "\n"
 
-	if stdout, _, err := cairn(t, line, "run", "g.yaml", "--from", "-"); stdout != `{"a":1}`+"\n" {
-		t.Errorf("got %q, %v", stdout, err)
+	if stdout, stderr, _ := cairn(t, line, "run", "g.yaml", "--from", "-"); stdout != `{"a":1}`+"\n" {
+		t.Errorf("got %q, %s", stdout, stderr)
 	}
 	if len(calls) != 3 || calls[2] != calls[1] {
 		t.Errorf("only b should run again, under its key: %q", calls)
 	}
-	if _, _, err := cairn(t, line+line, "run", "g.yaml", "--from", "-"); !strings.Contains(fmt.Sprint(err), "several jobs") {
-		t.Error(err)
+	if _, stderr, _ := cairn(t, line+line, "run", "g.yaml", "--from", "-"); !strings.Contains(stderr, "several jobs") {
+		t.Error(stderr)
 	}
 }
 
@@ -170,10 +197,10 @@ nodes:
   any([any node]) -.->|on error| n_a_d_db
   n_class --> done(["end"])
 `
-	if got, _, err := cairn(t, "", "draw", "g.yaml"); got != want {
-		t.Errorf("got %v\n%s", err, got)
+	if got, stderr, _ := cairn(t, "", "draw", "g.yaml"); got != want {
+		t.Errorf("got %s\n%s", stderr, got)
 	}
-	if got, _, err := cairn(t, "", "draw", "."); !strings.Contains(got, "subgraph g1 [\"other, version 1\"]\n  g1_start([start])\n  g1_n_class") {
-		t.Errorf("got %v\n%s", err, got)
+	if got, stderr, _ := cairn(t, "", "draw", "."); !strings.Contains(got, "subgraph g1 [\"other, version 1\"]\n  g1_start([start])\n  g1_n_class") {
+		t.Errorf("got %s\n%s", stderr, got)
 	}
 }

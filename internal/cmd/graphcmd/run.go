@@ -3,26 +3,23 @@ package graphcmd
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
-	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graphfile"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/textfile"
+	"github.com/cairn/cairn/internal/wire"
 )
 
 type runFlags struct {
@@ -31,7 +28,7 @@ type runFlags struct {
 	skipWaits       bool
 }
 
-func runCommand(o graphfile.Options) *cobra.Command {
+func runCommand(server *cli.NATS, o graphfile.Options) *cobra.Command {
 	var f runFlags
 	cmd := &cobra.Command{
 		Use:   "run PATH [JSON]",
@@ -45,8 +42,13 @@ point the graph's env at a test provider.`,
 		Example: `  cairn graph run order.yaml '{"items": ["tea"]}'
   cairn graph run graphs/ --graph refund '{"order": "A1"}' --answer true --skip-waits
   cairn dlq export order-42 > dead.json && cairn graph run graphs/ --from dead.json`,
-		Args: cobra.MatchAll(cobra.RangeArgs(1, 2), func(_ *cobra.Command, args []string) error { return f.check(args) }),
-		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args, o) },
+		Args: cli.Args("PATH", "[JSON]"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			lazy := &lazyNATS{server: server}
+			defer lazy.close()
+			o.NATS = lazy.request
+			return f.run(cmd, args[0], args[1:], o)
+		},
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.graphs, "graphs", nil, "another `PATH` to load, for subgraphs; repeatable")
@@ -58,36 +60,33 @@ point the graph's env at a test provider.`,
 	return cmd
 }
 
-func (f *runFlags) check(args []string) error {
-	if f.from != "" && (len(args) > 1 || f.id != "" || f.graph != "") {
-		return errors.New("--from supplies the input, the id and the graph; leave those out")
+func (f *runFlags) run(cmd *cobra.Command, path string, input []string, o graphfile.Options) error {
+	if f.from != "" && (len(input) > 0 || f.id != "" || f.graph != "") {
+		return cli.Usagef("--from supplies the input, the id and the graph; leave those out")
 	}
-	_, err := parseAnswers(f.answers)
-	return err
-}
-
-func (f *runFlags) run(cmd *cobra.Command, args []string, o graphfile.Options) error {
-	server := &lazyNATS{url: natsURL(cmd)}
-	defer server.close()
-	o.NATS, o.Complete = server.request, anyFolder(append(args[:1:1], f.graphs...))
-	graphs, err := graphfile.Load(append(args[:1:1], f.graphs...), o)
+	answers, err := parseAnswers(f.answers)
+	if err != nil {
+		return err
+	}
+	paths := append([]string{path}, f.graphs...)
+	o.Complete, o.Warn = anyFolder(paths...), func(e *graphfile.Error) { warn(cmd, "%v", e) }
+	graphs, err := graphfile.Load(paths, o)
 	if err != nil {
 		return err
 	}
 	if missing := graphfile.MissingSubgraphs(graphs); len(missing) > 0 {
 		return fmt.Errorf("%s; add its file with --graphs", missing[0])
 	}
-	s := &session{cmd: cmd, graphs: engine.Registry{}, skipWaits: f.skipWaits}
+	s := &session{cmd: cmd, graphs: engine.Registry{}, answers: answers, skipWaits: f.skipWaits}
 	for _, g := range graphs {
 		if err := s.graphs.Add(g); err != nil {
 			return err
 		}
 	}
-	s.answers, _ = parseAnswers(f.answers) // checked with the arguments
 	if f.from != "" {
 		err = s.openExport(f.from)
-	} else if s.graph, err = f.choose(graphs, s.graphs, args[0]); err == nil {
-		err = s.openInput(cmp.Or(f.id, "run-"+strings.ToLower(rand.Text())), args[1:])
+	} else if s.graph, err = f.choose(graphs, s.graphs, path); err == nil {
+		err = s.openInput(cmp.Or(f.id, "run-"+strings.ToLower(rand.Text())), input)
 	}
 	if err != nil {
 		return err
@@ -103,7 +102,7 @@ func (f *runFlags) choose(loaded []*engine.Graph, graphs engine.Registry, path s
 		return nil, fmt.Errorf("there is no graph %q; the files define %s", f.graph, strings.Join(names, ", "))
 	case f.graph != "":
 		return graphs.Find(f.graph, 0), nil
-	case !anyFolder([]string{path}):
+	case !anyFolder(path):
 		return loaded[0], nil
 	}
 	roots := slices.Clone(names)
@@ -113,7 +112,7 @@ func (f *runFlags) choose(loaded []*engine.Graph, graphs engine.Registry, path s
 		}
 	}
 	if len(roots) != 1 {
-		return nil, fmt.Errorf("choose one of the graphs with --graph: %s", strings.Join(names, ", "))
+		return nil, cli.Usagef("choose one of the graphs with --graph: %s", strings.Join(names, ", "))
 	}
 	return graphs.Find(roots[0], 0), nil
 }
@@ -128,9 +127,9 @@ func (s *session) openInput(id string, args []string) (err error) {
 		}
 	}
 	if input, err = jsonx.Object(input); err != nil {
-		return fmt.Errorf("the input is %w", err)
+		return cli.Usagef("the input is %w", err)
 	}
-	s.job, s.store = engine.Job{Namespace: "cairn", ID: id, Input: input, Started: time.Now()}, &engine.Memory{}
+	s.job, s.store = engine.Job{Namespace: wire.DefaultNamespace, ID: id, Input: input, Started: time.Now()}, &engine.Memory{}
 	return nil
 }
 
@@ -165,42 +164,4 @@ func (s *session) read(path string) (data []byte, err error) {
 		return nil, err
 	}
 	return textfile.Decode(data)
-}
-
-func natsURL(cmd *cobra.Command) string {
-	given, _ := cmd.Flags().GetString("nats") // the root command's
-	return cmp.Or(given, os.Getenv("NATS_URL"), nats.DefaultURL)
-}
-
-// lazyNATS connects when a nats node first runs, so that other graphs need no server.
-type lazyNATS struct {
-	url  string
-	mu   sync.Mutex
-	conn *nats.Conn
-}
-
-func (l *lazyNATS) request(ctx context.Context, m *nats.Msg) (*nats.Msg, error) {
-	conn, err := l.connect()
-	if err != nil {
-		// Not transient: someone at a terminal wants to be told, not to wait out ten tries.
-		return nil, &failure.Error{Class: failure.Invalid, Message: "a nats node needs a server; name one with --nats", Err: err}
-	}
-	return conn.RequestMsgWithContext(ctx, m)
-}
-
-func (l *lazyNATS) connect() (_ *nats.Conn, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.conn == nil {
-		l.conn, err = nats.Connect(l.url)
-	}
-	return l.conn, err
-}
-
-func (l *lazyNATS) close() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.conn != nil {
-		l.conn.Close()
-	}
 }

@@ -2,9 +2,7 @@ package graphcmd
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,6 +11,8 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/cli"
+	"github.com/cairn/cairn/internal/cli/show"
 	"github.com/cairn/cairn/internal/engine"
 )
 
@@ -42,7 +42,7 @@ func (s *session) sleep(ctx context.Context, until time.Time) error {
 
 func (s *session) run(ctx context.Context) error {
 	o := engine.Options{Graphs: s.graphs, Retry: failure.DefaultPolicy(), Now: s.now, Observe: s.show}
-	s.show(events.Event{Kind: events.JobStarted})
+	s.show(events.Event{Kind: events.JobStarted, Message: s.graph.Name + " " + s.job.ID})
 	for {
 		outcome := s.store.Run(ctx, s.graph, s.job, o, s.sleep)
 		last := outcome.Event()
@@ -50,10 +50,12 @@ func (s *session) run(ctx context.Context) error {
 		s.show(last)
 		switch outcome.Status {
 		case engine.Succeeded:
-			printJSON(s.cmd.OutOrStdout(), outcome.Output)
-			return nil
+			for _, unused := range s.answers {
+				warn(s.cmd, "no question took the answer %s", unused.value)
+			}
+			return cli.PrintJSON(s.cmd.OutOrStdout(), outcome.Output)
 		case engine.Failed:
-			return errors.New(printable(fmt.Sprintf("%s (%s)", outcome.Failure.Detail, outcome.Failure.Class)))
+			return fmt.Errorf("%s (%s)", outcome.Failure.Detail, outcome.Failure.Class)
 		case engine.Paused:
 			if err := s.unpause(ctx, outcome); err != nil {
 				return err
@@ -71,16 +73,9 @@ func (s *session) show(e events.Event) {
 		e.At = s.now()
 	}
 	e.Job, e.Graph = s.job.ID, s.graph.Name
-	if wantsJSON(s.cmd) {
-		printJSON(s.cmd.ErrOrStderr(), e)
-		return
+	if cli.JSON(s.cmd) {
+		_ = cli.PrintJSON(s.cmd.ErrOrStderr(), e) // progress that cannot be shown does not stop the job
+	} else {
+		show.Event(s.cmd.ErrOrStderr(), e)
 	}
-	words := []string{e.Node, e.Status, string(e.Class), e.Message, string(e.Data)}
-	switch e.Kind {
-	case events.JobStarted:
-		words = []string{e.Graph, e.Job}
-	case events.Retry:
-		words = append(words, fmt.Sprintf("(attempt %d; next in %s)", e.Attempt, e.Wait.Round(time.Millisecond)))
-	}
-	printLine(s.cmd.ErrOrStderr(), "%s %-15s %s", e.At.Local().Format("15:04:05.000"), e.Kind, strings.Join(strings.Fields(strings.Join(words, " ")), " "))
 }
