@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"time"
+	"unicode/utf8"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -148,8 +149,13 @@ func (c *Client) encode(ctx context.Context, input any) ([]byte, error) {
 		return nil, fmt.Errorf("the input is not JSON: %w", err)
 	case raw[0] != '{':
 		return nil, fmt.Errorf("the input is %s, not a JSON object", jsonx.Kind(raw))
-	case len(raw) > wire.DefaultInputBytes && len(raw) > c.streamLimit(ctx):
-		return nil, fmt.Errorf("the input is %d bytes; the limit is %d", len(raw), c.streamLimit(ctx))
+	case !utf8.Valid(raw): // only a json.RawMessage can be
+		return nil, errors.New("the input is not UTF-8 text")
+	}
+	if len(raw) > max(wire.DefaultInputBytes, int(c.inputLimit.Load())) {
+		if limit := c.streamLimit(ctx); len(raw) > limit {
+			return nil, fmt.Errorf("the input is %d bytes; the limit is %d", len(raw), limit)
+		}
 	}
 	if err := jsonx.CheckNesting(raw, wire.DefaultNesting); err != nil {
 		return nil, fmt.Errorf("the input is %w", err)
@@ -159,14 +165,11 @@ func (c *Client) encode(ctx context.Context, input any) ([]byte, error) {
 
 // streamLimit is the largest input that the stream takes, which an operator may have raised.
 func (c *Client) streamLimit(ctx context.Context) int {
-	if c.inputLimit.Load() == 0 {
-		stream, err := c.js.Stream(ctx, c.namespace.JobsStream())
-		if err != nil || stream.CachedInfo().Config.MaxMsgSize <= wire.HeaderRoom {
-			return wire.DefaultInputBytes
-		}
+	stream, err := c.js.Stream(ctx, c.namespace.JobsStream())
+	if err == nil && stream.CachedInfo().Config.MaxMsgSize > wire.HeaderRoom {
 		c.inputLimit.Store(int64(stream.CachedInfo().Config.MaxMsgSize - wire.HeaderRoom))
 	}
-	return int(c.inputLimit.Load())
+	return cmp.Or(int(c.inputLimit.Load()), wire.DefaultInputBytes)
 }
 
 func (c *Client) publish(ctx context.Context, msg *nats.Msg) error {

@@ -19,12 +19,29 @@ func (t Type[In, Out]) Enqueue(ctx context.Context, c *Client, input In, options
 	return t.Job(c, id), err
 }
 
+// EnqueueAll is [Client.EnqueueAll] with types. options, if set, gives each job's
+// own, such as its [ID]. A job that is not known to be stored has an empty ID.
+func (t Type[In, Out]) EnqueueAll(ctx context.Context, c *Client, inputs []In, options func(In) []Option) ([]Job[Out], error) {
+	requests := make([]Request, len(inputs))
+	for i, input := range inputs {
+		if requests[i].Input = input; options != nil {
+			requests[i].Options = options(input)
+		}
+	}
+	ids, err := c.EnqueueAll(ctx, t.graph, requests)
+	handles := make([]Job[Out], len(ids))
+	for i, id := range ids {
+		handles[i] = t.Job(c, id)
+	}
+	return handles, err
+}
+
 // Job returns the handle of a job that was enqueued earlier, or elsewhere.
 func (t Type[In, Out]) Job(c *Client, id string) Job[Out] {
 	return Job[Out]{ID: id, client: c, graph: t.graph}
 }
 
-// Job is the handle of one job.
+// Job is the handle of one job. Its ID is what [Client.Get], [Client.Cancel] and [Client.Resume] take.
 type Job[Out any] struct {
 	ID string
 

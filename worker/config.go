@@ -67,9 +67,14 @@ func (c Config) withDefaults() Config {
 }
 
 func (c Config) validate() error {
-	switch {
-	case c.NATS == nil || c.Redis == nil:
+	if c.NATS == nil || c.Redis == nil {
 		return errors.New("a worker needs both a NATS connection and a Redis client")
+	}
+	return c.validateSettings()
+}
+
+func (c Config) validateSettings() error {
+	switch {
 	case c.Concurrency < 1:
 		return fmt.Errorf("concurrency is %d; it must be 1 or more", c.Concurrency)
 	case c.Lease < shortestLease:

@@ -117,6 +117,9 @@ func (j *job) putBack(o engine.Outcome) error {
 // handBack is release with the reason in the log and the job's history.
 func (j *job) handBack(o engine.Outcome, r checkpoints.Release) error {
 	e := events.Event{Kind: events.HandedBack, At: j.lease.Now(), Message: o.Err.Error(), By: j.w.id}
+	if o.Status == engine.Stopped && j.w.isDraining() {
+		e.Message += " (" + j.w.reason.Error() + ")"
+	}
 	r.Batch = o.Pending
 	o.Records.Note(&r.Batch, e)
 	if err := j.release(r); err != nil {

@@ -51,6 +51,7 @@ type Worker struct {
 	// A shutdown has three stages. Nothing new starts once draining is closed,
 	// nodes are cut off when running ends, and the servers are given up when settling ends.
 	draining chan struct{}
+	reason   error // for the drain; set before draining is closed
 	running  context.Context
 	settling context.Context
 
@@ -138,8 +139,9 @@ func (w *Worker) Run(ctx context.Context) error {
 		Int("concurrency", w.config.Concurrency).Msg("worker started")
 
 	<-ctx.Done()
+	w.reason = context.Cause(ctx)
 	close(w.draining)
-	w.log.Info().Str("reason", context.Cause(ctx).Error()).Int("jobs", w.held.count()).Msg("draining")
+	w.log.Info().Str("reason", w.reason.Error()).Int("jobs", w.held.count()).Msg("draining")
 	defer time.AfterFunc(w.config.Drain, func() { cutOff(errShutdown) }).Stop()
 	defer time.AfterFunc(w.config.Drain+handBackLimit, func() { giveUp(errShutdown) }).Stop()
 	w.within(func() {

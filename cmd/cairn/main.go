@@ -7,6 +7,9 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cmd/depscmd"
+	"github.com/cairn/cairn/internal/cmd/graphcmd"
+	"github.com/cairn/cairn/internal/cmd/jobcmd"
+	"github.com/cairn/cairn/internal/cmd/queuecmd"
 	"github.com/cairn/cairn/internal/cmd/servecmd"
 	"github.com/cairn/cairn/internal/cmd/setupcmd"
 )
@@ -27,7 +30,10 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	cli.AddJSON(root)
 	where := servers.AddFlags(root.PersistentFlags())
 	root.AddCommand(setupcmd.New(where))
+	root.AddCommand(jobcmd.New(where))
+	root.AddCommand(queuecmd.New(where))
 	root.AddCommand(depscmd.New(where))
 	root.AddCommand(servecmd.New(where))
+	root.AddCommand(graphcmd.New(nil))
 	cli.Main(root)
 }

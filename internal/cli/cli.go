@@ -40,6 +40,7 @@ func Run(ctx context.Context, root *cobra.Command, args []string) int {
 	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, version()
 	root.SetVersionTemplate("{{.Name}} {{.Version}}\n")
 	root.SetFlagErrorFunc(suggestFlag)
+	root.SetUsageFunc(usage)
 	root.SetArgs(append([]string{}, args...)) // cobra reads os.Args for nil
 	if root.HasSubCommands() {
 		root.InitDefaultCompletionCmd(args...)
@@ -55,7 +56,7 @@ func Run(ctx context.Context, root *cobra.Command, args []string) int {
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		err = fmt.Errorf("stopped: %w", context.Cause(ctx))
 	}
-	if _, usage := errors.AsType[UsageError](err); usage || !running {
+	if _, mistyped := errors.AsType[UsageError](err); mistyped || !running {
 		fmt.Fprintf(root.ErrOrStderr(), "%s: %s (see `%s --help`)\n", root.Name(), term.Lines(err.Error()), cmd.CommandPath())
 		return 2
 	}
@@ -102,24 +103,6 @@ func needSubcommand(cmd *cobra.Command, args []string) error {
 		return Usagef("unknown command %q; did you mean %s?", args[0], strings.Join(near, " or "))
 	}
 	return Usagef("unknown command %q", args[0])
-}
-
-// helpCommand stands in for cobra's, which exits 0 on an unknown topic.
-func helpCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "help [COMMAND]", Short: "Show a command's flags and examples",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			topic, rest, err := cmd.Root().Find(args)
-			if err != nil {
-				return err
-			}
-			if len(rest) > 0 && topic.HasSubCommands() {
-				return needSubcommand(topic, rest)
-			}
-			topic.InitDefaultHelpFlag()
-			return topic.Help()
-		},
-	}
 }
 
 // Args requires exactly the named arguments. A name in brackets is optional.

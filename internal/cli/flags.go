@@ -19,7 +19,7 @@ const otherVariable = "cairn_other_variable"
 
 // AlsoReads makes a flag read a variable such as NATS_URL, after CAIRN_<FLAG>.
 func AlsoReads(flags *pflag.FlagSet, name, variable string) {
-	flags.Lookup(name).Annotations = map[string][]string{otherVariable: {variable}}
+	_ = flags.SetAnnotation(name, otherVariable, []string{variable}) // the caller has just added the flag
 }
 
 // ReadEnv fills the flags that the command line left out from CAIRN_<FLAG>. They
@@ -101,6 +101,27 @@ func ParseDuration(text string) (time.Duration, error) {
 		return 0, fmt.Errorf("the largest unit is the hour; write %vh", days*24)
 	}
 	return 0, errors.New("use a duration like 500ms, 30s, 10m or 1h30m")
+}
+
+// Positive adds a flag for a whole number of 1 or more. A default of 0 stands for "not set".
+func Positive(flags *pflag.FlagSet, p *int, name string, value int, usage string) {
+	*p = value
+	flags.Var((*positive)(p), name, usage)
+}
+
+type positive int
+
+func (p *positive) Type() string   { return "int" }
+func (p *positive) String() string { return strconv.Itoa(int(*p)) }
+
+func (p *positive) Set(text string) error {
+	// 32 bits with room to spare, since NATS keeps sizes in that many.
+	value, err := strconv.ParseInt(text, 10, 31)
+	if err != nil || value < 1 {
+		return fmt.Errorf("use a whole number from 1 to %d", 1<<30-1)
+	}
+	*p = positive(value)
+	return nil
 }
 
 // Choice adds a flag that takes one of a few words, and completes them.

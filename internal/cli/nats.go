@@ -44,7 +44,9 @@ func AddNATS(flags *pflag.FlagSet) *NATS {
 		"nats-token": "NATS_TOKEN", "nats-user": "NATS_USER", "nats-password": "NATS_PASSWORD",
 	} {
 		AlsoReads(flags, flag, variable)
+		Group(flags, ServerFlags, flag)
 	}
+	Group(flags, ServerFlags, "namespace", "nats-tls-first")
 	return n
 }
 

@@ -19,6 +19,7 @@ func AddTLS(flags *pflag.FlagSet, prefix, server string) *TLS {
 	flags.StringVar(&t.ca, prefix+"-ca", "", "PEM `file` of the authority that signed "+server+"'s certificate; turns TLS on")
 	flags.StringVar(&t.cert, prefix+"-cert", "", "PEM `file` of a client certificate for "+server)
 	flags.StringVar(&t.key, prefix+"-key", "", "PEM `file` of that certificate's key")
+	Group(flags, ServerFlags, prefix+"-ca", prefix+"-cert", prefix+"-key")
 	return t
 }
 

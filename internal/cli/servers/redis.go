@@ -33,6 +33,7 @@ func addRedis(flags *pflag.FlagSet) *Redis {
 	flags.StringVar(&r.password, "redis-password", "", "Redis `password`; safer in CAIRN_REDIS_PASSWORD")
 	r.tls = cli.AddTLS(flags, "redis", "Redis")
 	cli.AlsoReads(flags, "redis", "REDIS_URL")
+	cli.Group(flags, cli.ServerFlags, "redis", "redis-mode", "redis-master", "redis-user", "redis-password")
 	return r
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/redis/go-redis/v9"
 	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/cairn/cairn/internal/cli"
@@ -44,6 +45,36 @@ func (f *Flags) Connect(ctx context.Context) (*Servers, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+// With returns a command's RunE that connects, calls run and closes.
+func (f *Flags) With(run func(cmd *cobra.Command, s *Servers, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		s, err := f.Connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		return run(cmd, s, args)
+	}
+}
+
+// Completion offers the words that list finds on the servers, for a command's first argument.
+// A shell must not hang, so it gives up soon and says nothing of errors.
+func (f *Flags) Completion(list func(ctx context.Context, c *control.Control, typed string) []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 || cli.ReadEnv(cmd) != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
+		defer cancel()
+		s, err := f.Connect(ctx)
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		defer s.Close()
+		return list(ctx, s.Control, typed), cobra.ShellCompDirectiveNoFileComp
+	}
 }
 
 // Keep is for a command that keeps running. It returns at once, even if a server

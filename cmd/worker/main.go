@@ -1,0 +1,98 @@
+// Command worker is the stock worker: it runs graph files.
+package main
+
+import (
+	"context"
+
+	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"github.com/cairn/cairn/internal/cli"
+	"github.com/cairn/cairn/internal/cli/launch"
+	"github.com/cairn/cairn/internal/cli/servers"
+	"github.com/cairn/cairn/internal/graphfile"
+	"github.com/cairn/cairn/pipeline"
+	_ "github.com/cairn/cairn/worker" // sets launch.AddWorker
+)
+
+type stock struct {
+	paths  []string
+	where  *servers.Flags
+	worker launch.Worker
+	dev    *dev
+	logs   *cli.Log
+	// servers is set once the graphs have loaded, and before any of them runs.
+	servers *servers.Servers
+}
+
+func main() {
+	var s stock
+	cmd := &cobra.Command{
+		Use:   "worker --graphs PATH",
+		Short: "Run jobs of graph files",
+		Long: `Run jobs of graph files, until SIGTERM or SIGINT starts a drain.
+
+Every flag also reads CAIRN_<FLAG>, such as CAIRN_CONCURRENCY.`,
+		Example: `  worker --dev --graphs order.yaml      with nothing installed
+  worker --dev                          only the servers, for a worker of your own
+  worker --graphs graphs/ --queue default --queue refunds --listen :9090`,
+		Args: cli.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error { return s.run(cmd) },
+	}
+	cmd.Flags().StringArrayVar(&s.paths, "graphs", nil, "`path` of a graph file or a folder of them; repeatable")
+	s.where = servers.AddFlags(cmd.Flags())
+	s.worker, s.dev, s.logs = launch.AddWorker(cmd, s.where), addDev(cmd.Flags()), cli.AddLog(cmd)
+	cli.AddJSON(cmd)
+	cli.Main(cmd)
+}
+
+func (s *stock) run(cmd *cobra.Command) error {
+	if len(s.paths) == 0 && !s.dev.on {
+		return cli.Usagef("name a graph file or a folder of them with --graphs")
+	}
+	if err := s.worker.Check(); err != nil {
+		return err
+	}
+	ctx, log := cmd.Context(), s.logs.Logger(cmd)
+	graphs, err := s.load(log)
+	if err != nil {
+		return err
+	}
+	if s.dev.on {
+		defer s.dev.stop()
+		if err := s.dev.start(s.where, log); err != nil {
+			return err
+		}
+	}
+	if s.servers, err = s.where.Keep("worker", log); err != nil {
+		return err
+	}
+	defer s.servers.Close()
+	if len(graphs) == 0 {
+		log.Info().Msg("no --graphs, so only the servers run; start a worker of your own beside them")
+		<-ctx.Done()
+		return nil
+	}
+	return s.worker.Run(ctx, s.servers, log, graphs)
+}
+
+func (s *stock) load(log zerolog.Logger) ([]pipeline.AnyGraph, error) {
+	loaded, err := graphfile.Load(s.paths, graphfile.Options{
+		NATS: func(ctx context.Context, request *nats.Msg) (*nats.Msg, error) {
+			return s.servers.NATS.RequestMsgWithContext(ctx, request)
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, missing := range graphfile.MissingSubgraphs(loaded) {
+		log.Warn().Msg(missing)
+	}
+	var graphs []pipeline.AnyGraph
+	for _, g := range loaded {
+		graphs = append(graphs, g)
+		log.Info().Str("graph", g.Name).Int("version", g.Version).Msg("graph loaded")
+	}
+	return graphs, nil
+}
