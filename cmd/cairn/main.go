@@ -34,6 +34,6 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	root.AddCommand(queuecmd.New(where))
 	root.AddCommand(depscmd.New(where))
 	root.AddCommand(servecmd.New(where))
-	root.AddCommand(graphcmd.New(nil))
+	root.AddCommand(graphcmd.New(where.NATS, nil))
 	cli.Main(root)
 }
