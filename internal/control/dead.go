@@ -38,13 +38,18 @@ func (c *Control) DeadStream(ctx context.Context) (jetstream.Stream, error) {
 	return c.dead.handle, nil
 }
 
+// DeadLetter returns the summary of a job that failed.
+func DeadLetter(j *checkpoints.Job, f *engine.Failure, died time.Time) wire.DeadLetter {
+	return wire.DeadLetter{
+		ID: j.ID, Graph: j.Graph, Queue: j.Queue, Generation: j.Generation, Thread: j.Records.Thread(),
+		Failure: f.Summary, Cause: cause(j.ID, f.Detail), Enqueued: j.Enqueued, Died: died.UTC(),
+	}
+}
+
 // PublishDead stores a failed job's dead letter, once, and returns its sequence.
 // again says that an earlier worker may have stored it already.
 func (c *Control) PublishDead(ctx context.Context, j *checkpoints.Job, f *engine.Failure, now time.Time, again bool) (uint64, error) {
-	letter := wire.DeadLetter{
-		ID: j.ID, Graph: j.Graph, Queue: j.Queue, Generation: j.Generation, Thread: j.Records.Thread(),
-		Failure: f.Summary, Cause: cause(j.ID, f.Detail), Enqueued: j.Enqueued, Died: now.UTC(),
-	}
+	letter := DeadLetter(j, f, now)
 	if again {
 		// The dedupe window is short, and is forgotten in a restart.
 		stored, old, err := c.FindDead(ctx, j.Queue, j.Graph, j.ID)

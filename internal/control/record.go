@@ -75,15 +75,20 @@ func heading(j *checkpoints.Job) jobs.Record {
 func describeEffects(entries []engine.Entry) []jobs.Effect {
 	var effects []jobs.Effect
 	for _, e := range entries {
-		status := jobs.EffectDone
-		if e.InDoubt() {
-			status = jobs.EffectInDoubt
-		} else if e.State == engine.EffectStarted {
-			status = jobs.EffectUncertain
-		}
-		effects = append(effects, jobs.Effect{Name: e.Name, Node: e.Node, Mode: string(e.Mode), Key: e.Key(), Status: status, Result: e.Result, At: e.First})
+		effects = append(effects, jobs.Effect{Name: e.Name, Node: e.Node, Mode: string(e.Mode), Key: e.Key(), Status: EffectStatus(e), Result: e.Result, At: e.First})
 	}
 	return effects
+}
+
+// EffectStatus is what operators are told of an effect that happened or may have.
+func EffectStatus(e engine.Entry) jobs.EffectStatus {
+	switch {
+	case e.InDoubt():
+		return jobs.EffectInDoubt
+	case e.State == engine.EffectStarted:
+		return jobs.EffectUncertain
+	}
+	return jobs.EffectDone
 }
 
 // ForProducer returns the record without what only operators may see. It lists

@@ -1,0 +1,296 @@
+package deadletter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/cairn/cairn/internal/checkpoints"
+	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/jobs"
+)
+
+// Options apply to every change.
+type Options struct {
+	// By names the operator in each job's history.
+	By string
+	// Confirm, if set, gets the number of selected jobs before any is changed. Its error ends the call.
+	Confirm func(selected int) error
+	// Progress, if set, gets the summary so far about ten times a second, one call at a time.
+	Progress func(Summary)
+}
+
+// Summary is what a change has done. It is valid beside an error too.
+type Summary struct {
+	Selected int `json:"selected"`
+	// Done counts the jobs that this call replayed, resolved or discarded.
+	Done int `json:"done"`
+	// Already counts those that another operator, or a call that was interrupted, had moved on.
+	Already int `json:"already"`
+	// Refused counts those that were left as they are. Refusals says why, for the first 100.
+	Refused  int       `json:"refused"`
+	Refusals []Refusal `json:"refusals,omitempty"`
+	// Remaining counts those that the call has not come to.
+	Remaining int `json:"remaining"`
+
+	// Canaries counts the canaries that a replay is waiting for.
+	Canaries int `json:"canaries,omitempty"`
+	// DiedAgain counts the replayed jobs that died before the call returned. Deaths has the first 10.
+	DiedAgain int     `json:"died_again"`
+	Deaths    []Entry `json:"deaths,omitempty"`
+}
+
+// Refusal is why one job was left as it is. Reason names the job.
+type Refusal struct {
+	ID     string `json:"id"`
+	Reason string `json:"reason"`
+}
+
+const (
+	keptRefusals = 100
+	keptDeaths   = 10
+	tick         = 100 * time.Millisecond
+	// earlyPatience is how long after its death a job is given to be marked dead.
+	earlyPatience = 5 * time.Second
+)
+
+// errAlready is what an action returns for an entry whose job had moved on.
+var errAlready = errors.New("the job had moved on")
+
+func refused(err error) bool {
+	return errors.Is(err, jobs.ErrRefused) || errors.Is(err, jobs.ErrUnknown)
+}
+
+func withRefusal(list []Refusal, id string, reason error) []Refusal {
+	if len(list) == keptRefusals {
+		return list
+	}
+	return append(list, Refusal{ID: id, Reason: reason.Error()})
+}
+
+// action changes one job, which is current, orphaned or superseded. It is called
+// again if it fails with checkpoints.ErrChanged.
+type action func(ctx context.Context, l letter, j *checkpoints.Job, at standing) error
+
+// change is one call of Replay, Resolve or Discard.
+type change struct {
+	*Client
+	selection Selection
+	options   Options
+	// stop ends the context under which further jobs are begun.
+	stop context.CancelCauseFunc
+
+	slots   chan struct{}
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	summary Summary
+}
+
+// begin pins and counts the selection, and has it confirmed.
+func (c *Client) begin(ctx context.Context, s Selection, o Options) (*change, error) {
+	if s.empty() {
+		return nil, invalid("nothing is selected: give job ids, a filter, or all")
+	}
+	s, err := c.pin(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	ch := &change{Client: c, selection: s, options: o, slots: make(chan struct{}, atOnce)}
+	if len(s.IDs) > 0 {
+		ch.summary.Selected = len(slices.Compact(slices.Sorted(slices.Values(s.IDs))))
+	} else {
+		for _, err := range c.letters(ctx, s) {
+			if err != nil {
+				return nil, err
+			}
+			ch.summary.Selected++
+		}
+	}
+	ch.summary.Remaining = ch.summary.Selected
+	if o.Confirm != nil && ch.summary.Selected > 0 {
+		err = o.Confirm(ch.summary.Selected)
+	}
+	return ch, err
+}
+
+// guard can hold a change back, or end it with an error.
+type guard interface {
+	// admit is called before each job begins, and conclude after the last has been changed.
+	admit(context.Context) error
+	conclude(context.Context) error
+}
+
+type unguarded struct{}
+
+func (unguarded) admit(context.Context) error    { return nil }
+func (unguarded) conclude(context.Context) error { return nil }
+
+// run applies act to each selected job.
+func (ch *change) run(ctx context.Context, act action, g guard) (Summary, error) {
+	ctx, ch.stop = context.WithCancelCause(ctx)
+	defer ch.stop(nil)
+	if ch.options.Progress != nil {
+		defer every(tick, func() { ch.options.Progress(ch.snapshot()) })()
+	}
+	for l, err := range ch.letters(ctx, ch.selection) {
+		if err == nil {
+			err = g.admit(ctx)
+		}
+		if err = cmp.Or(ctx.Err(), err); err != nil {
+			ch.stop(err)
+			break
+		}
+		ch.slots <- struct{}{}
+		ch.running.Go(func() {
+			defer func() { <-ch.slots }()
+			// A hand-over that has begun is finished, so an interrupt leaves nothing to the sweep.
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestLimit)
+			defer cancel()
+			ch.count(l, ch.apply(ctx, l, act))
+		})
+	}
+	ch.running.Wait()
+	if ctx.Err() != nil {
+		return ch.snapshot(), context.Cause(ctx)
+	}
+	// Others have deleted the entries that the scan did not meet.
+	ch.update(func(s *Summary) { s.Already, s.Remaining = s.Already+s.Remaining, 0 })
+	err := g.conclude(ctx)
+	return ch.snapshot(), err
+}
+
+// every calls do at intervals, on a goroutine of its own, until stop is called.
+func every(interval time.Duration, do func()) (stop func()) {
+	ticker, stopped := time.NewTicker(interval), make(chan struct{})
+	var loop sync.WaitGroup
+	loop.Go(func() {
+		for {
+			select {
+			case <-ticker.C:
+				do()
+			case <-stopped:
+				return
+			}
+		}
+	})
+	return func() {
+		ticker.Stop()
+		close(stopped)
+		loop.Wait()
+	}
+}
+
+func (ch *change) update(edit func(*Summary)) {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	edit(&ch.summary)
+}
+
+// snapshot's lists are safe to share, since the summary only appends to them.
+func (ch *change) snapshot() (s Summary) {
+	ch.update(func(now *Summary) { s = *now })
+	s.Refusals, s.Deaths = slices.Clip(s.Refusals), slices.Clip(s.Deaths)
+	return s
+}
+
+func (ch *change) count(l letter, err error) {
+	ch.update(func(s *Summary) {
+		switch {
+		case err == nil:
+			s.Done++
+		case errors.Is(err, errAlready):
+			s.Already++
+		case refused(err):
+			s.Refused++
+			s.Refusals = withRefusal(s.Refusals, l.ID, err)
+		default:
+			ch.stop(err)
+			return
+		}
+		s.Remaining--
+	})
+}
+
+// apply reads the job and acts on it, again for as long as others change it in between.
+func (ch *change) apply(ctx context.Context, l letter, act action) error {
+	if l.absent != nil {
+		return l.absent
+	}
+	for {
+		j, at, err := ch.settled(ctx, l)
+		if err != nil {
+			return err
+		}
+		if at == stale {
+			return cmp.Or(ch.complete(ctx, l, j), errAlready)
+		}
+		err = act(ctx, l, j, at)
+		switch {
+		case errors.Is(err, jetstream.ErrMsgNotFound):
+			return errAlready
+		case errors.Is(err, checkpoints.ErrNewer):
+			return control.Refuse("job %q: %v", l.ID, err)
+		case !errors.Is(err, checkpoints.ErrChanged):
+			return err
+		}
+	}
+}
+
+// settled returns an entry's job once it is no longer early.
+func (c *Client) settled(ctx context.Context, l letter) (*checkpoints.Job, standing, error) {
+	// The first bound spares a wait for each of many jobs whose worker died. The second distrusts its clock.
+	for began := time.Now(); ; {
+		j, err := c.load(ctx, l)
+		if err != nil {
+			return nil, 0, err
+		}
+		if at := standingOf(l, j); at != early {
+			return j, at, nil
+		}
+		if waited := time.Since(began); waited > earlyPatience || waited > tick && time.Since(l.Died) > earlyPatience {
+			return nil, 0, control.Refuse("job %q has failed, but no worker has marked it dead yet; try again when one has", l.ID)
+		}
+		if err := sleep(ctx, tick/5); err != nil {
+			return nil, 0, err
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// complete takes the steps that an earlier replay or discard may have left undone. Each is safe to repeat.
+func (c *Client) complete(ctx context.Context, l letter, j *checkpoints.Job) error {
+	switch {
+	case j.Final != nil:
+	case j.Status == jobs.Queued:
+		if err := c.control.Wake(ctx, j); err != nil {
+			return err
+		}
+	case j.Status == jobs.Discarded:
+		err := c.close(ctx, l, j, checkpoints.Amendment{From: []jobs.Status{jobs.Discarded}})
+		if !errors.Is(err, checkpoints.ErrChanged) {
+			return err
+		}
+	}
+	return c.delete(ctx, l)
+}
+
+func (c *Client) delete(ctx context.Context, l letter) error {
+	if l.sequence == 0 {
+		return nil
+	}
+	return c.control.DeleteDead(ctx, l.sequence)
+}

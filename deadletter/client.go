@@ -1,0 +1,49 @@
+// Package deadletter is the operator's side of Cairn: see why jobs died, and
+// replay, resolve or discard them. `cairn dlq` and `cairn serve` are built on it.
+//
+// A dead job is an entry in the dead-letter stream and a checkpoint in Redis.
+// Each change first compares and sets the job in Redis, so of two operators one
+// wins, and a change that was interrupted is finished by making it again.
+//
+// A bad selection or option gives [jobs.ErrInvalid]. Where jobs are read by id,
+// one that is not dead gives [jobs.ErrRefused], and one that neither server
+// knows gives [jobs.ErrUnknown]. A change lists such jobs in its [Summary].
+package deadletter
+
+import (
+	"fmt"
+
+	"github.com/nats-io/nats.go"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/jobs"
+)
+
+// Client works on one namespace's dead letters. It is safe for concurrent use.
+type Client struct {
+	control *control.Control
+}
+
+// NewClient returns a client for a namespace, "cairn" if empty. The caller keeps
+// the connections and closes them.
+func NewClient(conn *nats.Conn, client redis.UniversalClient, namespace string) (*Client, error) {
+	c, err := control.New(conn, client, namespace)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{control: c}, nil
+}
+
+// worded is a sentinel with a message of its own.
+type worded struct {
+	sentinel error
+	message  string
+}
+
+func (w worded) Error() string { return w.message }
+func (w worded) Unwrap() error { return w.sentinel }
+
+func invalid(format string, args ...any) error {
+	return worded{jobs.ErrInvalid, fmt.Sprintf(format, args...)}
+}

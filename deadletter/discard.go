@@ -1,0 +1,85 @@
+package deadletter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/checkpoints"
+	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/jobs"
+)
+
+// defaultRetention is for a job that does not hold its worker's.
+const defaultRetention = 24 * time.Hour
+
+// Discard ends the selected jobs for good. Their inputs and states are deleted;
+// their failures, effects and histories are kept as long as any finished job's.
+//
+// A job with an effect in doubt is refused, unless it is selected by its id, its
+// group or the class in_doubt.
+func (c *Client) Discard(ctx context.Context, s Selection, o Options) (Summary, error) {
+	ch, err := c.begin(ctx, s, o)
+	if err != nil {
+		return Summary{}, err
+	}
+	return ch.run(ctx, ch.discard, unguarded{})
+}
+
+func (ch *change) discard(ctx context.Context, l letter, j *checkpoints.Job, at standing) (err error) {
+	if l.Format > wire.Format {
+		return control.Refuse("%s: %v", l.ID, l.unreadable)
+	}
+	inDoubt := l.Failure.Class == failure.InDoubt
+	if at == current {
+		effects, _ := j.Records.Effects() // what is readable
+		inDoubt = slices.ContainsFunc(effects, engine.Entry.InDoubt)
+	}
+	if inDoubt && !ch.selection.singlesOut(l) {
+		return control.Refuse("job %q has an effect in doubt; resolve it first, or discard the job by its id", l.ID)
+	}
+	if at == superseded || l.unreadable != nil {
+		return ch.delete(ctx, l)
+	}
+	a := checkpoints.Amendment{
+		From: []jobs.Status{jobs.Dead}, To: jobs.Discarded,
+		Batch: control.Ending(events.Discarded, ch.options.By, time.Now()),
+	}
+	if at == orphaned {
+		if j, err = ch.revive(ctx, l); err != nil {
+			return err
+		}
+		a.Create = j
+	}
+	return ch.close(ctx, l, j, a)
+}
+
+// close amends a job, deletes its entry and starts its retention. If it gets no
+// further than the amendment, the sweep has a worker do the rest.
+func (c *Client) close(ctx context.Context, l letter, j *checkpoints.Job, a checkpoints.Amendment) error {
+	a.ID, a.Generation, a.Hold = j.ID, j.Generation, true
+	lease, err := c.control.Store.Amend(ctx, a)
+	if err != nil {
+		return err
+	}
+	if err := c.delete(ctx, l); err != nil {
+		return err
+	}
+	j.Records.Apply(a.Batch)
+	final := control.Final(j, jobs.Discarded, nil, time.Now())
+	replies, err := lease.Finish(ctx, final, cmp.Or(j.Retention, defaultRetention))
+	if errors.Is(err, checkpoints.ErrLost) {
+		return nil // a worker or another operator is closing it
+	} else if err != nil {
+		return err
+	}
+	c.control.Reply(replies, final.Record)
+	c.control.Emit(events.Event{Kind: events.JobEnded, At: final.EndedAt, Job: j.ID, Graph: j.Graph, Status: string(jobs.Discarded)})
+	return nil
+}

@@ -1,0 +1,58 @@
+package deadletter
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/jobs"
+)
+
+// exported is an Entry that engine.ParseExport can read.
+type exported struct {
+	Entry
+	Namespace  string                     `json:"namespace"`
+	Checkpoint map[string]json.RawMessage `json:"checkpoint"`
+}
+
+// Export writes one line of JSON for each selected job: its [Entry] and its
+// checkpoint. `cairn graph run` and cairntest go on from such a line as a replay
+// would, and call no effect that is on record. It returns the number of lines.
+func (c *Client) Export(ctx context.Context, s Selection, w io.Writer) (lines int, err error) {
+	for line, err := range readAll(ctx, c, s, func(l letter) ([]byte, error) { return c.export(ctx, l) }) {
+		if err == nil && line != nil {
+			if _, err = w.Write(append(line, '\n')); err == nil {
+				lines++
+			}
+		}
+		if err != nil {
+			return lines, err
+		}
+	}
+	return lines, nil
+}
+
+// export returns nil for a job that has moved on since the selection was made.
+func (c *Client) export(ctx context.Context, l letter) ([]byte, error) {
+	e, j, err := c.whole(ctx, l)
+	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && e.Status != jobs.Dead {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	line := exported{Entry: e, Namespace: string(c.control.Namespace), Checkpoint: map[string]json.RawMessage{}}
+	if line.Input == nil {
+		line.Input = jsonx.Must(string(j.Input)) // which is no object either, so the run fails as the job did
+	}
+	for key, value := range j.Records {
+		if !json.Valid(value) {
+			value = jsonx.Must(string(value)) // likewise, it stays damaged
+		}
+		line.Checkpoint[key] = value
+	}
+	return jsonx.Marshal(line)
+}

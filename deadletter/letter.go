@@ -1,0 +1,154 @@
+package deadletter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/checkpoints"
+	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/jobs"
+)
+
+// letter is an entry of the stream, without its body.
+type letter struct {
+	wire.DeadLetter
+	// sequence is 0 for a dead job whose entry NATS has lost.
+	sequence uint64
+	// unreadable is why the message is no dead letter that this release can read.
+	unreadable error
+	// absent is why an id that the selection names has no entry.
+	absent error
+}
+
+// openLetter makes a letter of any message, so that a stray one hides no others and can be discarded.
+func openLetter(header nats.Header, sequence uint64, stored time.Time) letter {
+	d, err := wire.OpenDeadLetter(header)
+	if err != nil {
+		d = wire.DeadLetter{
+			Format: d.Format, ID: fmt.Sprintf("unreadable-%d", sequence), Died: stored,
+			Failure: failure.Summary{Class: failure.Invalid, Message: err.Error()},
+		}
+	}
+	return letter{DeadLetter: d, sequence: sequence, unreadable: err}
+}
+
+func (l letter) group() string {
+	return wire.IDToken(strings.Join([]string{l.Graph, l.Failure.Node, string(l.Failure.Class), l.Cause}, "\n"))[:groupIDLength]
+}
+
+// find returns a job's newest entry.
+func (c *Client) find(ctx context.Context, id string) (letter, error) {
+	queue, graph := "*", "*"
+	j, err := c.control.Store.Peek(ctx, id, engine.KeyFailure)
+	if err != nil && !errors.Is(err, jobs.ErrUnknown) && !errors.Is(err, checkpoints.ErrNewer) {
+		return letter{}, err
+	}
+	dead := j != nil && j.Status == jobs.Dead
+	if dead {
+		queue, graph = j.Queue, j.Graph // which spares the server a search
+	}
+	msg, _, err := c.control.FindDead(ctx, queue, graph, id)
+	switch {
+	case msg != nil:
+		return openLetter(msg.Header, msg.Sequence, msg.Time), nil
+	case err != nil && !noStream(err):
+		return letter{}, err
+	case dead:
+		f, _ := j.Records.Failure() // Show reports the damage
+		if f == nil {
+			f = &engine.Failure{}
+		}
+		return letter{DeadLetter: control.DeadLetter(j, f, j.Due)}, nil
+	}
+	l := letter{DeadLetter: wire.DeadLetter{ID: id}}
+	if j == nil {
+		l.absent = worded{jobs.ErrUnknown, fmt.Sprintf("job %q has no dead letter: it is %v", id, jobs.ErrUnknown)}
+	} else {
+		l.absent = control.Refuse("job %q is not dead: its status is %s", id, j.Status)
+	}
+	return l, nil
+}
+
+// input reads an entry's body, for a job whose checkpoint is gone.
+func (c *Client) input(ctx context.Context, l letter) ([]byte, error) {
+	stream, err := c.control.DeadStream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	msg, err := stream.GetMsg(ctx, l.sequence)
+	if err != nil {
+		return nil, fmt.Errorf("reading the dead letter of job %q: %w", l.ID, err)
+	}
+	return msg.Data, nil
+}
+
+// standing is how an entry relates to what Redis holds under its id.
+type standing int
+
+const (
+	current    standing = iota // the job is dead, and this is its entry
+	early                      // the job's worker has stored the entry, and has yet to mark the job dead
+	stale                      // the job has been replayed or discarded since
+	orphaned                   // Redis has lost the job
+	superseded                 // Redis lost the job, and another has taken its id
+)
+
+// standingOf takes nil for a job that Redis does not hold.
+func standingOf(l letter, j *checkpoints.Job) standing {
+	if j == nil {
+		return orphaned
+	}
+	enqueued := j.Enqueued
+	if j.Final != nil {
+		enqueued = j.Final.EnqueuedAt
+	}
+	switch {
+	// A final record keeps milliseconds only.
+	case j.Graph != l.Graph || enqueued.UnixMilli() != l.Enqueued.UnixMilli():
+		return superseded
+	// A resolution raises the generation too, but keeps the entry.
+	case j.Status == jobs.Dead && (j.Entry <= l.sequence || j.Generation <= l.Generation || l.sequence == 0):
+		return current
+	case j.Final != nil || j.Generation > l.Generation:
+		return stale
+	}
+	return early
+}
+
+// load returns an entry's job, or nil. With records, it reads only those, and no input.
+func (c *Client) load(ctx context.Context, l letter, records ...string) (j *checkpoints.Job, err error) {
+	if len(records) > 0 {
+		j, err = c.control.Store.Peek(ctx, l.ID, records...)
+	} else {
+		j, err = c.control.Store.Load(ctx, l.ID)
+	}
+	switch {
+	case errors.Is(err, jobs.ErrUnknown):
+		return nil, nil
+	case errors.Is(err, checkpoints.ErrNewer):
+		return nil, control.Refuse("job %q: %v", l.ID, err)
+	}
+	return j, err
+}
+
+// revive returns the job of an orphaned entry, as far as the entry tells.
+func (c *Client) revive(ctx context.Context, l letter) (*checkpoints.Job, error) {
+	input, err := c.input(ctx, l)
+	if err != nil {
+		return nil, err
+	}
+	j := &checkpoints.Job{
+		ID: l.ID, Graph: l.Graph, Queue: l.Queue, Status: jobs.Dead, Meta: checkpoints.Meta{Enqueued: l.Enqueued},
+		Generation: l.Generation, Input: input, Records: engine.Records{}, Due: l.Died, Entry: l.sequence,
+	}
+	j.Records.Apply(j.Records.Fail(&engine.Failure{Summary: l.Failure}))
+	return j, nil
+}

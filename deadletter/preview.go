@@ -1,0 +1,185 @@
+package deadletter
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/jobs"
+)
+
+// Preview is what a replay would do.
+type Preview struct {
+	Selected int `json:"selected"`
+	// Replayable, Already and Refused add up to Selected, as a [Summary]'s counts would.
+	Replayable int       `json:"replayable"`
+	Already    int       `json:"already"`
+	Refused    int       `json:"refused"`
+	Refusals   []Refusal `json:"refusals,omitempty"`
+
+	// Nodes are those that the replayable jobs run first.
+	Nodes []NodeCount `json:"nodes"`
+	// Effects are all those on record, in refused jobs too. A replay skips those that
+	// are done, and calls those that are uncertain again under the same key.
+	Effects []EffectCount `json:"effects"`
+	// FreshRepeats counts the effects that have or may have happened, and that a fresh
+	// replay would call again under new keys. It cannot count those of a missing checkpoint.
+	FreshRepeats       int `json:"fresh_repeats"`
+	CheckpointsMissing int `json:"checkpoints_missing"`
+
+	// Through, in a [Selection], keeps a replay to the entries that this preview covers.
+	Through uint64 `json:"through"`
+}
+
+// NodeCount is a node, and how many jobs go on from it. Node is empty for the
+// start of a graph that no worker has described.
+type NodeCount struct {
+	Graph string `json:"graph"`
+	Node  string `json:"node"`
+	Count int    `json:"count"`
+}
+
+// EffectCount is an effect, and how often it is on record with a status.
+type EffectCount struct {
+	Graph  string            `json:"graph"`
+	Node   string            `json:"node"`
+	Name   string            `json:"name"`
+	Status jobs.EffectStatus `json:"status"`
+	Count  int               `json:"count"`
+}
+
+// forecast is one job's part in a preview.
+type forecast struct {
+	letter  letter
+	verdict error // nil, errAlready or a refusal
+	missing bool
+	version int
+	due     []string // empty for the graph's start
+	effects []engine.Entry
+}
+
+// Preview says what [Client.Replay] would do, and changes nothing. Only a worker
+// can tell whether an edit fits the graph; a canary finds that out.
+func (c *Client) Preview(ctx context.Context, s Selection, o ReplayOptions) (Preview, error) {
+	o, err := o.checked()
+	if err == nil {
+		s, err = c.pin(ctx, s)
+	}
+	if err != nil {
+		return Preview{}, err
+	}
+	t := tally{
+		Preview: Preview{Through: s.Through},
+		nodes:   map[NodeCount]int{}, effects: map[EffectCount]int{}, starts: map[graphVersion]int{},
+	}
+	for f, err := range ordered(c.letters(ctx, s), func(l letter) (forecast, error) { return c.forecast(ctx, s, l, o.Fresh) }) {
+		if err != nil {
+			return Preview{}, err
+		}
+		t.add(f)
+	}
+	for g, count := range t.starts {
+		shape, err := c.control.Store.Shape(ctx, g.name, max(g.version, 1))
+		if err != nil {
+			return Preview{}, err
+		}
+		for _, node := range cmp.Or(shape, &engine.Shape{Start: []string{""}}).Start {
+			t.nodes[NodeCount{Graph: g.name, Node: node}] += count
+		}
+	}
+	return t.sorted(), nil
+}
+
+func (c *Client) forecast(ctx context.Context, s Selection, l letter, fresh bool) (forecast, error) {
+	f := forecast{letter: l, verdict: l.absent}
+	if l.absent != nil {
+		return f, nil
+	}
+	j, at, err := c.settled(ctx, l)
+	if err == nil && at == stale {
+		f.verdict = errAlready
+		return f, nil
+	}
+	if err == nil {
+		f.missing = at != current
+		if !f.missing {
+			position, _ := j.Records.Inspect(j.Input) // what is readable
+			if f.version, f.effects = j.Version, position.Effects; !fresh {
+				f.due = position.Due
+			}
+		}
+		err = c.checkReplay(ctx, s, l, j, at, fresh)
+	}
+	if refused(err) {
+		f.verdict, err = err, nil
+	}
+	return f, err
+}
+
+type graphVersion struct {
+	name    string
+	version int
+}
+
+// tally is a preview in the making. Its maps' keys have no Count.
+type tally struct {
+	Preview
+	nodes   map[NodeCount]int
+	effects map[EffectCount]int
+	starts  map[graphVersion]int
+}
+
+func (t *tally) add(f forecast) {
+	graph := f.letter.Graph
+	if t.Selected++; f.missing {
+		t.CheckpointsMissing++
+	}
+	repeats, inDoubt := 0, false
+	for _, e := range f.effects {
+		t.effects[EffectCount{Graph: graph, Node: e.Node, Name: e.Name, Status: control.EffectStatus(e)}]++
+		if inDoubt = inDoubt || e.InDoubt(); e.Shared == "" {
+			repeats++
+		}
+	}
+	if !inDoubt { // no fresh replay passes a doubt
+		t.FreshRepeats += repeats
+	}
+	switch {
+	case refused(f.verdict):
+		t.Refused++
+		t.Refusals = withRefusal(t.Refusals, f.letter.ID, f.verdict)
+	case f.verdict != nil:
+		t.Already++
+	case len(f.due) == 0:
+		t.Replayable++
+		t.starts[graphVersion{graph, f.version}]++
+	default:
+		t.Replayable++
+		for _, node := range slices.Compact(slices.Sorted(slices.Values(f.due))) {
+			t.nodes[NodeCount{Graph: graph, Node: node}]++
+		}
+	}
+}
+
+func (t *tally) sorted() Preview {
+	p := t.Preview
+	p.Nodes, p.Effects = []NodeCount{}, []EffectCount{}
+	for n, count := range t.nodes {
+		n.Count = count
+		p.Nodes = append(p.Nodes, n)
+	}
+	for e, count := range t.effects {
+		e.Count = count
+		p.Effects = append(p.Effects, e)
+	}
+	slices.SortFunc(p.Nodes, func(a, b NodeCount) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Graph, b.Graph), cmp.Compare(a.Node, b.Node))
+	})
+	slices.SortFunc(p.Effects, func(a, b EffectCount) int {
+		return cmp.Or(cmp.Compare(a.Status, b.Status), cmp.Compare(b.Count, a.Count),
+			cmp.Compare(a.Graph, b.Graph), cmp.Compare(a.Node, b.Node), cmp.Compare(a.Name, b.Name))
+	})
+	return p
+}

@@ -1,0 +1,178 @@
+package deadletter
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/internal/checkpoints"
+	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/jobs"
+)
+
+// Outcome is an operator's word on an effect.
+type Outcome string
+
+// The outcomes.
+const (
+	// Happened makes a replay skip the call and use the result that was given.
+	Happened Outcome = "happened"
+	// DidNotHappen makes a replay call again, under a new key.
+	DidNotHappen Outcome = "did_not_happen"
+)
+
+// ResolveOptions say what became of an effect. Outcome is required.
+type ResolveOptions struct {
+	Options
+	Outcome Outcome
+	// Result is what the call would have returned, for an effect that happened. Default: null.
+	Result json.RawMessage
+	// Effect is the effect's name, node, "node/name" or key. It is needed where a job has several to resolve.
+	Effect string
+}
+
+// Resolve records the outcome of one effect in each selected job. The jobs stay
+// dead until they are replayed.
+//
+// It takes an effect in doubt. It takes a keyed effect with no known outcome only
+// where the job or the effect is named, since a new key lets that happen twice.
+func (c *Client) Resolve(ctx context.Context, s Selection, o ResolveOptions) (_ Summary, err error) {
+	switch {
+	case o.Outcome != Happened && o.Outcome != DidNotHappen:
+		return Summary{}, invalid("the outcome is %.60q; use %s or %s", o.Outcome, Happened, DidNotHappen)
+	case o.Outcome == DidNotHappen && o.Result != nil:
+		return Summary{}, invalid("an effect that did not happen has no result")
+	}
+	if o.Result, err = control.Argument("result", o.Result, jsonx.Compact); err != nil {
+		return Summary{}, err
+	}
+	ch, err := c.begin(ctx, s, o.Options)
+	if err != nil {
+		return Summary{}, err
+	}
+	return ch.run(ctx, func(ctx context.Context, l letter, j *checkpoints.Job, at standing) error {
+		if at != current {
+			return control.Refuse("job %q has lost its checkpoint, and with it the record of its effects", l.ID)
+		}
+		effect, err := chooseEffect(j, o.Effect, len(s.IDs) > 0)
+		if err != nil {
+			return err
+		}
+		return c.resolve(ctx, j, effect, o)
+	}, unguarded{})
+}
+
+func chooseEffect(j *checkpoints.Job, name string, jobNamed bool) (engine.Entry, error) {
+	effects, _ := j.Records.Effects() // what is readable
+	open := slices.DeleteFunc(effects, func(e engine.Entry) bool { return e.State != engine.EffectStarted })
+	keyedToo := name != "" || jobNamed && !slices.ContainsFunc(open, engine.Entry.InDoubt)
+	matches := slices.DeleteFunc(slices.Clone(open), func(e engine.Entry) bool {
+		named := slices.Contains([]string{"", e.Name, e.Node, e.Node + "/" + e.Name, e.Key()}, name)
+		return !named || !e.InDoubt() && !keyedToo
+	})
+	switch {
+	case len(matches) == 1:
+		return matches[0], nil
+	case len(matches) > 1:
+		return engine.Entry{}, control.Refuse("job %q has %d effects to resolve; name one of %s", j.ID, len(matches), effectNames(matches))
+	case name != "" && len(open) > 0:
+		return engine.Entry{}, control.Refuse("job %q has no effect %q to resolve; it has %s", j.ID, name, effectNames(open))
+	}
+	return engine.Entry{}, control.Refuse("job %q has no effect in doubt", j.ID)
+}
+
+func effectNames(effects []engine.Entry) string {
+	const most = 5
+	var names []string
+	for _, e := range effects[:min(len(effects), most)] {
+		names = append(names, fmt.Sprintf("%q (key %s)", e.Name, e.Key()))
+	}
+	if len(effects) > most {
+		names = append(names, "and more")
+	}
+	return strings.Join(names, ", ")
+}
+
+func (c *Client) resolve(ctx context.Context, j *checkpoints.Job, e engine.Entry, o ResolveOptions) (err error) {
+	// A business key's record decides, so it goes first. Resolving again copies it to the job.
+	if e.Shared != "" {
+		if o.Result, err = c.resolveShared(ctx, j, e, o); err != nil {
+			return err
+		}
+	}
+	record := e.Resolved(o.Outcome == Happened, o.Result).Record()
+	b := engine.Batch{Put: []engine.Record{record}}
+	event := events.Event{
+		Kind: events.Resolved, At: time.Now(), Node: e.Node, By: o.By,
+		Message: fmt.Sprintf("effect %q %s", e.Name, o.Outcome.words()),
+	}
+	j.Records.Note(&b, event)
+	_, err = c.control.Store.Amend(ctx, checkpoints.Amendment{
+		ID: j.ID, Generation: j.Generation, From: []jobs.Status{jobs.Dead}, Batch: b,
+		// The call's owner may yet record the true outcome, and needs no lease for it.
+		Expect: engine.Record{Key: record.Key, Value: j.Records[record.Key]},
+	})
+	if err == nil {
+		event.Job, event.Graph = j.ID, j.Graph
+		c.control.Emit(event)
+	}
+	return err
+}
+
+func (o Outcome) words() string { return strings.ReplaceAll(string(o), "_", " ") }
+
+// resolveShared resolves a business key's record, and returns the result that it then holds.
+func (c *Client) resolveShared(ctx context.Context, j *checkpoints.Job, own engine.Entry, o ResolveOptions) (json.RawMessage, error) {
+	shared, err := c.readShared(ctx, j, own)
+	if err != nil {
+		return nil, err
+	}
+	if known := shared.outcome(own); known == o.Outcome {
+		return shared.Result, nil
+	} else if known != "" {
+		return nil, control.Refuse("job %q: the record of its business key already says that effect %q %s", j.ID, own.Name, known.words())
+	}
+	resolved := shared.Resolved(o.Outcome == Happened, o.Result)
+	next := jsonx.Must(resolved)
+	now, err := c.control.Store.SwapShared(ctx, own.Shared, shared.stored, next, resolved.Retention())
+	if err == nil && !bytes.Equal(now, next) {
+		err = checkpoints.ErrChanged
+	}
+	return o.Result, err
+}
+
+// sharedRecord is a business key's record. If Redis has lost it, the job's own copy stands in.
+type sharedRecord struct {
+	engine.Entry
+	stored []byte
+}
+
+func (c *Client) readShared(ctx context.Context, j *checkpoints.Job, own engine.Entry) (sharedRecord, error) {
+	stored, err := c.control.Store.SwapShared(ctx, own.Shared, nil, nil, 0)
+	if err != nil || stored == nil {
+		return sharedRecord{Entry: own}, err
+	}
+	shared := sharedRecord{stored: stored}
+	if err := json.Unmarshal(stored, &shared.Entry); err != nil {
+		return shared, control.Refuse("job %q: the record of the business key of effect %q is damaged: %v", j.ID, own.Name, err)
+	}
+	return shared, nil
+}
+
+// outcome is what became of the call that a job's own copy describes, or empty if that is still open.
+func (s sharedRecord) outcome(own engine.Entry) Outcome {
+	switch {
+	case s.Rekeyed != own.Rekeyed, s.State == engine.EffectClear:
+		return DidNotHappen
+	case s.State == engine.EffectDone:
+		return Happened
+	}
+	return ""
+}
