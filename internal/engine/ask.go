@@ -34,6 +34,9 @@ type Question struct {
 // Ask returns the answer, or a signal that pauses the task. The node runs again
 // from its top when the answer is in.
 func (t *Try) Ask(a Ask) (answer json.RawMessage, err error) {
+	if t.again(prefixQuestion + a.Name) {
+		return nil, structural("question %q is asked twice in one try; give each question its own name", t.question(a, "").Name)
+	}
 	r := t.step.f.r
 	place := t.path + "?" + a.Name
 	err = t.store(func() error {

@@ -28,17 +28,12 @@ type slot struct {
 
 func (t *Try) openSlot(e Effect) (*slot, error) {
 	t.mu.Lock()
-	twice := t.effects[e.Name]
-	if t.effects == nil {
-		t.effects = map[string]bool{}
-	}
-	t.effects[e.Name] = true
 	closed := t.closed
 	t.mu.Unlock()
 	switch {
 	case closed:
 		return nil, errOver
-	case twice:
+	case t.again(prefixEffect + e.Name):
 		return nil, structural("effect %q is used twice in one try; give each effect its own name", e.Name)
 	case e.Mode == Reconcile && e.Reconcile == nil:
 		return nil, structural("effect %q has no way to reconcile", e.Name)

@@ -19,11 +19,7 @@ type Sub struct {
 // Call runs a subgraph from its own checkpoint and returns its output. input is
 // used when a thread begins. A node can call one subgraph.
 func (t *Try) Call(ctx context.Context, sub Sub, input json.RawMessage) (output json.RawMessage, err error) {
-	t.mu.Lock()
-	again := t.called
-	t.called = true
-	t.mu.Unlock()
-	if again {
+	if t.again("subgraph") {
 		return nil, structural("a node can call one subgraph")
 	}
 	err = t.enter(func() error {

@@ -42,13 +42,12 @@ type Try struct {
 	tried    tried
 	signal   error // the first signal, which stands even if the node swallows it
 	closed   bool
-	effects  map[string]bool
+	used     map[string]bool  // the effects, questions, sleep and subgraph so far
 	open     map[string]Entry // by id: the calls that have gone out and have no recorded outcome
 	inEngine int              // store calls and subgraphs under way
 	calls    int              // effect calls under way
 	callsEnd time.Time        // their latest deadline, on the local clock
 	stalled  bool
-	called   bool // a subgraph
 }
 
 // tried is what a try leaves behind.
@@ -244,6 +243,21 @@ func (t *Try) store(call func() error) error {
 	})
 }
 
+// again reports whether the try has used what before. A second use would find
+// the first one's record, and take it for its own.
+func (t *Try) again(what string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.used[what] {
+		return true
+	}
+	if t.used == nil {
+		t.used = map[string]bool{}
+	}
+	t.used[what] = true
+	return false
+}
+
 // raise makes a signal the try's outcome, and returns it.
 func (t *Try) raise(signal error) error { return t.enter(func() error { return signal }) }
 
@@ -271,6 +285,9 @@ func (t *Try) Last() {
 // Sleep returns a signal until d has passed since the visit first called it,
 // and then nil. A node can sleep once.
 func (t *Try) Sleep(d time.Duration) error {
+	if t.again("sleep") {
+		return structural("a node can sleep once in a visit; to sleep again, route back to it")
+	}
 	now := t.Now()
 	t.mu.Lock()
 	if t.tried.wake.IsZero() {
