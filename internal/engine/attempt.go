@@ -77,7 +77,7 @@ func (s *step) finish(t *task) error {
 	if s.tasks == 1 {
 		return nil // the step's own commit stores it
 	}
-	if old.Tolerated || old.Choice != nil && old.Choice.Error != nil {
+	if old.Tolerated || old.handled() {
 		return s.f.r.commit(s.failureBatch(t))
 	}
 	b := s.batch(t)
@@ -176,7 +176,7 @@ func (s *step) recovered(t *task, cause *Failure) bool {
 // absorb lets the step go on past a failure that is tolerated or has a handler.
 // The other tasks then run to their end, so the outcome does not depend on timing.
 func (s *step) absorb(ctx context.Context, t *task, cause *Failure) (bool, error) {
-	g := t.group
+	g, handler := t.group, s.f.handlerFor(t.group.node, cause)
 	if t.index >= 0 && cause.Class != failure.InDoubt && g.tolerated.Add(1) <= int64(g.node.Each.Tolerate) {
 		var writes []Write
 		if write := g.node.Each.OnItemError; write != nil {
@@ -186,9 +186,9 @@ func (s *step) absorb(ctx context.Context, t *task, cause *Failure) (bool, error
 				return false, err
 			}
 		}
-		t.record.Tolerated, t.record.Writes = true, writes
+		t.record.Tolerated, t.record.Writes, t.record.Choice = true, writes, handler
 		return true, nil
 	}
-	t.record.Choice = s.f.handlerFor(g.node, cause)
-	return t.record.Choice != nil, nil
+	t.record.Choice = handler
+	return handler != nil, nil
 }

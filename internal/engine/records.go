@@ -104,6 +104,9 @@ type taskRecord struct {
 	Restarts int       `json:"restarts,omitempty"` // retries so far, in all rounds
 }
 
+// handled reports whether the task failed, and a handler would take the failure.
+func (t taskRecord) handled() bool { return t.Choice != nil && t.Choice.Error != nil }
+
 // budget is what the job's frames share.
 type budget struct {
 	Replays int       `json:"replays,omitempty"`

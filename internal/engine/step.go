@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"hash/crc32"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -160,6 +161,7 @@ func (s *step) merge() error {
 	f := s.f
 	var writes []Write
 	for _, g := range s.groups {
+		g.settleTolerated()
 		for _, t := range g.tasks {
 			writes = append(writes, t.record.Writes...)
 		}
@@ -205,6 +207,23 @@ func (s *step) clear() {
 			if t.stored {
 				s.f.unsaved.Delete = append(s.f.unsaved.Delete, prefixTask+t.path)
 			}
+		}
+	}
+}
+
+// settleTolerated decides what the tolerated items count as. If a fan-out went
+// past its tolerance, timing chose them, so all failed items are treated alike:
+// none writes, and the handler gets the first in item order.
+func (g *group) settleTolerated() {
+	if g.tolerated.Load() == 0 {
+		return
+	}
+	exceeded := slices.ContainsFunc(g.tasks, func(t *task) bool { return t.record.handled() && !t.record.Tolerated })
+	for _, t := range g.tasks {
+		if t.record.Tolerated && exceeded {
+			t.record.Writes = nil
+		} else if t.record.Tolerated {
+			t.record.Choice = nil
 		}
 	}
 }
@@ -270,6 +289,7 @@ func (s *step) announce(g *group) {
 }
 
 func (s *step) completed(g *group) {
+	g.settleTolerated()
 	if c := g.choice(); s.routing || c != nil && c.Error != nil {
 		return
 	}
