@@ -13,13 +13,14 @@ package idempotency
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/bridge"
 	"github.com/cairn/cairn/internal/engine"
-	"github.com/cairn/cairn/internal/jsonx"
 )
 
 // Do makes a call once, and returns its result as decoded from the record. ctx
@@ -33,6 +34,9 @@ func Do[T any](ctx context.Context, name string, call func(ctx context.Context, 
 	try := engine.TryFrom(ctx)
 	if try == nil {
 		return none, misuse(name, "idempotency.Do needs the context of a running node")
+	}
+	if call == nil {
+		return none, misuse(name, "idempotency.Do needs a function")
 	}
 	effect, err := describe(name, options)
 	if err != nil {
@@ -52,12 +56,11 @@ func Do[T any](ctx context.Context, name string, call func(ctx context.Context, 
 }
 
 func encode[T any](name string, result *T) (json.RawMessage, error) {
-	data, err := jsonx.Marshal(result)
-	if err != nil {
-		message := fmt.Sprintf("the result of effect %q cannot be encoded as JSON", name)
-		return nil, &failure.Error{Class: failure.Invalid, Message: message, Outcome: failure.MayHaveHappened, Err: err}
+	data, err := bridge.Encode("the result of effect "+strconv.Quote(name), result)
+	if refusal, ok := errors.AsType[*failure.Error](err); ok {
+		refusal.Outcome = failure.MayHaveHappened // the call itself went through
 	}
-	return data, nil
+	return data, err
 }
 
 func misuse(name, problem string) error {

@@ -9,8 +9,10 @@
 package bridge
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/engine"
@@ -68,6 +70,10 @@ func Encode[T any](what string, value *T) (json.RawMessage, error) {
 	data, err := jsonx.Marshal(value)
 	if err != nil {
 		return nil, &failure.Error{Class: failure.Invalid, Message: what + " cannot be encoded as JSON", Err: err}
+	}
+	// The encoder mends strings, but not raw JSON, and a record that is not UTF-8 reads as damaged.
+	if !utf8.Valid(data) {
+		data = bytes.ToValidUTF8(data, []byte("\uFFFD"))
 	}
 	return data, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/jsonx"
 )
 
 const (
@@ -216,9 +217,13 @@ func (s *slot) failed(err error, earlierCall bool) error {
 }
 
 func (s *slot) checkResult(result json.RawMessage) error {
-	if limit := s.try.Limits.StateBytes; len(result) > limit {
-		message := fmt.Sprintf("the result of effect %q is %d bytes; the limit is %d", s.effect.Name, len(result), limit)
-		return &failure.Error{Class: failure.Invalid, Message: message, Outcome: failure.MayHaveHappened}
+	limits := s.try.Limits
+	var excess error
+	if len(result) > limits.StateBytes {
+		excess = fmt.Errorf("%d bytes; the limit is %d", len(result), limits.StateBytes)
+	} else if excess = jsonx.CheckNesting(result, limits.Nesting); excess == nil {
+		return nil
 	}
-	return nil
+	message := fmt.Sprintf("the result of effect %q is %v", s.effect.Name, excess)
+	return &failure.Error{Class: failure.Invalid, Message: message, Outcome: failure.MayHaveHappened}
 }
