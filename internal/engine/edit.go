@@ -146,8 +146,8 @@ func (f *frame) applyEdit(writes []Write) error {
 	if err != nil {
 		return err
 	}
-	if next.size > f.limits.StateBytes {
-		return fmt.Errorf("the state would be %d bytes; the limit is %d", next.size, f.limits.StateBytes)
+	if next.bytes() > f.limits.StateBytes {
+		return fmt.Errorf("the state would be %d bytes; the limit is %d", next.bytes(), f.limits.StateBytes)
 	}
 	if err := cmp.Or(jsonx.CheckNesting(next.JSON(), f.limits.Nesting), check(f.graph.CheckEdit, next)); err != nil {
 		return err

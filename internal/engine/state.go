@@ -62,6 +62,9 @@ func (s *State) put(name string, f *field) {
 	s.size += f.size()
 }
 
+// bytes is the length of JSON's result: the fields and two braces, less the last comma.
+func (s *State) bytes() int { return max(s.size+1, len("{}")) }
+
 func (s *State) clone() *State { return &State{fields: maps.Clone(s.fields), size: s.size} }
 
 // Field returns a field's JSON text, or "" if there is none.

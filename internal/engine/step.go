@@ -129,13 +129,14 @@ func (s *step) admit(writes []Write) error {
 		if err := w.fits(f.state.Field(w.Field)); err != nil {
 			return structural("field %q: %v", w.Field, err)
 		}
-		if err := jsonx.CheckNesting(w.Value, f.limits.Nesting-1); err != nil {
-			return invalid("field %q is %v below the state, which may have %d", w.Field, err, f.limits.Nesting)
+		if jsonx.CheckNesting(w.Value, f.limits.Nesting-1) != nil {
+			inState := slices.Concat([]byte("{"), w.Value) // so that the message counts the state's own level
+			return invalid("with field %q, the state would be %v", w.Field, jsonx.CheckNesting(inState, f.limits.Nesting))
 		}
 		writes[i] = f.graph.shrink(f.state, w)
 	}
 	growth := s.grows(writes)
-	if size := int64(f.state.size) + s.growth.Add(growth); size > int64(f.limits.StateBytes) && growth > 0 {
+	if size := int64(f.state.bytes()) + s.growth.Add(growth); size > int64(f.limits.StateBytes) && growth > 0 {
 		s.growth.Add(-growth)
 		return invalid("the state would be %d bytes; the limit is %d", size, f.limits.StateBytes)
 	}
@@ -147,7 +148,7 @@ func (s *step) grows(writes []Write) int64 {
 	for _, w := range writes {
 		growth += len(w.Value)
 		if s.f.state.Field(w.Field) == "" {
-			growth += len(w.Field)
+			growth += len(w.Field) + len(`"":,`)
 		}
 		if w.Op == Set || w.Op == Delete {
 			growth -= len(s.f.state.Field(w.Field))
