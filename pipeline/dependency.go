@@ -35,6 +35,8 @@ type Dependency[S any] struct {
 func (g *Graph[S]) Dependency(d Dependency[S]) {
 	graph := g.def.edit()
 	switch {
+	case d.Name == "":
+		g.def.mistake("", "a dependency needs a name")
 	case graph.Dependencies[d.Name] != nil:
 		g.def.mistake("", "dependency %q is declared twice", d.Name)
 	case min(d.Failures, d.Concurrency, d.Rate) < 0 || min(d.Cooldown, d.RatePer) < 0:

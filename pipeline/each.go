@@ -17,6 +17,7 @@ import (
 // only the fields that it writes; these merge in item order, through their merge tags.
 func Each[S, I any](g *Graph[S], name string, items func(S) []I, run func(ctx context.Context, item I) (S, error), options ...NodeOption) *Node[S] {
 	n, s := g.add(name, eachNode, options)
+	g.def.needs(name, "Each", items != nil && run != nil)
 	graph := g.def.graph
 	zero, _ := bridge.EncodeState(new(S)) // New has reported any error
 	contribute := func(data json.RawMessage, from func(I) (S, error)) ([]engine.Write, error) {

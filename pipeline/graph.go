@@ -11,7 +11,7 @@
 // A node can run more than once: after a failure, a crash or a pause it starts
 // again from its top. Put calls that change the world in package idempotency's Do.
 //
-// Mistakes in a graph are reported together by [Graph.Check], which workers and
+// Mistakes in a graph are reported by [Graph.Check], which workers and
 // [Graph.Run] call for you. A graph cannot be changed once it has been checked.
 package pipeline
 
@@ -95,6 +95,13 @@ func (d *definition) mistake(node, format string, args ...any) {
 	d.mistakes = append(d.mistakes, &engine.GraphError{Graph: d.graph.Name, Node: node, Problem: fmt.Sprintf(format, args...)})
 }
 
+// needs reports a function that is nil, which would otherwise panic in the middle of a job.
+func (d *definition) needs(node, caller string, given bool) {
+	if !given {
+		d.mistake(node, "%s needs a function, not nil", caller)
+	}
+}
+
 // edit returns the graph to change. Changing one that runs would be a data race.
 func (d *definition) edit() *engine.Graph {
 	if d.sealed.Load() {
@@ -146,6 +153,7 @@ func (g *Graph[S]) FreshStart(attempts int, input func(last S, cause failure.Sum
 // Output makes the job's output from its last state. Without it, the output is
 // the whole state, which producers then see.
 func Output[S, O any](g *Graph[S], output func(S) O) {
+	g.def.needs("", "Output", output != nil)
 	g.def.edit().Output = func(_ context.Context, view engine.View) (json.RawMessage, error) {
 		state, err := bridge.Decode[S](view.State)
 		if err != nil {

@@ -83,6 +83,7 @@ func (nodes Nodes[S]) Then(next ...*Node[S]) Nodes[S] {
 // on the state alone. It returns n.
 func (n *Node[S]) When(holds func(S) bool, next ...*Node[S]) *Node[S] {
 	node := n.edit()
+	n.def.needs(node.Name, "When", holds != nil)
 	node.Routes = append(node.Routes, engine.Route{
 		To: names(n.def, node.Name, next),
 		If: func(_ context.Context, view engine.View) (bool, error) {
@@ -106,6 +107,7 @@ func (n *Node[S]) Else(next ...*Node[S]) Nodes[S] {
 // again. It takes the options [Retry] and [Timeout], and returns n.
 func (n *Node[S]) Route(pick func(ctx context.Context, state S) (Nodes[S], error), options ...NodeOption) *Node[S] {
 	node := n.edit()
+	n.def.needs(node.Name, "Route", pick != nil)
 	own := n.def.settings(node.Name, router, options).node
 	node.Router = &engine.Router{
 		Retry: own.Retry, Timeout: own.Timeout,

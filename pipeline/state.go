@@ -42,6 +42,10 @@ func describeState[S any](g *engine.Graph) error {
 	if err != nil {
 		return err
 	}
+	// Some unexported fields are common, as in generated code. Nothing else is surely a mistake.
+	if len(fields) == 0 && t.NumField() > 0 && bridge.SchemaType(t) != "" {
+		return fmt.Errorf("the state %s has no exported field, so nothing would pass from node to node", t)
+	}
 	g.Fields, g.Merge = slices.Sorted(maps.Keys(fields)), map[string]engine.Op{}
 	for _, name := range g.Fields {
 		if tag, ok := fields[name].Tag.Lookup("merge"); ok {
