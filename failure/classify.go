@@ -14,8 +14,9 @@ import (
 // result, Class and Message are always set, Outcome is never ByClass, and Err
 // is err.
 //
-// Besides an [*Error], an error marks itself with a method FailureClass()
-// Class, or with StatusCode() int or HTTPStatusCode() int for an HTTP status.
+// Besides an [*Error] or a [*Summary], an error marks itself with a method
+// FailureClass() Class, or with StatusCode() int or HTTPStatusCode() int for an
+// HTTP status.
 func Classify(err error) Error {
 	var c Error
 	if !walk(err, func(e error) bool { c = marked(e); return c.Class != "" }) {
@@ -57,6 +58,12 @@ func marked(err error) Error {
 	switch e := err.(type) { //nolint:errorlint // walk unwraps
 	case *Error:
 		return *e
+	case *Summary:
+		c := Error{Class: e.Class, Status: e.Status, Message: e.Message}
+		if e.Uncertain {
+			c.Outcome = MayHaveHappened
+		}
+		return c
 	case interface{ FailureClass() Class }:
 		return Error{Class: e.FailureClass()}
 	case interface{ StatusCode() int }:

@@ -72,6 +72,7 @@ func TestClassify(t *testing.T) {
 		"a mark beats the network":  {failure.Mark(failure.Wedged, syscall.EPIPE), failure.Wedged, maybe},
 		"Mark keeps the outcome":    {failure.Mark(failure.Invalid, context.DeadlineExceeded), failure.Invalid, maybe},
 		"Mark on a plain error":     {failure.Mark(failure.Invalid, plain), failure.Invalid, no},
+		"a Summary":                 {&failure.Summary{Class: failure.Invalid, Uncertain: true}, failure.Invalid, maybe},
 		"joined":                    {errors.Join(plain, sdkError(401)), failure.Auth, no},
 		"a stated outcome":          {&failure.Error{Class: failure.Transient, Outcome: no}, failure.Transient, no},
 	} {
