@@ -33,7 +33,7 @@ func (r Records) frame(path string, input []byte, g *Graph) (c cursor, state *St
 		return c, nil, 0, damaged("record %q is missing", prefixCursor+path)
 	case !found:
 		return c, nil, 0, nil
-	case c.Version < 1 || c.Visits == nil || c.LogFrom > c.LogTo:
+	case !c.complete(path):
 		return c, nil, 0, damaged("record %q is incomplete", prefixCursor+path)
 	}
 	if c.Base {
@@ -60,6 +60,19 @@ func (r Records) frame(path string, input []byte, g *Graph) (c cursor, state *St
 		return c, nil, 0, damaged("%v", err)
 	}
 	return c, state, logBytes, nil
+}
+
+// complete checks what every stored cursor holds. One that has lost fields would
+// otherwise read as a finished job, or as the job's input with no writes.
+func (c cursor) complete(path string) bool {
+	switch {
+	case c.Version < 1, len(c.Visits) == 0, c.LogFrom > c.LogTo:
+		return false
+	case c.Step == 0 && len(c.Due) == 0:
+		return false
+	}
+	fromInput := path == "" && c.Thread == 0 && c.LogFrom == 0 && c.LogTo >= c.Step
+	return c.Base || fromInput
 }
 
 // advance moves the frame to next, which is its state after writes.

@@ -69,6 +69,10 @@ func (e Entry) Key() string {
 // InDoubt reports whether the effect may have happened and is unsafe to repeat.
 func (e Entry) InDoubt() bool { return e.State == EffectStarted && e.Mode != Keyed }
 
+func (e Entry) complete() bool {
+	return e.State == EffectStarted || e.State == EffectClear || e.State == EffectDone && len(e.Result) > 0
+}
+
 func (e Entry) canReconcile(path string) bool { return e.Mode == Reconcile && e.Path == path }
 
 func (e Entry) err(cause error) error {
@@ -112,7 +116,7 @@ func (r *run) index() error {
 func (r Records) entry(key string) (Entry, error) {
 	var e Entry
 	found, err := r.read(key, &e)
-	if found && err == nil && (prefixEffect+e.ID != key || e.State != EffectStarted && e.State != EffectDone && e.State != EffectClear) {
+	if found && err == nil && (prefixEffect+e.ID != key || !e.complete()) {
 		err = damaged("record %q is incomplete", key)
 	}
 	return e, err

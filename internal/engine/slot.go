@@ -74,6 +74,9 @@ func (s *slot) readShared(id string) error {
 		if err := json.Unmarshal(s.shared, &s.entry); err != nil {
 			return damaged("the record of a business key: %v", err)
 		}
+		if !s.entry.complete() {
+			return damaged("the record of a business key is incomplete")
+		}
 		s.rival = s.entry.ID != id
 		if s.entry.Job == r.job.ID && nodeOf(s.entry.Path)+s.entry.Name != nodeOf(s.try.path)+s.effect.Name {
 			return structural("its business key is also that of effect %q in node %q; give each effect its own", s.entry.Name, s.entry.Node)
