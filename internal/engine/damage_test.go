@@ -51,7 +51,7 @@ func TestADamagedRecordFailsTheJobPastAnyHandler(t *testing.T) {
 		for _, broken := range []string{"", "null", "0", `"text"`, value[:len(value)/2], value + "x", "\xff"} {
 			t.Run(key+"="+broken, func(t *testing.T) {
 				j, _ := pausedJob(t)
-				j.commit(engine.Batch{Put: []engine.Record{{Key: key, Value: []byte(broken)}}})
+				j.load(engine.Records{key: []byte(broken)})
 				if strings.HasPrefix(key, "h:") { // history is for people, and decides nothing
 					wantLog(t, j.run(g), undamaged)
 					return
@@ -104,10 +104,8 @@ func FuzzRecord(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, n uint8, value []byte) {
 		j := newJob(t, `{}`)
-		for key, value := range records {
-			j.commit(engine.Batch{Put: []engine.Record{{Key: key, Value: value}}})
-		}
-		j.commit(engine.Batch{Put: []engine.Record{{Key: keys[int(n)%len(keys)], Value: value}}})
+		j.load(records)
+		j.load(engine.Records{keys[int(n)%len(keys)]: value})
 		_, _ = j.store.Records().Inspect(j.Input)
 		j.store.Records().History()
 		for range 2 {

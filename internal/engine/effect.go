@@ -104,9 +104,7 @@ func (s *slot) call(ctx context.Context, call Call) (json.RawMessage, error) {
 	if !ok {
 		deadline = time.Now().Add(callLimit)
 	}
-	r.mu.Lock()
-	earlierCall := s.entry.State == EffectStarted || r.interrupted && e.Mode == Keyed
-	r.mu.Unlock()
+	earlierCall := s.entry.State == EffectStarted || t.interrupted && e.Mode == Keyed
 	if err := s.intend(ctx, deadline); err != nil {
 		return nil, err
 	}

@@ -29,6 +29,8 @@ type frame struct {
 	cursor   cursor
 	state    *State
 	logBytes int
+	// interrupted means that the tasks now due may have been cut off in mid-call.
+	interrupted bool
 	// unsaved holds the changes that the cursor in memory assumes. save stores them together.
 	unsaved Batch
 }
@@ -36,7 +38,7 @@ type frame struct {
 func (r *run) rootFrame() *frame {
 	return &frame{
 		r: r, graph: r.graph, round: strconv.Itoa(r.budget.Replays),
-		retry: r.graph.Retry.Inherit(r.Retry), limits: r.Limits,
+		retry: r.graph.Retry.Inherit(r.Retry), limits: r.Limits, interrupted: r.job.TakenOver,
 	}
 }
 

@@ -114,6 +114,12 @@ func (j *job) run(source engine.Source) engine.Outcome {
 
 func (j *job) commit(b engine.Batch) { _ = j.store.Commit(context.Background(), b) }
 
+func (j *job) load(records engine.Records) {
+	for key, value := range records {
+		j.commit(engine.Batch{Put: []engine.Record{{Key: key, Value: value}}})
+	}
+}
+
 func (j *job) order(o engine.Order) {
 	j.orders++
 	o.N = j.orders

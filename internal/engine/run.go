@@ -92,16 +92,15 @@ type run struct {
 
 	commitMu sync.Mutex // held across Store.Commit; taken before mu
 
-	mu          sync.Mutex
-	records     Records
-	budget      budget
-	budgetOwed  bool             // it has changed, and the next commit stores it
-	openItems   int              // in fan-outs that have not merged
-	started     map[string]Entry // the effects with no known outcome
-	questions   map[string]bool  // the keys of open questions
-	history     history
-	interrupted bool // the tasks now due may have been cut off in mid-call
-	began       time.Time
+	mu         sync.Mutex
+	records    Records
+	budget     budget
+	budgetOwed bool             // it has changed, and the next commit stores it
+	openItems  int              // in fan-outs that have not merged
+	started    map[string]Entry // the effects with no known outcome
+	questions  map[string]bool  // the keys of open questions
+	history    history
+	began      time.Time
 }
 
 // Run steps the graph from the job's records until it ends or has to wait.
@@ -120,7 +119,7 @@ func Run(ctx context.Context, g *Graph, job Job, o Options) Outcome {
 		job.Started = o.Now()
 	}
 	o.Limits = g.Limits.Inherit(o.Limits.Inherit(DefaultLimits()))
-	r := &run{Options: o, job: job, graph: g, records: job.Records, interrupted: job.TakenOver, began: o.Now()}
+	r := &run{Options: o, job: job, graph: g, records: job.Records, began: o.Now()}
 	r.history.next = nextHistory(r.records)
 	r.outer, r.halt = context.WithCancelCause(ctx)
 	defer r.halt(errOver)

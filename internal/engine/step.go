@@ -181,12 +181,10 @@ func (s *step) merge() error {
 		g.due.Choice = g.choice()
 	}
 	s.clear()
+	f.interrupted = false
 
 	f.r.mu.Lock()
 	defer f.r.mu.Unlock()
-	if f.parent == nil {
-		f.r.interrupted = false
-	}
 	if s.items > 0 {
 		f.r.budget.Items += s.items
 		f.r.budgetOwed = true

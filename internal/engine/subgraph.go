@@ -62,6 +62,7 @@ func (t *Try) openChild(sub Sub, input json.RawMessage) (*frame, error) {
 	next := cursor{Restarts: t.record.Restarts}
 	if found {
 		if !sub.Fresh || f.cursor.Restarts == t.record.Restarts {
+			f.interrupted = t.interrupted // a thread that begins now has made no call
 			return f, nil
 		}
 		next.Thread = f.cursor.Thread + 1

@@ -37,6 +37,8 @@ type Try struct {
 	path   string
 	name   string
 	record taskRecord // as it stood before the try
+	// interrupted is the frame's, copied because an abandoned try outlives its step.
+	interrupted bool
 
 	mu       sync.Mutex
 	tried    tried
@@ -76,7 +78,7 @@ func (s *step) try(ctx context.Context, task *task) tried {
 		View: f.view(task.group.due.Error), Graph: f.graph, Node: f.label + node.Name,
 		Attempt: task.record.Attempts + 1, Item: task.item, Index: task.index, Limits: f.limits,
 		step: s, node: node, path: task.path, name: f.label + task.name(), record: task.record,
-		tried: tried{wake: task.record.Wake},
+		interrupted: f.interrupted, tried: tried{wake: task.record.Wake},
 	}
 	limit, left := t.timeLimit()
 	tryCtx := context.WithValue(ctx, tryKey{}, t)
