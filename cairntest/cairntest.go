@@ -87,8 +87,8 @@ func runOnce[S any](t testing.TB, g *pipeline.Graph[S], c config) Result[S] {
 //
 // The test fails, naming the crash point, if the job ends another way or in
 // another state, if an effect goes out under a second key, or if an at-most-once
-// call is sent twice. When a crash leaves an effect in doubt, Sweep plays the
-// operator: it records what really happened, and replays the job.
+// call is sent twice. When a crash cuts off such a call, Sweep plays the
+// operator, and records what really happened.
 //
 // build is called for each run, and must make new fakes each time. Use [Verify]
 // to check what they saw.

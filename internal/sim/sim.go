@@ -33,6 +33,8 @@ type Job struct {
 	// Concurrent runs a step's tasks side by side, as a worker does. By default
 	// they take turns, so that a run and its crash points are repeatable.
 	Concurrent bool
+	// Replays makes an operator replay the job after its crash, as after a dead letter.
+	Replays bool
 }
 
 // Result is how a job ended, and what happened on the way.
@@ -74,6 +76,7 @@ type world struct {
 	store   *mortalStore
 	answers map[string][]json.RawMessage
 	orders  int
+	replays bool
 	// zombies are tries that the engine has given up on and that have not returned.
 	zombies sync.WaitGroup
 
@@ -89,7 +92,7 @@ func run(ctx context.Context, source engine.Source, job Job, crash Point) (*Resu
 		return nil, err
 	}
 	start := cmp.Or(job.Start, time.Now())
-	w := &world{graph: graph, now: start, answers: maps.Clone(job.Answers)}
+	w := &world{graph: graph, now: start, answers: maps.Clone(job.Answers), replays: job.Replays}
 	w.job = engine.Job{Namespace: "test", ID: cmp.Or(job.ID, "test"), Input: job.Input, Started: start}
 	w.store = &mortalStore{Memory: &engine.Memory{}, crash: crash}
 	if job.Export != nil {
@@ -135,6 +138,10 @@ func (w *world) drive(ctx context.Context) (engine.Outcome, error) {
 			w.awaitZombies()
 			w.store.revive()
 			w.tell(events.Event{Kind: events.TakenOver})
+			w.resolve()
+			if w.replays {
+				w.order(engine.Order{Replay: true})
+			}
 			continue
 		}
 		w.file(outcome.Pending)
@@ -148,10 +155,6 @@ func (w *world) drive(ctx context.Context) (engine.Outcome, error) {
 				return outcome, err
 			} else if !answered {
 				w.jump(outcome.Until)
-			}
-		case engine.Failed:
-			if !w.resolve(outcome.Records) {
-				return outcome, nil
 			}
 		default:
 			return outcome, nil
@@ -200,15 +203,14 @@ func meets(raw, answer json.RawMessage) error {
 	return compiled.Validate(answer)
 }
 
-// resolve plays an operator who looks up at the provider what a crash left in
-// doubt, and replays the job. A doubt that the provider itself caused stays.
-func (w *world) resolve(records engine.Records) (replayed bool) {
-	if _, crashed := w.store.report(); crashed == "" {
-		return false
-	}
-	entries, _ := records.Effects() // damage has failed the job already
+// resolve plays an operator who looks up at the provider the at-most-once calls
+// that a crash cut off. It does not wait for the dead letter, because a replay
+// renews attempts and limits, and the run could then rightly end another way.
+// A doubt that the provider itself caused stays.
+func (w *world) resolve() {
+	entries, _ := w.store.Records().Effects() // the next run reports any damage
 	for _, e := range entries {
-		if !e.InDoubt() {
+		if !e.InDoubt() || e.Mode != engine.AtMostOnce {
 			continue
 		}
 		switch last, sent := w.lastCall(e.Key()); {
@@ -221,12 +223,8 @@ func (w *world) resolve(records engine.Records) (replayed bool) {
 		}
 		w.file(engine.Batch{Put: []engine.Record{e.Record()}})
 		w.store.setShared(e)
-		replayed = true
+		w.tell(events.Event{Kind: events.Resolved, Node: e.Node, Message: e.Name})
 	}
-	if replayed {
-		w.order(engine.Order{Replay: true})
-	}
-	return replayed
 }
 
 func (w *world) order(o engine.Order) {

@@ -125,8 +125,8 @@ func story(list []events.Event) string {
 		case events.TakenOver:
 			crash = len(parts)
 			parts = append(parts, "CRASH")
-		case events.Replayed:
-			parts = append(parts, "replayed")
+		case events.Resolved, events.Replayed:
+			parts = append(parts, string(e.Kind))
 		case events.JobEnded, events.JobPaused:
 			parts = append(parts, e.Status)
 		default:

@@ -1,0 +1,252 @@
+package engine_test
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/idempotency"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/sim"
+	"github.com/cairn/cairn/pipeline"
+)
+
+var (
+	seeds  = flag.Int("seeds", 20, "random graphs to try in each way of running")
+	points = flag.Int("points", 8, "crash points to try in each random graph; 0 tries all")
+)
+
+// generator makes one random graph. Every node's answer depends only on the
+// state that it sees and on its attempt, so any lost or repeated write shows in the end.
+type generator struct {
+	*rand.Rand
+	// happened is the provider's own record, by key.
+	happened *ledger
+	// The job decides what is left out. Side by side, a failure that no handler takes
+	// cancels siblings by timing. A replay rightly grants a sub-agent more threads.
+	sim.Job
+}
+
+func (r generator) chance(percent int) bool { return r.IntN(100) < percent }
+
+func (r generator) graph(depth int) *graph {
+	g := pipeline.New[State](fmt.Sprint("depth", depth), pipeline.Retry(failure.Policy{Attempts: 3}), pipeline.Limits{Steps: 40})
+	nodes := make([]*node, 2+r.IntN(6-2*depth))
+	for i := range nodes {
+		nodes[i] = r.node(g, fmt.Sprint("n", i), depth)
+	}
+	// Each node follows an earlier one or the start, so all are reached.
+	next := make([][]*node, len(nodes))
+	g.Start(nodes[0])
+	for i, n := range nodes[1:] {
+		if r.chance(20) {
+			g.Start(n)
+		}
+		for range 1 + r.IntN(2) {
+			from := r.IntN(i + 1)
+			next[from] = append(next[from], n)
+		}
+	}
+	for i, n := range nodes {
+		r.link(n, next[i], nodes[r.IntN(i+1)])
+		if i+1 < len(nodes) && r.chance(30) {
+			n.OnError(nodes[i+1], failure.Invalid, failure.Transient)
+		}
+	}
+	if r.Concurrent || r.chance(50) {
+		g.OnError(logs(g, "handler"), failure.Invalid, failure.Transient)
+	}
+	if !r.Concurrent && r.chance(50) {
+		g.FreshStart(2, func(last State, _ failure.Summary) State { return State{Card: "fresh", Total: last.Total} })
+	}
+	return g
+}
+
+func (r generator) link(n *node, next []*node, back *node) {
+	rounds := 2 + r.IntN(6)
+	again := func(s State) bool { return len(s.Log) < rounds }
+	switch kind := r.IntN(10); {
+	case kind < 2:
+		n.When(again, back).Else(next...)
+	case kind < 4 && len(next) > 0:
+		n.When(func(s State) bool { return s.Total%2 == 0 }, next[0]).Else(next[1:]...)
+	case kind < 5:
+		n.Targets(back).Targets(next...).Route(func(ctx context.Context, s State) (pipeline.Nodes[State], error) {
+			if pipeline.Current(ctx).Attempt == 1 {
+				return nil, unavailable
+			} else if again(s) {
+				return pipeline.Nodes[State]{back}, nil
+			}
+			return next, nil
+		})
+	default:
+		n.Then(next...)
+	}
+}
+
+func (r generator) node(g *graph, name string, depth int) *node {
+	var options []pipeline.NodeOption
+	if r.chance(35) {
+		options = append(options, pipeline.Join())
+	}
+	switch kind := r.IntN(10); {
+	case kind < 2 && depth < 2:
+		if !r.Replays && r.chance(50) {
+			options = append(options, pipeline.Fresh())
+		}
+		return calls(g, name, r.graph(depth+1), append(options, pipeline.Retry(failure.Policy{Attempts: 2}))...)
+	case kind < 4:
+		works := make([]work, r.IntN(4))
+		for i := range works {
+			works[i] = r.work(fmt.Sprint(name, ".", i))
+		}
+		return pipeline.Each(g, name, func(s State) []State {
+			items := make([]State, len(works))
+			for i := range items {
+				items[i] = State{Card: s.Card, Total: s.Total}
+			}
+			return items
+		}, func(ctx context.Context, item State) (State, error) {
+			err := works[pipeline.Current(ctx).Index](ctx, &item)
+			return State{Log: item.Log, Total: item.Total % 7}, err
+		}, append(options, pipeline.Parallel(1+r.IntN(3)), pipeline.Tolerate(1),
+			pipeline.OnItemError(func(State, failure.Summary) State { return State{Log: []string{"tolerated"}} }))...)
+	}
+	return g.Node(name, r.work(name), options...)
+}
+
+func (r generator) work(name string) work {
+	before, after := r.action(), r.failure()
+	return func(ctx context.Context, s *State) error {
+		seen := crc32.ChecksumIEEE(fmt.Append(nil, *s, pipeline.Caught(ctx) != nil))
+		s.Log, s.Total = append(s.Log, fmt.Sprint(name, ":", seen)), s.Total+int(seen%5)
+		if err := before(ctx, s); err != nil {
+			return err
+		}
+		return after(ctx, s)
+	}
+}
+
+func (r generator) action() work {
+	switch r.IntN(10) {
+	case 0:
+		return sleeps
+	case 1:
+		return func(ctx context.Context, s *State) error {
+			answer, err := pipeline.Ask(ctx, pipeline.Question[string]{Expires: time.Hour, Default: new("default")})
+			s.Log = append(s.Log, answer)
+			return err
+		}
+	case 2:
+		return charges(r.happened.keyed)
+	case 3:
+		return charges(r.happened.unkeyed, idempotency.AtMostOnce())
+	case 4:
+		return charges(r.happened.unkeyed, idempotency.Reconcile(r.happened.find))
+	}
+	return func(context.Context, *State) error { return nil }
+}
+
+func (r generator) failure() work {
+	kind := r.IntN(30)
+	return func(ctx context.Context, s *State) error {
+		switch attempt := pipeline.Current(ctx).Attempt; {
+		case kind < 6 && attempt <= 1+kind%2, kind == 6:
+			return unavailable
+		case kind == 7, kind == 8:
+			return rejected
+		case kind == 9 && s.Card != "fresh" && !r.Concurrent:
+			return failure.New(failure.Wedged, "stuck")
+		}
+		return nil
+	}
+}
+
+// ledger is a provider. Its receipts are the keys, so a changed key shows in the state.
+type ledger struct {
+	mu    sync.Mutex
+	times map[string]int
+}
+
+func (l *ledger) keyed(_ context.Context, key string) (string, error) { return key[:6], nil }
+
+func (l *ledger) unkeyed(_ context.Context, key string) (string, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.times[key]++
+	return key[:6], nil
+}
+
+func (l *ledger) find(_ context.Context, key string) (string, bool, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return key[:6], l.times[key] > 0, nil
+}
+
+func (l *ledger) check() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for key, times := range l.times {
+		if times > 1 {
+			return fmt.Errorf("the effect under %s happened %d times", key, times)
+		}
+	}
+	return nil
+}
+
+func sweepRandomGraph(t *testing.T, seed uint64, job sim.Job) (*sim.Result, int) {
+	job.Input = json.RawMessage(`{}`)
+	var happened *ledger
+	build := func() engine.Source {
+		happened = &ledger{times: map[string]int{}}
+		return generator{rand.New(rand.NewPCG(seed, 0)), happened, job}.graph(0)
+	}
+	if job.Concurrent || job.Replays {
+		// The step limit cancels siblings too, and a replay renews it.
+		if r, err := sim.Run(t.Context(), build(), job); err == nil && r.Event().Class == failure.Structural {
+			return r, 0
+		}
+	}
+	result, tried, err := sim.Sweep{
+		Job: job, Build: build,
+		Verify: func(*sim.Result) error { return happened.check() },
+		Pick: func(writes int) []sim.Point {
+			var list []sim.Point
+			for _, n := range rand.New(rand.NewPCG(seed, 1)).Perm(2 * writes) {
+				list = append(list, sim.Point{Write: n/2 + 1, After: n%2 == 1})
+			}
+			return list[:min(cmp.Or(*points, len(list)), len(list))]
+		},
+	}.Run(t.Context())
+	if err != nil {
+		t.Fatalf("seed %d: %v", seed, err)
+	}
+	return result, tried
+}
+
+// For a longer search: go test ./internal/engine -run RandomGraph -seeds 1000 -points 0
+func TestNoCrashChangesARandomGraph(t *testing.T) {
+	for i, name := range []string{"in turn", "side by side", "replayed"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			endings, crashes := map[string]int{}, 0
+			for n := range *seeds {
+				result, tried := sweepRandomGraph(t, uint64(3*n+i), sim.Job{Concurrent: i == 1, Replays: i == 2})
+				endings[cmp.Or(string(result.Event().Class), "succeeded")]++
+				crashes += tried
+			}
+			t.Logf("%d crashes; undisturbed endings: %v", crashes, endings)
+			if endings["succeeded"] < *seeds/2 {
+				t.Error("too few of the graphs succeed for the test to prove much")
+			}
+		})
+	}
+}
