@@ -67,6 +67,15 @@ func (w *Worker) heartbeat() {
 	}
 }
 
+// awaitOwner gives the owner of a lease that ran out time to renew it, if the owner
+// is likely to be alive: it is this worker, or Redis has only just come back. Taking
+// over would run its node again, and leave a call in flight in doubt.
+func (w *Worker) awaitOwner(id string) {
+	if w.held.find(id) != nil || w.store.Interrupted(w.config.Lease) {
+		pause(w.running, w.beatEvery()+2*checkpoints.LongestRetry)
+	}
+}
+
 func (w *Worker) beatEvery() time.Duration {
 	return max(time.Duration(w.ackWait.Load()), shortestLease) / 3
 }

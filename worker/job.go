@@ -98,6 +98,11 @@ func (j *job) claim() (checkpoints.Claim, error) {
 		d.StaleFrom = d.Stored.Add(w.config.Retention)
 	}
 	claim, err := w.store.Claim(w.running, d)
+	if err == nil && claim.Verdict == checkpoints.Expired {
+		w.awaitOwner(d.ID)
+		d.TakeOver = true
+		claim, err = w.store.Claim(w.running, d)
+	}
 	if err != nil || claim.Verdict != checkpoints.Conflict || errors.Is(j.refusal, errConflict) {
 		return claim, err
 	}
@@ -129,6 +134,9 @@ func (j *job) handle(claim checkpoints.Claim) {
 		j.logTo(j.w.outageLog.Warn()).Msg("the job is stored in a newer format; put back")
 		j.nak(newerWait)
 	case checkpoints.Finished, checkpoints.Settled:
+		if j.w.store.Sync(j.w.running, j.envelope.ID) != nil {
+			return // only at shutdown; the message comes back
+		}
 		if j.envelope.ReplyTo != "" {
 			j.reply([]string{j.envelope.ReplyTo})
 		}

@@ -74,6 +74,9 @@ func (j *job) close() error {
 // the job shows as dead, so whoever sees the status can replay it at once.
 func (j *job) bury(o engine.Outcome) error {
 	w, f := j.w, o.Failure
+	if err := j.lease.Hold(w.settling); err != nil {
+		return err
+	}
 	again := j.meta.NumDelivered > 1 || j.envelope.Wake || j.stored.TakenOver
 	entry, err := w.control.PublishDead(w.settling, j.stored, f, j.lease.Now(), again)
 	if err != nil {
@@ -83,6 +86,9 @@ func (j *job) bury(o engine.Outcome) error {
 	ended := events.Event{Kind: events.JobEnded, At: j.lease.Now(), Status: string(jobs.Dead), Node: f.Node, Class: f.Class, Message: f.Message}
 	o.Records.Note(&o.Pending, ended)
 	if err := j.release(checkpoints.Release{Status: jobs.Dead, Batch: o.Pending, Entry: entry, Retention: w.config.Retention}); err != nil {
+		if errors.Is(err, checkpoints.ErrLost) {
+			err = errors.Join(err, w.control.RetractDead(w.settling, j.stored, entry))
+		}
 		return err
 	}
 	j.emit(ended)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -17,6 +18,8 @@ const (
 	maxPipeline  = 256
 	// roundTrip bounds one exchange, so that a dead connection is noticed.
 	roundTrip = 5 * time.Second
+	// stall is an exchange slow enough to have cost someone a heartbeat.
+	stall = 500 * time.Millisecond
 )
 
 // call is one run of a script.
@@ -40,6 +43,9 @@ type batcher struct {
 	mu      sync.Mutex
 	queue   []*call
 	senders int
+
+	// trouble is when an exchange last failed or stalled.
+	trouble atomic.Pointer[time.Time]
 }
 
 func (b *batcher) submit(c *call) {
@@ -64,7 +70,7 @@ func (b *batcher) send() {
 			return
 		}
 		b.mu.Unlock()
-		exchange(context.Background(), b.client, calls)
+		b.exchange(context.Background(), calls)
 		for _, c := range calls {
 			close(c.done)
 		}
@@ -72,10 +78,10 @@ func (b *batcher) send() {
 }
 
 // exchange runs calls in one pipeline, and sets each one's result.
-func exchange(ctx context.Context, client redis.UniversalClient, calls []*call) {
+func (b *batcher) exchange(ctx context.Context, calls []*call) {
 	ctx, cancel := context.WithTimeout(ctx, roundTrip)
 	defer cancel()
-	pipe := client.Pipeline()
+	pipe := b.client.Pipeline()
 	for _, c := range calls {
 		switch {
 		case c.ctx != nil && c.ctx.Err() != nil:
@@ -86,20 +92,34 @@ func exchange(ctx context.Context, client redis.UniversalClient, calls []*call) 
 			c.result = c.script.EvalSha(ctx, pipe, c.keys, c.args...)
 		}
 	}
+	sent := time.Now()
 	_, err := pipe.Exec(ctx)
+	if err != nil && !forgotten(err) || time.Since(sent) > stall {
+		b.trouble.Store(new(time.Now()))
+	}
 	var again []*call
 	for _, c := range calls {
 		switch failed := c.result.Err(); {
 		case failed == nil && c.result.Val() == nil:
 			c.result.SetErr(errors.Join(errors.New("no reply"), err)) // no script returns nil
-		case failed != nil && !c.source && (errors.Is(failed, redis.ErrNoScript) || redis.HasErrorPrefix(failed, "NOSCRIPT")):
+		case failed != nil && !c.source && forgotten(failed):
 			c.source = true
 			again = append(again, c)
 		}
 	}
 	if len(again) > 0 {
-		exchange(ctx, client, again)
+		b.exchange(ctx, again)
 	}
+}
+
+func forgotten(err error) bool {
+	return errors.Is(err, redis.ErrNoScript) || redis.HasErrorPrefix(err, "NOSCRIPT")
+}
+
+// Interrupted reports whether a call to Redis has failed or stalled within the last d.
+func (s *Store) Interrupted(d time.Duration) bool {
+	last := s.batcher.trouble.Load()
+	return last != nil && time.Since(*last) < d
 }
 
 // run runs a script, sharing a round trip with other callers.
@@ -119,12 +139,18 @@ func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, ar
 	return result, err
 }
 
-var outageBackoff = retry.WithJitterPercent(25, retry.WithCappedDuration(500*time.Millisecond, retry.NewExponential(25*time.Millisecond)))
+// LongestRetry is the longest that a store waits between tries in an outage, before jitter.
+const LongestRetry = 500 * time.Millisecond
+
+// outageBackoff returns a backoff for one call, since each keeps its own count.
+func outageBackoff() retry.Backoff {
+	return retry.WithJitterPercent(25, retry.WithCappedDuration(LongestRetry, retry.NewExponential(25*time.Millisecond)))
+}
 
 // persist repeats attempt through an outage, if the store is set to. Out of
 // memory, loading and read-only count as outages: none is the job's fault.
 func (s *Store) persist(ctx context.Context, attempt func(context.Context) error) error {
-	err := retry.Do(ctx, outageBackoff, func(ctx context.Context) error {
+	err := retry.Do(ctx, outageBackoff(), func(ctx context.Context) error {
 		err := attempt(ctx)
 		if err == nil || s.options.OnOutage == nil || ctx.Err() != nil || errors.Is(err, redis.ErrClosed) {
 			return err

@@ -24,6 +24,8 @@ type Delivery struct {
 	Lease   time.Duration
 	// StaleFrom, if set, is the time from which the message may not create the job.
 	StaleFrom time.Time
+	// TakeOver allows taking a lease that has run out.
+	TakeOver bool
 }
 
 // Verdict is what a delivery means.
@@ -33,6 +35,7 @@ type Verdict string
 const (
 	Claimed   Verdict = "claimed"   // run the job: Lease and Job are set
 	Later     Verdict = "later"     // the job's own message, early or while it runs: Nak it for Wait
+	Expired   Verdict = "expired"   // its lease has run out: claim it again with TakeOver
 	Duplicate Verdict = "duplicate" // another message stands for the job: ack
 	Settled   Verdict = "settled"   // the job is dead or paused, and needs no message: ack
 	Finished  Verdict = "finished"  // ack; Job is set if its record is readable
@@ -54,7 +57,7 @@ func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 	meta := Meta{Enqueued: d.Stored.UTC(), NotBefore: d.NotBefore, Deadline: d.Deadline, Trace: d.Trace}
 	lease := s.newLease(d.ID, rand.Text(), d.Lease)
 	result, err := s.run(ctx, claimScript, lease.keys, lease.prefix, d.ID, lease.token, d.Lease.Milliseconds(), d.Graph, d.Queue,
-		d.Sequence, d.Carrier, d.Version, []byte(jsonx.Must(meta)), d.Input, millis(d.NotBefore), millis(d.StaleFrom), d.ReplyTo)
+		d.Sequence, d.Carrier, d.Version, []byte(jsonx.Must(meta)), d.Input, millis(d.NotBefore), millis(d.StaleFrom), d.ReplyTo, d.TakeOver)
 	if err != nil {
 		return Claim{}, err
 	}

@@ -12,9 +12,12 @@ import (
 	"github.com/cairn/cairn/jobs"
 )
 
-// The sweep looks at a queued job after firstSweep, then twice as long each time.
+// The sweep looks at a queued job after firstSweep, then twice as long each time,
+// so that a backlog is not flooded with copies. In an idle queue, nothing explains a
+// queued job but the loss of its message, and the wait is no longer than idleSweep.
 const (
 	firstSweep = 5 * time.Second
+	idleSweep  = 15 * time.Second
 	lastSweep  = 10 * time.Minute
 )
 
@@ -25,27 +28,32 @@ type Overdue struct {
 	Sweeps  int // since it was last claimed, this one included
 }
 
-// AnyOverdue reports whether Sweep would find a job. It also drops expired jobs from the indexes.
+// AnyOverdue reports whether Sweep could find a job. It also drops expired jobs from the indexes.
 func (s *Store) AnyOverdue(ctx context.Context, queue string, grace time.Duration) (bool, error) {
-	found, err := s.sweep(ctx, queue, grace, 0)
+	found, err := s.sweep(ctx, queue, grace, 0, true)
 	return len(found) > 0, err
 }
 
 // Sweep returns some of a queue's overdue jobs, and puts off the next look at them.
 // The queue "" holds the jobs that were cancelled before any worker saw them.
-func (s *Store) Sweep(ctx context.Context, queue string, grace time.Duration) ([]Overdue, error) {
-	return s.sweep(ctx, queue, grace, 250)
+// idle says that JetStream has no undelivered message for the queue.
+func (s *Store) Sweep(ctx context.Context, queue string, grace time.Duration, idle bool) ([]Overdue, error) {
+	return s.sweep(ctx, queue, grace, 250, idle)
 }
 
-func (s *Store) sweep(ctx context.Context, queue string, grace time.Duration, limit int) (found []Overdue, err error) {
+func (s *Store) sweep(ctx context.Context, queue string, grace time.Duration, limit int, idle bool) (found []Overdue, err error) {
+	longest, horizon := lastSweep, time.Duration(0)
+	if idle {
+		longest, horizon = idleSweep, idleSweep
+	}
 	calls := make([]*call, shards)
 	for i, prefix := range s.prefixes {
 		calls[i] = &call{
 			script: sweepScript, keys: []string{prefix + "sweep"},
-			args: []any{prefix, queue, grace.Milliseconds(), firstSweep.Milliseconds(), lastSweep.Milliseconds(), limit},
+			args: []any{prefix, queue, grace.Milliseconds(), firstSweep.Milliseconds(), longest.Milliseconds(), limit, horizon.Milliseconds()},
 		}
 	}
-	exchange(ctx, s.client, calls)
+	s.batcher.exchange(ctx, calls)
 	for _, c := range calls {
 		reply, failed := c.result.Slice()
 		if failed != nil {

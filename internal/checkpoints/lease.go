@@ -17,7 +17,7 @@ import (
 	"github.com/cairn/cairn/jobs"
 )
 
-// ErrLost means that another worker has the job, or that Redis no longer does.
+// ErrLost means that another worker has the job, or that Redis has lost writes to it.
 // Whoever gets it must neither ack nor Nak.
 var ErrLost = errors.New("the lease was lost")
 
@@ -29,7 +29,9 @@ type Lease struct {
 	prefix    string
 	keys      []string
 	length    time.Duration
-	commits   atomic.Int64
+	// commits numbers the commits sent. confirmed is the last that Redis acknowledged.
+	commits, confirmed atomic.Int64
+	ended              atomic.Bool // by Release or Finish
 
 	// All local times are measured from asked, before the claim was sent, so they
 	// err towards an earlier end of the lease and ignore the wall clock.
@@ -66,12 +68,15 @@ func (l *Lease) Commit(ctx context.Context, b engine.Batch) error { return l.com
 
 func (l *Lease) commit(ctx context.Context, b engine.Batch, fields ...any) error {
 	n := l.commits.Add(1)
-	args := append(make([]any, 0, 6+len(b.Delete)+2*len(b.Put)+len(fields)), l.token, n, b.Progress)
+	args := append(make([]any, 0, 7+len(b.Delete)+2*len(b.Put)+len(fields)), l.token, n, b.Progress, l.confirmed.Load())
 	result, err := l.store.run(ctx, commitScript, l.keys[:1], append(append(appendBatch(args, b), "commit", n), fields...)...)
 	if err != nil {
 		return err
 	}
 	verdict, _ := result.Val().(string)
+	if verdict == "ok" {
+		l.confirmed.Store(n)
+	}
 	return fence(verdict)
 }
 
@@ -132,7 +137,7 @@ func (s *Store) Renew(ctx context.Context, leases []*Lease) map[*Lease]error {
 		}
 	}
 	sent := time.Now()
-	exchange(ctx, s.client, calls)
+	s.batcher.exchange(ctx, calls)
 	results := make(map[*Lease]error, len(leases))
 	for i, group := range groups {
 		verdicts, err := calls[i].result.StringSlice()
@@ -165,7 +170,7 @@ type Release struct {
 // Release gives the job up. It returns the job's status, which is Queued if an
 // answer came in meanwhile, and the subjects that want its record.
 func (l *Lease) Release(ctx context.Context, r Release) (jobs.Status, []string, error) {
-	args := appendBatch([]any{l.prefix, l.id, l.token, string(r.Status), millis(r.Due), firstSweep.Milliseconds()}, r.Batch)
+	args := appendBatch([]any{l.prefix, l.id, l.token, string(r.Status), millis(r.Due), firstSweep.Milliseconds(), l.confirmed.Load()}, r.Batch)
 	if !r.MissingSince.IsZero() {
 		args = append(args, "missing", millis(r.MissingSince))
 	}
@@ -194,5 +199,6 @@ func (l *Lease) end(ctx context.Context, script *redis.Script, args []any) (stri
 	if err != nil || len(reply) == 0 {
 		return "", nil, fmt.Errorf("redis: unexpected reply: %v", result.Val())
 	}
+	l.ended.Store(fence(reply[0]) == nil)
 	return reply[0], strings.Fields(strings.Join(reply[1:], " ")), fence(reply[0])
 }

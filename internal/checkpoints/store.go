@@ -73,8 +73,10 @@ func (s *Store) keys(id string) []string {
 //go:embed lua
 var sources embed.FS
 
+// script joins files into one script, whose first line names it after the last.
 func script(names ...string) *redis.Script {
 	var source strings.Builder
+	source.WriteString("-- cairn:" + names[len(names)-1] + "\n")
 	for _, name := range names {
 		text, err := sources.ReadFile("lua/" + name + ".lua")
 		if err != nil {
@@ -88,12 +90,13 @@ func script(names ...string) *redis.Script {
 
 var (
 	claimScript   = script("common", "claim")
-	commitScript  = script("batch", "commit")
-	renewScript   = script("common", "renew")
-	releaseScript = script("common", "batch", "release")
-	finishScript  = script("common", "finish")
+	commitScript  = script("fence", "batch", "commit")
+	renewScript   = script("common", "fence", "renew")
+	releaseScript = script("common", "fence", "batch", "release")
+	finishScript  = script("common", "fence", "finish")
 	amendScript   = script("common", "batch", "amend")
 	sweepScript   = script("common", "sweep")
+	keptScript    = script("fence", "kept")
 	pardonScript  = script("pardon")
 	settleScript  = script("settle")
 	sharedScript  = script("shared")

@@ -49,6 +49,17 @@ func DeadLetter(j *checkpoints.Job, f *engine.Failure, died time.Time) wire.Dead
 // PublishDead stores a failed job's dead letter, once, and returns its sequence.
 // again says that an earlier worker may have stored it already.
 func (c *Control) PublishDead(ctx context.Context, j *checkpoints.Job, f *engine.Failure, now time.Time, again bool) (uint64, error) {
+	sequence, err := c.publishDead(ctx, j, f, now, again)
+	if errors.Is(err, jetstream.ErrNoStreamResponse) || errors.Is(err, jetstream.ErrStreamNotFound) {
+		// The stream was deleted, or is electing a leader.
+		if c.Namespace.EnsureStreams(ctx, c.JS, wire.StreamOptions{}) == nil {
+			return c.publishDead(ctx, j, f, now, true)
+		}
+	}
+	return sequence, err
+}
+
+func (c *Control) publishDead(ctx context.Context, j *checkpoints.Job, f *engine.Failure, now time.Time, again bool) (uint64, error) {
 	letter := DeadLetter(j, f, now)
 	if again {
 		// The dedupe window is short, and is forgotten in a restart.
@@ -61,10 +72,11 @@ func (c *Control) PublishDead(ctx context.Context, j *checkpoints.Job, f *engine
 		}
 	}
 	once := jetstream.WithMsgID(wire.IDToken(j.ID) + "." + strconv.FormatInt(j.Enqueued.UnixNano(), 36) + "." + strconv.Itoa(j.Generation))
-	ack, err := c.JS.PublishMsg(ctx, letter.Message(c.Namespace, j.Input), once)
+	input := j.Input
+	ack, err := c.JS.PublishMsg(ctx, letter.Message(c.Namespace, input), once)
 	if tooLarge(err) {
-		letter.InputLeftOut = true
-		ack, err = c.JS.PublishMsg(ctx, letter.Message(c.Namespace, nil), once)
+		input, letter.InputLeftOut = nil, true
+		ack, err = c.JS.PublishMsg(ctx, letter.Message(c.Namespace, input), once)
 	}
 	if err != nil {
 		return 0, fmt.Errorf("stream %s: %w", c.Namespace.DeadStream(), err)
@@ -74,7 +86,7 @@ func (c *Control) PublishDead(ctx context.Context, j *checkpoints.Job, f *engine
 		if stored, _, err := c.FindDead(ctx, j.Queue, j.Graph, j.ID); err != nil {
 			return 0, err
 		} else if stored == nil {
-			if ack, err = c.JS.PublishMsg(ctx, letter.Message(c.Namespace, j.Input)); err != nil {
+			if ack, err = c.JS.PublishMsg(ctx, letter.Message(c.Namespace, input)); err != nil {
 				return 0, fmt.Errorf("stream %s: %w", c.Namespace.DeadStream(), err)
 			}
 		}
@@ -110,6 +122,20 @@ func (c *Control) DropDead(ctx context.Context, j *checkpoints.Job) error {
 		return err
 	}
 	return c.DeleteDead(ctx, stored.Sequence)
+}
+
+// RetractDead deletes an entry that a worker stored after it had lost the job, if
+// the job has been replayed or has finished since. Otherwise the new owner uses it.
+func (c *Control) RetractDead(ctx context.Context, was *checkpoints.Job, sequence uint64) error {
+	j, err := c.Store.Peek(ctx, was.ID)
+	if err != nil || j.Final == nil && j.Generation == was.Generation {
+		return err
+	}
+	stored, letter, err := c.FindDead(ctx, was.Queue, was.Graph, was.ID)
+	if err != nil || stored == nil || stored.Sequence != sequence || letter.Generation != was.Generation {
+		return err
+	}
+	return c.DeleteDead(ctx, sequence)
 }
 
 // DeleteDead deletes an entry. One that is gone already is no error.

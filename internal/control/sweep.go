@@ -32,7 +32,7 @@ func (c *Control) Sweep(ctx context.Context, queue string) (int, error) {
 	if err != nil || consumer.CachedInfo().Paused {
 		return 0, err
 	}
-	overdue, err := c.Store.Sweep(ctx, queue, sweepGrace)
+	overdue, err := c.Store.Sweep(ctx, queue, sweepGrace, consumer.CachedInfo().NumPending == 0)
 	var wakes errgroup.Group
 	wakes.SetLimit(32)
 	for _, o := range overdue {
@@ -64,7 +64,7 @@ func (c *Control) SweepUnseen(ctx context.Context, retention time.Duration) erro
 	if err != nil {
 		return err
 	}
-	overdue, err := c.Store.Sweep(ctx, "", 0)
+	overdue, err := c.Store.Sweep(ctx, "", 0, false)
 	for _, o := range overdue {
 		err = errors.Join(err, c.closeUnseen(ctx, o.ID, stream.CachedInfo().State, retention))
 	}

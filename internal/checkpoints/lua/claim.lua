@@ -4,6 +4,7 @@ local key = KEYS[1]
 local id, token, lease, graph, queue, seq, carrier, version, meta, input, notBefore, staleFrom, replyTo =
   ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6], ARGV[7], ARGV[8], ARGV[9], ARGV[10], ARGV[11],
   tonumber(ARGV[12]), tonumber(ARGV[13]), ARGV[14]
+local takeOver = ARGV[15] == '1'
 
 local function create(status, due, holder, pinned)
   redis.call('HSET', key, 'format', FORMAT, 'graph', graph, 'queue', queue, 'status', status, 'due', due,
@@ -22,11 +23,11 @@ if redis.call('EXISTS', key, KEYS[2]) == 0 then
   return {'new', now}
 end
 
-local finished = redis.call('GET', KEYS[2])
-if finished then return {'finished', now, finished} end
+local finished = redis.pcall('GET', KEYS[2])
+if finished then return {'finished', now, type(finished) == 'string' and finished or ''} end
 
 local job = redis.pcall('HMGET', key, 'format', 'status', 'graph', 'queue', 'due', 'token', 'seq', 'version',
-  'replies', 'crashes', 'strikes', 'alone')
+  'replies', 'crashes', 'strikes', 'alone', 'released')
 local format, status, due, holder = tonumber(job[1]), job[2], tonumber(job[5]), job[6]
 if format and format > FORMAT then return {'newer', now} end
 
@@ -37,10 +38,12 @@ if not (format and statuses[status] and job[3] and job[4] and due and holder) th
   for name in pairs(statuses) do redis.call('ZREM', index(queue, name), id) end
   create('running', now + lease, token, version)
   redis.call('HSET', key, DAMAGED, 'true')
+  redis.call('HDEL', key, 'commit')
   return {'claimed', now, redis.call('HGETALL', key)}
 end
 
 if holder == token then return {'claimed', now, redis.call('HGETALL', key)} end
+if job[13] == token then return {'duplicate', now} end -- a copy that was stuck in the network
 
 if job[3] == '' then -- cancelled before any worker saw it
   create('cancelled', now + lease, token, version)
@@ -61,6 +64,7 @@ if due > now and (holder ~= '' or status == 'waiting') then
   if job[7] == seq then return {'later', now, due} end
   return {'duplicate', now}
 end
+if holder ~= '' and not takeOver then return {'expired', now} end
 
 local to = (status == 'cancelled' or status == 'discarded') and status or 'running'
 move(key, id, queue, status, to, now + lease)

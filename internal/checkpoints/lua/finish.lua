@@ -3,8 +3,9 @@
 -- Returns {ok, reply subjects}, {lost} or {cancelled}.
 local id, token, to = ARGV[2], ARGV[3], ARGV[4]
 local job = redis.pcall('HMGET', KEYS[1], 'token', 'status', 'queue', 'replies')
-if job[1] ~= token or not job[3] then
-  return {redis.call('GETRANGE', KEYS[2], 0, #token - 1) == token and 'ok' or 'lost', ''}
+-- The final record is whole, so it is right even if Redis has lost commits.
+if not (job[3] and holds(job[1], token, 0, 0)) then
+  return {redis.pcall('GETRANGE', KEYS[2], 0, #token - 1) == token and 'ok' or 'lost', ''}
 end
 if job[2] == 'cancelled' and to ~= 'cancelled' then return {'cancelled'} end
 
@@ -12,5 +13,8 @@ if job[2] == 'cancelled' and to ~= 'cancelled' then return {'cancelled'} end
 redis.call('DEL', KEYS[1])
 redis.call('SET', KEYS[2], ARGV[6], 'PX', ARGV[5])
 redis.call('ZREM', index(job[3], job[2] or 'running'), id)
-redis.call('ZADD', prefix .. 'finished:' .. job[3] .. ':' .. to, now + ARGV[5], id)
+local finished = prefix .. 'finished:' .. job[3] .. ':' .. to
+redis.call('ZADD', finished, now + ARGV[5], id)
+-- The sweep prunes this index, but a queue may lose its last worker.
+if redis.call('PTTL', finished) < tonumber(ARGV[5]) then redis.call('PEXPIRE', finished, ARGV[5]) end
 return {'ok', job[4] or ''}

@@ -5,7 +5,7 @@ local due, results = now + ARGV[2], {}
 for i, key in ipairs(KEYS) do
   local id = ARGV[1 + 2 * i]
   local job = redis.pcall('HMGET', key, 'token', 'status', 'queue')
-  if job[1] ~= ARGV[2 + 2 * i] or not job[3] then
+  if not (job[3] and holds(job[1], ARGV[2 + 2 * i], 0, 0)) then
     results[i] = 'lost'
   else
     -- ZREM first: it frees memory, so Redis lets the rest through even when it is full.

@@ -1,6 +1,7 @@
 -- Finds one shard's and queue's jobs that are overdue and unleased, and puts off the
 -- next look at each, for longer every time. It also prunes the finished indexes.
--- KEYS: any key of the shard. ARGV: prefix, queue, grace, first delay, longest delay, limit.
+-- KEYS: any key of the shard. ARGV: prefix, queue, grace, first delay, longest delay, limit, horizon.
+-- A horizon other than 0 also finds the queued jobs whose next look is further off than that.
 -- A limit of 0 changes no job and returns one entry if there is any to find.
 -- Returns {id, carrier, times swept, ...}.
 local queue, grace, limit, found = ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[6]), {}
@@ -10,8 +11,15 @@ for _, status in ipairs({'succeeded', 'cancelled', 'discarded'}) do
 end
 
 -- JetStream redelivers running and waiting jobs by itself, and gets a grace to do so.
-for from, by in pairs({running = now - grace, waiting = now - grace, paused = now, queued = now, cancelled = now}) do
-  for _, id in ipairs(redis.call('ZRANGEBYSCORE', index(queue, from), '-inf', by, 'LIMIT', 0, math.max(limit, 1))) do
+local ranges = {
+  {'queued', '-inf', now}, {'running', '-inf', now - grace}, {'waiting', '-inf', now - grace},
+  {'paused', '-inf', now}, {'cancelled', '-inf', now},
+}
+if ARGV[7] ~= '0' then table.insert(ranges, 1, {'queued', now + ARGV[7] + 1, '+inf'}) end
+
+for _, range in ipairs(ranges) do
+  local from = range[1]
+  for _, id in ipairs(redis.call('ZRANGEBYSCORE', index(queue, from), range[2], range[3], 'LIMIT', 0, math.max(limit, 1))) do
     if limit == 0 then return {id, '', 0} end
     local key = prefix .. 'job:' .. id
     local job = redis.pcall('HMGET', key, 'status', 'carrier', 'sweeps', 'queue')
