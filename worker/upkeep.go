@@ -7,6 +7,7 @@ import (
 
 	"github.com/cairn/cairn/internal/checkpoints"
 	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/doctor"
 	"github.com/cairn/cairn/internal/engine"
 )
 
@@ -28,6 +29,30 @@ func (w *Worker) repair(ctx context.Context) {
 		if failed != nil && ctx.Err() == nil {
 			w.outageLog.Warn().Err(failed).Msg("cannot sweep for overdue jobs")
 		}
+	}
+}
+
+// examine logs the servers' settings that lose data, once both servers answer.
+func (w *Worker) examine(ctx context.Context) {
+	c := w.config
+	needs := doctor.Needs{Namespace: w.control.Namespace, Queues: c.Queues, SyncReplicas: c.SyncReplicas, SyncLog: c.SyncLog}
+	for w.consumers.Load() < int64(len(c.Queues)) || c.Redis.Ping(ctx).Err() != nil {
+		if !pause(ctx, 100*time.Millisecond) {
+			return
+		}
+	}
+	bounded, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	findings, err := doctor.Examine(bounded, w.control.JS, c.Redis, needs)
+	for _, f := range findings {
+		line := w.log.Warn
+		if f.Severity == doctor.Unchecked {
+			line = w.log.Debug
+		}
+		line().Str("setting", f.Setting).Str("fix", f.Fix).Msg(f.Subject + ": " + f.Problem)
+	}
+	if err != nil && ctx.Err() == nil {
+		w.log.Warn().Err(err).Msg("could not check the servers' settings; run `cairn doctor`")
 	}
 }
 

@@ -135,6 +135,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	go w.heartbeat()
 	go w.repair(ctx)
 	go w.announce(ctx)
+	go w.examine(ctx)
 	w.log.Info().Str("worker", w.id).Strs("queues", w.config.Queues).Int("graphs", len(w.graphs)).
 		Int("concurrency", w.config.Concurrency).Msg("worker started")
 

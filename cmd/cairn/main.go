@@ -7,6 +7,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cmd/depscmd"
+	"github.com/cairn/cairn/internal/cmd/doctorcmd"
 	"github.com/cairn/cairn/internal/cmd/graphcmd"
 	"github.com/cairn/cairn/internal/cmd/jobcmd"
 	"github.com/cairn/cairn/internal/cmd/queuecmd"
@@ -35,5 +36,6 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	root.AddCommand(depscmd.New(where))
 	root.AddCommand(servecmd.New(where))
 	root.AddCommand(graphcmd.New(where.NATS, nil))
+	root.AddCommand(doctorcmd.New(where))
 	cli.Main(root)
 }

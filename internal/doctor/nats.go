@@ -1,0 +1,103 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+func examineNATS(ctx context.Context, js jetstream.JetStream, needs Needs) (all []Finding, err error) {
+	clustered := js.Conn().ConnectedClusterName() != ""
+	for _, role := range []streamRole{
+		{needs.Namespace.JobsStream(), "jobs", jetstream.WorkQueuePolicy},
+		{needs.Namespace.DeadStream(), "dead letters", jetstream.LimitsPolicy},
+	} {
+		stream, err := js.Stream(ctx, role.name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			r := report{subject: "stream " + role.name}
+			r.add(Unchecked, "stream", "it does not exist yet", "run `cairn setup` or start a worker; if one has run, check --namespace")
+			all = append(all, r.findings...)
+			continue
+		} else if err != nil {
+			return all, fmt.Errorf("stream %s: %w", role.name, err)
+		}
+		all = append(all, judgeStream(role, stream.CachedInfo().Config, clustered)...)
+		if role.retention != jetstream.WorkQueuePolicy {
+			continue
+		}
+		consumers := stream.ListConsumers(ctx)
+		for c := range consumers.Info() {
+			if len(needs.Queues) == 0 || slices.Contains(needs.Queues, c.Name) {
+				all = append(all, judgeConsumer(role.name, c.Name, c.Config)...)
+			}
+		}
+		if err := consumers.Err(); err != nil {
+			return all, fmt.Errorf("the consumers of stream %s: %w", role.name, err)
+		}
+	}
+	return all, nil
+}
+
+// streamRole is what Cairn uses a stream for.
+type streamRole struct {
+	name, holds string
+	retention   jetstream.RetentionPolicy
+}
+
+func judgeStream(role streamRole, c jetstream.StreamConfig, clustered bool) []Finding {
+	r := report{subject: "stream " + role.name}
+	edit := func(flag string) string { return fmt.Sprintf("run `nats stream edit %s %s`", role.name, flag) }
+	recreate := fmt.Sprintf("this cannot be edited: once the stream is empty, run `nats stream rm %s` and `cairn setup`", role.name)
+	if c.Discard == jetstream.DiscardOld {
+		r.add(Danger, "discard", "discard is old: at a limit it drops the oldest "+role.holds+" and tells nobody", edit("--discard=new"))
+	}
+	if c.MaxAge > 0 {
+		r.add(Danger, "max_age", fmt.Sprintf("max_age is %s: it deletes %s that are older, whatever their state", c.MaxAge, role.holds), edit("--max-age=0"))
+	}
+	if c.MaxMsgsPerSubject > 0 && !c.DiscardNewPerSubject {
+		r.add(Danger, "max_msgs_per_subject", fmt.Sprintf("max_msgs_per_subject is %d: beyond that it drops the oldest %s", c.MaxMsgsPerSubject, role.holds),
+			edit("--max-msgs-per-subject=-1"))
+	}
+	if c.Storage == jetstream.MemoryStorage {
+		r.add(Danger, "storage", "storage is memory: a restart loses its "+role.holds, recreate)
+	}
+	if c.PersistMode == jetstream.AsyncPersistMode {
+		r.add(Danger, "persist_mode", "persist_mode is async: a crash loses "+role.holds+" that were acknowledged", recreate)
+	}
+	if c.Retention != role.retention {
+		r.add(Danger, "retention", fmt.Sprintf("retention is %s, not %s: %s are dropped too soon, or never", c.Retention, role.retention, role.holds), recreate)
+	}
+	if c.DenyDelete && role.retention == jetstream.LimitsPolicy {
+		r.add(Danger, "deny_delete", "deny_delete is set: no replay or discard can remove its entry", recreate)
+	}
+	if clustered && c.Replicas < 3 {
+		r.add(Warning, "num_replicas", fmt.Sprintf("num_replicas is %d in a cluster: the loss of one server can stop it", c.Replicas), edit("--replicas=3"))
+	}
+	return r.findings
+}
+
+func judgeConsumer(stream, name string, c jetstream.ConsumerConfig) []Finding {
+	r := report{subject: "consumer " + name}
+	// Only a new consumer brings back the messages that an old one gave up on.
+	recreate := fmt.Sprintf("run `nats consumer rm %s %s`; workers create it again, unpaused, and no job is lost", stream, name)
+	if c.MaxDeliver > 0 {
+		r.add(Danger, "max_deliver", fmt.Sprintf("max_deliver is %d: waits and deploys count as deliveries, and after the last a job is stranded with no dead letter", c.MaxDeliver), recreate)
+	}
+	if len(c.BackOff) > 0 {
+		r.add(Danger, "backoff", "backoff is set: it replaces the ack wait and distorts every retry's delay", recreate)
+	}
+	if c.AckPolicy != jetstream.AckExplicitPolicy {
+		r.add(Danger, "ack_policy", fmt.Sprintf("ack_policy is %s: jobs count as done before they are", c.AckPolicy), recreate)
+	}
+	if c.MaxAckPending > 0 {
+		r.add(Warning, "max_ack_pending", fmt.Sprintf("max_ack_pending is %d: the queue stops once that many jobs run or wait", c.MaxAckPending),
+			fmt.Sprintf("run `nats consumer edit %s %s --max-pending=-1`", stream, name))
+	}
+	if c.InactiveThreshold > 0 {
+		r.add(Warning, "inactive_threshold", fmt.Sprintf("inactive_threshold is %s: with no worker the consumer is deleted, and a pause with it", c.InactiveThreshold), recreate)
+	}
+	return r.findings
+}
