@@ -26,7 +26,7 @@ func describeState[S any](g *engine.Graph) error {
 	}
 	g.CheckInput = func(state *engine.State) error {
 		data := state.JSON()
-		if err := jsonx.Unmarshal(data, new(S)); err != nil {
+		if err := jsonx.Decode(data, new(S)); err != nil {
 			return &failure.Error{Class: failure.Invalid, Message: bridge.Misfit[S](data, err), Err: err}
 		}
 		return nil

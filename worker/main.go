@@ -59,6 +59,7 @@ To try it with nothing installed, start "worker --dev" first.`,
 
 // Run implements launch.Worker.
 func (f *flags) Run(ctx context.Context, s *servers.Servers, log zerolog.Logger, graphs []pipeline.AnyGraph) error {
+	paceCollector()
 	defer otlp.Start("cairn-worker", log)()
 	config := f.config()
 	config.NATS, config.Redis, config.Logger = s.NATS, s.Redis, &log

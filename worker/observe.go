@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"io"
 	"maps"
 	"sync"
 	"time"
@@ -62,7 +63,7 @@ func (j *job) around(ctx context.Context, t *engine.Try) (context.Context, func(
 	began := time.Now()
 	ctx, span := j.traceTry(ctx, t)
 	if logs {
-		ctx = j.w.log.With().Str("job", t.JobID).Str("graph", j.stored.Graph).Str("node", t.Node).Int("attempt", t.Attempt).Logger().WithContext(ctx)
+		ctx = &tryLogger{Context: ctx, job: j, try: t}
 	}
 	return ctx, func(err error) {
 		defer span.End()
@@ -80,6 +81,30 @@ func (j *job) around(ctx context.Context, t *engine.Try) (context.Context, func(
 			}
 		}
 	}
+}
+
+// tryLogger answers zerolog.Ctx with a logger that it makes only then, since few tries log.
+type tryLogger struct {
+	context.Context
+	job *job
+	try *engine.Try
+
+	once   sync.Once
+	logger any
+}
+
+// hasLogger recognises zerolog's key, which is private.
+var hasLogger = zerolog.New(io.Discard).WithContext(context.Background())
+
+func (l *tryLogger) Value(key any) any {
+	if hasLogger.Value(key) == nil {
+		return l.Context.Value(key)
+	}
+	l.once.Do(func() {
+		fields := l.job.w.log.With().Str("job", l.try.JobID).Str("graph", l.job.stored.Graph)
+		l.logger = new(fields.Str("node", l.try.Node).Int("attempt", l.try.Attempt).Logger())
+	})
+	return l.logger
 }
 
 func (j *job) countAbandoned(delta int) {

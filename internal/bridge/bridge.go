@@ -58,7 +58,7 @@ func Decode[S any](state *engine.State) (S, error) {
 // DecodeValue decodes data. what names it in the error, which is safe for producers.
 func DecodeValue[T any](what string, data json.RawMessage) (T, error) {
 	var value T
-	if err := jsonx.Unmarshal(data, &value); err != nil {
+	if err := jsonx.Decode(data, &value); err != nil {
 		return value, &failure.Error{Class: failure.Invalid, Message: what + " does not fit its Go type: " + Misfit[T](data, err), Err: err}
 	}
 	return value, nil

@@ -142,15 +142,12 @@ func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, ar
 // LongestRetry is the longest that a store waits between tries in an outage, before jitter.
 const LongestRetry = 500 * time.Millisecond
 
-// outageBackoff returns a backoff for one call, since each keeps its own count.
-func outageBackoff() retry.Backoff {
-	return retry.WithJitterPercent(25, retry.WithCappedDuration(LongestRetry, retry.NewExponential(25*time.Millisecond)))
-}
+var outageBackoff = retry.WithJitterPercent(25, retry.WithCappedDuration(LongestRetry, retry.NewExponential(25*time.Millisecond)))
 
 // persist repeats attempt through an outage, if the store is set to. Out of
 // memory, loading and read-only count as outages: none is the job's fault.
 func (s *Store) persist(ctx context.Context, attempt func(context.Context) error) error {
-	err := retry.Do(ctx, outageBackoff(), func(ctx context.Context) error {
+	err := retry.Do(ctx, outageBackoff, func(ctx context.Context) error {
 		err := attempt(ctx)
 		if err == nil || s.options.OnOutage == nil || ctx.Err() != nil || errors.Is(err, redis.ErrClosed) {
 			return err

@@ -185,7 +185,10 @@ func (l *Lease) Release(ctx context.Context, r Release) (jobs.Status, []string, 
 // returns the subjects that want the record.
 func (l *Lease) Finish(ctx context.Context, final Final, retention time.Duration) ([]string, error) {
 	final.Format, final.ID = wire.Format, "" // the key holds the id
-	stored := append([]byte(l.token+" "), jsonx.Must(final)...)
+	output, history := final.Output, final.History
+	final.Output, final.History = nil, nil // both are compact already, and most of the record
+	stored := append(make([]byte, 0, 256+len(output)+len(history)), l.token+" "...)
+	stored = jsonx.Reopen(append(stored, jsonx.Must(&final)...)).Raw("output", output).Raw("history", history).End()
 	_, replies, err := l.end(ctx, finishScript, []any{l.prefix, l.id, l.token, string(final.Status), max(retention.Milliseconds(), 1), stored})
 	return replies, err
 }

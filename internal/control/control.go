@@ -17,7 +17,7 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/internal/checkpoints"
-	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
@@ -60,7 +60,7 @@ func (c *Control) Emit(e events.Event) {
 	if graph == "" {
 		graph = "_"
 	}
-	_ = c.Conn.Publish(c.Namespace.Event(graph, wire.IDToken(e.Job), string(e.Kind)), jsonx.Must(e))
+	_ = c.Conn.Publish(c.Namespace.Event(graph, wire.IDToken(e.Job), string(e.Kind)), engine.AppendEvent(make([]byte, 0, 192), e))
 }
 
 // Wake publishes a message for a job that Redis holds. The job must have been loaded whole.

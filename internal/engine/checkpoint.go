@@ -78,16 +78,16 @@ func (c cursor) complete(path string) bool {
 // advance moves the frame to next, which is its state after writes.
 func (f *frame) advance(next *State, writes []Write) {
 	f.state = next
-	entry := []byte{'['}
+	size := len("[]")
+	for _, w := range writes {
+		size += len(`{"field":"","op":"append","value":},`) + len(w.Field) + len(w.Value)
+	}
+	entry := append(make([]byte, 0, size), '[')
 	for i, w := range writes {
 		if i > 0 {
 			entry = append(entry, ',')
 		}
-		// Values are compact already, and the encoder would scan each one again.
-		head := jsonx.Must(Write{Field: w.Field, Op: w.Op})
-		if entry = append(entry, head...); len(w.Value) > 0 {
-			entry = append(append(append(entry[:len(entry)-1], `,"value":`...), w.Value...), '}')
-		}
+		entry = jsonx.Begin(entry).Text("field", w.Field).Text("op", string(w.Op)).Raw("value", w.Value).End()
 	}
 	entry = append(entry, ']')
 	if f.logBytes += len(entry); f.logBytes > 2*next.size+logSlack {

@@ -2,32 +2,56 @@ package engine
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 // Diff returns the writes that turn before into after, two compact objects from
 // the same encoder. A change that a field's merge rule cannot express is a set.
 // Fields in neither object are left alone, which keeps those that a struct lacks.
 func (g *Graph) Diff(before, after json.RawMessage) []Write {
-	old, now := splitState(string(before)), splitState(string(after))
+	var oldRoom, nowRoom [8]member
+	old, now := sortedMembers(oldRoom[:0], string(before)), sortedMembers(nowRoom[:0], string(after))
 	var writes []Write
-	for _, name := range now.names() {
-		if was, is := old.Field(name), now.Field(name); was != is {
-			writes = append(writes, change(name, g.Merge[name], was, is))
+	for _, m := range now {
+		if was := findMember(old, m.name); was != m.raw {
+			writes = append(writes, change(m.name, g.Merge[m.name], was, m.raw))
 		}
 	}
-	for _, name := range old.names() {
-		if now.fields[name] != nil {
+	for _, m := range old {
+		if findMember(now, m.name) != "" {
 			continue
 		}
 		// With omitempty, a sum that reaches zero vanishes from the encoding.
-		if w := change(name, g.Merge[name], old.Field(name), "0"); w.Op == Add {
+		if w := change(m.name, g.Merge[m.name], m.raw, "0"); w.Op == Add {
 			writes = append(writes, w)
 		} else {
-			writes = append(writes, Write{Field: name, Op: Delete})
+			writes = append(writes, Write{Field: m.name, Op: Delete})
 		}
 	}
 	return writes
+}
+
+type member struct{ name, raw string }
+
+// sortedMembers splits a compact object. Of two members with one name, the later stands.
+func sortedMembers(members []member, object string) []member {
+	gjson.Parse(object).ForEach(func(key, value gjson.Result) bool {
+		members = append(members, member{key.Str, value.Raw})
+		return true
+	})
+	slices.Reverse(members)
+	slices.SortStableFunc(members, func(a, b member) int { return strings.Compare(a.name, b.name) })
+	return slices.CompactFunc(members, func(a, b member) bool { return a.name == b.name })
+}
+
+func findMember(members []member, name string) string {
+	if i, found := slices.BinarySearchFunc(members, name, func(m member, name string) int { return strings.Compare(m.name, name) }); found {
+		return members[i].raw
+	}
+	return ""
 }
 
 func change(name string, rule Op, was, is string) Write {
@@ -45,7 +69,8 @@ func change(name string, rule Op, was, is string) Write {
 	if !ok {
 		rule, delta = Set, is
 	}
-	return Write{Field: name, Op: rule, Value: json.RawMessage(delta)}
+	// The name is copied, or the state would keep the whole encoding that it was cut from.
+	return Write{Field: strings.Clone(name), Op: rule, Value: json.RawMessage(delta)}
 }
 
 // worthShrinking is the size from which a set is compared with what it replaces.

@@ -20,9 +20,22 @@ const (
 	historyBytes = 512 // of one message
 )
 
-type historyEntry struct {
-	N     int          `json:"n"`
-	Event events.Event `json:"event"`
+// historyEntry is {"n": the event's number, "event": the event}.
+func historyEntry(n int, e events.Event) []byte {
+	entry := strconv.AppendInt(jsonx.Begin(make([]byte, 0, 128)).Key("n"), int64(n), 10)
+	return jsonx.Members(AppendEvent(jsonx.Members(entry).Key("event"), e)).End()
+}
+
+// AppendEvent appends what encoding/json makes of e, in a fraction of the time.
+func AppendEvent(buffer []byte, e events.Event) []byte {
+	m := jsonx.Begin(buffer).Text("kind", string(e.Kind)).Time("at", e.At).Text("id", e.Job).Text("graph", e.Graph).
+		Text("node", e.Node).Int("attempt", int64(e.Attempt)).Text("class", string(e.Class)).
+		Int("wait_ns", int64(e.Wait)).Int("took_ns", int64(e.Took)).
+		Text("status", e.Status).Text("message", e.Message).Text("by", e.By)
+	if len(e.Data) > 0 {
+		m = m.Raw("data", jsonx.Must(e.Data))
+	}
+	return m.End()
 }
 
 type history struct {
@@ -44,10 +57,10 @@ func (h *history) flush(b *Batch) {
 	for _, e := range h.pending {
 		e.Job, e.Graph, e.Message = "", "", cut(e.Message, historyBytes)
 		e.At = e.At.UTC().Truncate(time.Millisecond)
-		b.put(prefixHistory+strconv.Itoa(h.next%historySize), jsonx.Must(historyEntry{h.next, e}))
+		b.put(prefixHistory+strconv.Itoa(h.next%historySize), historyEntry(h.next, e))
 		h.next++
 	}
-	h.pending = nil
+	h.pending = h.pending[:0]
 }
 
 // Note adds events to the history, after any that b holds already. It is for
@@ -62,20 +75,29 @@ func (r Records) Note(b *Batch, list ...events.Event) {
 // History returns the stored events as a JSON list, oldest first. Damaged
 // entries are left out: they must not hide the rest from an operator.
 func (r Records) History() []byte {
-	var entries []gjson.Result
+	type entry struct {
+		n     int64
+		event string
+	}
+	entries, size := make([]entry, 0, 8), len("[]")
 	for key, raw := range r {
-		if strings.HasPrefix(key, prefixHistory) && gjson.ValidBytes(raw) {
-			entries = append(entries, gjson.ParseBytes(raw))
+		if !strings.HasPrefix(key, prefixHistory) || !gjson.ValidBytes(raw) {
+			continue
+		}
+		text := string(raw)
+		if event := gjson.Get(text, "event"); event.IsObject() {
+			entries, size = append(entries, entry{gjson.Get(text, "n").Int(), event.Raw}), size+len(event.Raw)+1
 		}
 	}
-	slices.SortFunc(entries, func(a, b gjson.Result) int { return cmp.Compare(a.Get("n").Int(), b.Get("n").Int()) })
-	list := make([]string, 0, len(entries))
-	for _, entry := range entries {
-		if event := entry.Get("event"); event.IsObject() {
-			list = append(list, event.Raw)
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.n, b.n) })
+	list := append(make([]byte, 0, size), '[')
+	for i, e := range entries {
+		if i > 0 {
+			list = append(list, ',')
 		}
+		list = append(list, e.event...)
 	}
-	return []byte("[" + strings.Join(list, ",") + "]")
+	return append(list, ']')
 }
 
 // emit tells the observer.

@@ -75,8 +75,12 @@ func (s *State) Field(name string) string {
 	return ""
 }
 
-func (s *State) names() []string {
-	names := slices.AppendSeq(make([]string, 0, len(s.fields)), maps.Keys(s.fields))
+func (s *State) names() []string { return s.appendNames(make([]string, 0, len(s.fields))) }
+
+func (s *State) appendNames(names []string) []string {
+	for name := range s.fields {
+		names = append(names, name)
+	}
 	slices.Sort(names)
 	return names
 }
@@ -84,7 +88,8 @@ func (s *State) names() []string {
 // JSON returns the object with its fields in order of name.
 func (s *State) JSON() json.RawMessage {
 	out := append(make([]byte, 0, s.size+2), '{')
-	for i, name := range s.names() {
+	var room [16]string
+	for i, name := range s.appendNames(room[:0]) {
 		if i > 0 {
 			out = append(out, ',')
 		}

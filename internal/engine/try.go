@@ -63,6 +63,14 @@ type tried struct {
 	last      bool      // see Try.Last
 }
 
+// returned is the node's own result.
+type returned struct {
+	writes []Write
+	err    error
+}
+
+var errGoexit = failure.New(failure.Panic, "the node ended its goroutine")
+
 type tryKey struct{}
 
 // TryFrom returns the try that ctx belongs to, or nil outside a node.
@@ -92,9 +100,9 @@ func (s *step) try(ctx context.Context, task *task) tried {
 		tryCtx, report = r.Around(tryCtx, t)
 	}
 
-	done := make(chan tried, 1)
+	done := make(chan returned, 1)
 	go func() {
-		result := tried{err: failure.New(failure.Panic, "the node ended its goroutine")}
+		result := returned{err: errGoexit}
 		defer func() { done <- result }()
 		result.writes, result.err = guard(func() ([]Write, error) { return t.work(tryCtx) })
 	}()
@@ -172,7 +180,7 @@ func (t *Try) work(ctx context.Context) ([]Write, error) {
 
 var errAbandoned = errors.New("the node ignored its context and was abandoned")
 
-func (t *Try) await(ctx context.Context, done <-chan tried) tried {
+func (t *Try) await(ctx context.Context, done <-chan returned) returned {
 	select {
 	case result := <-done:
 		return result
@@ -195,7 +203,7 @@ func (t *Try) await(ctx context.Context, done <-chan tried) tried {
 		count(+1)
 		go func() { <-done; count(-1) }()
 	}
-	return tried{err: errAbandoned}
+	return returned{err: errAbandoned}
 }
 
 // busy reports whether the try is in something that must get to finish.

@@ -63,7 +63,7 @@ func (s *State) Apply(writes []Write) (*State, error) {
 		case old != nil:
 			next.put(w.Field, &field{key: old.key, raw: raw})
 		default:
-			next.put(w.Field, &field{key: string(jsonx.Must(w.Field)), raw: raw})
+			next.put(w.Field, &field{key: string(jsonx.AppendString(nil, w.Field)), raw: raw})
 		}
 	}
 	return next, nil

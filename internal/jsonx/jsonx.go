@@ -14,13 +14,21 @@ import (
 
 // Marshal encodes v on one line.
 func Marshal(v any) (json.RawMessage, error) {
-	var out bytes.Buffer
+	var out line
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(v); err != nil {
 		return nil, err
 	}
-	return out.Bytes()[:out.Len()-1], nil
+	return json.RawMessage(out[:len(out)-1]), nil
+}
+
+// line takes an encoder's one write with one allocation, where a bytes.Buffer makes two.
+type line []byte
+
+func (l *line) Write(text []byte) (int, error) {
+	*l = append(*l, text...)
+	return len(text), nil
 }
 
 // Must encodes a value of Cairn's own, whose raw parts were checked on the way in.
