@@ -12,6 +12,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/show"
 	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/tracing/otlp"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -31,6 +32,7 @@ func (e *enqueue) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	defer otlp.Start("cairn-enqueue", cli.TextLogger(cmd))()
 	conn, err := e.nats.Connect("enqueue")
 	if err != nil {
 		return err

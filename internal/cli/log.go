@@ -36,6 +36,11 @@ func (l *Log) Logger(cmd *cobra.Command) zerolog.Logger {
 	return zerolog.New(zerolog.SyncWriter(out)).Level(level).Hook(stamp)
 }
 
+// TextLogger is for the rare warnings of a command that has no log settings.
+func TextLogger(cmd *cobra.Command) zerolog.Logger {
+	return (&Log{level: "warn", format: "text"}).Logger(cmd)
+}
+
 // console quotes odd field values by itself, but prints messages, names and nested values as they are.
 func console(out io.Writer) io.Writer {
 	return zerolog.ConsoleWriter{

@@ -23,6 +23,7 @@ type NATS struct {
 	Namespace string
 
 	creds, nkey, token, user, password string
+	inbox                              string
 	tls                                *TLS
 	tlsFirst                           bool
 }
@@ -37,6 +38,7 @@ func AddNATS(flags *pflag.FlagSet) *NATS {
 	flags.StringVar(&n.token, "nats-token", "", "NATS `token`; safer in CAIRN_NATS_TOKEN")
 	flags.StringVar(&n.user, "nats-user", "", "NATS user `name`")
 	flags.StringVar(&n.password, "nats-password", "", "NATS `password`; safer in CAIRN_NATS_PASSWORD")
+	flags.StringVar(&n.inbox, "nats-inbox", "", "the `subject` under which replies come, for a user who may not read all of _INBOX")
 	n.tls = AddTLS(flags, "nats", "NATS")
 	flags.BoolVar(&n.tlsFirst, "nats-tls-first", false, "start TLS before NATS's greeting, for servers with handshake_first")
 	for flag, variable := range map[string]string{
@@ -117,6 +119,12 @@ func (n *NATS) security() ([]nats.Option, error) {
 		options = append(options, nats.UserInfo(n.user, n.password))
 	} else if n.password != "" {
 		return nil, Usagef("--nats-password needs --nats-user")
+	}
+	if n.inbox != "" {
+		if slices.Contains(strings.Split(n.inbox, "."), "") || strings.ContainsAny(n.inbox, "*> \t\r\n") {
+			return nil, Usagef("--nats-inbox is %.60q; use a plain subject such as _INBOX.worker", n.inbox)
+		}
+		options = append(options, nats.CustomInboxPrefix(n.inbox))
 	}
 	config, err := n.tls.Config()
 	if config != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graphfile/outbound"
 	"github.com/cairn/cairn/internal/graphfile/template"
+	"github.com/cairn/cairn/internal/tracing"
 )
 
 const tokenPattern = `[^.*>\pZ\pC]+`
@@ -59,6 +60,9 @@ func (c *Compiler) natsRequest(n *yaml.Node) request {
 			}
 			if d.key != "" && !headers.has(keyHeader) {
 				m.Header.Set(keyHeader, d.key)
+			}
+			if parent := tracing.Parent(ctx); parent != "" && !headers.has(tracing.Header) {
+				m.Header.Set(tracing.Header, parent)
 			}
 			reply, err := c.options.NATS(ctx, m)
 			if err != nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/tracing"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -46,7 +47,8 @@ func (s *Server) enqueue(c *call) error {
 	if err := s.needNATS(); err != nil {
 		return err
 	}
-	id, err := s.producer.Enqueue(c.ctx, request.Graph, request.Input, options...)
+	traced := tracing.Under(c.ctx, c.request.Header.Get(tracing.Header))
+	id, err := s.producer.Enqueue(traced, request.Graph, request.Input, options...)
 	if err != nil {
 		return err
 	}

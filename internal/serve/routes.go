@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/cairn/cairn/internal/metrics"
 )
 
 //go:embed page openapi.yaml
@@ -84,9 +86,9 @@ func (s *Server) handler() http.Handler {
 	for _, name := range assets {
 		guarded.Handle("GET /"+name, file(name))
 	}
-	if s.config.Metrics != nil {
-		open.Handle("GET /metrics", s.config.Metrics)
-	}
+	open.Handle("GET /metrics", metrics.NewFleet(s.control, s.deps, func(err error) {
+		s.outageLog.Warn().Err(err).Msg("cannot read the fleet's metrics")
+	}))
 	open.Handle("/", s.config.Access.guard(guarded))
 	return withPolicy(open)
 }

@@ -40,9 +40,7 @@ type Config struct {
 	Access    Access
 	// Retention is how long the id of a job that was cancelled unseen is kept.
 	Retention time.Duration
-	// Metrics, if set, is served at /metrics with no token and under any Host.
-	Metrics http.Handler
-	Logger  zerolog.Logger
+	Logger    zerolog.Logger
 }
 
 // Server is one namespace over HTTP.

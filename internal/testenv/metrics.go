@@ -20,6 +20,12 @@ func Scrape(t testing.TB, h http.Handler) Samples {
 	if reply.Code != http.StatusOK {
 		t.Fatalf("/metrics answered %d: %s", reply.Code, body)
 	}
+	return ParseSamples(t, body)
+}
+
+// ParseSamples reads Prometheus's text format.
+func ParseSamples(t testing.TB, body string) Samples {
+	t.Helper()
 	samples := Samples{}
 	for line := range strings.Lines(body) {
 		if strings.HasPrefix(line, "#") {

@@ -12,6 +12,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/serve"
+	"github.com/cairn/cairn/internal/tracing/otlp"
 )
 
 type settings struct {
@@ -31,7 +32,7 @@ func New(where *servers.Flags) *cobra.Command {
 		Long: `Serve the operator's page and the HTTP API.
 
 It also answers producers over NATS and wakes overdue jobs, so both go on while
-no worker is alive. /healthz, /readyz and /demand need no token.
+no worker is alive. /healthz, /readyz, /demand and /metrics need no token.
 
 With no token, whoever reaches it is an operator, so it listens on loopback only.`,
 		Example: `  cairn serve
@@ -55,6 +56,7 @@ func (s *settings) run(cmd *cobra.Command) error {
 		return cli.Usagef("%w", err)
 	}
 	log := s.log.Logger(cmd)
+	defer otlp.Start("cairn-serve", log)()
 	both, err := s.where.Keep("cairn serve", log)
 	if err != nil {
 		return err
