@@ -1,0 +1,6 @@
+name: hello
+start: greet
+nodes:
+  greet:
+    set:
+      greeting: Hello, ${.name}
