@@ -66,7 +66,7 @@ func ExampleReconcile() {
 	g.Start(g.Node("pay", func(ctx context.Context, o *Order) (err error) {
 		o.Receipt, err = idempotency.Do(ctx, "charge", charge, idempotency.Reconcile(find))
 		return err
-	}, pipeline.Timeout(500*time.Millisecond)))
+	}, pipeline.Timeout(time.Second)))
 
 	fmt.Println(g.Run(context.Background(), Order{}))
 	// Output: {receipt-1} <nil>

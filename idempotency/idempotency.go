@@ -125,9 +125,10 @@ func Reconcile[T any](ask func(ctx context.Context, key string) (result T, happe
 // it has [Reconcile] too, and is otherwise in doubt.
 func KeyLifetime(lifetime time.Duration) Option {
 	return Option{func(e *engine.Effect) string {
-		if e.KeyTTL = lifetime; lifetime <= 0 {
+		if lifetime <= 0 {
 			return "KeyLifetime must be above zero"
 		}
+		e.KeyTTL = lifetime
 		return ""
 	}}
 }
@@ -138,9 +139,10 @@ func KeyLifetime(lifetime time.Duration) Option {
 // retention, or for 30 days if that is zero.
 func BusinessKey(key string, retention time.Duration) Option {
 	return Option{func(e *engine.Effect) string {
-		if e.BusinessKey, e.Retention = key, retention; key == "" || retention < 0 {
+		if key == "" || retention < 0 {
 			return "BusinessKey needs a key, and a retention that is not negative"
 		}
+		e.BusinessKey, e.Retention = key, retention
 		return ""
 	}}
 }

@@ -84,8 +84,8 @@ func Progress(ctx context.Context, report any) error {
 // Question is what [Ask] puts to a person. T is the type of the answer.
 type Question[T any] struct {
 	Text string
-	// Name tells apart the questions of one node. People answer "node/name", or
-	// "node" if it is empty.
+	// Name tells apart the questions of one node, which must each have their own.
+	// People answer "node/name", or "node" if it is empty.
 	Name string
 	// Schema is a JSON Schema that an answer must meet. The default asks for T's JSON type.
 	Schema json.RawMessage

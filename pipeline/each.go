@@ -82,7 +82,8 @@ func Tolerate(items int) NodeOption {
 	return nodeOption{eachNode, "Tolerate is only for Each", func(s *settings) { s.each.Tolerate = items }}
 }
 
-// OnItemError gives the contribution of an item whose failure is tolerated.
+// OnItemError gives the contribution of an item whose failure is tolerated. If
+// too many fail and a handler takes over, no failed item contributes.
 func OnItemError[S, I any](contribution func(item I, cause failure.Summary) S) NodeOption {
 	return nodeOption{eachNode, "OnItemError is only for Each", func(s *settings) { s.onItemError = contribution }}
 }

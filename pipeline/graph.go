@@ -125,7 +125,7 @@ func (g *Graph[S]) Start(nodes ...*Node[S]) Nodes[S] {
 }
 
 // OnError sends to handler the failures that no node's own handler takes, and
-// drops the other branches. It happens once in a run, so the handler can undo
+// drops the other branches. It happens once for each start, so the handler can undo
 // earlier work and then fail the job. The classes work as in [Node.OnError].
 func (g *Graph[S]) OnError(handler *Node[S], classes ...failure.Class) {
 	graph := g.def.edit()
