@@ -149,6 +149,19 @@ func TestOnlyAnOperatorEndsADoubt(t *testing.T) {
 	}
 }
 
+func TestASiblingsFailureLeavesAnUnreconciledCallToTheReplay(t *testing.T) {
+	lost := charges(func(context.Context, string) (string, error) { return "", unavailable },
+		idempotency.Reconcile(func(context.Context, string) (string, bool, error) { return "found", true, nil }))
+	g := build(func(g *graph) { g.Start(g.Node("charge", lost), g.Node("pay", needsGoodCard)) })
+	j := newJob(t, `{}`)
+	got := j.run(g)
+	wantFailure(t, got, failure.InDoubt, `effect "charge"`)
+	if !strings.Contains(got.Failure.Detail, `node "pay" failed after 1 attempt: HTTP 400`) {
+		t.Errorf("the detail must keep the other failure: %s", got.Failure.Detail)
+	}
+	wantLog(t, j.replay(g, goodCard), "found")
+}
+
 func TestAResumeWithABadEditLeavesTheQuestionOpen(t *testing.T) {
 	g := single(func(ctx context.Context, s *State) error {
 		answer, err := pipeline.Ask(ctx, pipeline.Question[string]{})

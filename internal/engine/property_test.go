@@ -30,9 +30,11 @@ type generator struct {
 	*rand.Rand
 	// happened is the provider's own record, by key.
 	happened *ledger
-	// The job decides what is left out. Side by side, a failure that no handler takes
-	// cancels siblings by timing. A replay rightly grants a sub-agent more threads.
-	sim.Job
+	// A failure that no handler takes cancels its siblings, so timing decides how far they
+	// get. It is left out where timing varies: side by side, and beside a wait to reconcile.
+	handled bool
+	// A replay rightly grants a sub-agent more threads, so replayed graphs have none.
+	replayed bool
 }
 
 func (r generator) chance(percent int) bool { return r.IntN(100) < percent }
@@ -61,10 +63,10 @@ func (r generator) graph(depth int) *graph {
 			n.OnError(nodes[i+1], failure.Invalid, failure.Transient)
 		}
 	}
-	if r.Concurrent || r.chance(50) {
+	if r.handled || r.chance(50) {
 		g.OnError(logs(g, "handler"), failure.Invalid, failure.Transient)
 	}
-	if !r.Concurrent && r.chance(50) {
+	if !r.handled && r.chance(50) {
 		g.FreshStart(2, func(last State, _ failure.Summary) State { return State{Card: "fresh", Total: last.Total} })
 	}
 	return g
@@ -99,7 +101,7 @@ func (r generator) node(g *graph, name string, depth int) *node {
 	}
 	switch kind := r.IntN(10); {
 	case kind < 2 && depth < 2:
-		if !r.Replays && r.chance(50) {
+		if !r.replayed && r.chance(50) {
 			options = append(options, pipeline.Fresh())
 		}
 		return calls(g, name, r.graph(depth+1), append(options, pipeline.Retry(failure.Policy{Attempts: 2}))...)
@@ -150,7 +152,9 @@ func (r generator) action() work {
 	case 3:
 		return charges(r.happened.unkeyed, idempotency.AtMostOnce())
 	case 4:
-		return charges(r.happened.unkeyed, idempotency.Reconcile(r.happened.find))
+		if r.handled {
+			return charges(r.happened.unkeyed, idempotency.Reconcile(r.happened.find))
+		}
 	}
 	return func(context.Context, *State) error { return nil }
 }
@@ -163,7 +167,7 @@ func (r generator) failure() work {
 			return unavailable
 		case kind == 7, kind == 8:
 			return rejected
-		case kind == 9 && s.Card != "fresh" && !r.Concurrent:
+		case kind == 9 && s.Card != "fresh" && !r.handled:
 			return failure.New(failure.Wedged, "stuck")
 		}
 		return nil
@@ -204,12 +208,13 @@ func (l *ledger) check() error {
 
 func sweepRandomGraph(t *testing.T, seed uint64, job sim.Job) (*sim.Result, int) {
 	job.Input = json.RawMessage(`{}`)
+	handled := job.Concurrent || seed%2 == 1
 	var happened *ledger
 	build := func() engine.Source {
 		happened = &ledger{times: map[string]int{}}
-		return generator{rand.New(rand.NewPCG(seed, 0)), happened, job}.graph(0)
+		return generator{rand.New(rand.NewPCG(seed, 0)), happened, handled, job.Replays}.graph(0)
 	}
-	if job.Concurrent || job.Replays {
+	if handled || job.Replays {
 		// The step limit cancels siblings too, and a replay renews it.
 		if r, err := sim.Run(t.Context(), build(), job); err == nil && r.Event().Class == failure.Structural {
 			return r, 0
