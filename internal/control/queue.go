@@ -60,7 +60,7 @@ func (c *Control) survey(ctx context.Context) (survey, error) {
 		info, err = stream.Info(ctx, jetstream.WithSubjectFilter(c.Namespace.Job("*", "*")))
 	}
 	if err != nil {
-		return s, fmt.Errorf("stream %s: %w", c.Namespace.JobsStream(), err)
+		return s, wire.StreamError(c.Namespace.JobsStream(), err)
 	}
 	s.stream = stream
 	for subject, count := range info.State.Subjects {

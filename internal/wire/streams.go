@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -38,10 +39,19 @@ func (n Namespace) EnsureStreams(ctx context.Context, js jetstream.JetStream, o 
 	// The dead-letter stream first, so that whoever finds the job stream can rely on both.
 	for _, config := range []jetstream.StreamConfig{dead, jobs} {
 		if err := n.ensureStream(ctx, js, config); err != nil {
-			return fmt.Errorf("stream %s: %w", config.Name, err)
+			return StreamError(config.Name, err)
 		}
 	}
 	return nil
+}
+
+// StreamError names the stream in an error of JetStream's API, and explains the
+// silence that is all a server without JetStream gives.
+func StreamError(stream string, err error) error {
+	if errors.Is(err, nats.ErrNoResponders) {
+		return fmt.Errorf("stream %s: JetStream does not answer (%w); start nats-server with -js, or enable it for this account", stream, err)
+	}
+	return fmt.Errorf("stream %s: %w", stream, err)
 }
 
 // ErrForeignStream means that a stream has Cairn's name but not its subjects.
