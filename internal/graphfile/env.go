@@ -27,6 +27,8 @@ const (
 	shortestSecret = 4
 	// shortestPiece is the same for a part of a value, such as a path segment.
 	shortestPiece = 8
+	// longestPreview is how much of a value jq's errors quote before " ...".
+	longestPreview = 32
 )
 
 // readEnv runs an expression that names environment variables.
@@ -87,6 +89,9 @@ func (s *secrets) add(value, label string) {
 		}
 		for _, spelling := range spellings(form) {
 			s.labels[spelling] = cmp.Or(s.labels[spelling], label)
+		}
+		for n := shortestSecret; n < min(len(form), longestPreview); n++ {
+			s.labels[form[:n]+" ..."] = label
 		}
 	}
 }

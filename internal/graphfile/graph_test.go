@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,51 +19,36 @@ import (
 )
 
 func TestAnOrderFromStartToEnd(t *testing.T) {
-	p := serve(t, func(w http.ResponseWriter, r *http.Request, _ int) {
-		fmt.Fprint(w, map[string]string{"/prices/tea": `{"cents":300}`, "/prices/pot": `{"cents":60000}`, "/charges": `{"id":"r1"}`}[r.URL.Path])
-	})
-	j := run(t, p.options(), `{"items":["tea","pot"]}`, `
-name: order
-start: price
-merge: {lines: append, total: sum}
-output: {receipt: "${.receipt}", parcel: "${.parcel}", total: "${.total}", done: "${.done}"}
-nodes:
-  price:
-    each: ${.items}
-    http: ${env.API}/prices/${$item}
-    set: {lines: ["${$index}:${$result.cents}"], total: "${$result.cents}"}
-    route:
-      - {if: "${.total > 50000}", to: approve}
-      - {to: charge}
-  approve:
-    ask: Charge $${.total / 100}?
-    set: {approved: "${$result}"}
-    route: [{if: "${.approved}", to: charge}, {to: end}]
-  charge:
-    http: {method: POST, url: "${env.API}/charges", body: {amount: "${.total}"}}
-    effect: keyed
-    set: {receipt: "${$result.id}"}
-    next: [email, ship]
-  email:
-    http: {method: POST, url: "${env.API}/send"}
-    effect: at_most_once
-    next: close
-  ship:
-    graph: shipping
-    input: {lines: "${.lines}"}
-    set: {parcel: "${$result.parcel}"}
-    next: close
-  close:
-    join: true
-    set: {done: true}
-`, `{name: shipping, start: pack, nodes: {pack: {set: {parcel: '${$job.id} ${.lines | join(",")}'}}}}`)
-	if text := j.question().Text; text != "Charge $603?" {
-		t.Errorf("asked %q", text)
+	const shipping = `{name: shipping, start: pack, nodes: {pack: {set: {parcel: '${$job.id} has ${.lines | length}'}}}}`
+	order := func(items string) (*job, *provider) {
+		p := serve(t, func(w http.ResponseWriter, r *http.Request, _ int) {
+			fmt.Fprint(w, map[string]string{"/prices/tea": `{"cents":300}`, "/prices/pot": `{"cents":60000}`, "/charges": `{"id":"r1"}`}[r.URL.Path])
+		})
+		o := env{"SHOP": p.URL, "BANK": p.URL, "MAIL": p.URL, "BANK_TOKEN": "sk-bank"}.options()
+		return run(t, o, `{"email":"a@example.com","items":`+items+`}`, readFile(t, "testdata/order.yaml"), shipping), p
 	}
-	j.answer("true").wantOutput(`{"receipt":"r1","parcel":"job-1 0:300,1:60000","total":60300,"done":true}`)
-	if calls := p.calls(); len(calls) != 4 || calls[2].body != `{"amount":60300}` {
-		t.Errorf("calls: %v", calls)
+
+	j, p := order(`["tea"]`)
+	j.wantOutput(`{"done":true,"email":"a@example.com","items":["tea"],"lines":[{"cents":300}],"parcel":"job-1 has 1","receipt":"r1","total":300}`)
+	calls := p.wantCalls(t, "GET /prices/tea", "POST /charges", "POST /send")
+	charge, email := calls[1], calls[2]
+	if charge.body != `{"amount":300}` || charge.header.Get("Authorization") != "Bearer sk-bank" || charge.header.Get(keyHeader) == "" {
+		t.Errorf("the charge was %+v", charge)
 	}
+	if email.body != `{"to":"a@example.com"}` || email.header.Get(keyHeader) != "" {
+		t.Errorf("the email was %+v", email)
+	}
+
+	j, p = order(`["pot","tea"]`)
+	if text := j.question().Text; text != "Charge 60300 cents?" || len(p.calls()) != 2 {
+		t.Errorf("asked %q after %v", text, p.calls())
+	}
+	j.answer("true").wantOutput(`{"approved":true,"done":true,"email":"a@example.com","items":["pot","tea"],` +
+		`"lines":[{"cents":60000},{"cents":300}],"parcel":"job-1 has 2","receipt":"r1","total":60300}`)
+
+	j, p = order(`["pot"]`)
+	j.answer("false").wantOutput(`{"approved":false,"email":"a@example.com","items":["pot"],"lines":[{"cents":60000}],"total":60000}`)
+	p.wantCalls(t, "GET /prices/pot")
 }
 
 func TestValues(t *testing.T) {
@@ -250,30 +236,124 @@ func TestAKindFromOutside(t *testing.T) {
 	}
 }
 
-func BenchmarkThreeSets(b *testing.B) {
-	g := load(b, Options{}, `
+func TestMergeRules(t *testing.T) {
+	const branches = `
 name: g
-start: a
+start: [a, b]
 nodes:
-  a: {set: {a: "${.n + 1}"}, next: b}
-  b: {set: {b: "${.a * 2}"}, next: c}
-  c: {set: {c: "order ${$job.id}: ${.b}"}}`)[0]
-	benchmark(b, g, `{"n":1,"item":"tea"}`)
+  a: {set: {list: [1], n: 0.1, o: {a: 1}}}
+  b: {set: {list: [2, 3], n: 0.2, o: {b: 2}}}
+`
+	run(t, Options{}, `{"list":[0],"n":99999999999999999999,"o":{"a":0,"z":0}}`, "merge: {list: append, n: sum, o: merge}"+branches).
+		wantOutput(`{"list":[0,1,2,3],"n":99999999999999999999.3,"o":{"a":1,"b":2,"z":0}}`)
+	run(t, Options{}, `{}`, "merge: {list: append, o: merge}"+branches).wantFailure(failure.Structural, `"n"`)
 }
 
-func BenchmarkEach(b *testing.B) {
-	g := load(b, Options{}, "merge: {out: append}\n"+oneNode("each: ${.in}", "set: {out: ['${$item * .by}']}"))[0]
-	for _, items := range []int{1000, 10_000} {
-		b.Run(fmt.Sprint(items), func(b *testing.B) { benchmark(b, g, `{"by":2,"in":[1`+strings.Repeat(",1", items-1)+`]}`) })
+func TestAJoinRunsOnceAfterUnevenBranches(t *testing.T) {
+	const graph = `
+name: g
+start: [short, long]
+merge: {joined: append}
+output: ${.joined}
+nodes:
+  short: {next: close}
+  long: {route: [{if: "${.far}", to: longer}, {to: end}]}
+  longer: {set: {late: true}, next: close}
+  close: {join: true, set: {joined: ["${.late}"]}}
+`
+	run(t, Options{}, `{"far":true}`, graph).wantOutput(`[true]`)
+	run(t, Options{}, `{}`, graph).wantOutput(`[null]`)
+}
+
+func TestParallelBoundsAFanOut(t *testing.T) {
+	var running atomic.Int32
+	three := make(chan struct{})
+	p := serve(t, func(w http.ResponseWriter, r *http.Request, call int) {
+		if running.Add(1) > 3 {
+			t.Error("more than three calls at once")
+		}
+		if call == 3 {
+			close(three)
+		}
+		<-three
+		running.Add(-1)
+		fmt.Fprint(w, r.URL.Path[1:])
+	})
+	run(t, p.options(), `{}`, "merge: {out: append}\n"+oneNode("each: ${[range(9)]}", "parallel: 3", "http: ${env.API}/${$item}", "set: {out: ['${$result}']}")).
+		wantOutput(`{"out":[0,1,2,3,4,5,6,7,8]}`)
+}
+
+func TestItemsKeepTheirText(t *testing.T) {
+	const items = `[12345678901234567890.10,"a\"]",{"z":[],"a":null},null,[[]],true]`
+	graph := "merge: {out: append}\noutput: ${.out}\n" + oneNode("each: ${.in}", "set: {out: ['${$item}']}")
+	run(t, Options{}, `{"in":`+items+`}`, graph).wantOutput(items)
+	run(t, Options{}, `{"in":[],"out":[]}`, graph).wantOutput(`[]`)
+}
+
+func TestAHandlerAndAnEffectThatMayHaveHappened(t *testing.T) {
+	p := serve(t, func(w http.ResponseWriter, _ *http.Request, _ int) { w.WriteHeader(http.StatusBadGateway) })
+	graph := func(effect, handler string) string {
+		return oneNode("http: {method: POST, url: '${env.API}'}", "effect: "+effect, "retry: {attempts: 2}", "on_error: "+handler) +
+			"  h: {set: {e: '${$error.status} ${$error.uncertain}'}}"
+	}
+	run(t, p.options(), `{}`, graph("keyed", "h")).wantFailure(failure.Transient, "HTTP 502")
+	run(t, p.options(), `{}`, graph("keyed", "{on: transient, to: h}")).wantOutput(`{"e":"502 true"}`)
+	run(t, p.options(), `{}`, graph("repeatable", "h")).wantOutput(`{"e":"502 false"}`)
+	run(t, p.options(), `{}`, graph("at_most_once", "{on: transient, to: h}")).wantFailure(failure.InDoubt, "")
+	for _, class := range []failure.Class{failure.Auth, failure.Quota} {
+		fails := "fail: {class: " + string(class) + "}"
+		run(t, Options{}, `{}`, oneNode(fails, "on_error: end")).wantFailure(class, "")
+		run(t, Options{}, `{}`, oneNode(fails, "on_error: {on: [auth, quota], to: end}")).wantOutput(`{}`)
 	}
 }
 
-func benchmark(b *testing.B, g *engine.Graph, input string) {
-	b.ReportAllocs()
-	for b.Loop() {
-		if o := engine.Run(b.Context(), g, engine.Job{ID: "job", Input: []byte(input)}, engine.Options{Store: &engine.Memory{}}); o.Status != engine.Succeeded {
-			b.Fatal(o.Err)
+func TestAQuestionIsAskedOnEachVisit(t *testing.T) {
+	j := run(t, Options{}, `{}`, "merge: {got: append}\n"+oneNode("ask: More?", "set: {got: ['${$result}']}", "route: [{if: '${.got[-1]}', to: n}, {to: end}]"))
+	j.answer("true").answer("true").answer("false").wantOutput(`{"got":[true,true,false]}`)
+
+	j = run(t, Options{}, `{}`, oneNode("ask: {question: Sure?, expires: 1h}"))
+	j.now = j.Until
+	j.resume().wantFailure(failure.Expired, "nobody answered")
+}
+
+func TestAJobOutlivesARenaming(t *testing.T) {
+	p := serve(t, func(w http.ResponseWriter, _ *http.Request, call int) {
+		if call == 1 {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	})
+	const call = `http: {method: POST, url: "${env.API}"}, effect: keyed`
+	j := run(t, p.options(), `{}`, `{name: g, start: pay, nodes: {pay: {`+call+`}}}`).wantFailure(failure.Auth, "")
+	j.graphs = load(t, p.options(), `{name: g, start: charge, nodes: {charge: {was: [pay], `+call+`}}}`)
+	j.replay().wantOutput(`{}`)
+	if keys := p.keys(); len(keys) != 2 || keys[0] != keys[1] {
+		t.Errorf("keys: %q", keys)
+	}
+}
+
+func TestAJobKeepsItsVersion(t *testing.T) {
+	parent := oneNode("graph: child", "set: ${$result}")
+	child := func(version string) string {
+		return `{name: child, version: ` + version + `, start: a, nodes: {a: {ask: Go?, set: {v: ` + version + `}}}}`
+	}
+	j := run(t, Options{}, `{}`, parent, child("1"))
+	j.graphs = load(t, Options{}, parent, child("2"), child("1"))
+	j.answer("true").wantOutput(`{"v":1}`)
+	start(t, j.graphs, `{}`).answer("true").wantOutput(`{"v":2}`)
+}
+
+func TestWritesThatTheMergeRulesWillRefuseGetAWarning(t *testing.T) {
+	for node, want := range map[string]string{
+		`each: "${.in}", set: {last: 1}`: `every item writes "last"`,
+		`set: {list: 1}`:                 "takes a list",
+		`set: {n: [1]}`:                  "takes a number",
+		`set: {o: text}`:                 "takes a mapping",
+		`each: [1], set: {list: "${.a}", n: 1, o: null}`: "",
+	} {
+		var got string
+		load(t, Options{Warn: func(e *Error) { got += e.Problem }}, `{name: g, start: a, merge: {list: append, n: sum, o: merge}, nodes: {a: {`+node+`}}}`)
+		if !strings.Contains(got, want) || want == "" && got != "" {
+			t.Errorf("%s: warned %q; want %q", node, got, want)
 		}
 	}
-	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "jobs/s")
 }

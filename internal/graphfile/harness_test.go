@@ -53,10 +53,11 @@ func oneNode(lines ...string) string {
 // job runs the first of some graphs in memory, on a clock that skips waits.
 type job struct {
 	engine.Outcome
-	t      testing.TB
-	graphs []*engine.Graph
-	store  engine.Memory
-	input  string
+	t       testing.TB
+	graphs  []*engine.Graph
+	store   engine.Memory
+	input   string
+	replays int
 
 	mu     sync.Mutex
 	now    time.Time
@@ -130,6 +131,15 @@ func (j *job) answer(answer string) *job {
 	return j.resume()
 }
 
+func (j *job) replay() *job {
+	j.t.Helper()
+	j.replays++
+	if err := j.store.Commit(j.t.Context(), engine.Order{N: j.replays, At: j.now, Replay: true}.Batch()); err != nil {
+		j.t.Fatal(err)
+	}
+	return j.resume()
+}
+
 func (j *job) wantOutput(want string) {
 	j.t.Helper()
 	if j.Status != engine.Succeeded || string(j.Output) != want {
@@ -198,6 +208,15 @@ func (p *provider) calls() []seen {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Clone(p.seen)
+}
+
+// keys returns the Idempotency-Key of each call that had one.
+func (p *provider) keys() []string {
+	var keys []string
+	for _, s := range p.calls() {
+		keys = append(keys, s.header.Values(keyHeader)...)
+	}
+	return keys
 }
 
 func (p *provider) wantCalls(t testing.TB, want ...string) []seen {
