@@ -2,8 +2,6 @@
 package main
 
 import (
-	"context"
-
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
@@ -79,9 +77,8 @@ func (s *stock) run(cmd *cobra.Command) error {
 
 func (s *stock) load(log zerolog.Logger) ([]pipeline.AnyGraph, error) {
 	loaded, err := graphfile.Load(s.paths, graphfile.Options{
-		NATS: func(ctx context.Context, request *nats.Msg) (*nats.Msg, error) {
-			return s.servers.NATS.RequestMsgWithContext(ctx, request)
-		},
+		NATS: func() (*nats.Conn, error) { return s.servers.NATS, nil },
+		Warn: func(e *graphfile.Error) { log.Warn().Msg(e.Error()) },
 	})
 	if err != nil {
 		return nil, err

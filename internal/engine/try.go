@@ -317,6 +317,9 @@ func (t *Try) NodeName() string { return t.node.Name }
 // Routing reports whether the try is of the node's router, and not of the node.
 func (t *Try) Routing() bool { return t.step.routing }
 
+// Postpone returns a signal that runs the task again after d, and spends no attempt.
+func (t *Try) Postpone(d time.Duration) error { return t.raise(&parked{until: t.Now().Add(d)}) }
+
 // Now is the run's clock, which on a worker follows Redis.
 func (t *Try) Now() time.Time { return t.step.f.r.Now() }
 

@@ -5,7 +5,6 @@
 package graphfile
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -37,9 +36,9 @@ type Options struct {
 	// Complete says that the files hold every graph there is, which makes a
 	// subgraph that none of them defines a mistake.
 	Complete bool
-	// NATS makes the request of a nats node, as (*nats.Conn).RequestMsgWithContext
-	// does. Only running graphs call it, so it may use a connection made after Load.
-	NATS func(context.Context, *nats.Msg) (*nats.Msg, error)
+	// NATS returns the connection for nats nodes. Only running graphs call it, so
+	// it may be one that is made after Load.
+	NATS func() (*nats.Conn, error)
 	// Network replaces the dialer, resolver or TLS settings of http nodes.
 	Network outbound.Network
 	// Kinds adds kinds of node, by the key that selects each.

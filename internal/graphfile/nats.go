@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"go.yaml.in/yaml/v3"
@@ -54,23 +55,40 @@ func (c *Compiler) natsRequest(n *yaml.Node) request {
 		if err := headers.render(ctx, s, m.Header.Set); err != nil {
 			return nil, err
 		}
+		conn, err := c.connection(s)
+		if err != nil {
+			return nil, err
+		}
 		return func(ctx context.Context, d delivery) ([]byte, error) {
-			if c.options.NATS == nil {
-				return nil, failure.New(failure.Invalid, "there is no NATS connection for nats nodes")
-			}
 			if d.key != "" && !headers.has(keyHeader) {
 				m.Header.Set(keyHeader, d.key)
 			}
 			if parent := tracing.Parent(ctx); parent != "" && !headers.has(tracing.Header) {
 				m.Header.Set(tracing.Header, parent)
 			}
-			reply, err := c.options.NATS(ctx, m)
+			reply, err := conn.RequestMsgWithContext(ctx, m)
 			if err != nil {
 				return nil, natsError(err)
 			}
 			return natsReply(reply, s.Try.Limits.StateBytes)
 		}, nil
 	}
+}
+
+// connection holds the node back during an outage of NATS, which is not its failure.
+// The client would buffer the request, and might send it long after its deadline.
+func (c *Compiler) connection(s *Scope) (*nats.Conn, error) {
+	if c.options.NATS == nil {
+		return nil, failure.New(failure.Invalid, "there is no NATS connection for nats nodes")
+	}
+	conn, err := c.options.NATS()
+	if err != nil {
+		return nil, &failure.Error{Class: failure.Invalid, Message: "a nats node needs a server", Err: err}
+	}
+	if conn.IsReconnecting() {
+		return nil, s.Try.Postpone(time.Second)
+	}
+	return conn, nil
 }
 
 func (c *Compiler) subject(n *yaml.Node) *Text {

@@ -39,7 +39,7 @@ func TestNATSNodes(t *testing.T) {
 		t.Fatal(err)
 	}
 	o := env{"TOKEN": "sk-secret"}.options()
-	o.NATS = conn.RequestMsgWithContext
+	o.NATS = func() (*nats.Conn, error) { return conn, nil }
 	request := func(input, spec, effect string, more ...string) *job {
 		lines := append(more, "nats: "+spec, "effect: "+effect, "retry: {attempts: 2}", "set: {r: '${$result}'}")
 		return run(t, o, input, "output: ${.r}\n"+oneNode(lines...))
@@ -68,4 +68,24 @@ func TestNATSNodes(t *testing.T) {
 	if conn.Status() != nats.CONNECTED {
 		t.Error("a request broke the connection")
 	}
+}
+
+func TestAnOutageOfNATSSpendsNoAttempt(t *testing.T) {
+	t.Parallel()
+	server := testenv.StartNATS(t, nil)
+	conn := server.Connect()
+	if _, err := conn.Subscribe("stock", func(m *nats.Msg) { _ = m.Respond([]byte("3")) }); err != nil {
+		t.Fatal(err)
+	}
+	server.Stop()
+	testenv.Eventually(t, "the outage", conn.IsReconnecting)
+	asked := 0
+	o := Options{NATS: func() (*nats.Conn, error) {
+		if asked++; asked == 3 {
+			server.Start()
+			testenv.Eventually(t, "the connection", conn.IsConnected)
+		}
+		return conn, nil
+	}}
+	run(t, o, `{}`, oneNode("nats: {subject: stock}", "effect: at_most_once", "retry: {attempts: 1}", "set: {n: '${$result}'}")).wantOutput(`{"n":3}`)
 }

@@ -1,12 +1,10 @@
 package graphcmd
 
 import (
-	"context"
 	"sync"
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/cli"
 )
 
@@ -15,15 +13,6 @@ type lazyNATS struct {
 	server *cli.NATS
 	mu     sync.Mutex
 	conn   *nats.Conn
-}
-
-func (l *lazyNATS) request(ctx context.Context, m *nats.Msg) (*nats.Msg, error) {
-	conn, err := l.connect()
-	if err != nil {
-		// Not transient: someone at a terminal wants to be told, not to wait out ten tries.
-		return nil, &failure.Error{Class: failure.Invalid, Message: "a nats node needs a server", Err: err}
-	}
-	return conn.RequestMsgWithContext(ctx, m)
 }
 
 func (l *lazyNATS) connect() (_ *nats.Conn, err error) {

@@ -46,7 +46,7 @@ point the graph's env at a test provider.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			lazy := &lazyNATS{server: server}
 			defer lazy.close()
-			o.NATS = lazy.request
+			o.NATS = lazy.connect
 			return f.run(cmd, args[0], args[1:], o)
 		},
 	}

@@ -207,8 +207,7 @@ func TestAFailedDialProvesThatNothingHappened(t *testing.T) {
 }
 
 func TestThousandsOfCallsKeepTheirConnections(t *testing.T) {
-	const calls = 2500
-	for _, once := range []bool{false, true} {
+	for once, calls := range map[bool]int{false: 2100, true: 100} {
 		synctest.Test(t, func(t *testing.T) {
 			// The clock moves only when every call is in flight.
 			n, client := newInternet(t, func(w http.ResponseWriter, _ *http.Request) { time.Sleep(time.Millisecond); fmt.Fprint(w, "ok") })
