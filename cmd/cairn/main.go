@@ -7,6 +7,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cmd/depscmd"
+	"github.com/cairn/cairn/internal/cmd/dlqcmd"
 	"github.com/cairn/cairn/internal/cmd/doctorcmd"
 	"github.com/cairn/cairn/internal/cmd/graphcmd"
 	"github.com/cairn/cairn/internal/cmd/jobcmd"
@@ -32,6 +33,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	where := servers.AddFlags(root.PersistentFlags())
 	root.AddCommand(setupcmd.New(where))
 	root.AddCommand(jobcmd.New(where))
+	root.AddCommand(dlqcmd.New(where))
 	root.AddCommand(queuecmd.New(where))
 	root.AddCommand(depscmd.New(where))
 	root.AddCommand(servecmd.New(where))

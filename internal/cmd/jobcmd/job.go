@@ -3,7 +3,6 @@ package jobcmd
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -116,10 +115,10 @@ unchanged, with the reason in its history.`,
   cairn job resume order-42 --question approve --answer '"yes"' --set '{"total": 900}'`,
 	}
 	flags := cmd.Flags()
-	flags.Var(jsonFlag{&r.Answer, jsonx.Compact}, "answer", "the answer; text needs its JSON quotes")
+	cli.JSONVar(flags, &r.Answer, "answer", jsonx.Compact, "the answer; text needs its JSON quotes")
 	flags.StringVar(&r.Question, "question", "", "the question's `name`, if several are open")
-	flags.Var(jsonFlag{&r.Set, jsonx.Object}, "set", "an object whose fields overwrite the state's")
-	flags.Var(jsonFlag{&r.Merge, jsonx.Object}, "merge", "an object whose fields go through the graph's merge rules")
+	cli.JSONVar(flags, &r.Set, "set", jsonx.Object, "an object whose fields overwrite the state's")
+	cli.JSONVar(flags, &r.Merge, "merge", jsonx.Object, "an object whose fields go through the graph's merge rules")
 	by := cli.By(flags)
 	cmd.RunE = where.With(func(cmd *cobra.Command, s *servers.Servers, args []string) error {
 		r.By = *by
@@ -130,20 +129,4 @@ unchanged, with the reason in its history.`,
 		return printChange(cmd, record, "is resumed")
 	})
 	return cmd
-}
-
-// jsonFlag is a flag whose value is checked as it is parsed, so that a mistake is wrong usage.
-type jsonFlag struct {
-	value *json.RawMessage
-	parse func([]byte) (json.RawMessage, error)
-}
-
-func (f jsonFlag) Type() string   { return "JSON" }
-func (f jsonFlag) String() string { return string(*f.value) }
-
-func (f jsonFlag) Set(text string) (err error) {
-	if *f.value, err = f.parse([]byte(text)); err != nil && !strings.ContainsAny(text, `{["`) {
-		return fmt.Errorf(`%w; write text with both kinds of quotes, like '"yes"', and an object like '{"total": 9}'`, err)
-	}
-	return err
 }
