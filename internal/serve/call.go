@@ -94,17 +94,25 @@ func (c *call) decode(into any) error {
 	if body, err = jsonx.Object(body); err != nil {
 		return badRequest("the body is %v", err)
 	}
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.DisallowUnknownFields()
-	err = decoder.Decode(into)
+	err = decodeStrictly(body, into)
 	if misfit, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return badRequest("the field %q cannot be a JSON %s", misfit.Field, misfit.Value)
 	} else if misread, ok := errors.AsType[*time.ParseError](err); ok {
-		return badRequest("%.40q is not an RFC 3339 time, such as 2030-01-31T09:00:00Z", misread.Value)
+		return badTime(misread.Value)
 	} else if err != nil {
 		return badRequest("the body does not fit: %s", strings.TrimPrefix(err.Error(), "json: "))
 	}
 	return nil
+}
+
+func decodeStrictly(data []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(into)
+}
+
+func badTime(text string) error {
+	return badRequest("%.40q is not an RFC 3339 time, such as 2030-01-31T09:00:00Z", text)
 }
 
 func (c *call) reply(status int, body any) error {

@@ -44,9 +44,6 @@ func (s *Server) enqueue(c *call) error {
 	if request.Queue != "" {
 		options = append(options, jobs.Queue(request.Queue))
 	}
-	if err := s.needNATS(); err != nil {
-		return err
-	}
 	traced := tracing.Under(c.ctx, c.request.Header.Get(tracing.Header))
 	id, err := s.producer.Enqueue(traced, request.Graph, request.Input, options...)
 	if err != nil {
@@ -136,9 +133,6 @@ func (s *Server) list(c *call) error {
 		if err := checkName(what, name); name != "" && err != nil {
 			return err
 		}
-	}
-	if err := s.needNATS(); err != nil {
-		return err
 	}
 	return replyList(c, s.control.List(c.ctx, filter))
 }

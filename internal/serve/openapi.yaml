@@ -77,16 +77,7 @@ paths:
         - $ref: "#/components/parameters/queue"
         - $ref: "#/components/parameters/limit"
       responses:
-        "200":
-          description: Jobs by status, without their input, state, output, effects or history.
-          content:
-            application/json:
-              schema:
-                type: object
-                required: [items, more]
-                properties:
-                  items: {type: array, items: {$ref: "#/components/schemas/Job"}}
-                  more: {$ref: "#/components/schemas/More"}
+        "200": {$ref: "#/components/responses/Jobs"}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/job:
     get:
@@ -204,6 +195,126 @@ paths:
                   more: {$ref: "#/components/schemas/More"}
         default: {$ref: "#/components/responses/Error"}
 
+  /api/v1/dead-letter:
+    get:
+      operationId: getDeadLetter
+      summary: Get all that is known of one dead job, even if Redis has lost it
+      x-role: operator
+      parameters: [{$ref: "#/components/parameters/id"}]
+      responses:
+        "200": {$ref: "#/components/responses/Job"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/dead-letters:
+    get:
+      operationId: listDeadLetters
+      summary: List dead letters, oldest first
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/graph"
+        - $ref: "#/components/parameters/queue"
+        - $ref: "#/components/parameters/node"
+        - $ref: "#/components/parameters/class"
+        - $ref: "#/components/parameters/group"
+        - $ref: "#/components/parameters/since"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {$ref: "#/components/responses/Jobs"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/dead-letters/groups:
+    get:
+      operationId: groupDeadLetters
+      summary: Group dead letters by graph, node, class and cause
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/graph"
+        - $ref: "#/components/parameters/queue"
+        - $ref: "#/components/parameters/node"
+        - $ref: "#/components/parameters/class"
+        - $ref: "#/components/parameters/group"
+        - $ref: "#/components/parameters/since"
+      responses:
+        "200":
+          description: The groups, the largest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, more]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/Group"}}
+                  more: {$ref: "#/components/schemas/More"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/dead-letters/doubts:
+    get:
+      operationId: listDoubts
+      summary: List the jobs that died with an effect in doubt, and their effects
+      x-role: operator
+      parameters: [{$ref: "#/components/parameters/limit"}]
+      responses:
+        "200": {$ref: "#/components/responses/Jobs"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/dead-letters/export:
+    get:
+      operationId: exportDeadLetters
+      summary: Get dead letters with their checkpoints, as `cairn dlq export` writes them
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/graph"
+        - $ref: "#/components/parameters/queue"
+        - $ref: "#/components/parameters/node"
+        - $ref: "#/components/parameters/class"
+        - $ref: "#/components/parameters/group"
+        - $ref: "#/components/parameters/since"
+      responses:
+        "200":
+          description: One line a job. A failure part-way breaks the connection.
+          content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Object"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/dead-letters/preview:
+    post:
+      operationId: preview
+      summary: Say what a replay would do, and change nothing
+      x-role: operator
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Replay"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Preview"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/dead-letters/replay:
+    post:
+      operationId: replay
+      summary: Give dead jobs back to the workers
+      x-role: operator
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Replay"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Progress"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/dead-letters/resolve:
+    post:
+      operationId: resolve
+      summary: Record the outcome of an effect in doubt
+      x-role: operator
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Resolve"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Progress"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/dead-letters/discard:
+    post:
+      operationId: discard
+      summary: End dead jobs for good
+      x-role: operator
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Discard"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Progress"}
+        default: {$ref: "#/components/responses/Error"}
+
   /api/v1/dependencies:
     get:
       operationId: listDependencies
@@ -239,6 +350,10 @@ components:
     id: {name: id, in: query, required: true, description: The job's id., schema: {type: string}}
     graph: {name: graph, in: query, schema: {$ref: "#/components/schemas/Name"}}
     queue: {name: queue, in: query, schema: {$ref: "#/components/schemas/Name"}}
+    node: {name: node, in: query, description: Where the job failed., schema: {type: string}}
+    class: {name: class, in: query, description: The failure's class., schema: {type: string}}
+    group: {name: group, in: query, description: A group's id., schema: {type: string}}
+    since: {name: since, in: query, description: The earliest time of death., schema: {$ref: "#/components/schemas/Time"}}
     limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}}
     queuePath: {name: queue, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
     dependency: {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
@@ -256,6 +371,24 @@ components:
     Job:
       description: The job's record.
       content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}
+    Jobs:
+      description: Records without their input, state, output or history.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [items, more]
+            properties:
+              items: {type: array, items: {$ref: "#/components/schemas/Job"}}
+              more: {$ref: "#/components/schemas/More"}
+    Preview:
+      description: What a replay would do.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Preview"}}}
+    Progress:
+      description: |
+        JSON Lines, a few a second. The last is `finished`, and has `error` if the change was cut short.
+        Closing the connection stops the change; sending the request again does the rest.
+      content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Progress"}}}
     Queue:
       description: The queue as it is now.
       content: {application/json: {schema: {$ref: "#/components/schemas/Queue"}}}
@@ -307,6 +440,8 @@ components:
         due: {$ref: "#/components/schemas/Names"}
         effects: {type: array, items: {$ref: "#/components/schemas/Effect"}}
         history: {type: array, items: {$ref: "#/components/schemas/Event"}}
+        group: {type: string, description: On a dead letter.}
+        checkpoint_missing: {type: boolean, description: On a dead letter whose job Redis has lost.}
     Failure:
       type: object
       nullable: true
@@ -418,3 +553,94 @@ components:
         class: {type: string}
         in_flight: {type: integer}
         held_by: {type: string}
+    Group:
+      type: object
+      required: [id, graph, node, class, count, first, last, example]
+      properties:
+        id: {type: string}
+        graph: {type: string}
+        node: {type: string}
+        class: {type: string}
+        count: {type: integer}
+        first: {$ref: "#/components/schemas/Time"}
+        last: {$ref: "#/components/schemas/Time"}
+        example: {$ref: "#/components/schemas/Job"}
+    Selection:
+      type: object
+      description: The dead letters that match every field. A change needs `ids`, a filter or `all`.
+      properties:
+        ids: {type: array, minItems: 1, items: {type: string}}
+        all: {type: boolean}
+        graph: {$ref: "#/components/schemas/Name"}
+        queue: {$ref: "#/components/schemas/Name"}
+        node: {type: string}
+        class: {type: string}
+        group: {type: string}
+        since: {$ref: "#/components/schemas/Time"}
+        through: {type: integer, format: int64, description: From a preview. It leaves out the jobs that died after that.}
+    Replay:
+      type: object
+      required: [select]
+      properties:
+        select: {$ref: "#/components/schemas/Selection"}
+        set: {$ref: "#/components/schemas/Object"}
+        merge: {$ref: "#/components/schemas/Object"}
+        fresh: {type: boolean, description: "Begin again from the input under new keys, which repeats effects."}
+        canary: {type: integer, minimum: 0, description: "Replay so many first, and the rest only if none dies again."}
+        rate: {type: number, minimum: 0, description: "Jobs a second. Default: no limit."}
+        halt_after: {type: integer, minimum: 0, description: Halt once so many have died again.}
+    Resolve:
+      type: object
+      required: [select, outcome]
+      properties:
+        select: {$ref: "#/components/schemas/Selection"}
+        outcome: {type: string, enum: [happened, did_not_happen]}
+        result: {$ref: "#/components/schemas/Value"}
+        effect: {type: string, description: "Its name, node or key, where a job has several to resolve."}
+    Discard:
+      type: object
+      required: [select]
+      properties:
+        select: {$ref: "#/components/schemas/Selection"}
+    Refusals:
+      type: array
+      description: Why jobs are left as they are, for the first 100.
+      items: {type: object, required: [id, reason], properties: {id: {type: string}, reason: {type: string}}}
+    Preview:
+      type: object
+      required: [selected, replayable, already, refused, nodes, effects, fresh_repeats, checkpoints_missing, through]
+      properties:
+        selected: {type: integer}
+        replayable: {type: integer}
+        already: {type: integer}
+        refused: {type: integer}
+        refusals: {$ref: "#/components/schemas/Refusals"}
+        nodes:
+          type: array
+          description: The nodes that run first.
+          items: {type: object, properties: {graph: {type: string}, node: {type: string}, count: {type: integer}}}
+        effects:
+          type: array
+          description: The effects on record. A replay skips those that are done.
+          items:
+            type: object
+            properties: {graph: {type: string}, node: {type: string}, name: {type: string}, status: {type: string}, count: {type: integer}}
+        fresh_repeats: {type: integer, description: The effects that a fresh replay would repeat.}
+        checkpoints_missing: {type: integer}
+        through: {type: integer, format: int64}
+    Progress:
+      type: object
+      required: [selected, done, already, refused, remaining, died_again, finished]
+      properties:
+        selected: {type: integer}
+        done: {type: integer}
+        already: {type: integer, description: Jobs that something else had moved on.}
+        refused: {type: integer}
+        refusals: {$ref: "#/components/schemas/Refusals"}
+        remaining: {type: integer}
+        canaries: {type: integer, description: Those that the replay is waiting for.}
+        died_again: {type: integer}
+        deaths: {type: array, description: The first 10., items: {$ref: "#/components/schemas/Job"}}
+        finished: {type: boolean}
+        halted: {type: boolean, description: Whether it stopped because jobs died again.}
+        error: {type: string}

@@ -4,43 +4,21 @@ import (
 	"context"
 	"net/http"
 	"strconv"
-
-	"github.com/nats-io/nats.go"
-
-	"github.com/cairn/cairn/internal/control"
 )
 
-// needNATS fails at once in an outage. The client would hold the request until its time ran out.
-func (s *Server) needNATS() error {
-	if !s.config.NATS.IsConnected() {
-		return nats.ErrDisconnected
-	}
-	return nil
-}
-
-func (s *Server) stats(ctx context.Context, queues ...string) ([]control.QueueStats, error) {
-	if err := s.needNATS(); err != nil {
-		return nil, err
-	}
-	return s.control.Stats(ctx, queues...)
-}
-
 func (s *Server) queues(c *call) error {
-	stats, err := s.stats(c.ctx)
+	stats, err := s.control.Stats(c.ctx)
 	return replyAll(c, stats, err)
 }
 
 func (s *Server) switchQueue(done string, set func(context.Context, string) error) func(*call) error {
 	return func(c *call) error {
 		queue := c.request.PathValue("queue")
-		if err := s.needNATS(); err != nil {
-			return err
-		}
 		if err := set(c.ctx, queue); err != nil {
 			return err
 		}
 		s.log.Info().Str("queue", queue).Str("by", c.by()).Msg("queue " + done)
-		stats, err := s.stats(c.ctx, queue)
+		stats, err := s.control.Stats(c.ctx, queue)
 		if err != nil {
 			return err
 		}

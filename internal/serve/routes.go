@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/cairn/cairn/internal/metrics"
 )
 
@@ -31,26 +33,38 @@ type route struct {
 	handle func(*call) error
 	// long routes set their own time limit, and end when the server stops.
 	long bool
+	// nats routes fail at once in its outage. The client would hold them until their time ran out.
+	nats bool
 }
 
 func (s *Server) routes() []route {
 	return []route{
 		{pattern: "GET /healthz", handle: s.live},
 		{pattern: "GET /readyz", handle: s.ready},
-		{pattern: "GET /demand", query: "queue", handle: s.demand},
+		{pattern: "GET /demand", query: "queue", handle: s.demand, nats: true},
 
-		{pattern: "POST /api/v1/jobs", need: producer, handle: s.enqueue},
+		{pattern: "POST /api/v1/jobs", need: producer, handle: s.enqueue, nats: true},
 		{pattern: "GET /api/v1/job", need: producer, query: "id", handle: s.get},
 		{pattern: "GET /api/v1/job/wait", need: producer, query: "id timeout", handle: s.wait, long: true},
 		{pattern: "POST /api/v1/job/cancel", need: producer, query: "id", handle: s.cancel},
 		{pattern: "POST /api/v1/job/resume", need: producer, query: "id", handle: s.resume},
 
-		{pattern: "GET /api/v1/jobs", need: operator, query: "status graph queue limit", handle: s.list},
+		{pattern: "GET /api/v1/jobs", need: operator, query: "status graph queue limit", handle: s.list, nats: true},
 		{pattern: "GET /api/v1/graphs/{graph}/{version}", need: operator, handle: s.shape},
-		{pattern: "GET /api/v1/queues", need: operator, handle: s.queues},
-		{pattern: "POST /api/v1/queues/{queue}/pause", need: operator, handle: s.switchQueue("paused", s.control.PauseQueue)},
-		{pattern: "POST /api/v1/queues/{queue}/resume", need: operator, handle: s.switchQueue("resumed", s.control.ResumeQueue)},
+		{pattern: "GET /api/v1/queues", need: operator, handle: s.queues, nats: true},
+		{pattern: "POST /api/v1/queues/{queue}/pause", need: operator, handle: s.switchQueue("paused", s.control.PauseQueue), nats: true},
+		{pattern: "POST /api/v1/queues/{queue}/resume", need: operator, handle: s.switchQueue("resumed", s.control.ResumeQueue), nats: true},
 		{pattern: "GET /api/v1/workers", need: operator, handle: s.workers},
+
+		{pattern: "GET /api/v1/dead-letter", need: operator, query: "id", handle: s.showDead, nats: true},
+		{pattern: "GET /api/v1/dead-letters", need: operator, query: selectors + " limit", handle: selecting(s.listDead), nats: true},
+		{pattern: "GET /api/v1/dead-letters/groups", need: operator, query: selectors, handle: selecting(s.groups), nats: true},
+		{pattern: "GET /api/v1/dead-letters/doubts", need: operator, query: "limit", handle: s.doubts, nats: true},
+		{pattern: "GET /api/v1/dead-letters/export", need: operator, query: selectors, handle: selecting(s.export), nats: true, long: true},
+		{pattern: "POST /api/v1/dead-letters/preview", need: operator, handle: s.preview, nats: true, long: true},
+		{pattern: "POST /api/v1/dead-letters/replay", need: operator, handle: s.replay, nats: true, long: true},
+		{pattern: "POST /api/v1/dead-letters/resolve", need: operator, handle: s.resolve, nats: true, long: true},
+		{pattern: "POST /api/v1/dead-letters/discard", need: operator, handle: s.discard, nats: true, long: true},
 
 		{pattern: "GET /api/v1/dependencies", need: operator, handle: s.dependencies},
 		{pattern: "POST /api/v1/dependencies/{name}/hold", need: operator, query: "per", handle: s.hold},
@@ -104,25 +118,33 @@ func (s *Server) serve(r route) http.HandlerFunc {
 			defer cancel()
 		}
 		c := &call{ctx: ctx, w: w, request: request}
-		var err error
-		if c.role, err = s.config.Access.admit(request, r.need); err == nil {
-			err = c.parseQuery(strings.Fields(r.query))
-		}
-		if err == nil {
-			err = r.handle(c)
-		}
-		if err != nil {
+		if err := s.answer(c, r); err != nil {
 			s.explain(c, err).write(w)
 		}
 	}
 }
 
-// withPolicy lets the page load only its own files, and makes the browser refuse markup from strings.
+func (s *Server) answer(c *call, r route) (err error) {
+	if c.role, err = s.config.Access.admit(c.request, r.need); err != nil {
+		return err
+	}
+	if err := c.parseQuery(strings.Fields(r.query)); err != nil {
+		return err
+	}
+	if r.nats && !s.config.NATS.IsConnected() {
+		return nats.ErrDisconnected
+	}
+	return r.handle(c)
+}
+
+// policy lets the page load only its own files, and makes the browser refuse markup from strings.
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
 func withPolicy(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
-		h.Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "+
-			"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'")
+		h.Set("Content-Security-Policy", policy)
 		h.Set("Cross-Origin-Resource-Policy", "same-origin")
 		h.Set("X-Content-Type-Options", "nosniff")
 		h.Set("Referrer-Policy", "same-origin")

@@ -17,6 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/rs/zerolog"
 
+	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/internal/control"
 	"github.com/cairn/cairn/internal/deps"
 	"github.com/cairn/cairn/jobs"
@@ -48,6 +49,7 @@ type Server struct {
 	config   Config
 	control  *control.Control
 	producer *jobs.Client
+	dead     *deadletter.Client
 	deps     *deps.Deps
 	listener net.Listener
 	log      zerolog.Logger
@@ -71,6 +73,9 @@ func Listen(config Config) (*Server, error) {
 		return nil, err
 	}
 	if s.producer, err = jobs.NewClient(config.NATS, config.Namespace); err != nil {
+		return nil, err
+	}
+	if s.dead, err = deadletter.NewClient(config.NATS, config.Redis, config.Namespace); err != nil {
 		return nil, err
 	}
 	s.deps = deps.New(config.Redis, s.control.Namespace)

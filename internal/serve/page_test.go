@@ -1,0 +1,172 @@
+package serve
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/jobs"
+	"github.com/cairn/cairn/pipeline"
+)
+
+func TestPageSignsInAndShowsEmptyAndErrorStates(t *testing.T) {
+	r := newRig(t, tokens)
+	b := r.browse()
+	b.sees("Sign in")
+	b.write(tokens.ProducerToken + "\r")
+	b.sees("The server refused that token", "not the producer's")
+	b.shoot("sign-in")
+	b.write(tokens.OperatorToken + "\r")
+	b.sees("No queues yet")
+	b.shoot("empty")
+	for key, want := range map[string]string{
+		"2": "No jobs", "3": "No dead letters", "4": "No open questions", "5": "No effect is in doubt", "6": "No dependency is in use",
+	} {
+		b.keys(key)
+		b.sees(want)
+	}
+	b.keys("/")
+	b.write("nobody\r")
+	b.sees("nobody is unknown or still queued")
+	b.keys("?")
+	b.sees("Keyboard shortcuts")
+	b.press("Close")
+
+	r.enqueue("order", "a", order{})
+	b.press("Queues")
+	b.sees("1 ready", "No worker serves this queue")
+	b.press("Pause")
+	b.press("Pause")
+	b.sees("queue paused")
+
+	r.NATS.Stop()
+	b.sees("Not updated since", "NATS is unreachable", "1 ready")
+	b.shoot("outage")
+	r.NATS.Start()
+	b.until("the outage to end", func() bool { return !strings.Contains(b.text(), "Not updated") })
+	b.press("Resume")
+	b.press("Resume")
+	b.sees("Resumed default.", "No worker serves this queue")
+	r.stop()
+	b.keys("2")
+	b.sees("This view cannot be loaded", "cairn serve does not answer")
+}
+
+func TestPageAnswersQuestionsAndHoldsDependencies(t *testing.T) {
+	r := newRig(t, Access{})
+	shop, graph := newShop()
+	r.work(graph)
+	r.enqueue("order", "order-7", order{Total: 82_000})
+	r.enqueue("order", "order-8", order{Total: 51_000})
+	b := r.browse()
+
+	b.press("Dependencies")
+	b.press("Hold by name")
+	b.keys("mail\r")
+	b.sees("Held by an operator")
+	b.shoot("dependencies")
+
+	b.press("Questions")
+	b.sees("Charge 82000 cents?", "Charge 51000 cents?")
+	b.shoot("questions")
+	b.pressIn("order-7", "Answer")
+	b.tick("Yes")
+	b.press("Edit the state")
+	b.fill("Set", `{"total": 9007199254740993,}`)
+	b.press("Send the answer")
+	b.sees("Set is not JSON")
+	b.shoot("answer")
+	b.fill("Set", `{"total": 9007199254740993}`)
+	b.press("Send the answer")
+	r.reaches("order-7", jobs.Waiting)
+
+	b.pressIn("order-8", "order-8")
+	b.press("Cancel job")
+	b.press("Cancel the job")
+	r.reaches("order-8", jobs.Cancelled)
+
+	b.press("Jobs")
+	b.sees("order-7 waiting", "order-8 cancelled")
+	b.shoot("jobs")
+	b.keys("j\r")
+	b.sees(`"total": 9007199254740993`, "✓ charge done", "◷ email waiting", "close not yet")
+	b.shoot("job-waiting")
+
+	b.press("Dependencies")
+	b.press("Release")
+	b.press("Release")
+	r.reaches("order-7", jobs.Succeeded)
+	if n := shop.count("charge"); n != 1 {
+		t.Errorf("%d charges, want 1", n)
+	}
+}
+
+// tangle has a loop, a node that leads to itself, an edge that skips columns, and two error handlers.
+func tangle(release <-chan struct{}) *pipeline.Graph[order] {
+	g := pipeline.New[order]("agent")
+	node := func(name string) *pipeline.Node[order] {
+		return g.Node(name, func(context.Context, *order) error { return nil })
+	}
+	never := func(order) bool { return false }
+	plan, search, review, publish := node("plan"), node("search"), node("review"), node("publish")
+	draft := g.Node("draft_the_answer", func(ctx context.Context, _ *order) error {
+		select {
+		case <-release:
+		case <-ctx.Done():
+		}
+		return ctx.Err()
+	})
+	g.Start(plan)
+	plan.When(never, publish).Else(search)
+	search.When(never, search).Else(draft)
+	draft.OnError(node("apologise"), failure.Invalid).Then(review)
+	review.When(never, plan).Else(publish)
+	g.OnError(node("escalate"))
+	return g
+}
+
+func TestPageDrawsAGraphWithLoops(t *testing.T) {
+	r := newRig(t, Access{})
+	release := make(chan struct{})
+	r.work(tangle(release))
+	r.enqueue("agent", "ticket-1", json.RawMessage("{}"))
+	b := r.browse()
+	b.open("#/job?id=ticket-1")
+	b.sees("✓ search done", "▶ draft_the_answer running", "review not yet")
+	b.shoot("job-running")
+
+	type box struct{ Left, Right, Top, Bottom float64 }
+	boxes := evaluate[[]box](b, `[...document.querySelectorAll(".node")].map((node) => node.getBoundingClientRect().toJSON())`)
+	shape := read[struct{ Nodes, Edges []json.RawMessage }](r.operator.get("/api/v1/graphs/agent/1"))
+	// The edge to the graph's own handler comes from no node.
+	if edges := evaluate[int](b, `document.querySelectorAll(".edge").length`); len(boxes) != len(shape.Nodes) || edges != len(shape.Edges)-1 {
+		t.Errorf("drew %d nodes and %d edges of %s", len(boxes), edges, jsonx.Must(shape))
+	}
+	for i, a := range boxes {
+		for _, b := range boxes[:i] {
+			if a.Left < b.Right && b.Left < a.Right && a.Top < b.Bottom && b.Top < a.Bottom {
+				t.Errorf("nodes overlap: %v and %v", a, b)
+			}
+		}
+	}
+	close(release)
+	b.sees("succeeded", "✓ publish done", "apologise not taken")
+}
+
+func TestPageMayLoadOnlyItsOwnFiles(t *testing.T) {
+	r := newRig(t, tokens)
+	for path, kind := range map[string]string{"/": "text/html", "/page/app.js": "text/javascript", "/page/base.css": "text/css"} {
+		header := r.as("").get(path).want(http.StatusOK).header
+		if got := header.Get("Content-Type"); got != kind+"; charset=utf-8" {
+			t.Errorf("%s is %s, want %s", path, got, kind)
+		}
+		if got := header.Get("Content-Security-Policy"); got != policy {
+			t.Errorf("%s has the policy %q", path, got)
+		}
+	}
+	r.as("").get("/openapi.yaml").want(http.StatusOK, "openapi: 3")
+}
