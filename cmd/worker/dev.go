@@ -1,30 +1,34 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/rs/zerolog"
 	"github.com/spf13/pflag"
 
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/embedded"
+	"github.com/cairn/cairn/internal/serve"
 )
 
 // dev is the servers that --dev runs inside the process.
 type dev struct {
-	on                  bool
-	natsPort, redisPort uint16
-	flags               *pflag.FlagSet
-	cleanups            []func()
+	on                            bool
+	natsPort, redisPort, pagePort uint16
+	flags                         *pflag.FlagSet
+	cleanups                      []func()
 }
 
 func addDev(flags *pflag.FlagSet) *dev {
 	d := &dev{flags: flags}
-	flags.BoolVar(&d.on, "dev", false, "run NATS and Redis in this process, on loopback, unless --nats or --redis names one")
+	flags.BoolVar(&d.on, "dev", false, "run NATS and Redis in this process, on loopback, unless --nats or --redis names one; and serve the page")
 	flags.Uint16Var(&d.natsPort, "dev-nats-port", 4222, "the `port` of --dev's NATS; 0 for any")
 	flags.Uint16Var(&d.redisPort, "dev-redis-port", 6379, "the `port` of --dev's Redis; 0 for any")
+	flags.Uint16Var(&d.pagePort, "dev-page-port", 7480, "the `port` of --dev's page and HTTP API; 0 for any, as when the default is taken")
 	return d
 }
 
@@ -60,6 +64,36 @@ func (d *dev) startNATS() (url string, err error) {
 	}
 	d.cleanups = append(d.cleanups, server.Shutdown)
 	return server.ClientURL(), nil
+}
+
+// servePage runs what `cairn serve` does, on loopback, until the returned function is called.
+func (d *dev) servePage(both *servers.Servers, log zerolog.Logger) (stop func(), err error) {
+	config := serve.Config{
+		Address: fmt.Sprintf("127.0.0.1:%d", d.pagePort), NATS: both.NATS, Redis: both.Redis, Namespace: string(both.Control.Namespace),
+		Access: serve.Access{ProducerToken: os.Getenv("CAIRN_PRODUCER_TOKEN"), OperatorToken: os.Getenv("CAIRN_OPERATOR_TOKEN")},
+		Logger: log,
+	}
+	server, err := serve.Listen(config)
+	if err != nil && !d.flags.Changed("dev-page-port") {
+		// Nothing depends on the page's port, so a second worker need not fail over it.
+		config.Address = "127.0.0.1:0"
+		server, err = serve.Listen(config)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("serving --dev's page: %w", err)
+	}
+	log.Info().Str("url", server.URL()).Msg("serving the page and the HTTP API")
+	ctx, cancel := context.WithCancel(context.Background()) // it stays up during the drain
+	var running sync.WaitGroup
+	running.Go(func() {
+		if err := server.Run(ctx); err != nil {
+			log.Error().Err(err).Msg("the page has stopped")
+		}
+	})
+	return func() {
+		cancel()
+		running.Wait()
+	}, nil
 }
 
 func (d *dev) stop() {

@@ -67,6 +67,13 @@ func (s *stock) run(cmd *cobra.Command) error {
 		return err
 	}
 	defer s.servers.Close()
+	if s.dev.on {
+		stopPage, err := s.dev.servePage(s.servers, log)
+		if err != nil {
+			return err
+		}
+		defer stopPage()
+	}
 	if len(graphs) == 0 {
 		log.Info().Msg("no --graphs, so only the servers run; start a worker of your own beside them")
 		<-ctx.Done()
