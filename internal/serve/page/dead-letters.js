@@ -45,6 +45,7 @@ export function groupCard(group, queue, all) {
   const select = { group: group.id, queue };
   const what = `the ${group.class} failures of ${[group.graph, group.node].filter(Boolean).join(" › ")}`;
   const page = href("group", { id: group.id, queue });
+  const deaths = group.count === 1 ? ["Died ", when(group.last)] : ["First ", when(group.first), ", last ", when(group.last)];
   const inDoubt = group.class === "in_doubt";
   return h("section", { class: "panel group", "data-key": group.id, "data-row": true },
     h("a", { class: "figure bad", href: page },
@@ -59,6 +60,6 @@ export function groupCard(group, queue, all) {
           button("Replay…", () => replay(select, what), !inDoubt && "primary"))),
       block(errorOf(group.example)),
       h("p", {}, advice[group.class]),
-      h("small", { class: "dim" }, "First ", when(group.first), ", last ", when(group.last), " · for example ", jobLink(group.example.id),
+      h("small", { class: "dim" }, deaths, " · for example ", jobLink(group.example.id),
         all && [" · ", h("a", { href: page }, "list all")], " · group ", code(group.id))));
 }
