@@ -14,6 +14,7 @@ import (
 	"github.com/cairn/cairn/internal/cmd/queuecmd"
 	"github.com/cairn/cairn/internal/cmd/servecmd"
 	"github.com/cairn/cairn/internal/cmd/setupcmd"
+	"github.com/cairn/cairn/internal/modelfile"
 )
 
 func main() {
@@ -37,7 +38,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	root.AddCommand(queuecmd.New(where))
 	root.AddCommand(depscmd.New(where))
 	root.AddCommand(servecmd.New(where))
-	root.AddCommand(graphcmd.New(where.NATS, nil))
+	root.AddCommand(graphcmd.New(where.NATS, modelfile.Kinds()))
 	root.AddCommand(doctorcmd.New(where))
 	cli.Main(root)
 }

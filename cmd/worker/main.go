@@ -10,6 +10,7 @@ import (
 	"github.com/cairn/cairn/internal/cli/launch"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/graphfile"
+	"github.com/cairn/cairn/internal/modelfile"
 	"github.com/cairn/cairn/pipeline"
 	_ "github.com/cairn/cairn/worker" // sets launch.AddWorker
 )
@@ -84,8 +85,9 @@ func (s *stock) run(cmd *cobra.Command) error {
 
 func (s *stock) load(log zerolog.Logger) ([]pipeline.AnyGraph, error) {
 	loaded, err := graphfile.Load(s.paths, graphfile.Options{
-		NATS: func() (*nats.Conn, error) { return s.servers.NATS, nil },
-		Warn: func(e *graphfile.Error) { log.Warn().Msg(e.Error()) },
+		Kinds: modelfile.Kinds(),
+		NATS:  func() (*nats.Conn, error) { return s.servers.NATS, nil },
+		Warn:  func(e *graphfile.Error) { log.Warn().Msg(e.Error()) },
 	})
 	if err != nil {
 		return nil, err

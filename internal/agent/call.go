@@ -1,0 +1,87 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/llm"
+)
+
+// call sends the request to the first provider that is neither exhausted nor
+// down. If all that are left are down, it waits for the first of them.
+func (l *loop) call(ctx context.Context, t *engine.Try, p progress, r llm.Request, streams bool) (llm.Reply, error) {
+	r.Limit = t.Limits.StateBytes
+	providers := l.Providers[min(p.Provider, len(l.Providers)-1):] // a deploy may have removed some
+	var wait error
+	for i, provider := range providers {
+		s := &stream{try: t, last: !l.RetryStreamed, piece: piece{Turn: p.Turns + 1}}
+		if streams {
+			r.OnText = s.send
+		}
+		var reply llm.Reply
+		var failed error
+		err := use(ctx, provider.Uses, func() error {
+			reply, failed = provider.Client.Send(ctx, r)
+			return failed
+		})
+		switch {
+		case !engine.IsDown(err):
+			return reply, l.Redact(err)
+		case s.last && s.Offset > 0:
+			return reply, l.Redact(failed) // waiting out the outage would be a retry too
+		case failed != nil && ctx.Err() != nil && i+1 < len(providers):
+			// No time is left for the fallback. After a wait, this job might be the probe again, and again.
+			return reply, l.Redact(failed)
+		}
+		wait = cmp.Or(wait, err)
+	}
+	return llm.Reply{}, wait
+}
+
+// fallBack moves on to the next provider when one has failed for good.
+func (l *loop) fallBack(view engine.View, cause failure.Summary) ([]engine.Write, bool) {
+	c, err := load(view)
+	if err != nil || !providersFault(cause) || c.Progress.Provider+1 >= len(l.Providers) {
+		return nil, false
+	}
+	c.Progress.Provider++
+	c.Progress.Next = modelNode
+	return c.writes(), true
+}
+
+// providersFault tells a failure that another provider or a later try could
+// mend from one that lies in the request.
+func providersFault(cause failure.Summary) bool {
+	classes := []failure.Class{failure.Transient, failure.RateLimited, failure.Timeout, failure.Auth, failure.Quota}
+	notToBeRetried := cause.Class == failure.Unrecognised && (cause.Status >= http.StatusInternalServerError || cause.Status == http.StatusTooManyRequests)
+	return slices.Contains(classes, cause.Class) || notToBeRetried
+}
+
+// stream reports one reply's text as it arrives.
+type stream struct {
+	try  *engine.Try
+	last bool // a try that has streamed is the last
+	piece
+}
+
+// piece is the data of a progress event. Offset is the bytes of the reply before
+// Text, so a watcher can tell a lost event, or a reply that begins again.
+type piece struct {
+	Turn   int    `json:"turn"`
+	Offset int    `json:"offset"`
+	Text   string `json:"text"`
+}
+
+func (s *stream) send(text string) {
+	if s.last {
+		s.try.Last()
+	}
+	s.Text = text
+	s.try.Progress(jsonx.Must(s.piece))
+	s.Offset += len(text)
+}

@@ -1,0 +1,155 @@
+// Package model adds language models to graphs: [Call] for one call, and [Agent]
+// for a loop of calls and tools in which every step is a checkpoint.
+//
+// It speaks to Anthropic and to any server with OpenAI's Chat Completions, through
+// the official SDKs. Their retries are off: the node's policy is the only one.
+// Programs that do not import this package do not link the SDKs.
+package model
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/cairn/cairn/internal/agent"
+	"github.com/cairn/cairn/internal/bridge"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/llm"
+	"github.com/cairn/cairn/pipeline"
+)
+
+// Request says which model a node calls, and with what. S is the graph's state.
+type Request[S any] struct {
+	Provider Provider
+	// Fallback lists the providers to go on with, in order. The next is taken while
+	// one's breaker is open, and once it has spent its attempts or refused the account.
+	Fallback []Provider
+
+	System string
+	Prompt func(S) string
+
+	// Schema is a JSON Schema that the answer must meet. By default a struct's is
+	// made from its fields and their jsonschema tags, and a string has none.
+	Schema json.RawMessage
+
+	// Stream sends the reply's text to the job's watchers as it arrives. A try that has
+	// streamed is neither retried nor passed to a fallback, unless RetryStreamed is set.
+	Stream, RetryStreamed bool
+}
+
+// Loop is what makes a node an agent: its tools and its bounds.
+type Loop[S any] struct {
+	Tools []Tool[S]
+
+	Turns  int // model calls at most; default 20
+	Tokens int // no model call starts once this many are spent; unlimited if zero
+
+	// Summarize starts afresh from a summary when the provider finds the conversation
+	// too long. SummarizeAfter does that too, and also once it has that many tokens.
+	Summarize      bool
+	SummarizeAfter int
+}
+
+// Result is what a node got. T is string for text, or a struct for JSON.
+type Result[T any] struct {
+	Answer T      `json:"answer"`
+	Model  string `json:"model"` // that gave the answer, as its provider names it
+	Turns  int    `json:"turns"` // the model calls that succeeded
+	Tokens Tokens `json:"tokens"`
+}
+
+// Tokens counts those of the calls that succeeded. Input includes cached tokens.
+type Tokens struct {
+	Input  int `json:"input"`
+	Output int `json:"output"`
+	Total  int `json:"total"`
+}
+
+// Call adds a node that calls a model once. store puts the result into the state.
+// [pipeline.Retry] applies to each provider, and [pipeline.Timeout] defaults to 5 minutes.
+func Call[S, T any](g *pipeline.Graph[S], name string, request Request[S], store func(*S, Result[T]), options ...pipeline.NodeOption) *pipeline.Node[S] {
+	n := g.Node(name, nil, options...)
+	bridge.NodeOf(n).Kind = "model"
+	if err := install(bridge.NodeOf(n), request, agent.Spec{}, store); err != nil {
+		bridge.Mistake(n, err)
+	}
+	return n
+}
+
+// Agent adds a node that calls a model, runs the tools that it asks for, and
+// repeats until the model answers. Each model call and each tool call is stored
+// as it ends, so none is repeated after a crash, a retry or a replay.
+//
+// [pipeline.Retry] and [pipeline.Timeout] apply to each of those calls, not to the whole loop.
+func Agent[S, T any](g *pipeline.Graph[S], name string, request Request[S], loop Loop[S], store func(*S, Result[T]), options ...pipeline.NodeOption) *pipeline.Node[S] {
+	n := g.Node(name, nil, options...)
+	bridge.NodeOf(n).Kind = "agent"
+	spec, err := loop.spec(g)
+	if err == nil {
+		err = install(bridge.NodeOf(n), request, spec, store)
+	}
+	if err != nil {
+		bridge.Mistake(n, err)
+	}
+	return n
+}
+
+func (l Loop[S]) spec(g *pipeline.Graph[S]) (agent.Spec, error) {
+	spec := agent.Spec{Turns: l.Turns, Tokens: l.Tokens, Summarize: l.Summarize || l.SummarizeAfter > 0, SummarizeAfter: l.SummarizeAfter}
+	switch {
+	case len(l.Tools) == 0:
+		return spec, errors.New("an agent needs tools; use Call for a lone call")
+	case min(l.Turns, l.Tokens, l.SummarizeAfter) < 0:
+		return spec, errors.New("the Turns, Tokens and SummarizeAfter of a Loop cannot be negative")
+	}
+	for _, tool := range l.Tools {
+		built, err := tool.build(g)
+		if err != nil {
+			return spec, fmt.Errorf("tool %q: %w", tool.name, err)
+		}
+		spec.Tools = append(spec.Tools, built)
+	}
+	return spec, nil
+}
+
+func install[S, T any](node *engine.Node, r Request[S], spec agent.Spec, store func(*S, Result[T])) (err error) {
+	switch {
+	case r.Prompt == nil || store == nil:
+		return errors.New("it needs a Prompt, and a function that stores the result")
+	case r.RetryStreamed && !r.Stream:
+		return errors.New("RetryStreamed needs Stream")
+	case node.Uses != "" && r.Provider.Uses != "":
+		return errors.New("both the node and its Provider have Uses; choose one")
+	}
+	spec.Stream, spec.RetryStreamed = r.Stream, r.RetryStreamed
+	if spec.Providers, err = connect(r.Provider, r.Fallback); err != nil {
+		return err
+	}
+	if spec.Answer, err = answerShape[T](r.Schema); err != nil {
+		return fmt.Errorf("the answer: %w", err)
+	}
+	run, err := agent.Install(node, spec)
+	node.Run = func(ctx context.Context, t *engine.Try) ([]engine.Write, error) {
+		return bridge.Edit(t, func(state *S) error {
+			data, err := run(ctx, t, agent.Input{System: r.System, Prompt: r.Prompt(*state)})
+			if err != nil {
+				return err
+			}
+			result, err := bridge.DecodeValue[Result[T]]("the model's result", data)
+			if err == nil {
+				store(state, result)
+			}
+			return err
+		})
+	}
+	return err
+}
+
+// Classify gives an error of the OpenAI or the Anthropic SDK its class, for nodes
+// that call an SDK themselves. It returns any other error, and nil, as it is.
+//
+// It tells a rate limit from spent credit ([failure.Quota]), finds overload inside
+// a stream, honours the retry headers, and makes a conversation that is too long
+// [failure.Wedged]. Turn the SDK's own retries off, with option.WithMaxRetries(0).
+func Classify(err error) error { return llm.Classify(err) }
