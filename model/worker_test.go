@@ -1,0 +1,177 @@
+package model_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cairn/cairn/deadletter"
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/deps"
+	"github.com/cairn/cairn/internal/llm/llmtest"
+	"github.com/cairn/cairn/internal/testenv"
+	"github.com/cairn/cairn/jobs"
+	"github.com/cairn/cairn/model"
+	"github.com/cairn/cairn/pipeline"
+	"github.com/cairn/cairn/worker"
+)
+
+// fleet is a worker on real servers.
+type fleet struct {
+	testenv.Env
+	t      *testing.T
+	ctx    context.Context
+	client *jobs.Client
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func startFleet(t *testing.T, g *pipeline.Graph[ticket]) fleet {
+	env := testenv.Env{NATS: testenv.StartNATS(t, nil), Redis: testenv.StartRealRedis(t)}
+	config := worker.Config{NATS: env.NATS.Connect(), Redis: env.Redis.Connect(), Retry: failure.Policy{Backoff: time.Millisecond}}
+	w := must(worker.New(config, g))
+	ctx, cancel := context.WithTimeout(context.Background(), 3*testenv.Patience)
+	done := make(chan error, 1)
+	go func() { done <- w.Run(ctx) }()
+	t.Cleanup(func() {
+		cancel()
+		equal(t, "the worker's error", testenv.Receive(t, "the worker to stop", done), nil)
+	})
+	return fleet{env, t, ctx, must(jobs.NewClient(env.NATS.Connect(), ""))}
+}
+
+func (f fleet) enqueue(id string, input ticket) {
+	testenv.Eventually(f.t, "the worker's stream", func() bool {
+		_, err := f.client.Enqueue(f.ctx, "support", input, jobs.ID(id))
+		return err == nil
+	})
+}
+
+func (f fleet) ends(id string, want jobs.Status) {
+	f.t.Helper()
+	if record := must(f.client.Wait(f.ctx, id)); record.Status != want {
+		f.t.Fatalf("job %s is %s (%v); want %s", id, record.Status, record.Failure, want)
+	}
+}
+
+func (f fleet) run(id string, input ticket, want jobs.Status) {
+	f.t.Helper()
+	f.enqueue(id, input)
+	f.ends(id, want)
+}
+
+func TestAnOpenBreakerSendsCallsToTheFallback(t *testing.T) {
+	t.Parallel()
+	first := serve(t, model.OpenAI, func(r llmtest.Request) llmtest.Reply {
+		if r.Prompt == "down" {
+			return outage
+		}
+		return hello
+	})
+	second := serve(t, model.Anthropic, llmtest.Steps(useLookup, hello))
+	first.provider.Uses, second.provider.Uses = "first", "second"
+	g := agentGraph(first.request(second), tools(lookup))
+	g.Dependency(pipeline.Dependency[ticket]{Name: "first", Failures: 2, Cooldown: time.Hour, Per: func(t ticket) string { return t.Customer }})
+	g.Dependency(pipeline.Dependency[ticket]{Name: "second"})
+	f := startFleet(t, g)
+	requests := func() []int { return []int{len(first.Requests()), len(second.Requests())} }
+
+	f.run("opens", ticket{Customer: "a", Text: "down"}, jobs.Succeeded)
+	f.run("skips", ticket{Customer: "a", Text: "down"}, jobs.Succeeded)
+	equal(t, "requests with the breaker open", requests(), []int{2, 4})
+	f.run("other", ticket{Customer: "b", Text: "up"}, jobs.Succeeded)
+	equal(t, "requests after another tenant's job", requests(), []int{3, 4})
+
+	// With every provider down, a job waits.
+	operator := deps.New(f.Redis.Connect(), "cairn")
+	equal(t, "holding", operator.Hold(f.ctx, "first", "", "test"), nil)
+	equal(t, "holding", operator.Hold(f.ctx, "second", "", "test"), nil)
+	f.enqueue("waits", ticket{Customer: "b", Text: "up"})
+	testenv.Eventually(t, "the job to wait", func() bool {
+		record, _ := f.client.Get(f.ctx, "waits")
+		return record.Status == jobs.Waiting
+	})
+	equal(t, "releasing", operator.Release(f.ctx, "first", ""), nil)
+	f.ends("waits", jobs.Succeeded)
+	equal(t, "requests after the release", requests(), []int{4, 4})
+}
+
+func TestARateLimitIsWaitedOutAndTakesNoFallback(t *testing.T) {
+	t.Parallel()
+	first, second := serve(t, model.OpenAI, llmtest.Steps(useLookup, hello)), serve(t, model.OpenAI, inTurn(hello))
+	g := agentGraph(first.request(second), tools(lookup), pipeline.Uses("first"))
+	g.Dependency(pipeline.Dependency[ticket]{Name: "first", Rate: 1})
+	startFleet(t, g).run("job", question, jobs.Succeeded)
+	equal(t, "requests", []int{len(first.Requests()), len(second.Requests())}, []int{2, 0})
+}
+
+func TestAReplayRenewsTheLimitsAndReturnsToTheFirstProvider(t *testing.T) {
+	t.Parallel()
+	var mended atomic.Bool
+	script := llmtest.Steps(useLookup, useLookup, useLookup, hello)
+	first := serve(t, model.OpenAI, func(r llmtest.Request) llmtest.Reply {
+		if !mended.Load() {
+			return llmtest.Reply{Status: http.StatusUnauthorized}
+		}
+		return script(r)
+	})
+	second := serve(t, model.Anthropic, script)
+	f := startFleet(t, agentGraph(first.request(second), model.Loop[ticket]{Tools: []model.Tool[ticket]{lookup}, Turns: 2}))
+	f.run("job", question, jobs.Dead)
+
+	mended.Store(true)
+	dead := must(deadletter.NewClient(f.NATS.Connect(), f.Redis.Connect(), ""))
+	testenv.Eventually(t, "the dead letter", func() bool { _, err := dead.Show(f.ctx, "job"); return err == nil })
+	must(dead.Replay(f.ctx, deadletter.Selection{IDs: []string{"job"}}, deadletter.ReplayOptions{}))
+	f.ends("job", jobs.Succeeded)
+	equal(t, "requests", []int{len(first.Requests()), len(second.Requests())}, []int{1 + 2, 2})
+}
+
+func TestAConversationCostsLinearBytesInRedis(t *testing.T) {
+	t.Parallel()
+	const resultBytes = 2000
+	provider := serve(t, model.OpenAI, func(r llmtest.Request) llmtest.Reply {
+		if strconv.Itoa(len(r.Results)) == r.Prompt {
+			return hello
+		}
+		return useRefund
+	})
+	refund := refundWith(func(string) (string, error) { return strings.Repeat("x", resultBytes), nil })
+	f := startFleet(t, agentGraph(provider.request(), model.Loop[ticket]{Tools: []model.Tool[ticket]{refund}, Turns: 100}))
+	redis := f.Redis.Connect()
+	received := func() int {
+		return must(strconv.Atoi(redis.InfoMap(f.ctx, "stats").Item("Stats", "total_net_input_bytes")))
+	}
+	perTurn := func(turns int) int {
+		before := received()
+		f.run(fmt.Sprint("job", turns), ticket{Text: strconv.Itoa(turns)}, jobs.Succeeded)
+		return (received() - before) / turns
+	}
+	perTurn(1) // loads the scripts
+	short, long := perTurn(10), perTurn(60)
+	t.Logf("bytes sent to Redis for each turn: %d over 10 turns, %d over 60", short, long)
+	if long < resultBytes || long > short*3/2 {
+		t.Errorf("a turn costs %d bytes in a conversation of 10, and %d in one of 60", short, long)
+	}
+}
+
+func TestOtherPackagesDoNotLinkTheSDKs(t *testing.T) {
+	t.Parallel()
+	list := exec.Command("go", "list", "-deps", "./worker", "./jobs", "./cairntest", "./deadletter", "./internal/graphfile", "./cmd/enqueue")
+	list.Dir = testenv.Root()
+	linked := string(must(list.Output()))
+	if strings.Contains(linked, "openai-go") || strings.Contains(linked, "anthropic-sdk-go") || !strings.Contains(linked, "go-redis") {
+		t.Errorf("they link:\n%s", linked)
+	}
+}
