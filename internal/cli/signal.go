@@ -13,7 +13,8 @@ type received string
 
 func (r received) Error() string { return "received " + string(r) }
 
-// untilSignal returns a context that the first signal ends. The second ends the process.
+// untilSignal returns a context that the first signal ends. A SIGINT after that
+// ends the process. SIGTERM never does: supervisors and wrappers repeat it unasked.
 func untilSignal() context.Context {
 	names := map[os.Signal]received{os.Interrupt: "SIGINT", syscall.SIGTERM: "SIGTERM"}
 	signals := make(chan os.Signal, 2)
@@ -21,8 +22,12 @@ func untilSignal() context.Context {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	go func() {
 		cancel(names[<-signals])
-		fmt.Fprintf(os.Stderr, "%v while stopping; exiting at once\n", names[<-signals])
-		os.Exit(1)
+		for again := range signals {
+			if again == os.Interrupt {
+				fmt.Fprintf(os.Stderr, "%v while stopping; exiting at once\n", names[again])
+				os.Exit(1)
+			}
+		}
 	}()
 	return ctx
 }
