@@ -24,6 +24,9 @@ var builds sync.Map
 // sees that one is up to date and spares the link, which is most of the cost.
 func Binary(t testing.TB, program string) string {
 	t.Helper()
+	if filepath.IsAbs(program) {
+		return program
+	}
 	once, _ := builds.LoadOrStore(program, sync.OnceValues(func() (string, error) { return build(program) }))
 	binary, err := once.(func() (string, error))()
 	if err != nil {

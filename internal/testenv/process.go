@@ -15,6 +15,7 @@ import (
 // Command says how to run a program. All fields but Program may be left out.
 type Command struct {
 	// Program is "worker", "enqueue" or "cairn", or a main package's path in the module, such as "examples/demo".
+	// An absolute path is run as it is.
 	Program string
 	Args    []string
 	// Env is added to the test's environment, from which Cairn's own variables are removed.

@@ -1,9 +1,11 @@
 package testenv
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -20,30 +22,52 @@ type Script struct {
 
 // InterceptScripts hands each script that a client pipelines to handle, which
 // may send it, change it, repeat it or drop it. Its error replaces the reply.
-func InterceptScripts(client redis.UniversalClient, handle func(Script) error) {
-	client.AddHook(interceptor(handle))
+// Scripts then travel one by one, so name in except those that are of no interest.
+func InterceptScripts(client redis.UniversalClient, handle func(Script) error, except ...string) {
+	client.AddHook(&interceptor{handle: handle, except: except})
 }
 
-type interceptor func(Script) error
+type interceptor struct {
+	handle func(Script) error
+	except []string
+	passed sync.Map // the hashes of the scripts in except
+}
 
-func (interceptor) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (interceptor) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+func (*interceptor) DialHook(next redis.DialHook) redis.DialHook          { return next }
+func (*interceptor) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
 
-func (handle interceptor) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	other := func(cmd redis.Cmder) bool { return !strings.HasPrefix(cmd.Name(), "eval") }
-	return func(ctx context.Context, cmds []redis.Cmder) (first error) {
-		if slices.ContainsFunc(cmds, other) {
-			return next(ctx, cmds)
+func (i *interceptor) wants(cmd redis.Cmder) bool {
+	switch cmd.Name() {
+	case "evalsha":
+		_, passed := i.passed.Load(cmd.Args()[1])
+		return !passed
+	case "eval":
+		s := scriptOf(cmd, nil)
+		if !slices.Contains(i.except, s.Name) {
+			return true
 		}
+		i.passed.Store(redis.NewScript(s.Source).Hash(), true)
+	}
+	return false
+}
+
+func (i *interceptor) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) (first error) {
+		var others []redis.Cmder
 		for _, cmd := range cmds {
-			// Refusing the hash makes the client send the source.
-			var err error = redis.ErrNoScript
-			if cmd.Name() == "eval" {
-				err = handle(scriptOf(cmd, func() error { return next(ctx, []redis.Cmder{cmd}) }))
+			switch {
+			case !i.wants(cmd):
+				others = append(others, cmd)
+				continue
+			case cmd.Name() == "evalsha":
+				cmd.SetErr(redis.ErrNoScript) // which makes the client send the source
+			default:
+				cmd.SetErr(i.handle(scriptOf(cmd, func() error { return next(ctx, []redis.Cmder{cmd}) })))
 			}
-			if cmd.SetErr(err); first == nil {
-				first = err
-			}
+			first = cmp.Or(first, cmd.Err())
+		}
+		if len(others) > 0 {
+			first = cmp.Or(first, next(ctx, others))
 		}
 		return first
 	}

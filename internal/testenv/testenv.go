@@ -26,6 +26,13 @@ func New(t testing.TB) Env {
 	return Env{NATS: StartNATS(t, nil), Redis: StartRedis(t)}
 }
 
+// For returns the same servers for a subtest, so that its clients close when it ends.
+func (e Env) For(t testing.TB) Env {
+	nats, redis := *e.NATS, *e.Redis
+	nats.t, redis.t = t, t
+	return Env{&nats, &redis}
+}
+
 // Environ is the environment in which Cairn's commands find the servers.
 func (e Env) Environ() []string {
 	return append(os.Environ(), "NATS_URL="+e.NATS.URL(), "REDIS_URL="+e.Redis.URL())
