@@ -1,0 +1,210 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/jobs"
+)
+
+// rule is a way to break a guarantee, as the report names it.
+type rule string
+
+const (
+	lost      rule = "jobs lost"
+	ranAgain  rule = "committed nodes run again"
+	twoKeys   rule = "effects under two keys"
+	sentTwice rule = "at-most-once effects sent twice"
+	wrongEnd  rule = "jobs that ended wrongly"
+	leftOver  rule = "messages left in the job stream"
+)
+
+var rules = []rule{lost, ranAgain, twoKeys, sentTwice, wrongEnd, leftOver}
+
+type violation struct {
+	rule   rule
+	detail string
+}
+
+// verdict is what a run found.
+type verdict struct {
+	dealt map[fault]int
+	took  time.Duration
+
+	succeeded, inDoubt int
+	// repeats are calls of a node that had not been committed, or that the provider had refused.
+	calls, repeats, stragglers int
+	violations                 []violation
+}
+
+// evidence is all that is known of one job.
+type evidence struct {
+	id      string
+	calls   []call
+	letters []wire.DeadLetter
+	record  jobs.Record
+}
+
+func (r *run) judge(ctx context.Context, v *verdict) error {
+	letters, err := r.deadLetters(ctx)
+	if err != nil {
+		return err
+	}
+	records := make([]jobs.Record, r.jobs)
+	var reads errgroup.Group
+	reads.SetLimit(256)
+	for job := range records {
+		reads.Go(func() error {
+			record, err := r.control.Get(ctx, jobID(job))
+			if errors.Is(err, jobs.ErrUnknown) {
+				return nil
+			}
+			records[job] = jobs.Record{Status: record.Status, Output: record.Output}
+			return err
+		})
+	}
+	stream, err := r.control.JS.Stream(ctx, r.control.Namespace.JobsStream())
+	if err := errors.Join(err, reads.Wait()); err != nil {
+		return err
+	}
+	if left := stream.CachedInfo().State.Msgs; left > 0 {
+		v.violations = append(v.violations, violation{leftOver, fmt.Sprint(left)})
+	}
+	for job, record := range records {
+		v.weigh(evidence{jobID(job), r.provider.callsOf(job), letters[jobID(job)], record}, r.fleet.freezes)
+	}
+	return nil
+}
+
+func (r *run) deadLetters(ctx context.Context) (map[string][]wire.DeadLetter, error) {
+	stream, err := r.control.JS.Stream(ctx, r.control.Namespace.DeadStream())
+	if err != nil {
+		return nil, err
+	}
+	letters := map[string][]wire.DeadLetter{}
+	for sequence := range stream.CachedInfo().State.LastSeq {
+		msg, err := stream.GetMsg(ctx, sequence+1)
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			continue // if its job needed it, that job counts as lost
+		} else if err != nil {
+			return nil, fmt.Errorf("dead letter %d: %w", sequence+1, err)
+		}
+		letter, err := wire.OpenDeadLetter(msg.Header)
+		if err != nil {
+			return nil, err
+		}
+		letters[letter.ID] = append(letters[letter.ID], letter)
+	}
+	return letters, nil
+}
+
+func (v *verdict) broke(r rule, e evidence) {
+	detail := fmt.Sprintf("%s is %q;", e.id, e.record.Status)
+	for _, letter := range e.letters {
+		detail += fmt.Sprintf(" dead letter: %s;", letter.Failure.Message)
+	}
+	for _, c := range e.calls {
+		detail += fmt.Sprintf("\n    %s %s %s key=%s after=%s", c.at.Format("15:04:05.000"), c.Worker, nodeNames[c.Node], c.Key, c.After)
+	}
+	v.violations = append(v.violations, violation{r, detail})
+}
+
+func (v *verdict) weigh(e evidence, freezes []freeze) {
+	var first [nodeCount]*call
+	furthest := 0
+	for i, c := range e.calls {
+		v.calls++
+		// A node is called only once the one before it is committed.
+		late := c.Node < furthest
+		furthest = max(furthest, c.Node)
+		switch earlier := first[c.Node]; {
+		case earlier == nil:
+			first[c.Node] = &e.calls[i]
+		case c.Key != earlier.Key:
+			v.broke(twoKeys, e)
+		case c.Node == notify:
+			v.broke(sentTwice, e)
+		case c.After != earlier.After: // two tries of the node before were both committed
+			v.broke(ranAgain, e)
+		case late && straggles(c, e.calls[:i], freezes):
+			v.stragglers++
+		case late:
+			v.broke(ranAgain, e)
+		default:
+			v.repeats++
+		}
+	}
+	v.weighEnd(e, first)
+}
+
+func (v *verdict) weighEnd(e evidence, first [nodeCount]*call) {
+	var output order
+	switch {
+	case len(e.letters) == 1 && e.letters[0].Failure.Class == failure.InDoubt && e.record.Status == jobs.Dead:
+		v.inDoubt++
+	case len(e.letters) > 0:
+		v.broke(wrongEnd, e)
+	case slices.Contains(first[:], nil) || e.record.Status != jobs.Succeeded:
+		v.broke(lost, e)
+	case json.Unmarshal(e.record.Output, &output) != nil || len(output.Marks) != nodeCount ||
+		!slices.Equal(output.Marks[:finish], []string{first[charge].After, first[notify].After, first[finish].After}):
+		v.broke(wrongEnd, e)
+	default:
+		v.succeeded++
+	}
+}
+
+// thawing is how long a worker gets, after a freeze, to send what it was about to.
+const thawing = 3 * time.Second
+
+// straggles reports whether c comes from a try that was under way when its worker
+// froze. No lease can stop that one call. It must be the worker's first for the job since.
+func straggles(c call, earlier []call, freezes []freeze) bool {
+	return slices.ContainsFunc(freezes, func(f freeze) bool {
+		sinceThaw := func(other call) bool { return other.Worker == f.worker && other.at.After(f.till) }
+		return sinceThaw(c) && c.at.Before(f.till.Add(thawing)) && !slices.ContainsFunc(earlier, sinceThaw)
+	})
+}
+
+func (v *verdict) count(r rule) (n int) {
+	for _, found := range v.violations {
+		if found.rule == r {
+			n++
+		}
+	}
+	return n
+}
+
+func (v *verdict) print(w io.Writer, p plan) {
+	line := func(n int, what any) { fmt.Fprintf(w, "%8d  %s\n", n, what) }
+	fmt.Fprintf(w, "seed %d, %d workers, lease %s, took %s\n\n", p.seed, p.workers, p.lease, v.took.Round(time.Second))
+	for _, f := range slices.Compact(slices.Clone(deck)) {
+		line(v.dealt[f], f)
+	}
+	fmt.Fprintln(w)
+	line(p.jobs, "jobs")
+	line(v.succeeded, "succeeded")
+	line(v.inDoubt, "dead-lettered as in_doubt, with an at-most-once call cut off")
+	line(v.calls, "calls")
+	line(v.repeats, "repeated before their node was committed")
+	line(v.stragglers, "arrived late from a try that was frozen")
+	fmt.Fprintln(w)
+	for _, r := range rules {
+		line(v.count(r), r)
+	}
+	for _, found := range v.violations[:min(len(v.violations), 10)] {
+		fmt.Fprintf(w, "\n%s: %s\n", found.rule, found.detail)
+	}
+}

@@ -1,0 +1,72 @@
+//go:build unix
+
+package main
+
+import (
+	"encoding/json"
+	"net/http"
+	"sync"
+	"time"
+)
+
+// call is one line of the provider's log.
+type call struct {
+	Job, Node int
+	Worker    string
+	Key       string `json:",omitempty"`
+	// After is the mark of the try whose committed work this one builds on.
+	After string `json:",omitempty"`
+
+	at time.Time
+}
+
+const (
+	latency = 5 * time.Millisecond
+	// One job in flakyEvery has its first call refused, and so waits for a retry.
+	flakyEvery = 20
+)
+
+// provider is the outside world. No fault touches it.
+type provider struct {
+	mu      sync.Mutex
+	log     [][]call // by job, in order of arrival
+	started int      // jobs with a call
+	calls   int
+	latest  string // the worker that called last
+}
+
+func (p *provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var c call
+	if err := json.NewDecoder(r.Body).Decode(&c); err != nil || c.Job < 0 || c.Job >= len(p.log) || c.Node < 0 || c.Node >= nodeCount {
+		w.WriteHeader(http.StatusBadRequest) // most likely, its worker was killed in mid-request
+		return
+	}
+	if first := p.note(c); first && c.Job%flakyEvery == 0 {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+	time.Sleep(latency)
+}
+
+func (p *provider) note(c call) (first bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if first = len(p.log[c.Job]) == 0; first {
+		p.started++
+	}
+	c.at = time.Now()
+	p.log[c.Job] = append(p.log[c.Job], c)
+	p.calls, p.latest = p.calls+1, c.Worker
+	return first
+}
+
+func (p *provider) progress() (started, calls int, latest string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.started, p.calls, p.latest
+}
+
+func (p *provider) callsOf(job int) []call {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.log[job]
+}

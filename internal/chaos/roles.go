@@ -1,0 +1,150 @@
+//go:build unix
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"log"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/redis/go-redis/v9"
+	"github.com/rs/zerolog"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/idempotency"
+	"github.com/cairn/cairn/internal/embedded"
+	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/pipeline"
+	"github.com/cairn/cairn/worker"
+)
+
+// The program runs itself as each worker and as the NATS server, so that they can be killed.
+const roleVariable = "CHAOS_ROLE"
+
+// role is a child's settings. One with no Worker is the NATS server.
+type role struct {
+	Worker, Provider, Dir string
+	NATSPort, RedisPort   int
+	Lease                 time.Duration
+}
+
+// playRole returns only if this process is no child. adjust gets a worker's Redis client.
+func playRole(adjust func(*redis.Client)) {
+	text := os.Getenv(roleVariable)
+	if text == "" {
+		return
+	}
+	var r role
+	if err := json.Unmarshal([]byte(text), &r); err != nil {
+		log.Fatal(err)
+	}
+	if r.Worker != "" {
+		log.Fatal(r.work(adjust))
+	}
+	if _, err := embedded.NATS(embedded.NATSOptions(r.NATSPort, r.Dir)); err != nil {
+		log.Fatal(err)
+	}
+	select {}
+}
+
+func (r role) connect() (*nats.Conn, *redis.Client, error) {
+	conn, err := nats.Connect(loopback(r.NATSPort),
+		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond))
+	if err != nil {
+		return nil, nil, err
+	}
+	return conn, redis.NewClient(&redis.Options{Addr: loopback(r.RedisPort), ContextTimeoutEnabled: true, DialerRetries: 1}), nil
+}
+
+func (r role) work(adjust func(*redis.Client)) error {
+	conn, client, err := r.connect()
+	if err != nil {
+		return err
+	}
+	adjust(client)
+	logger := zerolog.New(os.Stderr).Level(zerolog.WarnLevel).With().Timestamp().Str("process", r.Worker).Logger()
+	w, err := worker.New(worker.Config{NATS: conn, Redis: client, Lease: r.Lease, Logger: &logger}, r.graph())
+	if err != nil {
+		return err
+	}
+	return errors.Join(errors.New("the worker stopped"), w.Run(context.Background()))
+}
+
+// The graph's nodes, in order.
+const (
+	reserve = iota // a plain call, which the provider fails once for some jobs
+	charge         // a keyed effect
+	notify         // an at-most-once effect
+	finish         // a plain call
+	nodeCount
+)
+
+const graphName = "order"
+
+var nodeNames = [nodeCount]string{"reserve", "charge", "notify", "finish"}
+
+// order is a job's state. Each try of a node adds a random mark, and shows the
+// provider the mark before its own. So the log tells which tries were committed.
+type order struct {
+	Job   int      `json:"job"`
+	Marks []string `json:"marks" merge:"append"`
+}
+
+var httpClient = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 256}}
+
+func (r role) graph() *pipeline.Graph[order] {
+	// No node has an attempt to spare, so one that a fault spends kills its job.
+	g := pipeline.New[order](graphName, pipeline.Retry(failure.Policy{Attempts: 1}))
+	retry := pipeline.Retry(failure.Policy{Attempts: 2, Backoff: time.Second}) // long enough to give up the slot
+	g.Start(g.Node(nodeNames[reserve], r.node(reserve), retry)).
+		Then(g.Node(nodeNames[charge], r.node(charge))).
+		Then(g.Node(nodeNames[notify], r.node(notify))).
+		Then(g.Node(nodeNames[finish], r.node(finish)))
+	return g
+}
+
+func (r role) node(node int) func(context.Context, *order) error {
+	return func(ctx context.Context, o *order) (err error) {
+		c := call{Job: o.Job, Node: node, Worker: r.Worker}
+		if len(o.Marks) > 0 {
+			c.After = o.Marks[len(o.Marks)-1]
+		}
+		o.Marks = append(o.Marks, rand.Text()[:10])
+		send := func(ctx context.Context, key string) (bool, error) {
+			c.Key = key
+			return true, r.send(ctx, c)
+		}
+		switch node {
+		case charge:
+			_, err = idempotency.Do(ctx, "charge", send)
+		case notify:
+			_, err = idempotency.Do(ctx, "notify", send, idempotency.AtMostOnce())
+		default:
+			err = r.send(ctx, c)
+		}
+		return err
+	}
+}
+
+func (r role) send(ctx context.Context, c call) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.Provider, bytes.NewReader(jsonx.Must(c)))
+	if err != nil {
+		return err
+	}
+	response, err := httpClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return failure.HTTP(response.StatusCode, response.Header, nil)
+	}
+	return nil
+}

@@ -1,0 +1,183 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/jobs"
+)
+
+// fault is a kind of fault, as the report names it.
+type fault string
+
+const (
+	killWorker   fault = "workers killed"
+	freezeWorker fault = "workers frozen"
+	killRedis    fault = "Redis killed"
+	killNATS     fault = "NATS killed"
+)
+
+// deck is shuffled and dealt again and again, so that even a short run has every kind.
+var deck = []fault{killWorker, killWorker, killWorker, freezeWorker, freezeWorker, freezeWorker, killRedis, killNATS}
+
+// patience is how long a run waits while no call reaches the provider.
+const patience = time.Minute
+
+var errStalled = errors.New("calls have stopped reaching the provider")
+
+// run is a plan under way.
+type run struct {
+	plan
+	random   *rand.Rand
+	fleet    *fleet
+	provider *provider
+	producer *jobs.Client
+	control  *control.Control
+}
+
+func (p plan) run(ctx context.Context, dir string, progress io.Writer) (*verdict, error) {
+	r := &run{plan: p, random: rand.New(rand.NewPCG(p.seed, 0)), provider: &provider{log: make([][]call, p.jobs)}}
+	server := httptest.NewServer(r.provider)
+	defer server.Close()
+	log, err := os.Create(filepath.Join(dir, "processes.log"))
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close() //nolint:errcheck // only the children write to it
+	r.fleet = &fleet{role: role{Provider: server.URL, Dir: dir, Lease: p.lease}, log: log}
+	defer r.fleet.stop()
+	if err := r.fleet.start(p.workers); err != nil {
+		return nil, err
+	}
+	conn, client, err := r.fleet.role.connect()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { conn.Close(); _ = client.Close() }()
+	var errProducer error
+	r.producer, errProducer = jobs.NewClient(conn, "")
+	if r.control, err = control.New(conn, client, ""); err != nil || errProducer != nil {
+		return nil, errors.Join(err, errProducer)
+	}
+
+	v, began := &verdict{dealt: map[fault]int{}}, time.Now()
+	if err := r.storm(ctx, v.dealt, progress); err != nil {
+		return nil, err
+	}
+	// After a stall, the verdict names the jobs that were left behind.
+	if err := r.await(ctx, r.linger, func() bool { return r.settled(ctx) }); err != nil && !errors.Is(err, errStalled) {
+		return nil, err
+	}
+	v.took = time.Since(began)
+	return v, r.judge(ctx, v)
+}
+
+// storm gives each fault a share of the jobs, and strikes while that share is running.
+func (r *run) storm(ctx context.Context, dealt map[fault]int, progress io.Writer) error {
+	hand := slices.Clone(deck)
+	for i := range r.faults {
+		if i%len(hand) == 0 {
+			r.random.Shuffle(len(hand), func(a, b int) { hand[a], hand[b] = hand[b], hand[a] })
+		}
+		if err := r.await(ctx, patience, func() bool { return len(r.fleet.awake()) > 1 }); err != nil {
+			return err
+		}
+		from, to := i*r.jobs/r.faults, (i+1)*r.jobs/r.faults
+		if err := r.enqueue(ctx, from, to); err != nil {
+			return err
+		}
+		moment := from + r.random.IntN(to-from)
+		if err := r.await(ctx, patience, func() bool { started, _, _ := r.provider.progress(); return started > moment }); err != nil {
+			return fmt.Errorf("before fault %d: %w", i+1, err)
+		}
+		next := hand[i%len(hand)]
+		if err := r.strike(next, r.random.Float64()); err != nil {
+			return err
+		}
+		if dealt[next]++; (i+1)%len(hand) == 0 {
+			fmt.Fprintf(progress, "%d faults, %d jobs enqueued\n", i+1, to)
+		}
+	}
+	return nil
+}
+
+// strike deals a fault. share, from 0 to 1, sets how long it lasts.
+func (r *run) strike(f fault, share float64) error {
+	// The worker that called last is sure to be busy.
+	_, _, latest := r.provider.progress()
+	awake := r.fleet.awake()
+	victim := awake[max(slices.IndexFunc(awake, func(w *process) bool { return w.name == latest }), 0)]
+	outage := time.Duration(share * 1.5 * float64(r.lease))
+	switch f {
+	case killWorker:
+		return r.fleet.replace(victim)
+	case freezeWorker:
+		return r.fleet.freeze(victim, r.lease*3/2+outage)
+	case killRedis:
+		kill(r.fleet.redis)
+		time.Sleep(outage)
+		return r.fleet.startRedis()
+	default:
+		kill(r.fleet.nats)
+		time.Sleep(outage)
+		return r.fleet.startNATS()
+	}
+}
+
+func jobID(job int) string { return "job-" + strconv.Itoa(job) }
+
+// enqueue sends jobs again and again until JetStream has acknowledged them all.
+func (r *run) enqueue(ctx context.Context, from, to int) error {
+	var requests []jobs.Request
+	for job := from; job < to; job++ {
+		requests = append(requests, jobs.Request{Input: order{Job: job}, Options: []jobs.Option{jobs.ID(jobID(job))}})
+	}
+	var last error
+	err := r.await(ctx, patience, func() bool {
+		if !r.control.Conn.IsConnected() {
+			return false
+		}
+		_, last = r.producer.EnqueueAll(ctx, graphName, requests)
+		return last == nil
+	})
+	return errors.Join(err, last)
+}
+
+func (r *run) settled(ctx context.Context) bool {
+	if len(r.fleet.awake()) < r.workers {
+		return false // what a worker does on thawing is part of the trial
+	}
+	time.Sleep(r.lease / 4)
+	stream, errStream := r.control.JS.Stream(ctx, r.control.Namespace.JobsStream())
+	counts, errCounts := r.control.Store.Count(ctx, wire.DefaultQueue)
+	return errStream == nil && errCounts == nil &&
+		stream.CachedInfo().State.Msgs == 0 && counts.Queued+counts.Running+counts.Waiting == 0
+}
+
+// await polls until done, unless no call reaches the provider for as long as limit.
+func (r *run) await(ctx context.Context, limit time.Duration, done func() bool) error {
+	for seen, moved := -1, time.Now(); !done(); time.Sleep(2 * time.Millisecond) {
+		if _, calls, _ := r.provider.progress(); calls != seen {
+			seen, moved = calls, time.Now()
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		} else if time.Since(moved) > limit {
+			return errStalled
+		}
+	}
+	return nil
+}
