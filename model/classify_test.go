@@ -32,7 +32,7 @@ func sdkError(ctx context.Context, p model.Provider) error {
 		stream = client.Chat.Completions.NewStreaming(ctx, openai.ChatCompletionNewParams{Model: p.Model})
 	} else {
 		client := anthropic.NewClient(anthropicoption.WithBaseURL(p.URL), anthropicoption.WithAPIKey(p.Key), anthropicoption.WithMaxRetries(0))
-		stream = client.Messages.NewStreaming(ctx, anthropic.MessageNewParams{Model: anthropic.Model(p.Model), MaxTokens: 1})
+		stream = client.Messages.NewStreaming(ctx, anthropic.MessageNewParams{Model: p.Model, MaxTokens: 1})
 	}
 	for stream.Next() {
 		continue

@@ -79,7 +79,7 @@ func (a anthropicAPI) send(ctx context.Context, r Request) (Reply, error) {
 }
 
 func (a anthropicAPI) params(r Request) anthropic.MessageNewParams {
-	params := anthropic.MessageNewParams{Model: anthropic.Model(a.Model), MaxTokens: int64(cmp.Or(a.MaxTokens, defaultMaxTokens))}
+	params := anthropic.MessageNewParams{Model: a.Model, MaxTokens: int64(cmp.Or(a.MaxTokens, defaultMaxTokens))}
 	if r.System != "" {
 		params.System = []anthropic.TextBlockParam{{Text: r.System}}
 	}
@@ -153,7 +153,7 @@ func anthropicReply(message *anthropic.Message) (Reply, error) {
 	}
 	usage := message.Usage
 	reply := Reply{
-		Model: string(message.Model), OutputTokens: int(usage.OutputTokens),
+		Model: message.Model, OutputTokens: int(usage.OutputTokens),
 		InputTokens: int(usage.InputTokens + usage.CacheCreationInputTokens + usage.CacheReadInputTokens),
 	}
 	var text strings.Builder
