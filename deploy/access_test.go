@@ -45,6 +45,7 @@ func startSecured(t *testing.T) *secured {
 	users := strings.NewReplacer("REDIS_WORKER_PASSWORD", password("worker"), "REDIS_OPERATOR_PASSWORD", password("operator")).Replace(read(t, redisUsers))
 	_, port, _ := strings.Cut(s.redisAddr, ":")
 	server := testenv.StartRealRedis(t, "--include", write(t, dir, "users.conf", users+"user admin on >admin ~* +@all\n"),
+		"--appendonly", "yes", // or `cairn doctor` fails
 		"--tls-port", port, "--tls-ca-cert-file", s.certs.ca, "--tls-cert-file", s.certs.cert, "--tls-key-file", s.certs.key)
 	s.admin = redis.NewClient(&redis.Options{Addr: server.Addr(), Username: "admin", Password: "admin"})
 	t.Cleanup(func() { check(t, s.admin.Close()) })
