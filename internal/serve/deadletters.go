@@ -88,7 +88,7 @@ func (s *Server) export(c *call, selection deadletter.Selection) error {
 		lines.begin()
 	case lines.begun:
 		// The status has gone out. Only a broken connection keeps a part from passing for the whole.
-		s.explain(c, err)
+		s.log.Warn().Err(err).Msg("an export was cut short")
 		panic(http.ErrAbortHandler)
 	}
 	return err

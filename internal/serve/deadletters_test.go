@@ -129,7 +129,10 @@ func TestAReplayStreamsItsProgressAndSaysWhenTheServerStops(t *testing.T) {
 	r.orders(0, 3, order{Address: badStreet})
 	r.restsWith(3)
 	const slowly = `{"select": {"all": true}, "set": {"address": "1 High St"}, "rate": 0.001}`
-	answer := must(http.DefaultClient.Do(r.operator.request(http.MethodPost, "/api/v1/dead-letters/replay", slowly)))
+	answer, err := http.DefaultClient.Do(r.operator.request(http.MethodPost, "/api/v1/dead-letters/replay", slowly))
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer answer.Body.Close()
 	var last progress
 	for lines := bufio.NewScanner(answer.Body); lines.Scan(); {

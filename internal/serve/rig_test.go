@@ -77,13 +77,12 @@ func (r *rig) enqueue(graph, id string, input any) {
 }
 
 // reaches waits until an operator sees the status.
-func (r *rig) reaches(id string, want jobs.Status) (record jobs.Record) {
+func (r *rig) reaches(id string, want jobs.Status) {
 	r.t.Helper()
 	testenv.Eventually(r.t, "job "+id+" to be "+string(want), func() bool {
-		record, _ = r.server.control.Get(r.t.Context(), id)
+		record, _ := r.server.control.Get(r.t.Context(), id)
 		return record.Status == want
 	})
-	return record
 }
 
 func byID(path, id string) string { return path + "?id=" + url.QueryEscape(id) }
