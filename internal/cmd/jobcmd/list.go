@@ -65,7 +65,7 @@ func note(r jobs.Record, now time.Time) string {
 			texts = append(texts, q.Text)
 		}
 		return strings.Join(texts, " | ")
-	case r.WakesAt.After(now):
+	case r.WakesAt.Sub(now) >= time.Second:
 		return "wakes " + term.Ago(r.WakesAt, now)
 	}
 	return ""
