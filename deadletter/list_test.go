@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/cairn/cairn/cairntest"
 	"github.com/cairn/cairn/deadletter"
@@ -56,7 +57,8 @@ func TestAListSurvivesTheLossOfItsConsumerAndOfEntries(t *testing.T) {
 	r := newRig(t)
 	const size = 4500 // over two pages
 	for _, id := range numbered("order", size) {
-		must(r.control.JS.PublishMsgAsync(wire.DeadLetter{ID: id, Graph: "order", Queue: "default"}.Message(r.control.Namespace, nil)))
+		entry := wire.DeadLetter{ID: id, Graph: "order", Queue: "default"}.Message(r.control.Namespace, nil)
+		must(r.control.JS.PublishMsgAsync(entry, jetstream.WithStallWait(testenv.Patience)))
 	}
 	<-r.control.JS.PublishAsyncComplete()
 

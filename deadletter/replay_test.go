@@ -1,6 +1,7 @@
 package deadletter_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -81,7 +82,7 @@ func TestReplayHaltsWhenTooManyDieAgain(t *testing.T) {
 			if !errors.Is(err, deadletter.ErrHalted) || s.Remaining == 0 || s.Done+s.Remaining != 300 || s.DiedAgain > s.Done {
 				t.Fatalf("got %+v, error %v", s, err)
 			}
-			if s.DiedAgain < 20 && s.DiedAgain < haltAfter || len(s.Deaths) == 0 || !strings.Contains(s.Deaths[0].Failure.Detail, "token expired") {
+			if s.DiedAgain < cmp.Or(haltAfter, 20) || len(s.Deaths) == 0 || !strings.Contains(s.Deaths[0].Failure.Detail, "token expired") {
 				t.Errorf("it halted with no cause to show: %+v", s)
 			}
 			testenv.Eventually(t, "every job to be dead", func() bool { return must(r.control.Store.Count(r.ctx, "default")).Dead == 300 })
