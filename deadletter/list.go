@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"maps"
 	"slices"
 	"time"
 
@@ -138,7 +137,7 @@ func (c *Client) Groups(ctx context.Context, s Selection) ([]Group, error) {
 	}
 
 	examples := func(yield func(letter, error) bool) {
-		for l := range maps.Values(newest) {
+		for _, l := range newest {
 			if !yield(l, nil) {
 				return
 			}

@@ -43,6 +43,7 @@ type ResolveOptions struct {
 //
 // It takes an effect in doubt. It takes a keyed effect with no known outcome only
 // where the job or the effect is named, since a new key lets that happen twice.
+// An effect that was resolved as happened can be named again, to correct its result.
 func (c *Client) Resolve(ctx context.Context, s Selection, o ResolveOptions) (_ Summary, err error) {
 	switch {
 	case o.Outcome != Happened && o.Outcome != DidNotHappen:
@@ -63,7 +64,11 @@ func (c *Client) Resolve(ctx context.Context, s Selection, o ResolveOptions) (_ 
 		}
 		effect, err := chooseEffect(j, o.Effect, len(s.IDs) > 0)
 		if err != nil {
-			return err
+			mistaken, ok := toCorrect(j, o)
+			if !ok {
+				return err
+			}
+			effect = mistaken
 		}
 		return c.resolve(ctx, j, effect, o)
 	}, unguarded{})
@@ -74,8 +79,7 @@ func chooseEffect(j *checkpoints.Job, name string, jobNamed bool) (engine.Entry,
 	open := slices.DeleteFunc(effects, func(e engine.Entry) bool { return e.State != engine.EffectStarted })
 	keyedToo := name != "" || jobNamed && !slices.ContainsFunc(open, engine.Entry.InDoubt)
 	matches := slices.DeleteFunc(slices.Clone(open), func(e engine.Entry) bool {
-		named := slices.Contains([]string{"", e.Name, e.Node, e.Node + "/" + e.Name, e.Key()}, name)
-		return !named || !e.InDoubt() && !keyedToo
+		return name != "" && !answersTo(e, name) || !e.InDoubt() && !keyedToo
 	})
 	switch {
 	case len(matches) == 1:
@@ -86,6 +90,27 @@ func chooseEffect(j *checkpoints.Job, name string, jobNamed bool) (engine.Entry,
 		return engine.Entry{}, control.Refuse("job %q has no effect %q to resolve; it has %s", j.ID, name, effectNames(open))
 	}
 	return engine.Entry{}, control.Refuse("job %q has no effect in doubt", j.ID)
+}
+
+func answersTo(e engine.Entry, name string) bool {
+	return slices.Contains([]string{e.Name, e.Node, e.Node + "/" + e.Name, e.Key()}, name)
+}
+
+// toCorrect finds the named effect if an operator gave it another result. Without
+// this, a result that the node cannot read would leave the job dead for good.
+func toCorrect(j *checkpoints.Job, o ResolveOptions) (engine.Entry, bool) {
+	record := control.Describe(j)
+	effects, _ := j.Records.Effects() // what is readable
+	effects = slices.DeleteFunc(effects, func(e engine.Entry) bool {
+		byOperator := slices.ContainsFunc(record.History, func(event events.Event) bool {
+			return event.Kind == events.Resolved && event.Node == e.Node && event.Message == Happened.of(e)
+		})
+		return e.State != engine.EffectDone || !byOperator || !answersTo(e, o.Effect)
+	})
+	if o.Result == nil || len(effects) != 1 || bytes.Equal(effects[0].Result, o.Result) {
+		return engine.Entry{}, false
+	}
+	return effects[0], true
 }
 
 func effectNames(effects []engine.Entry) string {
@@ -109,10 +134,7 @@ func (c *Client) resolve(ctx context.Context, j *checkpoints.Job, e engine.Entry
 	}
 	record := e.Resolved(o.Outcome == Happened, o.Result).Record()
 	b := engine.Batch{Put: []engine.Record{record}}
-	event := events.Event{
-		Kind: events.Resolved, At: time.Now(), Node: e.Node, By: o.By,
-		Message: fmt.Sprintf("effect %q %s", e.Name, o.Outcome.words()),
-	}
+	event := events.Event{Kind: events.Resolved, At: time.Now(), Node: e.Node, By: o.By, Message: o.Outcome.of(e)}
 	j.Records.Note(&b, event)
 	_, err = c.control.Store.Amend(ctx, checkpoints.Amendment{
 		ID: j.ID, Generation: j.Generation, From: []jobs.Status{jobs.Dead}, Batch: b,
@@ -126,7 +148,10 @@ func (c *Client) resolve(ctx context.Context, j *checkpoints.Job, e engine.Entry
 	return err
 }
 
-func (o Outcome) words() string { return strings.ReplaceAll(string(o), "_", " ") }
+// of is the outcome as a job's history keeps it.
+func (o Outcome) of(e engine.Entry) string {
+	return fmt.Sprintf("effect %q %s", e.Name, strings.ReplaceAll(string(o), "_", " "))
+}
 
 // resolveShared resolves a business key's record, and returns the result that it then holds.
 func (c *Client) resolveShared(ctx context.Context, j *checkpoints.Job, own engine.Entry, o ResolveOptions) (json.RawMessage, error) {
@@ -134,10 +159,12 @@ func (c *Client) resolveShared(ctx context.Context, j *checkpoints.Job, own engi
 	if err != nil {
 		return nil, err
 	}
-	if known := shared.outcome(own); known == o.Outcome {
+	switch known := shared.outcome(own); {
+	case known == "", own.State == engine.EffectDone: // it is open, or its result is being corrected
+	case known == o.Outcome:
 		return shared.Result, nil
-	} else if known != "" {
-		return nil, control.Refuse("job %q: the record of its business key already says that effect %q %s", j.ID, own.Name, known.words())
+	default:
+		return nil, control.Refuse("job %q: the record of its business key already says that %s", j.ID, known.of(own))
 	}
 	resolved := shared.Resolved(o.Outcome == Happened, o.Result)
 	next := jsonx.Must(resolved)

@@ -124,3 +124,24 @@ func TestABusinessKeyIsResolvedForEveryJobThatSharesIt(t *testing.T) {
 		})
 	}
 }
+
+func TestAMistypedResultCanBeCorrected(t *testing.T) {
+	r := newRig(t)
+	r.start()
+	r.shop.refuse(errLost)
+	r.kill("once", order{}, "a")
+	r.wantDone(1)(r.dlq.Resolve(r.ctx, all, deadletter.ResolveOptions{Outcome: deadletter.Happened, Result: []byte("981")}))
+	if _, err := r.dlq.Replay(r.ctx, all, deadletter.ReplayOptions{Canary: 1}); !errors.Is(err, deadletter.ErrHalted) {
+		t.Fatalf("a number was taken for a receipt: error %v", err)
+	}
+
+	o := happened
+	r.wantRefused("no effect in doubt")(r.dlq.Resolve(r.ctx, all, o))
+	o.Effect = "reserve" // whose result came from the provider
+	r.wantRefused("no effect in doubt")(r.dlq.Resolve(r.ctx, all, o))
+	o.Effect = "charge"
+	r.wantDone(1)(r.dlq.Resolve(r.ctx, all, o))
+	r.wantDone(1)(r.dlq.Replay(r.ctx, all, plain))
+	wantOutput(t, r.reach(jobs.Succeeded, "a"), `{"card":"","total":0,"notes":["reserved"],"receipt":"by phone"}`)
+	r.wantCalls("charge", 1, "a")
+}

@@ -211,7 +211,10 @@ func ordered[T any](letters iter.Seq2[letter, error], read func(letter) (T, erro
 				return
 			}
 		}
-		for len(window) > 0 && emit() {
+		for len(window) > 0 {
+			if !emit() {
+				return
+			}
 		}
 	}
 }
