@@ -12,6 +12,7 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -175,12 +176,16 @@ func nextCommand(r jobs.Record) string {
 		}
 		text += command("job resume", "--question "+term.Quote(q.Name)+" --answer JSON")
 	}
-	switch {
-	case r.Status != jobs.Dead:
+	if r.Status != jobs.Dead {
 		return text
-	case r.Failure != nil && r.Failure.Class == failure.InDoubt:
-		return "Look the effect up at its provider, and record one of these. Then replay the job.\n" +
-			command("dlq resolve", "--happened --result JSON") + command("dlq resolve", "--did-not-happen")
+	}
+	// The failure's class will not do: it stays in_doubt after the effect is resolved.
+	for _, e := range r.Effects {
+		if e.Status == jobs.EffectInDoubt && e.Mode != string(engine.Reconcile) {
+			return fmt.Sprintf("Ask the provider about the call that node %s made at %s.\n", term.Visible(e.Node), e.At.UTC().Format(time.RFC3339)) +
+				"Record the answer with one of these, and then replay the job.\n" +
+				command("dlq resolve", "--happened --result JSON") + command("dlq resolve", "--did-not-happen")
+		}
 	}
 	return command("dlq replay", "--dry-run")
 }
