@@ -105,9 +105,14 @@ func (r *rig) start(config worker.Config, graphs ...pipeline.AnyGraph) (w *worke
 	config.Logger = new(zerolog.New(&r.logs).With().Timestamp().Logger())
 	w = must(worker.New(config, append(graphs, r.caller().order())...))
 	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan error, 1)
-	go func() { done <- w.Run(ctx) }()
-	stop = sync.OnceFunc(func() { cancel(); <-done })
+	var running sync.WaitGroup
+	running.Go(func() {
+		// A simulated crash closes the worker's connection.
+		if err := w.Run(ctx); err != nil && !config.NATS.IsClosed() {
+			r.t.Errorf("worker: %v", err)
+		}
+	})
+	stop = func() { cancel(); running.Wait() }
 	r.t.Cleanup(stop)
 	return w, stop
 }
