@@ -53,7 +53,7 @@ func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 		}
 	}))
 	t.Cleanup(bank.Close)
-	operator := func(args ...string) string { return s.as("operator", "cairn", args...).Must(t) }
+	operator := func(args ...string) { s.as("operator", "cairn", args...).Must(t) }
 	client := s.producer()
 
 	operator("setup")
