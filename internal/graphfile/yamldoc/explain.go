@@ -54,6 +54,8 @@ func explain(err error, text []byte) *Error {
 			"YAML is indented with spaces, not tabs")
 	case says("alphabetic or numeric") && strings.Contains(here, "*"):
 		return errorf(line, `a value that begins with * needs quotes, as in "*.example.com"`)
+	case strings.HasPrefix(here, "```"):
+		return errorf(line, "this line is a Markdown fence; remove it")
 	case says("unexpected end of stream"):
 		return errorf(line, "a quote on this line is never closed")
 	}

@@ -43,8 +43,8 @@ func Parse(text []byte, onlyJSON bool) (*yaml.Node, *Error) {
 			return nil, errorf(i+1, "this is not UTF-8 text; save the file as UTF-8")
 		}
 		// Pasted from a web page, they would become part of a key, even one in a body.
-		if noBreakIndent.Match(line) {
-			return nil, errorf(i+1, "this line is indented with no-break spaces (U+00A0); use ordinary ones")
+		if noBreakSpace.Match(line) {
+			return nil, errorf(i+1, "this line has a no-break space (U+00A0) beside its key; use an ordinary one")
 		}
 	}
 	parse := parseYAML
@@ -59,7 +59,7 @@ func Parse(text []byte, onlyJSON bool) (*yaml.Node, *Error) {
 	return (&expander{left: maxExpanded}).expand(root, 0)
 }
 
-var noBreakIndent = regexp.MustCompile(`^ *\x{A0}[ \x{A0}]*[\w-]+:`)
+var noBreakSpace = regexp.MustCompile(`^ *(\x{A0}[ \x{A0}]*[\w-]+:|[\w-]+:\x{A0})`)
 
 // The library reads 1.2 documents but refuses the directive that says so.
 var versionDirective = regexp.MustCompile(`(?m)\A((?:\s*#.*\n)*\s*)%YAML 1\.2`)
