@@ -1,0 +1,6 @@
+name: slow
+start: call
+nodes:
+  call:
+    http:
+      url: ${env.PROVIDER}/${.n}
