@@ -156,5 +156,5 @@ func printRecord(cmd *cobra.Command, record jobs.Record, position int) error {
 	if position > 0 {
 		fmt.Fprintln(out)
 	}
-	return show.Record(out, record, time.Now())
+	return show.Record(out, record, cmd.Flag("namespace").Value.String(), time.Now())
 }

@@ -12,10 +12,18 @@ import (
 	"github.com/agnivade/levenshtein"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/cairn/cairn/internal/span"
 )
 
 // otherVariable is the annotation of a flag that has a customary variable beside Cairn's own.
 const otherVariable = "cairn_other_variable"
+
+// fromVariable is the annotation of a flag whose value came from the environment.
+const fromVariable = "cairn_from_variable"
+
+// Typed reports whether a flag was given on the command line itself.
+func Typed(f *pflag.Flag) bool { return f.Changed && f.Annotations[fromVariable] == nil }
 
 // AlsoReads makes a flag read a variable such as NATS_URL, after CAIRN_<FLAG>.
 func AlsoReads(flags *pflag.FlagSet, name, variable string) {
@@ -36,6 +44,7 @@ func ReadEnv(cmd *cobra.Command) error {
 				if err := cmd.Flags().Set(f.Name, value); err != nil {
 					problem = Usagef("%s: %w", variable, err)
 				}
+				_ = cmd.Flags().SetAnnotation(f.Name, fromVariable, []string{variable}) // the flag exists
 			}
 		}
 	})
@@ -86,21 +95,13 @@ func (d *duration) Set(text string) error {
 	return err
 }
 
-// ParseDuration is time.ParseDuration with errors that say what to type. It refuses a negative one.
+// ParseDuration reads a length of time that is not negative, with errors that say what to type.
 func ParseDuration(text string) (time.Duration, error) {
-	value, err := time.ParseDuration(text)
-	if err == nil && value < 0 {
-		return 0, errors.New("it cannot be negative")
-	} else if err == nil {
-		return value, nil
+	value, err := span.Parse(text)
+	if err != nil {
+		return 0, fmt.Errorf("it %w", err)
 	}
-	if _, err := strconv.ParseFloat(text, 64); err == nil {
-		return 0, fmt.Errorf("a duration needs a unit, like %[1]ss, %[1]sm or %[1]sh", text)
-	}
-	if days, err := strconv.ParseFloat(strings.TrimSuffix(text, "d"), 64); err == nil {
-		return 0, fmt.Errorf("the largest unit is the hour; write %vh", days*24)
-	}
-	return 0, errors.New("use a duration like 500ms, 30s, 10m or 1h30m")
+	return value, nil
 }
 
 // Positive adds a flag for a whole number of 1 or more. A default of 0 stands for "not set".

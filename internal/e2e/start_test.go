@@ -47,7 +47,7 @@ func TestWrongUsageGetsOneLine(t *testing.T) {
 		"worker":                                  "--graphs",
 		"worker --grahps x":                       "did you mean --graphs?",
 		"worker g.yaml":                           `unexpected argument "g.yaml"`,
-		"worker --graphs x --lease 15":            "needs a unit, like 15s",
+		"worker --graphs x --lease 15":            "needs a unit, as in 15s",
 		"worker --graphs x --lease 0s":            "--lease cannot be 0",
 		"worker --graphs x --lease 1ms":           "200ms or more",
 		"worker --graphs x --retention 7d":        "write 168h",

@@ -13,6 +13,7 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
+	"github.com/cairn/cairn/internal/span"
 )
 
 // This file has the kinds of node that call nothing outside Cairn.
@@ -96,7 +97,7 @@ func sleepLength(text string, now time.Time) (time.Duration, error) {
 	if until, err := time.Parse(time.RFC3339, text); err == nil {
 		return until.Sub(now), nil
 	}
-	return parseDuration(text)
+	return span.Parse(text)
 }
 
 func (c *Compiler) failure(n *yaml.Node) Action {

@@ -2,8 +2,6 @@ package graphfile
 
 import (
 	"encoding/json"
-	"errors"
-	"fmt"
 	"iter"
 	"math"
 	"regexp"
@@ -16,6 +14,7 @@ import (
 
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
 	"github.com/cairn/cairn/internal/schema"
+	"github.com/cairn/cairn/internal/span"
 )
 
 // Fields is a mapping whose keys have been checked.
@@ -173,37 +172,11 @@ func (c *Compiler) wait(n *yaml.Node) time.Duration {
 	if n == nil {
 		return 0
 	}
-	d, err := parseDuration(c.String(n))
+	d, err := span.Parse(c.String(n))
 	if err != nil {
 		c.Failf(n, "%s %v%s", yamldoc.Describe(n), err, fixedHint(n))
 	}
 	return d
-}
-
-var (
-	unitless = regexp.MustCompile(`^[0-9.]{1,20}$`)
-	days     = regexp.MustCompile(`^([0-9]{1,4})d([0-9].*)?$`)
-)
-
-// parseDuration is time.ParseDuration with days. Its error continues a sentence about the text.
-func parseDuration(text string) (time.Duration, error) {
-	var whole time.Duration
-	if parts := days.FindStringSubmatch(text); parts != nil {
-		n, _ := strconv.Atoi(parts[1])
-		if whole, text = time.Duration(n)*24*time.Hour, parts[2]; text == "" {
-			return whole, nil
-		}
-	}
-	d, err := time.ParseDuration(text)
-	switch {
-	case err != nil && unitless.MatchString(text):
-		return 0, fmt.Errorf("needs a unit, as in %[1]ss or %[1]sms", text)
-	case err != nil:
-		return 0, errors.New("is not a duration such as 500ms, 10s, 1h30m or 3d")
-	case d < 0 || whole+d < 0:
-		return 0, errors.New("is negative or too long")
-	}
-	return whole + d, nil
 }
 
 // JSON returns n as it is written, with no templates.

@@ -15,6 +15,7 @@ import (
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graphfile/outbound"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
+	"github.com/cairn/cairn/internal/span"
 )
 
 var mergeRules = map[string]engine.Op{"append": engine.Append, "sum": engine.Add, "merge": engine.Merge}
@@ -152,7 +153,7 @@ var rateForm = regexp.MustCompile(`^([1-9][0-9]{0,8}) ?/ ?([0-9.]*)([a-z][a-z0-9
 func (c *Compiler) rate(n *yaml.Node) (int, time.Duration) {
 	if parts := rateForm.FindStringSubmatch(c.String(n)); parts != nil {
 		calls, _ := strconv.Atoi(parts[1])
-		if per, _ := parseDuration(cmp.Or(parts[2], "1") + parts[3]); per > 0 {
+		if per, _ := span.Parse(cmp.Or(parts[2], "1") + parts[3]); per > 0 {
 			return calls, per
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/cli/term"
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -32,7 +33,7 @@ func StatusColour(status string) term.Colour {
 }
 
 // Record prints all that a record holds, and then the command that moves the job on.
-func Record(w io.Writer, r jobs.Record, now time.Time) error {
+func Record(w io.Writer, r jobs.Record, namespace string, now time.Time) error {
 	p := &printer{w: w, style: term.StyleOf(w), now: now}
 	p.heading(r)
 	p.failure(r.Failure)
@@ -45,7 +46,7 @@ func Record(w io.Writer, r jobs.Record, now time.Time) error {
 	p.json("Output", r.Output)
 	p.effects(r.Effects)
 	p.history(r)
-	p.section("Next", nextCommand(r))
+	p.section("Next", nextCommand(r, namespace))
 	return p.err
 }
 
@@ -161,9 +162,12 @@ func (p *printer) history(r jobs.Record) {
 	p.table("History", rows, term.Column{Colour: dim}, term.Column{Colour: kindColour}, term.Column{}, term.Column{})
 }
 
-func nextCommand(r jobs.Record) string {
+func nextCommand(r jobs.Record, namespace string) string {
 	// An id that starts with a dash must come last, after "--".
 	command := func(verb, flags string) string {
+		if namespace != "" && namespace != wire.DefaultNamespace {
+			flags = join(" ", flags, "--namespace "+namespace)
+		}
 		if strings.HasPrefix(r.ID, "-") {
 			return join(" ", "cairn", verb, flags, "--", term.Quote(r.ID)) + "\n"
 		}

@@ -193,6 +193,11 @@ func TestWrongUsage(t *testing.T) {
 	} {
 		in.run("cairn dlq "+line, 2, want)
 	}
+	for _, variable := range []string{"CAIRN_QUEUE=default", "CAIRN_ALL=true"} {
+		if got := in.Command("cairn", "dlq", "discard", "--yes").With(variable).Run(t); !strings.Contains(got.Stderr, "nothing is selected") {
+			t.Errorf("a bare discard with %s: %+v", variable, got)
+		}
+	}
 }
 
 func TestProgress(t *testing.T) {

@@ -33,7 +33,9 @@ func addSelection(cmd *cobra.Command, required bool) *deadletter.Selection {
 				return cli.Usagef("--%s is empty", name)
 			}
 		}
-		if required && len(ids) == 0 && !s.All && !slices.ContainsFunc(filters, flags.Changed) {
+		// A worker's CAIRN_QUEUE narrows a selection, but must not turn a bare `discard` into one.
+		typed := func(name string) bool { return cli.Typed(flags.Lookup(name)) }
+		if required && len(ids) == 0 && (!s.All || !typed("all")) && !slices.ContainsFunc(filters, typed) {
 			return cli.Usagef("nothing is selected: give job ids, --all, or a filter such as --group")
 		}
 		return nil

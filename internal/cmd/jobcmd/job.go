@@ -68,7 +68,7 @@ func printRecord(cmd *cobra.Command, r jobs.Record) error {
 	if cli.JSON(cmd) {
 		return cli.PrintJSON(cmd.OutOrStdout(), r)
 	}
-	return show.Record(cmd.OutOrStdout(), r, time.Now())
+	return show.Record(cmd.OutOrStdout(), r, cmd.Flag("namespace").Value.String(), time.Now())
 }
 
 // printChange prints the record for programs, and one line for people.

@@ -1,0 +1,36 @@
+// Package span reads lengths of time, the same way in graph files and on the command line.
+package span
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"time"
+)
+
+var (
+	unitless = regexp.MustCompile(`^[0-9.]{1,20}$`)
+	days     = regexp.MustCompile(`^([0-9]{1,4})d([0-9].*)?$`)
+)
+
+// Parse is time.ParseDuration with days. Its error continues a sentence about the text.
+func Parse(text string) (time.Duration, error) {
+	var whole time.Duration
+	if parts := days.FindStringSubmatch(text); parts != nil {
+		n, _ := strconv.Atoi(parts[1])
+		if whole, text = time.Duration(n)*24*time.Hour, parts[2]; text == "" {
+			return whole, nil
+		}
+	}
+	d, err := time.ParseDuration(text)
+	switch {
+	case err != nil && unitless.MatchString(text):
+		return 0, fmt.Errorf("needs a unit, as in %[1]ss or %[1]sms", text)
+	case err != nil:
+		return 0, errors.New("is not a duration such as 500ms, 10s, 1h30m or 3d")
+	case d < 0 || whole+d < 0:
+		return 0, errors.New("is negative or too long")
+	}
+	return whole + d, nil
+}
