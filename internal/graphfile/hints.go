@@ -117,7 +117,7 @@ func numberHint(n *yaml.Node) string {
 	switch {
 	case strings.HasSuffix(n.Value, "%"):
 		return "; write a share such as 0.2"
-	case n.Tag == yamldoc.String && n.Style != 0 && unitless.MatchString(n.Value):
+	case n.Tag == yamldoc.String && n.Style != 0 && bareNumber.MatchString(n.Value):
 		return "; leave out the quotes"
 	}
 	return fixedHint(n)
@@ -178,3 +178,5 @@ func (c *Compiler) expressionHint(source string, err error) string {
 	}
 	return "; write ." + name + " for a field"
 }
+
+var bareNumber = regexp.MustCompile(`^[0-9.]{1,20}$`)
