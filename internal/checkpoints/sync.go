@@ -50,7 +50,7 @@ func (s *Store) syncs() bool { return s.options.SyncReplicas > 0 || s.options.Sy
 // sync waits until a shard's earlier writes have reached the replicas or the log.
 // WAIT covers only its own connection's writes, so it follows a new write there:
 // replication is in order, and that write brings the earlier ones with it.
-// check adds a command that must run on the same server.
+// check adds a command that runs on the same server, after the wait.
 func (s *Store) sync(ctx context.Context, prefix string, check func(context.Context, redis.Pipeliner)) error {
 	o, key := s.options, prefix+"sync"
 	return s.persist(ctx, func(ctx context.Context) error {
@@ -65,13 +65,13 @@ func (s *Store) sync(ctx context.Context, prefix string, check func(context.Cont
 			client = master
 		}
 		pipe := client.Pipeline()
-		check(ctx, pipe)
 		pipe.Set(ctx, key, "", syncPatience)
 		replicas := pipe.Do(ctx, "WAIT", o.SyncReplicas, syncPatience.Milliseconds())
 		var logged *redis.Cmd
 		if o.SyncLog {
 			logged = pipe.Do(ctx, "WAITAOF", 1, 0, 2*syncPatience.Milliseconds())
 		}
+		check(ctx, pipe)
 		if _, err := pipe.Exec(ctx); err != nil {
 			return err
 		}

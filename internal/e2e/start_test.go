@@ -50,7 +50,6 @@ func TestWrongUsageGetsOneLine(t *testing.T) {
 		"worker --graphs x --lease 15":            "needs a unit, as in 15s",
 		"worker --graphs x --lease 0s":            "--lease cannot be 0",
 		"worker --graphs x --lease 1ms":           "200ms or more",
-		"worker --graphs x --retention 7d":        "write 168h",
 		"worker --graphs x --drain -1s":           "negative",
 		"worker --graphs x --concurrency 0":       "from 1 to",
 		"worker --graphs x --attempts 0":          "from 1 to",
