@@ -54,11 +54,11 @@ func cairnWith(stock bool, flags ...string) setUp {
 
 func (c *cairn) load(ctx context.Context, n int) error { return c.enqueue(ctx, c.graph, n) }
 
-func (c *cairn) enqueue(ctx context.Context, graph string, n int, options ...jobs.Option) error {
+func (c *cairn) enqueue(ctx context.Context, graph string, n int) error {
 	for sent := 0; sent < n; {
 		requests := make([]jobs.Request, min(n-sent, 100_000))
 		for i := range requests {
-			requests[i] = jobs.Request{Input: input{sent + i}, Options: options}
+			requests[i] = jobs.Request{Input: input{sent + i}}
 		}
 		if _, err := c.client.EnqueueAll(ctx, graph, requests); err != nil {
 			return err

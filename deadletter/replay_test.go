@@ -22,13 +22,12 @@ import (
 )
 
 // diesAgain waits until a job has died so many times.
-func (r *rig) diesAgain(id string, times int) (record jobs.Record) {
+func (r *rig) diesAgain(id string, times int) {
 	r.t.Helper()
 	testenv.Eventually(r.t, "job "+id+" to die again", func() bool {
-		record, _ = r.control.Get(r.ctx, id)
+		record, _ := r.control.Get(r.ctx, id)
 		return record.Status == jobs.Dead && countEvents(record, events.JobEnded) == times
 	})
-	return record
 }
 
 func countEvents(r jobs.Record, kind events.Kind) (n int) {

@@ -57,14 +57,14 @@ func ExampleReconcile() {
 		receipts[reference] = "receipt-1"
 		return "", syscall.ECONNRESET
 	}
-	find := func(_ context.Context, reference string) (string, bool, error) {
+	reconcile := idempotency.Reconcile(func(_ context.Context, reference string) (string, bool, error) {
 		receipt, found := receipts[reference]
 		return receipt, found, nil
-	}
+	})
 
 	g := pipeline.New[Order]("order")
 	g.Start(g.Node("pay", func(ctx context.Context, o *Order) (err error) {
-		o.Receipt, err = idempotency.Do(ctx, "charge", charge, idempotency.Reconcile(find))
+		o.Receipt, err = idempotency.Do(ctx, "charge", charge, reconcile)
 		return err
 	}, pipeline.Timeout(time.Second)))
 

@@ -223,10 +223,10 @@ func (p *provider) await(path string, n int) {
 	testenv.Eventually(p.t, fmt.Sprint("call ", n, " of ", path), func() bool { return len(p.calls(path)) >= n })
 }
 
-// want checks the number of calls for each node of one order, and that each node kept to one key.
-func (p *provider) want(reserve, charge, ship int) {
+// want checks the calls of one order, which reserves once, and that each node kept to one key.
+func (p *provider) want(charge, ship int) {
 	p.t.Helper()
-	for path, want := range map[string]int{"reserve": reserve, "charge": charge, "ship": ship} {
+	for path, want := range map[string]int{"reserve": 1, "charge": charge, "ship": ship} {
 		calls := p.calls(path)
 		if len(calls) != want {
 			p.t.Errorf("%s got %d calls, want %d", path, len(calls), want)

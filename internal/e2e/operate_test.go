@@ -57,7 +57,7 @@ func TestAnIDThatNoWorkerHasSeen(t *testing.T) {
 	}
 	s.drained()
 	s.settled("dropped", jobs.Cancelled)
-	s.provider.want(1, 1, 1)
+	s.provider.want(1, 1)
 	wantRefusal(t, s.Command("cairn", "job", "cancel", "kept").Run(t), 1, "it is succeeded")
 }
 

@@ -16,7 +16,7 @@ func TestAnExhaustedJobIsReplayedAgainAndAgain(t *testing.T) {
 	id := s.enqueue("order")
 	for round := 1; round <= rounds; round++ {
 		s.settled(id, jobs.Dead)
-		s.provider.want(1, 1, round*attempts)
+		s.provider.want(1, round*attempts)
 		listed := decodeLines[jobs.Record](t, s.cairn("dlq", "list", "--json"))
 		if len(listed) != 1 || listed[0].ID != id || s.messages("CAIRN_DEAD") != 1 {
 			t.Fatalf("in round %d the stream holds %d entries, listed as %+v", round, s.messages("CAIRN_DEAD"), listed)
@@ -25,7 +25,7 @@ func TestAnExhaustedJobIsReplayedAgainAndAgain(t *testing.T) {
 		s.cairn("dlq", "replay", id)
 	}
 	wantJSON(t, "the output", s.settled(id, jobs.Succeeded).Output, `{"receipt": "charge-1"}`)
-	s.provider.want(1, 1, rounds*attempts+1)
+	s.provider.want(1, rounds*attempts+1)
 	if n := s.messages("CAIRN_DEAD"); n != 0 {
 		t.Errorf("%d dead letters are left", n)
 	}
@@ -42,7 +42,7 @@ func TestDiscard(t *testing.T) {
 	if result := s.Command("cairn", "dlq", "replay", id).Run(t); result.Status != 1 || s.messages("CAIRN_DEAD") != 0 {
 		t.Errorf("replaying a discarded job gave %+v", result)
 	}
-	s.provider.want(1, 1, 0)
+	s.provider.want(1, 0)
 }
 
 // carry takes .v through every merge rule, a checkpoint, an effect's record and a call.

@@ -26,7 +26,7 @@ func TestABareClientsJobSurvivesTwo503s(t *testing.T) {
 	worker := s.worker()
 
 	wantJSON(t, "the output", s.settled("o-1", jobs.Succeeded).Output, `{"item": "tea", "receipt": "charge-3"}`)
-	s.provider.want(1, 3, 1)
+	s.provider.want(3, 1)
 	reply, err := replies.NextMsg(testenv.Patience)
 	must(t, err)
 	wantText(t, string(reply.Data), `"id":"o-1"`, `"status":"succeeded"`)
@@ -45,7 +45,7 @@ func TestAPermanentFailureGetsOneCall(t *testing.T) {
 				t.Errorf("the failure is %+v", f)
 			}
 			s.drained()
-			s.provider.want(1, 1, 0)
+			s.provider.want(1, 0)
 		})
 	}
 }
@@ -68,13 +68,13 @@ func TestAttemptsAreCountedAcrossRestarts(t *testing.T) {
 		worker.Await("draining")
 		close(draining)
 		worker.Wait()
-		s.provider.want(1, attempt, 0)
+		s.provider.want(attempt, 0)
 	}
 	s.worker()
 	if f := s.settled(id, jobs.Dead).Failure; f.Attempts != 3 || f.Class != failure.Transient {
 		t.Errorf("the failure is %+v", f)
 	}
-	s.provider.want(1, 3, 0)
+	s.provider.want(3, 0)
 }
 
 func TestAnotherWorkerFinishesAKilledWorkersJob(t *testing.T) {
@@ -87,7 +87,7 @@ func TestAnotherWorkerFinishesAKilledWorkersJob(t *testing.T) {
 	s.worker("--lease", "1s")
 
 	wantJSON(t, "the output", s.settled(id, jobs.Succeeded).Output, `{"receipt": "charge-1"}`)
-	s.provider.want(1, 1, 2)
+	s.provider.want(1, 2)
 }
 
 func TestOneIDRunsOnceAlsoAfterNATSRestarts(t *testing.T) {
@@ -103,7 +103,7 @@ func TestOneIDRunsOnceAlsoAfterNATSRestarts(t *testing.T) {
 	record := decode[jobs.Record](t, s.enqueue("order", `{"try": 3}`, "--id", "o-1", "--wait"))
 	s.drained()
 	wantJSON(t, "the output", record.Output, `{"try": 1, "receipt": "charge-1"}`)
-	s.provider.want(1, 1, 1)
+	s.provider.want(1, 1)
 }
 
 func TestANodeThatTakesTenLeasesRunsOnce(t *testing.T) {
@@ -116,7 +116,7 @@ func TestANodeThatTakesTenLeasesRunsOnce(t *testing.T) {
 	s.worker("--lease", lease.String())
 	s.worker("--lease", lease.String())
 	s.settled(s.enqueue("order"), jobs.Succeeded)
-	s.provider.want(1, 1, 1)
+	s.provider.want(1, 1)
 }
 
 func TestOnlyOperatorsSeeTheRawError(t *testing.T) {
@@ -164,7 +164,7 @@ func TestADrainLetsANodeFinishAndRecordsItsReason(t *testing.T) {
 	if result := worker.Wait(); result.Status != 0 {
 		t.Errorf("the drain ended with exit status %d", result.Status)
 	}
-	s.provider.want(1, 1, 0)
+	s.provider.want(1, 0)
 	recorded := func(e events.Event) bool {
 		return e.Kind == events.HandedBack && strings.Contains(e.Message, "SIGTERM")
 	}
@@ -173,7 +173,7 @@ func TestADrainLetsANodeFinishAndRecordsItsReason(t *testing.T) {
 	}
 	s.worker()
 	s.settled(id, jobs.Succeeded)
-	s.provider.want(1, 1, 1)
+	s.provider.want(1, 1)
 }
 
 func TestBadBodiesAreDeadLetteredWithTheirBytes(t *testing.T) {
@@ -204,7 +204,7 @@ func TestBadBodiesAreDeadLetteredWithTheirBytes(t *testing.T) {
 			t.Errorf("the dead letter holds %q, want %q", entry.Data, bodies[i])
 		}
 	}
-	s.provider.want(1, 1, 1)
+	s.provider.want(1, 1)
 }
 
 func TestMainRunsGoGraphs(t *testing.T) {

@@ -37,11 +37,11 @@ func build(wire func(*graph), options ...pipeline.GraphOption) *graph {
 	return g
 }
 
-func logs(g *graph, name string, options ...pipeline.NodeOption) *node {
+func logs(g *graph, name string) *node {
 	return g.Node(name, func(_ context.Context, s *State) error {
 		s.Log = append(s.Log, name)
 		return nil
-	}, options...)
+	})
 }
 
 // calls adds a node that runs child on the card, and takes over its log.

@@ -41,12 +41,12 @@ func (s *scope) Field(name string) any {
 
 func (*scope) Variable(string) any { return jsonx.Value(itemJSON) }
 
-func eval(ctx context.Context, source string, s *scope) (any, error) {
+func eval(ctx context.Context, source string, s *scope) error {
 	e, err := Compile(source, []string{"$item"})
-	if err != nil {
-		return nil, err
+	if err == nil {
+		_, err = e.Eval(ctx, s)
 	}
-	return e.Eval(ctx, s)
+	return err
 }
 
 // fieldsRead gives the fields of the state that each expression may decode.
@@ -69,7 +69,7 @@ var fieldsRead = map[string]string{
 func TestAnExpressionDecodesOnlyWhatItReads(t *testing.T) {
 	for source, want := range fieldsRead {
 		s := &scope{}
-		_, _ = eval(t.Context(), source, s) // FuzzEval checks the result
+		_ = eval(t.Context(), source, s) // FuzzEval checks the result
 		slices.Sort(s.asked)
 		if got := strings.Join(slices.Compact(s.asked), " "); got != want {
 			t.Errorf("%s read %q; want %q", source, got, want)
@@ -130,7 +130,7 @@ func TestGreedyExpressionsAreStopped(t *testing.T) {
 		shared + ` | @base64 | 1`:                    "64 MiB",
 		`reduce range(2000) as $i (1; [.])`:          "1000 levels",
 	} {
-		_, err := eval(t.Context(), source, &scope{})
+		err := eval(t.Context(), source, &scope{})
 		// On a busy machine, the limit on time may come before that on steps.
 		if limit, ok := errors.AsType[LimitError](err); !ok || !strings.Contains(string(limit), want) && !strings.Contains(string(limit), maxTime.String()) {
 			t.Errorf("%s: got %v; want the limit of %s", source, err, want)
@@ -141,7 +141,7 @@ func TestGreedyExpressionsAreStopped(t *testing.T) {
 func TestAnExpressionEndsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := eval(ctx, `until(false; .)`, &scope{}); !errors.Is(err, context.Canceled) {
+	if err := eval(ctx, `until(false; .)`, &scope{}); !errors.Is(err, context.Canceled) {
 		t.Error(err)
 	}
 }
