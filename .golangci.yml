@@ -46,7 +46,7 @@ linters:
             - {pkg: github.com/redis, desc: a producer needs only NATS}
             - {pkg: github.com/cairn/cairn/internal/engine, desc: imports point from worker towards failure}
         nothing-imports-the-worker:
-          files: ["**/failure/*.go", "**/jobs/*.go", "**/idempotency/*.go", "**/pipeline/*.go", "**/deadletter/*.go", "**/internal/checkpoints/*.go", "**/internal/control/*.go", "**/internal/engine/*.go", "!$test"]
+          files: ["**/failure/*.go", "**/events/*.go", "**/model/*.go", "**/cairntest/*.go", "**/internal/deps/*.go", "**/internal/graphfile/**", "**/jobs/*.go", "**/idempotency/*.go", "**/pipeline/*.go", "**/deadletter/*.go", "**/internal/checkpoints/*.go", "**/internal/control/*.go", "**/internal/engine/*.go", "!$test"]
           deny:
             - {pkg: github.com/cairn/cairn/worker, desc: imports point from worker towards failure}
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -108,7 +109,10 @@ func idle(name string, stock bool) measurement {
 			return nil, err
 		}
 		peak, err := c.worker.peakMemory()
-		return []figure{{peak, "MB at the peak"}, {100 * spent.Seconds() / watch.Seconds(), "% of a core"}}, err
+		mapped, errMapped := c.worker.memory("RssFile")
+		return []figure{
+			{peak, "MB at the peak"}, {mapped, "MB of it the program's file"}, {100 * spent.Seconds() / watch.Seconds(), "% of a core"},
+		}, errors.Join(err, errMapped)
 	}}
 }
 

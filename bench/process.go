@@ -62,12 +62,15 @@ func (p *process) cpu() (time.Duration, error) {
 }
 
 // peakMemory is the most that the process has had resident, in MB.
-func (p *process) peakMemory() (float64, error) {
+func (p *process) peakMemory() (float64, error) { return p.memory("VmHWM") }
+
+// memory is one of the sizes in the process's status, in MB.
+func (p *process) memory(name string) (float64, error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
 	if err != nil {
 		return 0, err
 	}
-	kib, err := field(string(status), "VmHWM")
+	kib, err := field(string(status), name)
 	return kib * 1024 / 1e6, err
 }
 

@@ -45,7 +45,7 @@ const (
 // Event is one thing that happened. Fields that do not apply are empty.
 type Event struct {
 	Kind  Kind      `json:"kind"`
-	At    time.Time `json:"at"`
+	At    time.Time `json:"at,omitzero"`
 	Job   string    `json:"id,omitempty"`
 	Graph string    `json:"graph,omitempty"`
 	// Node is the node's name, after those of the subgraph nodes above it: "ship/label".

@@ -17,6 +17,7 @@ import (
 	"github.com/cairn/cairn/internal/checkpoints"
 	"github.com/cairn/cairn/internal/control"
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/stack"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
@@ -69,6 +70,7 @@ func (w *Worker) start(msg jetstream.Msg, done func()) {
 	turn := w.claiming.join(j.envelope.ID)
 	w.jobs.Go(func() {
 		defer done()
+		stack.Grow()
 		j.traceRoot()
 		turn.wait()
 		claim, err := j.claim()

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/internal/engine"
-	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
@@ -56,10 +55,20 @@ type Claim struct {
 func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 	meta := Meta{Enqueued: d.Stored.UTC(), NotBefore: d.NotBefore, Deadline: d.Deadline, Trace: d.Trace}
 	lease := s.newLease(d.ID, rand.Text(), d.Lease)
-	result, err := s.run(ctx, claimScript, lease.keys, lease.prefix, d.ID, lease.token, d.Lease.Milliseconds(), d.Graph, d.Queue,
-		d.Sequence, d.Carrier, d.Version, []byte(jsonx.Must(meta)), d.Input, millis(d.NotBefore), millis(d.StaleFrom), d.ReplyTo, d.TakeOver)
+	args := []any{lease.prefix, d.ID, lease.token, d.Lease.Milliseconds(), d.Graph, d.Queue, d.Sequence, d.Carrier, d.Version, meta.encode(), d.Input}
+	if !d.NotBefore.IsZero() || !d.StaleFrom.IsZero() || d.ReplyTo != "" || d.TakeOver {
+		args = append(args, millis(d.NotBefore), millis(d.StaleFrom), d.ReplyTo, d.TakeOver)
+	}
+	result, err := s.run(ctx, claimScript, lease.keys, args...)
 	if err != nil {
 		return Claim{}, err
+	}
+	if now, created := result.Val().(int64); created {
+		lease.setClock(now)
+		return Claim{Verdict: Claimed, Lease: lease, Job: &Job{
+			ID: d.ID, Graph: d.Graph, Queue: d.Queue, Status: jobs.Running, Meta: meta,
+			Version: d.Version, Input: d.Input, Records: engine.Records{}, Leased: true, Carrier: d.Carrier,
+		}}, nil
 	}
 	reply, _ := result.Val().([]any)
 	if len(reply) < 2 {
@@ -91,14 +100,6 @@ func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 			c.Verdict = Conflict
 		}
 		err = nil
-	case nil:
-		if verdict == "new" {
-			c.Verdict, c.Lease = Claimed, lease
-			c.Job = &Job{
-				ID: d.ID, Graph: d.Graph, Queue: d.Queue, Status: jobs.Running, Meta: meta,
-				Version: d.Version, Input: d.Input, Records: engine.Records{}, Leased: true, Carrier: d.Carrier,
-			}
-		}
 	}
 	return c, err
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
@@ -54,12 +55,29 @@ type Meta struct {
 	Trace     string    `json:"trace,omitempty"`
 }
 
+func (m Meta) encode() []byte {
+	object := jsonx.Begin(make([]byte, 0, 64)).Time("enqueued", m.Enqueued)
+	return object.Time("not_before", m.NotBefore).Time("deadline", m.Deadline).Text("trace", m.Trace).End()
+}
+
 // Final is the stored form of a finished job. History is kept as text, since
 // few readers want it.
 type Final struct {
-	Format int `json:"format"`
 	jobs.Record
-	History json.RawMessage `json:"history,omitempty"`
+	History json.RawMessage
+}
+
+// appendTo encodes what a finished job keeps. Its id is in the key.
+func (f *Final) appendTo(buffer []byte) []byte {
+	m := jsonx.Begin(buffer).Int("format", wire.Format).Text("graph", f.Graph).Int("version", int64(f.Version)).
+		Text("queue", f.Queue).Text("status", string(f.Status)).Time("enqueued_at", f.EnqueuedAt).Time("ended_at", f.EndedAt)
+	if f.Failure != nil {
+		m = m.Raw("failure", jsonx.Must(f.Failure))
+	}
+	if len(f.Effects) > 0 {
+		m = m.Raw("effects", jsonx.Must(f.Effects))
+	}
+	return m.Raw("output", f.Output).Raw("history", f.History).End()
 }
 
 // Load returns a job, or jobs.ErrUnknown.

@@ -12,8 +12,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cairn/cairn/internal/engine"
-	"github.com/cairn/cairn/internal/jsonx"
-	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -184,11 +182,8 @@ func (l *Lease) Release(ctx context.Context, r Release) (jobs.Status, []string, 
 // Finish replaces the job with its final record and starts its retention. It
 // returns the subjects that want the record.
 func (l *Lease) Finish(ctx context.Context, final Final, retention time.Duration) ([]string, error) {
-	final.Format, final.ID = wire.Format, "" // the key holds the id
-	output, history := final.Output, final.History
-	final.Output, final.History = nil, nil // both are compact already, and most of the record
-	stored := append(make([]byte, 0, 256+len(output)+len(history)), l.token+" "...)
-	stored = jsonx.Reopen(append(stored, jsonx.Must(&final)...)).Raw("output", output).Raw("history", history).End()
+	stored := append(make([]byte, 0, 256+len(final.Output)+len(final.History)), l.token...)
+	stored = final.appendTo(append(stored, ' '))
 	_, replies, err := l.end(ctx, finishScript, []any{l.prefix, l.id, l.token, string(final.Status), max(retention.Milliseconds(), 1), stored})
 	return replies, err
 }
@@ -198,10 +193,11 @@ func (l *Lease) end(ctx context.Context, script *redis.Script, args []any) (stri
 	if err != nil {
 		return "", nil, err
 	}
-	reply, err := result.StringSlice()
-	if err != nil || len(reply) == 0 {
+	reply, ok := result.Val().(string)
+	if !ok {
 		return "", nil, fmt.Errorf("redis: unexpected reply: %v", result.Val())
 	}
-	l.ended.Store(fence(reply[0]) == nil)
-	return reply[0], strings.Fields(strings.Join(reply[1:], " ")), fence(reply[0])
+	verdict, subjects, _ := strings.Cut(reply, " ")
+	l.ended.Store(fence(verdict) == nil)
+	return verdict, strings.Fields(subjects), fence(verdict)
 }

@@ -131,7 +131,7 @@ func (f *frame) dropTasks() {
 func (f *frame) take() Batch {
 	b := f.unsaved
 	f.unsaved = Batch{}
-	b.put(prefixCursor+f.path, jsonx.Must(f.cursor))
+	b.put(prefixCursor+f.path, f.cursor.encode())
 	b.Progress = true
 	return b
 }

@@ -26,18 +26,6 @@ func historyEntry(n int, e events.Event) []byte {
 	return jsonx.Members(AppendEvent(jsonx.Members(entry).Key("event"), e)).End()
 }
 
-// AppendEvent appends what encoding/json makes of e, in a fraction of the time.
-func AppendEvent(buffer []byte, e events.Event) []byte {
-	m := jsonx.Begin(buffer).Text("kind", string(e.Kind)).Time("at", e.At).Text("id", e.Job).Text("graph", e.Graph).
-		Text("node", e.Node).Int("attempt", int64(e.Attempt)).Text("class", string(e.Class)).
-		Int("wait_ns", int64(e.Wait)).Int("took_ns", int64(e.Took)).
-		Text("status", e.Status).Text("message", e.Message).Text("by", e.By)
-	if len(e.Data) > 0 {
-		m = m.Raw("data", jsonx.Must(e.Data))
-	}
-	return m.End()
-}
-
 type history struct {
 	next    int
 	pending []events.Event

@@ -42,7 +42,7 @@ func logKey(path string, n int) string { return prefixLog + path + "@" + strconv
 type cursor struct {
 	Version int            `json:"version"`
 	Thread  int            `json:"thread,omitempty"`
-	Step    int            `json:"step"` // steps merged in this thread
+	Step    int            `json:"step,omitempty"` // steps merged in this thread
 	Due     []due          `json:"due,omitempty"`
 	Joins   []due          `json:"joins,omitempty"` // reached, and waiting for other branches
 	Visits  map[string]int `json:"visits,omitempty"`

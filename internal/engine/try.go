@@ -12,6 +12,7 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/stack"
 )
 
 const (
@@ -102,6 +103,7 @@ func (s *step) try(ctx context.Context, task *task) tried {
 
 	done := make(chan returned, 1)
 	go func() {
+		stack.Grow()
 		result := returned{err: errGoexit}
 		defer func() { done <- result }()
 		result.writes, result.err = guard(func() ([]Write, error) { return t.work(tryCtx) })

@@ -109,7 +109,7 @@ func Kind(value []byte) string {
 
 // CheckNesting refuses JSON text with more than limit levels of objects and lists.
 func CheckNesting(data []byte, limit int) error {
-	if len(data) <= limit {
+	if len(data) <= limit || data[0] == '"' {
 		return nil
 	}
 	depth, deepest, quoted := 0, 0, false

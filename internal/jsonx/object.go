@@ -13,9 +13,6 @@ type Members []byte
 // Begin starts an object at the end of buffer.
 func Begin(buffer []byte) Members { return append(buffer, '{') }
 
-// Reopen takes an encoded object, to add to it.
-func Reopen(object []byte) Members { return object[:len(object)-1] }
-
 // End closes the object.
 func (m Members) End() []byte { return append(m, '}') }
 
@@ -51,8 +48,19 @@ func (m Members) Int(key string, value int64) Members {
 	return strconv.AppendInt(m.Key(key), value, 10)
 }
 
-// Time adds a time, even the zero one.
+// Flag adds true.
+func (m Members) Flag(key string, value bool) Members {
+	if !value {
+		return m
+	}
+	return append(m.Key(key), "true"...)
+}
+
+// Time adds a time.
 func (m Members) Time(key string, value time.Time) Members {
+	if value.IsZero() {
+		return m
+	}
 	return append(value.AppendFormat(append(m.Key(key), '"'), time.RFC3339Nano), '"')
 }
 
