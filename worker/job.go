@@ -89,7 +89,7 @@ func (j *job) claim() (checkpoints.Claim, error) {
 	w := j.w
 	d := checkpoints.Delivery{
 		Envelope: j.envelope, Sequence: j.meta.Sequence.Stream, Stored: j.meta.Timestamp,
-		Carrier: j.msg.Reply(), Lease: w.config.Lease,
+		Carrier: j.msg.Reply(), Lease: w.config.Lease, Again: j.meta.NumDelivered > 1,
 	}
 	if g := w.graphs.Find(d.Graph, 0); g != nil {
 		d.Version = g.Version

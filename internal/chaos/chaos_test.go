@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 			return
 		}
 		noFence := strings.NewReplacer("return holder == token and", "return true or", "results[i] = 'lost'", "results[i] = 'ok'")
-		testenv.InterceptScripts(client, func(s testenv.Script) error { return s.Send(noFence.Replace(s.Source)) }, "claim", "load", "sweep")
+		testenv.InterceptScripts(client, func(s testenv.Script) error { return s.Send(noFence.Replace(s.Source)) }, "create", "claim", "load", "sweep")
 	})
 	logging.Disable()
 	m.Run()

@@ -15,7 +15,7 @@ import (
 const (
 	// One pipeline travels while the next one fills.
 	maxPipelines = 2
-	maxPipeline  = 256
+	maxPipeline  = 256 // calls, or members of parties
 	// roundTrip bounds one exchange, so that a dead connection is noticed.
 	roundTrip = 5 * time.Second
 	// stall is an exchange slow enough to have cost someone a heartbeat.
@@ -30,9 +30,23 @@ type call struct {
 	// source sends the script's text. Redis forgets scripts on a restart or a failover.
 	source bool
 
+	// A party's call has members, from which it takes its keys and arguments as it leaves.
+	party   party
+	members []*member
+	bytes   int
+
 	ctx    context.Context
 	result *redis.Cmd
 	done   chan struct{}
+}
+
+func (c *call) wait(ctx context.Context) error {
+	select {
+	case <-c.done:
+		return c.result.Err()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // batcher makes concurrent calls share round trips. A lone call leaves at once,
@@ -42,6 +56,7 @@ type batcher struct {
 
 	mu      sync.Mutex
 	queue   []*call
+	open    map[party]*call // the queued calls that may take more members
 	senders int
 
 	// trouble is when an exchange last failed or stalled.
@@ -51,6 +66,11 @@ type batcher struct {
 func (b *batcher) submit(c *call) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.enqueue(c)
+}
+
+// enqueue needs the lock.
+func (b *batcher) enqueue(c *call) {
 	b.queue = append(b.queue, c)
 	if b.senders < maxPipelines {
 		b.senders++
@@ -59,22 +79,36 @@ func (b *batcher) submit(c *call) {
 }
 
 func (b *batcher) send() {
-	for {
-		b.mu.Lock()
-		n := min(len(b.queue), maxPipeline)
-		calls := b.queue[:n:n]
-		if b.queue = b.queue[n:]; n == 0 {
-			b.queue = nil
-			b.senders--
-			b.mu.Unlock()
-			return
+	for calls := b.take(); len(calls) > 0; calls = b.take() {
+		for _, c := range calls {
+			if c.members != nil {
+				c.gather()
+			}
 		}
-		b.mu.Unlock()
 		b.exchange(context.Background(), calls)
 		for _, c := range calls {
 			close(c.done)
 		}
 	}
+}
+
+// take returns the calls of the next pipeline. A sender that gets none must end.
+func (b *batcher) take() []*call {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	n := 0
+	for size := 0; n < len(b.queue) && size < maxPipeline; n++ {
+		c := b.queue[n]
+		if size += max(len(c.members), 1); b.open[c.party] == c {
+			delete(b.open, c.party)
+		}
+	}
+	calls := b.queue[:n:n]
+	if b.queue = b.queue[n:]; n == 0 {
+		b.queue = nil
+		b.senders--
+	}
+	return calls
 }
 
 // exchange runs calls in one pipeline, and sets each one's result.
@@ -128,13 +162,11 @@ func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, ar
 	err := s.persist(ctx, func(ctx context.Context) error {
 		c := &call{script: script, keys: keys, args: args, ctx: ctx, done: make(chan struct{})}
 		s.batcher.submit(c)
-		select {
-		case <-c.done:
+		err := c.wait(ctx)
+		if err == nil {
 			result = c.result
-			return result.Err()
-		case <-ctx.Done():
-			return context.Cause(ctx)
 		}
+		return err
 	})
 	return result, err
 }

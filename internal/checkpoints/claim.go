@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/cairn/cairn/internal/engine"
@@ -25,6 +26,13 @@ type Delivery struct {
 	StaleFrom time.Time
 	// TakeOver allows taking a lease that has run out.
 	TakeOver bool
+	// Again is set if JetStream has delivered the message before.
+	Again bool
+}
+
+// likelyNew reports whether the job may run now if it is new, and most likely is.
+func (d *Delivery) likelyNew() bool {
+	return d.NotBefore.IsZero() && d.StaleFrom.IsZero() && !d.Wake && !d.Again && !d.TakeOver
 }
 
 // Verdict is what a delivery means.
@@ -55,20 +63,24 @@ type Claim struct {
 func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 	meta := Meta{Enqueued: d.Stored.UTC(), NotBefore: d.NotBefore, Deadline: d.Deadline, Trace: d.Trace}
 	lease := s.newLease(d.ID, rand.Text(), d.Lease)
-	args := []any{lease.prefix, d.ID, lease.token, d.Lease.Milliseconds(), d.Graph, d.Queue, d.Sequence, d.Carrier, d.Version, meta.encode(), d.Input}
-	if !d.NotBefore.IsZero() || !d.StaleFrom.IsZero() || d.ReplyTo != "" || d.TakeOver {
-		args = append(args, millis(d.NotBefore), millis(d.StaleFrom), d.ReplyTo, d.TakeOver)
+	created := Claim{Verdict: Claimed, Lease: lease, Job: &Job{
+		ID: d.ID, Graph: d.Graph, Queue: d.Queue, Status: jobs.Running, Meta: meta,
+		Version: d.Version, Input: d.Input, Records: engine.Records{}, Leased: true, Carrier: d.Carrier,
+	}}
+	if d.likelyNew() {
+		p := party{createScript, lease.prefix, [3]string{d.Queue, strconv.FormatInt(d.Lease.Milliseconds(), 10), d.Graph}}
+		now, err := runIn[int64](ctx, s, p, lease.keys, []any{d.ID, lease.token, d.Version, d.Sequence, d.Carrier, meta.encode(), d.Input, d.ReplyTo})
+		if err != nil {
+			return Claim{}, err
+		} else if now != 0 {
+			lease.setClock(now)
+			return created, nil
+		}
 	}
-	result, err := s.run(ctx, claimScript, lease.keys, args...)
+	result, err := s.run(ctx, claimScript, lease.keys, lease.prefix, d.ID, lease.token, d.Lease.Milliseconds(), d.Graph, d.Queue,
+		d.Sequence, d.Carrier, d.Version, meta.encode(), d.Input, millis(d.NotBefore), millis(d.StaleFrom), d.ReplyTo, d.TakeOver)
 	if err != nil {
 		return Claim{}, err
-	}
-	if now, created := result.Val().(int64); created {
-		lease.setClock(now)
-		return Claim{Verdict: Claimed, Lease: lease, Job: &Job{
-			ID: d.ID, Graph: d.Graph, Queue: d.Queue, Status: jobs.Running, Meta: meta,
-			Version: d.Version, Input: d.Input, Records: engine.Records{}, Leased: true, Carrier: d.Carrier,
-		}}, nil
 	}
 	reply, _ := result.Val().([]any)
 	if len(reply) < 2 {
@@ -79,6 +91,9 @@ func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 	now, _ := reply[1].(int64)
 	lease.setClock(now)
 
+	if verdict == "new" {
+		return created, nil
+	}
 	c := Claim{Verdict: Verdict(verdict)}
 	switch detail := reply[2].(type) {
 	case int64:

@@ -5,11 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/jobs"
@@ -66,12 +65,13 @@ func (l *Lease) Commit(ctx context.Context, b engine.Batch) error { return l.com
 
 func (l *Lease) commit(ctx context.Context, b engine.Batch, fields ...any) error {
 	n := l.commits.Add(1)
-	args := append(make([]any, 0, 7+len(b.Delete)+2*len(b.Put)+len(fields)), l.token, n, b.Progress, l.confirmed.Load())
-	result, err := l.store.run(ctx, commitScript, l.keys[:1], append(append(appendBatch(args, b), "commit", n), fields...)...)
+	args := append(make([]any, 0, 7+len(b.Delete)+2*len(b.Put)+len(fields)), nil, l.token, b.Progress, l.confirmed.Load())
+	args = append(append(appendBatch(args, b), fields...), "commit", n)
+	args[0] = len(args) - 1
+	verdict, err := runIn[string](ctx, l.store, party{script: commitScript, prefix: l.prefix}, l.keys[:1], args)
 	if err != nil {
 		return err
 	}
-	verdict, _ := result.Val().(string)
 	if verdict == "ok" {
 		l.confirmed.Store(n)
 	}
@@ -175,21 +175,7 @@ func (l *Lease) Release(ctx context.Context, r Release) (jobs.Status, []string, 
 	if r.Status == jobs.Dead {
 		args = append(args, "entry", r.Entry, "retention", r.Retention.Milliseconds())
 	}
-	status, replies, err := l.end(ctx, releaseScript, args)
-	return jobs.Status(status), replies, err
-}
-
-// Finish replaces the job with its final record and starts its retention. It
-// returns the subjects that want the record.
-func (l *Lease) Finish(ctx context.Context, final Final, retention time.Duration) ([]string, error) {
-	stored := append(make([]byte, 0, 256+len(final.Output)+len(final.History)), l.token...)
-	stored = final.appendTo(append(stored, ' '))
-	_, replies, err := l.end(ctx, finishScript, []any{l.prefix, l.id, l.token, string(final.Status), max(retention.Milliseconds(), 1), stored})
-	return replies, err
-}
-
-func (l *Lease) end(ctx context.Context, script *redis.Script, args []any) (string, []string, error) {
-	result, err := l.store.run(ctx, script, l.keys, args...)
+	result, err := l.store.run(ctx, releaseScript, l.keys[:1], args...)
 	if err != nil {
 		return "", nil, err
 	}
@@ -197,6 +183,26 @@ func (l *Lease) end(ctx context.Context, script *redis.Script, args []any) (stri
 	if !ok {
 		return "", nil, fmt.Errorf("redis: unexpected reply: %v", result.Val())
 	}
+	status, replies, err := l.end(reply)
+	return jobs.Status(status), replies, err
+}
+
+// Finish replaces the job with its final record, which must name the job's queue,
+// and starts its retention. It returns the subjects that want the record.
+func (l *Lease) Finish(ctx context.Context, final Final, retention time.Duration) ([]string, error) {
+	stored := append(make([]byte, 0, 256+len(final.Output)+len(final.History)), l.token...)
+	stored = final.appendTo(append(stored, ' '))
+	p := party{finishScript, l.prefix, [3]string{final.Queue, strconv.FormatInt(max(retention.Milliseconds(), 1), 10), string(final.Status)}}
+	reply, err := runIn[string](ctx, l.store, p, l.keys, []any{l.id, l.token, stored})
+	if err != nil {
+		return nil, err
+	}
+	_, replies, err := l.end(reply)
+	return replies, err
+}
+
+// end reads the reply to a release or a finish: a verdict, and the subjects that want the record.
+func (l *Lease) end(reply string) (string, []string, error) {
 	verdict, subjects, _ := strings.Cut(reply, " ")
 	l.ended.Store(fence(verdict) == nil)
 	return verdict, strings.Fields(subjects), fence(verdict)

@@ -53,7 +53,7 @@ type Store struct {
 
 // New returns a store. The caller keeps client and closes it.
 func New(client redis.UniversalClient, namespace wire.Namespace, o Options) *Store {
-	s := &Store{client: client, namespace: namespace, options: o, batcher: batcher{client: client}}
+	s := &Store{client: client, namespace: namespace, options: o, batcher: batcher{client: client, open: map[party]*call{}}}
 	for i := range s.prefixes {
 		s.prefixes[i] = string(namespace) + ":{" + strconv.Itoa(i) + "}:"
 	}
@@ -89,6 +89,7 @@ func script(names ...string) *redis.Script {
 }
 
 var (
+	createScript  = script("common", "create")
 	claimScript   = script("common", "claim")
 	commitScript  = script("fence", "batch", "commit")
 	renewScript   = script("common", "fence", "renew")

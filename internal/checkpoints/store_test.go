@@ -68,7 +68,9 @@ func put(key, value string) engine.Batch {
 	return engine.Batch{Put: []engine.Record{{Key: key, Value: []byte(value)}}}
 }
 
-func succeeded() Final { return Final{Record: jobs.Record{Graph: "g", Status: jobs.Succeeded}} }
+func succeeded() Final {
+	return Final{Record: jobs.Record{Graph: "g", Queue: "q", Status: jobs.Succeeded}}
+}
 
 func runSuite(t *testing.T, client redis.UniversalClient) {
 	storetest.Run(t, func(t *testing.T) (engine.Store, func() engine.Records) {

@@ -31,5 +31,5 @@ elseif to ~= '' then
   redis.call('HDEL', key, 'sweeps', 'missing')
   if status == 'dead' then redis.call('HDEL', key, 'crashes', 'strikes', 'alone', 'lost') end
 end
-store(key, 13)
+store(key, 13, #ARGV)
 return 'ok'

@@ -1,13 +1,13 @@
 -- Decides what a delivered message means, and takes the lease if the job should run.
--- KEYS: job, finished job. The last four of ARGV are sent only if one is set.
--- Returns {verdict, now, detail}; see Verdict. A new job that may run gets only now,
--- since a table takes Redis as long to return as a command takes to run.
+-- KEYS: job, finished job. Returns {verdict, now, detail}; see Verdict.
 local key = KEYS[1]
-local id, token, lease, graph, queue, seq, carrier, version, meta, input = unpack(ARGV, 2, 11)
-local notBefore, staleFrom, replyTo, takeOver = tonumber(ARGV[12] or 0), tonumber(ARGV[13] or 0), ARGV[14] or '', ARGV[15] == '1'
+local id, token, lease, graph, queue, seq, carrier, version, meta, input, notBefore, staleFrom, replyTo =
+  ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6], ARGV[7], ARGV[8], ARGV[9], ARGV[10], ARGV[11],
+  tonumber(ARGV[12]), tonumber(ARGV[13]), ARGV[14]
+local takeOver = ARGV[15] == '1'
 
 local function create(status, due, holder, pinned)
-  redis.call('HSET', key, 'format', 'FORMAT', 'graph', graph, 'queue', queue, 'status', status, 'due', due,
+  redis.call('HSET', key, 'format', FORMAT, 'graph', graph, 'queue', queue, 'status', status, 'due', due,
     'token', holder, 'seq', seq, 'carrier', carrier, 'version', pinned, 'meta', meta, 'input', input)
   if replyTo ~= '' then redis.call('HSET', key, 'replies', replyTo) end
   redis.call('ZADD', index(queue, status), due, id)
@@ -20,7 +20,7 @@ if redis.call('EXISTS', key, KEYS[2]) == 0 then
     return {'later', now, notBefore}
   end
   create('running', now + lease, token, version)
-  return now
+  return {'new', now}
 end
 
 local finished = redis.pcall('GET', KEYS[2])

@@ -18,5 +18,5 @@ move(key, id, job[3], job[2], to, score)
 redis.call('HSET', key, 'token', '', 'due', due, 'released', token)
 redis.call('HDEL', key, 'missing')
 if to == 'paused' or to == 'dead' then redis.call('HDEL', key, 'seq', 'carrier') end -- the message is about to be acked
-store(key, 8)
+store(key, 8, #ARGV)
 return to .. ' ' .. (job[5] or '')
