@@ -144,6 +144,16 @@ func openQuestions(r *sim.Result) []string {
 	return names
 }
 
+// refusedAnswer finds an answer that met its schema and not its Go type, and left the job paused.
+func refusedAnswer(r *sim.Result) error {
+	for _, e := range r.Events {
+		if e.Kind == events.EditRefused && r.Status == engine.Paused {
+			return fmt.Errorf("node %q asked again, because %s", e.Node, e.Message)
+		}
+	}
+	return nil
+}
+
 func unusedAnswers(r *sim.Result) error {
 	switch {
 	case len(r.Unused) == 0:

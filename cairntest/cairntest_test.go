@@ -236,6 +236,24 @@ func TestMistakesInTheTestFailIt(t *testing.T) {
 	}
 	wantFailure(t, run(approval(0), cairntest.Answer("chrage", true)), `an answer to "chrage" was never asked for; the job waits for ["charge"]`)
 	wantFailure(t, run(approval(0), cairntest.Answer("charge", "yes")), `the answer "yes" to question "charge" would be refused`)
+	type verdict struct {
+		Approved bool    `json:"approved"`
+		Stars    int8    `json:"stars,omitempty"`
+		Note     *string `json:"note"`
+	}
+	review := chargeThenShip(func(ctx context.Context, _ *Order) error {
+		_, err := pipeline.Ask(ctx, pipeline.Question[verdict]{})
+		return err
+	})
+	for answer, want := range map[string]string{
+		`{"aproved": true}`:                 "'aproved' not allowed",
+		`{}`:                                "missing property 'approved'",
+		`{"approved": "yes"}`:               "want boolean",
+		`{"approved": true, "stars": 1000}`: `field "stars" must be a whole number from -128 to 127`,
+	} {
+		wantFailure(t, run(review, cairntest.Answer("charge", json.RawMessage(answer))), want)
+	}
+	cairntest.Run(t, review, Order{}, cairntest.Answer("charge", verdict{Approved: true}))
 	wantFailure(t, run(pipeline.New[Order]("empty")), "no start node")
 	wantFailure(t, run(approval(0), cairntest.Ignore("stamp")), "only for Sweep")
 	wantFailure(t, func(t testing.TB) { cairntest.Replay(t, approval(0), []byte(`{"id":"x"}`)) }, "cairn dlq export")

@@ -1,6 +1,7 @@
 package cairntest
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ func configure(t testing.TB, options []Option) config {
 }
 
 func (c config) check(r *sim.Result) error {
-	err := unusedAnswers(r)
+	err := cmp.Or(refusedAnswer(r), unusedAnswers(r))
 	for _, verify := range c.verify {
 		err = errors.Join(err, verify())
 	}

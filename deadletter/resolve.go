@@ -89,6 +89,9 @@ func chooseEffect(j *checkpoints.Job, name string, jobNamed bool) (engine.Entry,
 	case name != "" && len(open) > 0:
 		return engine.Entry{}, control.Refuse("job %q has no effect %q to resolve; it has %s", j.ID, name, effectNames(open))
 	}
+	if name == "" && slices.ContainsFunc(control.Describe(j).History, func(e events.Event) bool { return e.Kind == events.Resolved }) {
+		return engine.Entry{}, control.Refuse("job %q has no effect in doubt; to correct the result of one that was resolved, name the effect", j.ID)
+	}
 	return engine.Entry{}, control.Refuse("job %q has no effect in doubt", j.ID)
 }
 

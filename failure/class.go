@@ -28,14 +28,14 @@ const (
 	UnknownGraph Class = "unknown_graph" // no worker had the graph within the grace period
 	Expired      Class = "expired"       // a deadline or the retry budget ran out
 	Conflict     Class = "conflict"      // the id belongs to a job of another graph
-	Unrecognised Class = "error"         // anything else
+	Unclassified Class = "error"         // anything else
 )
 
 // Classes lists every class.
 func Classes() []Class {
 	return []Class{
 		Transient, RateLimited, Timeout, Invalid, Auth, Quota, Wedged, InDoubt,
-		Structural, Panic, Crash, UnknownGraph, Expired, Conflict, Unrecognised,
+		Structural, Panic, Crash, UnknownGraph, Expired, Conflict, Unclassified,
 	}
 }
 

@@ -23,7 +23,7 @@ func Classify(err error) Error {
 		c = network(err)
 	}
 	if !c.Class.known() {
-		c.Class = Unrecognised
+		c.Class = Unclassified
 	}
 	if c.Outcome == ByClass {
 		c.Outcome = MayHaveHappened
@@ -97,5 +97,5 @@ func network(err error) Error {
 		errors.Is(err, io.ErrUnexpectedEOF), errors.As(err, &request) && errors.Is(err, io.EOF):
 		return Error{Class: Transient, Message: "connection lost"}
 	}
-	return Error{Class: Unrecognised}
+	return Error{Class: Unclassified}
 }

@@ -60,14 +60,14 @@ func TestClassify(t *testing.T) {
 		"body cut short":            {io.ErrUnexpectedEOF, failure.Transient, maybe},
 		"context deadline":          {context.DeadlineExceeded, failure.Timeout, maybe},
 		"untrusted certificate":     {request(&tls.CertificateVerificationError{Err: plain}), failure.Auth, no},
-		"end of a file":             {io.EOF, failure.Unrecognised, maybe},
-		"cancelled":                 {context.Canceled, failure.Unrecognised, maybe},
-		"text is never read":        {errors.New("503 timeout: connection refused"), failure.Unrecognised, maybe},
+		"end of a file":             {io.EOF, failure.Unclassified, maybe},
+		"cancelled":                 {context.Canceled, failure.Unclassified, maybe},
+		"text is never read":        {errors.New("503 timeout: connection refused"), failure.Unclassified, maybe},
 		"StatusCode":                {sdkError(429), failure.RateLimited, no},
 		"HTTPStatusCode":            {awsError(503), failure.Transient, maybe},
-		"a status that is no error": {sdkError(200), failure.Unrecognised, maybe},
+		"a status that is no error": {sdkError(200), failure.Unclassified, maybe},
 		"FailureClass":              {selfMarked{failure.Wedged, plain}, failure.Wedged, maybe},
-		"a class that is unknown":   {failure.New("oops", "x"), failure.Unrecognised, maybe},
+		"a class that is unknown":   {failure.New("oops", "x"), failure.Unclassified, maybe},
 		"the outer mark wins":       {selfMarked{failure.Quota, failure.HTTP(503, nil, nil)}, failure.Quota, no},
 		"a mark beats the network":  {failure.Mark(failure.Wedged, syscall.EPIPE), failure.Wedged, maybe},
 		"Mark keeps the outcome":    {failure.Mark(failure.Invalid, context.DeadlineExceeded), failure.Invalid, maybe},
@@ -99,7 +99,7 @@ func TestStatuses(t *testing.T) {
 		{failure.Invalid, no, []int{400, 404, 409, 410, 422, 501, 505}},
 		{failure.Auth, no, []int{401, 403}},
 		{failure.Quota, no, []int{402}},
-		{failure.Unrecognised, maybe, []int{101, 302, 304}},
+		{failure.Unclassified, maybe, []int{101, 302, 304}},
 	} {
 		for _, status := range c.statuses {
 			got := failure.Classify(failure.HTTP(status, nil, nil))

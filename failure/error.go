@@ -35,6 +35,7 @@ type Error struct {
 }
 
 // New returns an error of a class with a message that producers may see.
+// The classes are fixed: one of your own counts as [Unclassified].
 func New(class Class, message string) error {
 	return &Error{Class: class, Message: message}
 }
@@ -47,7 +48,7 @@ func Mark(class Class, err error) error {
 	inner := Classify(err)
 	marked := &Error{Class: class, Status: inner.Status, RetryAfter: inner.RetryAfter, RetryAt: inner.RetryAt, Err: err}
 	// A new class changes what is retried, not what is known about the call.
-	if inner.Class != Unrecognised {
+	if inner.Class != Unclassified {
 		marked.Outcome = inner.Outcome
 	}
 	return marked
@@ -71,7 +72,7 @@ func (e *Error) safeMessage() string {
 		return e.Message
 	case e.Status != 0:
 		return fmt.Sprintf("HTTP %d", e.Status)
-	case e.Class == Unrecognised:
+	case e.Class == Unclassified:
 		return "unrecognised error"
 	}
 	return string(e.Class) + " error"

@@ -22,7 +22,7 @@ func HTTP(status int, header http.Header, body []byte) error {
 	}
 	e := ofStatus(status)
 	if e.Class == "" {
-		e = Error{Class: Unrecognised, Status: status}
+		e = Error{Class: Unclassified, Status: status}
 	}
 	if status == http.StatusTooManyRequests && outOfCredit(body) {
 		e.Class = Quota
@@ -38,7 +38,7 @@ func ofStatus(status int) Error {
 	if status < 300 {
 		return Error{}
 	}
-	e := Error{Class: Unrecognised, Status: status, Message: fmt.Sprintf("HTTP %d", status)}
+	e := Error{Class: Unclassified, Status: status, Message: fmt.Sprintf("HTTP %d", status)}
 	switch {
 	case status == http.StatusTooManyRequests:
 		e.Class = RateLimited

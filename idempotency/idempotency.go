@@ -15,6 +15,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"strconv"
 	"time"
 
@@ -38,7 +39,7 @@ func Do[T any](ctx context.Context, name string, call func(ctx context.Context, 
 	if call == nil {
 		return none, misuse(name, "idempotency.Do needs a function")
 	}
-	effect, err := describe(name, options)
+	effect, err := describe(name, reflect.TypeFor[T](), options)
 	if err != nil {
 		return none, err
 	}
@@ -52,7 +53,11 @@ func Do[T any](ctx context.Context, name string, call func(ctx context.Context, 
 	if err != nil {
 		return none, err
 	}
-	return bridge.DecodeValue[T](fmt.Sprintf("the recorded result of effect %q", name), recorded)
+	result, err := bridge.DecodeValue[T](fmt.Sprintf("the recorded result of effect %q", name), recorded)
+	if err != nil {
+		return none, try.Misread(err)
+	}
+	return result, nil
 }
 
 func encode[T any](name string, result *T) (json.RawMessage, error) {
@@ -70,9 +75,10 @@ func misuse(name, problem string) error {
 // Option is a setting for [Do].
 type Option struct {
 	apply func(*engine.Effect) (problem string)
+	finds reflect.Type // the result of a Reconcile
 }
 
-func describe(name string, options []Option) (engine.Effect, error) {
+func describe(name string, result reflect.Type, options []Option) (engine.Effect, error) {
 	e := engine.Effect{Name: name, Mode: engine.Keyed}
 	for _, option := range options {
 		if option.apply == nil {
@@ -80,6 +86,9 @@ func describe(name string, options []Option) (engine.Effect, error) {
 		}
 		if problem := option.apply(&e); problem != "" {
 			return e, misuse(name, problem)
+		}
+		if option.finds != nil && !option.finds.AssignableTo(result) {
+			return e, misuse(name, fmt.Sprintf("its call returns %s, but Reconcile's function returns %s", result, option.finds))
 		}
 	}
 	if e.Mode == engine.AtMostOnce && (e.Reconcile != nil || e.KeyTTL > 0) {
@@ -94,7 +103,7 @@ func describe(name string, options []Option) (engine.Effect, error) {
 // AtMostOnce is for a provider that neither honours keys nor can be asked. A
 // call with no known outcome is never repeated: the job fails as [failure.InDoubt].
 func AtMostOnce() Option {
-	return Option{func(e *engine.Effect) string {
+	return Option{apply: func(e *engine.Effect) string {
 		e.Mode = engine.AtMostOnce
 		return ""
 	}}
@@ -104,7 +113,7 @@ func AtMostOnce() Option {
 // a call with no known outcome, Cairn waits until the call's deadline has
 // passed, and then asks. That deadline is the node's time limit, or 5 minutes.
 func Reconcile[T any](ask func(ctx context.Context, key string) (result T, happened bool, err error)) Option {
-	return Option{func(e *engine.Effect) string {
+	return Option{finds: reflect.TypeFor[T](), apply: func(e *engine.Effect) string {
 		if ask == nil {
 			return "Reconcile needs a function"
 		}
@@ -124,7 +133,7 @@ func Reconcile[T any](ask func(ctx context.Context, key string) (result T, happe
 // call with no known outcome is repeated. After it, the effect is reconciled if
 // it has [Reconcile] too, and is otherwise in doubt.
 func KeyLifetime(lifetime time.Duration) Option {
-	return Option{func(e *engine.Effect) string {
+	return Option{apply: func(e *engine.Effect) string {
 		if lifetime <= 0 {
 			return "KeyLifetime must be above zero"
 		}
@@ -138,7 +147,7 @@ func KeyLifetime(lifetime time.Duration) Option {
 // waits for the first one's result and gets it too. The result is kept for
 // retention, or for 30 days if that is zero.
 func BusinessKey(key string, retention time.Duration) Option {
-	return Option{func(e *engine.Effect) string {
+	return Option{apply: func(e *engine.Effect) string {
 		if key == "" || retention < 0 {
 			return "BusinessKey needs a key, and a retention that is not negative"
 		}

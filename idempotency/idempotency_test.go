@@ -291,6 +291,8 @@ func TestMisuseIsStructural(t *testing.T) {
 	p := &provider{}
 	key := idempotency.BusinessKey("order-1", 0)
 	for want, run := range map[string]work{
+		"its call returns string, but Reconcile's function returns int": p.charge(
+			idempotency.Reconcile(func(context.Context, string) (int, bool, error) { return 1, true, nil })),
 		`effect "charge" is used twice in one try`: func(ctx context.Context, o *Order) error {
 			return errors.Join(p.charge()(ctx, o), p.charge()(ctx, o))
 		},
@@ -345,5 +347,48 @@ func TestKeysNeverChange(t *testing.T) {
 	}
 	if a, b := cairntest.Run(t, renamed, Order{}), cairntest.Run(t, single(charge), Order{}); a.Calls[0].Key != b.Calls[0].Key {
 		t.Error("a new name or version changed the key")
+	}
+}
+
+// writeOnly stands for any result that is on record in a form that the node cannot read.
+type writeOnly struct{}
+
+func (*writeOnly) UnmarshalJSON([]byte) error { return errors.New("unreadable") }
+
+func TestNoHandlerUndoesAnEffectWhoseResultIsUnreadable(t *testing.T) {
+	for name, swallow := range map[string]bool{"returned": false, "swallowed": true} {
+		g := pipeline.New[Order]("order", pipeline.Retry(failure.Policy{If: failure.Always}))
+		void := g.Node("void", func(context.Context, *Order) error { return nil })
+		g.Start(g.Node("pay", func(ctx context.Context, _ *Order) error {
+			_, err := idempotency.Do(ctx, "charge", func(context.Context, string) (writeOnly, error) { return writeOnly{}, nil })
+			if swallow {
+				return nil
+			}
+			return err
+		}).OnError(void, failure.Invalid))
+		r := cairntest.Run(t, g, Order{})
+		if ending(r) != "invalid" || r.Failure.Node != "pay" || len(r.Calls) != 1 || len(r.Nodes) > 0 {
+			t.Errorf("%s: ended as %q (%v), after the calls %v and the nodes %q", name, ending(r), r.Err, r.Calls, r.Nodes)
+		}
+	}
+}
+
+func TestNoEffectStartsWhileTheNodeShouldWait(t *testing.T) {
+	for name, wait := range map[string]func(context.Context){
+		"sleep": func(ctx context.Context) { _ = pipeline.Sleep(ctx, time.Hour) },
+		"ask": func(ctx context.Context) {
+			_, _ = pipeline.Ask(ctx, pipeline.Question[bool]{Expires: time.Hour, Default: new(true)})
+		},
+	} {
+		tries, calledIn := 0, 0
+		r := cairntest.Run(t, single(func(ctx context.Context, _ *Order) error {
+			tries++
+			wait(ctx)
+			_, err := idempotency.Do(ctx, "charge", func(context.Context, string) (int, error) { calledIn = tries; return 0, nil })
+			return err
+		}), Order{})
+		if r.Err != nil || calledIn != 2 {
+			t.Errorf("%s: the call was made in try %d (%v); want the one after the wait", name, calledIn, r.Err)
+		}
 	}
 }

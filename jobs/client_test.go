@@ -105,7 +105,7 @@ func TestWaitOutlastsATimeWithNoWorker(t *testing.T) {
 	brief, cancel := context.WithTimeout(f.ctx, 20*time.Millisecond)
 	defer cancel()
 	_, err = job.Wait(brief)
-	wantError(t, err, context.DeadlineExceeded, "")
+	wantError(t, err, context.DeadlineExceeded, "no worker has claimed it")
 
 	done := make(chan number)
 	go func() {

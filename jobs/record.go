@@ -31,7 +31,7 @@ const (
 // Settled reports whether the job has ended or paused, so that only a person can move it on.
 func (s Status) Settled() bool { return s != Queued && s != Running && s != Waiting }
 
-// Record is what is known about a job.
+// Record is what is known about a job. A [Client] gets the fields up to EndedAt, and only operators the rest.
 type Record struct {
 	ID      string `json:"id"`
 	Graph   string `json:"graph"`
@@ -53,7 +53,7 @@ type Record struct {
 	Input      json.RawMessage `json:"input,omitempty"`
 	InputBytes []byte          `json:"input_bytes,omitempty"`
 	State      json.RawMessage `json:"state,omitempty"`
-	Done       []string        `json:"done,omitempty"` // the nodes that have finished
+	Done       []string        `json:"done,omitempty"` // the nodes that have succeeded, in order
 	Due        []string        `json:"due,omitempty"`  // the nodes that run next
 	Effects    []Effect        `json:"effects,omitempty"`
 	History    []events.Event  `json:"history,omitempty"`

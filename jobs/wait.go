@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 
 	"github.com/cairn/cairn/events"
@@ -26,15 +27,22 @@ func (c *Client) Watch(ctx context.Context, id string) iter.Seq2[events.Event, e
 
 // follow waits for the job to settle. watch, if set, gets its events until it returns false.
 func (c *Client) follow(ctx context.Context, id string, watch func(events.Event) bool) (record Record, err error) {
+	standing := "no worker has claimed it; check that one serves its namespace and queue"
 	err = c.namespace.Follow(ctx, c.conn, id, func() (bool, error) {
 		latest, err := c.Get(ctx, id)
 		if errors.Is(err, ErrUnknown) || errors.Is(err, ErrUnavailable) {
 			return false, nil
-		} else if err != nil || !latest.Status.Settled() {
+		} else if err != nil {
 			return false, err
+		} else if !latest.Status.Settled() {
+			standing = "it is " + string(latest.Status)
+			return false, nil
 		}
 		record = latest
 		return true, nil
 	}, watch)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("waiting for job %q: %w; %s", id, err, standing)
+	}
 	return record, err
 }

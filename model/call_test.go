@@ -99,7 +99,7 @@ func TestRepliesOfNoUse(t *testing.T) {
 			"a web page":     {llmtest.Reply{Status: 200, Header: html, Body: "<html>"}, failure.Invalid, "check the URL"},
 			"a proxy's page": {llmtest.Reply{Status: 502, Header: html, Body: "<html>"}, failure.Transient, "HTTP 502"},
 			"a bare error":   {llmtest.Reply{Status: 500, Body: `{"error":"oops"}`}, failure.Transient, "HTTP 500"},
-			"a redirect":     {llmtest.Reply{Status: 307, Header: http.Header{"Location": {elsewhere.URL + "/v1/messages"}}}, failure.Unrecognised, "HTTP 307"},
+			"a redirect":     {llmtest.Reply{Status: 307, Header: http.Header{"Location": {elsewhere.URL + "/v1/messages"}}}, failure.Unclassified, "HTTP 307"},
 		} {
 			t.Run(name, func(t *testing.T) {
 				g := pipeline.New[ticket]("support", threeAttempts, pipeline.Limits{StateBytes: 4096})

@@ -81,7 +81,7 @@ func TestClassify(t *testing.T) {
 		{model.Anthropic, 413, nil, a("request_too_large", "", ""), failure.Wedged, 0},
 		{model.Anthropic, 403, nil, a("permission_error", "", ""), failure.Auth, 0},
 		{model.Anthropic, 529, nil, overloaded, failure.Transient, 0},
-		{model.Anthropic, 500, http.Header{"X-Should-Retry": {"false"}}, a("api_error", "", ""), failure.Unrecognised, 0},
+		{model.Anthropic, 500, http.Header{"X-Should-Retry": {"false"}}, a("api_error", "", ""), failure.Unclassified, 0},
 		{model.Anthropic, inStream, http.Header{"X-Should-Retry": {"false"}}, overloaded, failure.Transient, 0},
 		{model.Anthropic, inStream, nil, a("rate_limit_error", "", ""), failure.RateLimited, 0},
 		{model.Anthropic, inStream, nil, a("invalid_request_error", "", ""), failure.Invalid, 0},

@@ -2,14 +2,11 @@ package pipeline
 
 import (
 	"context"
-	"encoding/json"
-	"reflect"
 	"time"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/bridge"
 	"github.com/cairn/cairn/internal/engine"
-	"github.com/cairn/cairn/internal/jsonx"
 )
 
 func outsideNode(function string) error {
@@ -79,62 +76,4 @@ func Progress(ctx context.Context, report any) error {
 		t.Progress(data)
 	}
 	return err
-}
-
-// Question is what [Ask] puts to a person. T is the type of the answer.
-type Question[T any] struct {
-	Text string
-	// Name tells apart the questions of one node, which must each have their own.
-	// People answer "node/name", or "node" if it is empty.
-	Name string
-	// Schema is a JSON Schema that an answer must meet. The default asks for T's JSON type.
-	Schema json.RawMessage
-	// Expires is how long the question stays open; the default is for ever. The
-	// answer is then Default. Without one, the node fails as [failure.Expired].
-	Expires time.Duration
-	Default *T
-}
-
-// Ask pauses the job for an answer, without holding a worker. Until there is
-// one it returns an error, which the node must return. The node then runs again
-// from its top, and Ask returns the answer.
-func Ask[T any](ctx context.Context, q Question[T]) (T, error) {
-	var none T
-	t := engine.TryFrom(ctx)
-	if t == nil {
-		return none, outsideNode("Ask")
-	}
-	ask, err := q.untyped()
-	if err != nil {
-		return none, err
-	}
-	answer, err := t.Ask(ask)
-	if err != nil {
-		return none, err
-	}
-	return bridge.DecodeValue[T]("the answer", answer)
-}
-
-func (q Question[T]) untyped() (ask engine.Ask, err error) {
-	ask = engine.Ask{Name: q.Name, Text: q.Text, Expires: q.Expires}
-	ask.Check = func(answer json.RawMessage) error {
-		if err := jsonx.Unmarshal(answer, new(T)); err != nil {
-			return failure.New(failure.Invalid, bridge.Misfit[T](answer, err))
-		}
-		return nil
-	}
-	if q.Expires < 0 || q.Default != nil && q.Expires == 0 {
-		return ask, failure.New(failure.Structural, "a question's Expires cannot be negative, and its Default needs one")
-	}
-	if q.Schema != nil {
-		if ask.Schema, err = jsonx.Compact(q.Schema); err != nil {
-			return ask, failure.New(failure.Structural, "the question's schema is "+err.Error())
-		}
-	} else if t := reflect.TypeFor[T](); t.Kind() != reflect.Pointer && bridge.SchemaType(t) != "" {
-		ask.Schema = jsonx.Must(map[string]string{"type": bridge.SchemaType(t)})
-	}
-	if q.Default != nil {
-		ask.Default, err = bridge.Encode("the default answer", q.Default)
-	}
-	return ask, err
 }

@@ -87,11 +87,11 @@ func TestAQuestionExpires(t *testing.T) {
 func TestAnAnswerThatDoesNotFitItsTypeIsAskedAgain(t *testing.T) {
 	r := sweep(t, State{}, func(g *graph) {
 		g.Start(g.Node("a", func(ctx context.Context, s *State) error {
-			answer, err := pipeline.Ask(ctx, pipeline.Question[struct{ N int64 }]{})
-			s.Total = answer.N
+			answer, err := pipeline.Ask(ctx, pipeline.Question[struct{ N int8 }]{})
+			s.Total = int64(answer.N)
 			return err
 		}))
-	}, cairntest.Answer("a", json.RawMessage(`{"N":"ten"}`)), cairntest.Answer("a", json.RawMessage(`{"N":10}`)))
+	}, cairntest.Answer("a", json.RawMessage(`{"N":1000}`)), cairntest.Answer("a", json.RawMessage(`{"N":10}`)))
 	equal(t, "total", r.State.Total, 10)
 	equal(t, "refusals", count(r.Events, events.EditRefused), 1)
 }

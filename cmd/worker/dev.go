@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/pflag"
 
+	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/embedded"
 	"github.com/cairn/cairn/internal/serve"
@@ -34,14 +36,19 @@ func addDev(flags *pflag.FlagSet) *dev {
 
 // start starts each server that the user did not name, and points where at it.
 func (d *dev) start(where *servers.Flags, log zerolog.Logger) error {
-	var err error
-	if !d.flags.Changed("nats") {
+	ownNATS, errNATS := d.runs("nats")
+	ownRedis, errRedis := d.runs("redis")
+	err := cmp.Or(errNATS, errRedis)
+	if err != nil {
+		return err
+	}
+	if ownNATS {
 		if where.NATS.URL, err = d.startNATS(); err != nil {
 			return fmt.Errorf("%w; to use a NATS that is running, name it with --nats, or else set --dev-nats-port", err)
 		}
 		log.Warn().Str("url", where.NATS.URL).Msg("embedded NATS started; its data lasts only as long as this process")
 	}
-	if !d.flags.Changed("redis") {
+	if ownRedis {
 		redis, err := embedded.Redis(int(d.redisPort))
 		if err != nil {
 			return fmt.Errorf("%w; to use a Redis that is running, name it with --redis, or else set --dev-redis-port", err)
@@ -50,6 +57,15 @@ func (d *dev) start(where *servers.Flags, log zerolog.Logger) error {
 		log.Warn().Str("url", where.Redis.URL).Msg("embedded Redis started; its data lasts only as long as this process")
 	}
 	return nil
+}
+
+// runs reports whether --dev starts the server. A port that was typed outranks an address in a variable.
+func (d *dev) runs(server string) (bool, error) {
+	address, port := d.flags.Lookup(server), d.flags.Lookup("dev-"+server+"-port")
+	if cli.Typed(address) && cli.Typed(port) {
+		return false, cli.Usagef("--%s names a server that is running, and --%s starts one; choose one", address.Name, port.Name)
+	}
+	return !address.Changed || cli.Typed(port), nil
 }
 
 func (d *dev) startNATS() (url string, err error) {

@@ -58,7 +58,7 @@ func (l *loop) fallBack(view engine.View, cause failure.Summary) ([]engine.Write
 // mend from one that lies in the request.
 func providersFault(cause failure.Summary) bool {
 	classes := []failure.Class{failure.Transient, failure.RateLimited, failure.Timeout, failure.Auth, failure.Quota}
-	notToBeRetried := cause.Class == failure.Unrecognised && (cause.Status >= http.StatusInternalServerError || cause.Status == http.StatusTooManyRequests)
+	notToBeRetried := cause.Class == failure.Unclassified && (cause.Status >= http.StatusInternalServerError || cause.Status == http.StatusTooManyRequests)
 	return slices.Contains(classes, cause.Class) || notToBeRetried
 }
 

@@ -128,7 +128,7 @@ func forTheModel(cause failure.Summary, subgraph bool) (string, bool) {
 	}
 	// A refusal's own words help the model. Any other raw error stays with operators.
 	text := cause.Message
-	if !subgraph && (cause.Class == failure.Invalid || cause.Class == failure.Unrecognised) {
+	if !subgraph && (cause.Class == failure.Invalid || cause.Class == failure.Unclassified) {
 		text = cause.Detail
 	}
 	node := &failure.NodeError{Node: cause.Node, Attempts: cause.Attempts, Err: errors.New("")}

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/cairn/cairn/events"
@@ -41,6 +43,7 @@ func Describe(j *checkpoints.Job) jobs.Record {
 	if json.Unmarshal(j.Records.History(), &r.History) != nil {
 		r.History = nil
 	}
+	r.Done = completed(r.Done, r.History)
 	if e := ending(j); e.Kind != "" {
 		r.History = append(r.History, e)
 	}
@@ -63,6 +66,23 @@ func Describe(j *checkpoints.Job) jobs.Record {
 		}
 	}
 	return r
+}
+
+// completed puts the nodes that a job has passed in the order of their completion, and drops
+// those that only failed over to a handler. Any that the history has forgotten come first.
+func completed(passed []string, history []events.Event) []string {
+	place, failed := map[string]int{}, map[string]bool{}
+	for i, e := range history {
+		if e.Kind == events.NodeCompleted && place[e.Node] == 0 {
+			place[e.Node] = i + 1
+		} else if e.Kind == events.NodeFailed {
+			node, _, _ := strings.Cut(e.Node, "[") // an item's
+			failed[node] = true
+		}
+	}
+	passed = slices.DeleteFunc(passed, func(node string) bool { return failed[node] && place[node] == 0 })
+	slices.SortStableFunc(passed, func(a, b string) int { return place[a] - place[b] })
+	return passed
 }
 
 func heading(j *checkpoints.Job) jobs.Record {

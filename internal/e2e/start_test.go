@@ -201,8 +201,11 @@ func TestDevRunsWithNothingInstalled(t *testing.T) {
 	wantText(t, testenv.Command{Program: "cairn", Args: []string{"job", "list"}, Env: where}.Must(t), "e-1", "succeeded")
 
 	dev.Args[4] = url("NATS")[len("nats://127.0.0.1:"):]
-	taken := dev.Run(t)
+	taken := dev.With(where...).Run(t) // a port that was typed outranks the variables
 	wantText(t, taken.Stderr, "address already in use", "name it with --nats")
+
+	dev.Args = append(dev.Args, "--nats", url("NATS"))
+	wantText(t, dev.Run(t).Stderr, "--dev-nats-port starts one; choose one")
 
 	result := worker.Stop(syscall.SIGINT)
 	if left, _ := os.ReadDir(temporary); result.Status != 0 || taken.Status != 1 || len(left) > 0 {

@@ -40,11 +40,16 @@ type Effect struct {
 type Call func(ctx context.Context, key string) (json.RawMessage, error)
 
 // Effect returns the effect's recorded result, or makes the call and records it.
-func (t *Try) Effect(ctx context.Context, e Effect, call Call) (json.RawMessage, error) {
+func (t *Try) Effect(ctx context.Context, e Effect, call Call) (_ json.RawMessage, err error) {
 	s, err := t.openSlot(e)
 	if err != nil {
 		return nil, err
 	}
+	defer func() {
+		if err == nil {
+			t.acted.Store(true)
+		}
+	}()
 	if s.entry.State == EffectStarted {
 		if err := s.resume(ctx); err != nil {
 			return nil, err
@@ -55,6 +60,15 @@ func (t *Try) Effect(ctx context.Context, e Effect, call Call) (json.RawMessage,
 		return s.entry.Result, nil
 	}
 	return s.call(ctx, call)
+}
+
+// Misread reports that the node cannot use a result. If that is an effect's, the job fails
+// past every handler, which would take the error for a refusal and undo work that is paid for.
+func (t *Try) Misread(err error) error {
+	if !t.acted.Load() {
+		return err
+	}
+	return t.raise(&exhausted{&failure.NodeError{Node: t.node.Name, Attempts: t.Attempt, Err: err}})
 }
 
 // resume deals with an earlier call that has no outcome. It returns nil if the

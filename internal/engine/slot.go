@@ -28,11 +28,13 @@ type slot struct {
 
 func (t *Try) openSlot(e Effect) (*slot, error) {
 	t.mu.Lock()
-	closed := t.closed
+	closed, signal := t.closed, t.signal
 	t.mu.Unlock()
 	switch {
 	case closed:
 		return nil, errOver
+	case signal != nil: // the node dropped the error of an Ask or a Sleep, and must not act before either ends
+		return nil, signal
 	case t.again(prefixEffect + e.Name):
 		return nil, structural("effect %q is used twice in one try; give each effect its own name", e.Name)
 	case e.Mode == Reconcile && e.Reconcile == nil:

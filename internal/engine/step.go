@@ -94,7 +94,7 @@ func (s *step) addItems(ctx context.Context, g *group) error {
 		}
 		// Keys go by position, so a list that shifted would pair items with other items' effects.
 		if t.record.Done && t.record.Item != crc32.ChecksumIEEE(item) {
-			return structural("item %d is not the item that was done in that place; the list must keep its order", i)
+			return structural("item %d is not the item that was done in that place; the list must keep its order, so change an item rather than remove it", i)
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cairn/cairn/events"
@@ -40,6 +41,7 @@ type Try struct {
 	record taskRecord // as it stood before the try
 	// interrupted is the frame's, copied because an abandoned try outlives its step.
 	interrupted bool
+	acted       atomic.Bool // an effect has given it a result
 
 	mu       sync.Mutex
 	tried    tried

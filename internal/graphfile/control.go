@@ -120,7 +120,7 @@ func (c *Compiler) failure(n *yaml.Node) Action {
 		if err != nil {
 			return nil, err
 		}
-		if name = cmp.Or(name, string(failure.Unrecognised)); !slices.Contains(allowed, name) {
+		if name = cmp.Or(name, string(failure.Unclassified)); !slices.Contains(allowed, name) {
 			return nil, failure.New(failure.Structural, fmt.Sprintf("%.60q is not a class that a node can fail with", name))
 		}
 		text, err := message.Render(ctx, s)

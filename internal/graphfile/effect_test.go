@@ -116,3 +116,14 @@ func TestAFailedSetDoesNotRepeatItsCall(t *testing.T) {
 	j.replay().wantOutput(`{"r":1}`)
 	p.wantCalls(t, "POST /")
 }
+
+func TestNoHandlerTakesASetThatFailsAfterItsEffect(t *testing.T) {
+	graph := func(effect string) string {
+		return oneNode(`http: {method: POST, url: "${env.API}/pay"}`, "effect: "+effect,
+			`set: {receipt: "${$result.id.text}"}`, "on_error: void") + "  void:\n    set: {voided: true}\n"
+	}
+	p := serve(t, func(w http.ResponseWriter, _ *http.Request, _ int) { _, _ = w.Write([]byte(`{"id": 7}`)) })
+	run(t, p.options(), `{}`, graph("keyed")).wantFailure(failure.Invalid, "id.text").replay().wantFailure(failure.Invalid, "id.text")
+	p.wantCalls(t, "POST /pay")
+	run(t, p.options(), `{}`, graph("repeatable")).wantOutput(`{"voided":true}`)
+}

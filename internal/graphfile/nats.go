@@ -122,7 +122,7 @@ func token(i int, value any) (string, error) {
 func natsError(err error) error {
 	e := failure.Error{Class: failure.Transient, Message: "the NATS request failed", Err: err}
 	switch {
-	case failure.Classify(err).Class != failure.Unrecognised:
+	case failure.Classify(err).Class != failure.Unclassified:
 		return err
 	case errors.Is(err, nats.ErrTimeout):
 		e.Class, e.Message = failure.Timeout, "timed out"
@@ -145,7 +145,7 @@ func natsReply(reply *nats.Msg, limit int) ([]byte, error) {
 		}
 		return reply.Data, nil
 	}
-	e := failure.Error{Class: failure.Unrecognised, Message: "the service answered with an error"}
+	e := failure.Error{Class: failure.Unclassified, Message: "the service answered with an error"}
 	if status, _ := strconv.Atoi(code); status >= 400 && status <= 599 {
 		e = failure.Classify(failure.HTTP(status, http.Header(reply.Header), reply.Data))
 		e.Message = fmt.Sprintf("the service answered with error %d", status)

@@ -131,11 +131,15 @@ func (c *Compiler) runner(action Action, set setter, redact bool) func(context.C
 				s = s.With("$result", result)
 			}
 		}
-		if err == nil && set != nil {
+		setting := err == nil && set != nil
+		if setting {
 			writes, err = set(ctx, s)
 		}
 		if redact {
 			err = c.Redact(err)
+		}
+		if setting && err != nil && ctx.Err() == nil {
+			err = t.Misread(err)
 		}
 		return writes, err
 	}

@@ -67,7 +67,7 @@ func ofResponse(status int, header http.Header, body string) *failure.Error {
 	case e.Class == failure.Invalid && (status == http.StatusRequestEntityTooLarge || p.tooLong()):
 		e.Class, e.Message = failure.Wedged, tooLong
 	case advice == "false" && retried:
-		e.Class, e.Message = failure.Unrecognised, e.Message+", which the provider says not to retry"
+		e.Class, e.Message = failure.Unclassified, e.Message+", which the provider says not to retry"
 	case advice == "true" && !retried, status == http.StatusConflict && advice != "false":
 		e.Class = failure.Transient // as both SDKs have it
 	}

@@ -214,7 +214,7 @@ func (c *Client) clean(err error) error {
 	clean := failure.Classify(err)
 	if own, ok := errors.AsType[*failure.Error](err); ok {
 		clean.Err = own.Err
-	} else if clean.Class == failure.Unrecognised { // the SDK could not decode what came
+	} else if clean.Class == failure.Unclassified { // the SDK could not decode what came
 		clean.Class, clean.Message = failure.Transient, "the model's reply cannot be read"
 	}
 	if clean.Err != nil {

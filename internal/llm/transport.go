@@ -71,7 +71,7 @@ func (b boundedBody) Read(p []byte) (int, error) {
 
 // connectionError also covers HTTP/2's resets, whose types net/http keeps to itself.
 func connectionError(err error) error {
-	if failure.Classify(err).Class != failure.Unrecognised {
+	if failure.Classify(err).Class != failure.Unclassified {
 		return err
 	}
 	return &failure.Error{Class: failure.Transient, Message: "connection lost", Err: err}

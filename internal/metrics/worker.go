@@ -136,7 +136,7 @@ func (m *Worker) Event(queue string, e events.Event) {
 
 func classLabel(class failure.Class) string {
 	if !slices.Contains(failure.Classes(), class) {
-		class = failure.Unrecognised
+		class = failure.Unclassified
 	}
 	return string(class)
 }

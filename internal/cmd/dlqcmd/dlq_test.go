@@ -23,6 +23,7 @@ nodes:
   reserve:
     http: {method: POST, url: "${env.SHOP}/reserve/${.card}"}
     effect: keyed
+    retry: {attempts: 1}
     next: charge
   charge:
     http: {method: POST, url: "${env.SHOP}/charge/${.card}"}
@@ -61,6 +62,8 @@ func (in *incident) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.URL.Path == "/charge/declined":
 		http.Error(w, "declined \x1b[2J\u009b", http.StatusBadRequest)
+	case r.URL.Path == "/reserve/down":
+		http.Error(w, "down", http.StatusServiceUnavailable)
 	case r.URL.Path == "/charge/lost":
 		in.calls[r.URL.Path]++
 		http.Error(w, "no word from the bank", http.StatusBadGateway)
@@ -163,6 +166,7 @@ func TestEffectInDoubt(t *testing.T) {
 	in.run("cairn dlq discard --all", 1, "in doubt")
 
 	resolved := in.run(`cairn dlq resolve --happened --result {"id":"ch_9"} --by finance -- -a`, 0, "Resolved 1 job.")
+	in.run(`cairn dlq resolve --happened --result {"id":"ch_8"} -- -a`, 1, "to correct the result")
 	in.run("cairn dlq show -- -a", 0, "by finance", "cairn dlq replay")
 	in.run(suggestion.FindString(resolved), 0, "Replayed 1 job.")
 	in.run("cairn job wait --json -- -a", 0, `"receipt":"ch_9"`)
@@ -171,6 +175,17 @@ func TestEffectInDoubt(t *testing.T) {
 			t.Errorf("the card was charged %d times", count)
 		}
 	})
+}
+
+func TestAnEditBesideAnUncertainCallGetsAWarning(t *testing.T) {
+	in := newIncident(t)
+	in.kill(`{"id": "a", "card": "down"}`)
+	const warning = "1 call may have happened"
+	if plain := in.run("cairn dlq replay a --dry-run", 0); strings.Contains(plain, warning) {
+		t.Errorf("a replay with no edit was warned of:\n%s", plain)
+	}
+	in.run(`cairn dlq replay a --set {"card":"other"} --dry-run`, 0, warning)
+	in.run(`cairn dlq replay a --set {"card":"other"}`, 0, warning, "Replayed 1 job.")
 }
 
 func TestWrongUsage(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -47,6 +48,13 @@ its state unchanged: try an edit with --canary 1.`,
 		if dryRun {
 			return s.preview(o)
 		}
+		if o.Set != nil || o.Merge != nil {
+			p, err := s.dlq.Preview(s.Context(), s.selection, o)
+			if err != nil {
+				return err
+			}
+			warnOfChangedRequests(s.ErrOrStderr(), p, o)
+		}
 		return c.run(s, plan{
 			question: func(jobs string) string {
 				if o.Fresh {
@@ -76,6 +84,20 @@ func (s *session) warnOfIdleQueues() {
 		case q.Workers == 0:
 			fmt.Fprintf(s.ErrOrStderr(), "Queue %q has no live worker. Its jobs will wait for one.\n", q.Queue)
 		}
+	}
+}
+
+// warnOfChangedRequests speaks up when an edit may send another request under a key that a provider has seen.
+func warnOfChangedRequests(out io.Writer, p deadletter.Preview, o deadletter.ReplayOptions) {
+	uncertain := 0
+	for _, e := range p.Effects {
+		if e.Status == jobs.EffectUncertain {
+			uncertain += e.Count
+		}
+	}
+	if uncertain > 0 && !o.Fresh && (o.Set != nil || o.Merge != nil) {
+		fmt.Fprintf(out, "%s may have happened, and will be repeated under the same key. If the edit changes the request, the\n"+
+			"provider may refuse it or answer for the old one: ask it first, and tell `cairn dlq resolve ID`.\n", term.Count(uncertain, "call"))
 	}
 }
 
@@ -125,6 +147,7 @@ func (s *session) preview(o deadletter.ReplayOptions) error {
 		repeats += ", and any of the " + term.Count(p.CheckpointsMissing, "job") + " with no checkpoint"
 	}
 	fmt.Fprintf(out, "\n%s.\n", repeats)
+	warnOfChangedRequests(out, p, o)
 	if p.Replayable > 0 {
 		printNext(out, s.suggest("replay", s.selection, replayFlags(o, p.Replayable)...))
 	}

@@ -4,6 +4,7 @@ package doctorcmd
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -58,7 +59,10 @@ func run(cmd *cobra.Command, where *servers.Flags, needs doctor.Needs) error {
 		return errExamine
 	case dangers > 0:
 		return fmt.Errorf("%s can lose data or stop work", term.Count(dangers, "setting"))
-	case !cli.JSON(cmd):
+	case cli.JSON(cmd):
+	case slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Severity == doctor.Unchecked }):
+		fmt.Fprintln(cmd.OutOrStdout(), "Not every setting could be checked. None of the others loses data.")
+	default:
 		fmt.Fprintln(cmd.OutOrStdout(), "Found no setting that loses data.")
 	}
 	return nil

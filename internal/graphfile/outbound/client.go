@@ -218,7 +218,7 @@ func broken(err error, connected bool) error {
 		return own
 	}
 	c := failure.Classify(err)
-	if c.Class == failure.Unrecognised || c.Class == failure.Transient {
+	if c.Class == failure.Unclassified || c.Class == failure.Transient {
 		c.Class, c.Message = failure.Transient, "connection lost"
 		if !connected {
 			c.Message = "could not connect"
