@@ -256,6 +256,7 @@ func TestMistakesInTheTestFailIt(t *testing.T) {
 	cairntest.Run(t, review, Order{}, cairntest.Answer("charge", verdict{Approved: true}))
 	wantFailure(t, run(pipeline.New[Order]("empty")), "no start node")
 	wantFailure(t, run(approval(0), cairntest.Ignore("stamp")), "only for Sweep")
+	wantFailure(t, func(t testing.TB) { cairntest.Replay(t, approval(0), []byte("\n")) }, "the export is empty")
 	wantFailure(t, func(t testing.TB) { cairntest.Replay(t, approval(0), []byte(`{"id":"x"}`)) }, "cairn dlq export")
 	wantFailure(t, func(t testing.TB) {
 		cairntest.Replay(t, approval(0), []byte(`{"namespace":"n","id":"x","graph":"refund","input":{}}`))

@@ -31,6 +31,9 @@ func newQueue(w *Worker, name string) *queue {
 
 // pull runs until ctx ends. It returns an error only if waiting cannot help.
 func (q *queue) pull(ctx context.Context) error {
+	if err := q.w.store.CheckSync(ctx); err != nil && ctx.Err() == nil {
+		return err
+	}
 	for ctx.Err() == nil {
 		consumer, err := q.connect(ctx)
 		if err == nil {

@@ -106,10 +106,8 @@ func (j *job) putBack(o engine.Outcome) error {
 	}
 	grace, waited := j.w.config.UnknownGraphGrace, now.Sub(since)
 	if waited >= grace {
-		return j.settle(j.fail(&failure.Error{
-			Class: failure.UnknownGraph, Err: o.Err,
-			Message: fmt.Sprintf("no worker could run this job of graph %q within %s", j.stored.Graph, grace),
-		}))
+		return j.settle(j.fail(failure.New(failure.UnknownGraph,
+			fmt.Sprintf("no worker could run this job of graph %q within %s: %v", j.stored.Graph, grace, o.Err))))
 	}
 	// Soon at first, when a rolling deploy is the likely reason.
 	wait := min(max(waited/4, 500*time.Millisecond), 15*time.Second, grace-waited)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/rs/zerolog"
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
@@ -101,6 +102,7 @@ func TestBadMessagesBecomeInvalidDeadLetters(t *testing.T) {
 		"type":     {body: `{"n":"x"}`},
 		"deep":     {body: `{"x":` + strings.Repeat("[", 300) + strings.Repeat("]", 300) + "}"},
 		"time":     {"{}", "Cairn-Not-Before", "tomorrow"},
+		"misspelt": {"{}", "Cairn-Notbefore", "2099-01-01T00:00:00Z"},
 		"reply to": {"{}", "Cairn-Reply-To", "cairn.jobs.default.g"},
 	} {
 		msg := &nats.Msg{Subject: "cairn.jobs.default.g", Data: []byte(bad.body), Header: nats.Header{"Nats-Msg-Id": {id}}}
@@ -250,8 +252,22 @@ func TestAnUnknownGraphWaitsOutItsGrace(t *testing.T) {
 
 	r.start(worker.Config{UnknownGraphGrace: time.Millisecond}, single("new", nothing))
 	r.settled("deployed", jobs.Succeeded)
-	if f := r.settled("orphan", jobs.Dead).Failure; f.Class != failure.UnknownGraph {
+	if f := r.settled("orphan", jobs.Dead).Failure; f.Class != failure.UnknownGraph || !strings.Contains(f.Message, `has no graph "never"`) {
 		t.Errorf("failure %+v", f)
+	}
+}
+
+func TestAWorkerThatWaitsForALogThatRedisLacksTakesNoJob(t *testing.T) {
+	r := newRig(t)
+	g := pipeline.New[struct{}]("idle")
+	g.Start(g.Node("a", nil))
+	r.enqueue("idle", "a", struct{}{})
+	w := must(worker.New(worker.Config{NATS: r.NATS.Connect(), Redis: r.Redis.Connect(), SyncLog: true, Logger: new(zerolog.Nop())}, g))
+	if err := w.Run(r.ctx); err == nil || !strings.Contains(err.Error(), "appendonly yes") {
+		t.Errorf("the worker ended with %v", err)
+	}
+	if _, err := r.operator.Get(r.ctx, "a"); !errors.Is(err, jobs.ErrUnknown) {
+		t.Errorf("the job was claimed (%v)", err)
 	}
 }
 

@@ -142,8 +142,11 @@ func (e *enqueue) await(cmd *cobra.Command, client *jobs.Client, graph string, i
 }
 
 func (e *enqueue) hint(ctx context.Context, cmd *cobra.Command, client *jobs.Client, id string) {
-	if _, err := client.Get(ctx, id); errors.Is(err, jobs.ErrUnavailable) || errors.Is(err, jobs.ErrUnknown) {
+	switch record, err := client.Get(ctx, id); {
+	case errors.Is(err, jobs.ErrUnavailable) || errors.Is(err, jobs.ErrUnknown):
 		fmt.Fprintf(cmd.ErrOrStderr(), "Job %q is stored, but no worker of queue %q has reported on it yet. Still waiting.\n", id, e.queue)
+	case record.Status == jobs.Waiting:
+		fmt.Fprintf(cmd.ErrOrStderr(), "Job %q waits for a retry, its time or a worker that has its graph; `cairn job show` says which. Still waiting.\n", id)
 	}
 }
 

@@ -1,8 +1,10 @@
 package checkpoints
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -43,6 +45,25 @@ func (s *Store) Sync(ctx context.Context, id string) error {
 		return nil
 	}
 	return s.sync(ctx, s.prefix(id), func(context.Context, redis.Pipeliner) {})
+}
+
+// CheckSync fails if Redis can never confirm its log, as the options need. It waits out an outage.
+func (s *Store) CheckSync(ctx context.Context) error {
+	if !s.options.SyncLog {
+		return nil
+	}
+	var refusal error
+	err := s.persist(ctx, func(ctx context.Context) error {
+		err := s.client.Do(ctx, "WAITAOF", 1, 0, 1).Err()
+		refused := redis.HasErrorPrefix(err, "NOPERM") || err != nil && strings.HasPrefix(err.Error(), "ERR ") &&
+			(strings.Contains(err.Error(), "unknown command") || strings.Contains(err.Error(), "appendonly"))
+		if refused {
+			refusal, err = fmt.Errorf("the worker waits for Redis's log, which this server cannot confirm (%w); "+
+				"use Redis 7.2 or later with appendonly yes and the WAITAOF command allowed, or drop --sync-log", err), nil
+		}
+		return err
+	})
+	return cmp.Or(refusal, err)
 }
 
 func (s *Store) syncs() bool { return s.options.SyncReplicas > 0 || s.options.SyncLog }

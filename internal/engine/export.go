@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,6 +22,9 @@ type Export struct {
 // ParseExport reads one exported job.
 func ParseExport(line []byte) (Export, error) {
 	var e Export
+	if len(bytes.TrimSpace(line)) == 0 {
+		return e, errors.New("the export is empty: its selection matched no dead letter")
+	}
 	object, err := jsonx.Object(line) // records must be compact, even if someone has indented them
 	if err == nil {
 		err = json.Unmarshal(object, &e)

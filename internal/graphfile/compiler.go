@@ -48,6 +48,7 @@ type file struct {
 	nameLine                 int
 	targets, subgraphs, uses []*yaml.Node
 	needsEnd                 bool
+	soleWrites               map[string][]*yaml.Node // by node: the fields that it sets with no merge rule
 }
 
 func (f *file) fail(line int, problem string) {

@@ -33,7 +33,7 @@ func (c *Compiler) compileGraph(root *yaml.Node) {
 		OnError: c.handlers(f.Get("on_error")), FreshStart: c.freshStart(f.Get("fresh_start")),
 		Output: viewRenderer(c.Value(f.Get("output"))), Dependencies: c.dependencies(f.Get("dependencies")),
 	}
-	c.graph = g
+	c.graph, c.soleWrites = g, map[string][]*yaml.Node{}
 	c.String(f.Get("description"))
 	c.allowHosts(f.Get("hosts"))
 	for field, rule := range c.Pairs(f.Get("merge"), "merge") {
@@ -53,6 +53,7 @@ func (c *Compiler) compileGraph(root *yaml.Node) {
 	if c.checkTargets(); c.Failed() {
 		return
 	}
+	c.checkBranches()
 	c.nameLine = name.Line
 	if mistake, ok := errors.AsType[*engine.GraphError](g.Compile()); ok && mistake.Node == "" {
 		c.Failf(places[""], "%s", mistake.Problem)

@@ -344,10 +344,14 @@ func TestAJobKeepsItsVersion(t *testing.T) {
 
 func TestWritesThatTheMergeRulesWillRefuseGetAWarning(t *testing.T) {
 	for node, want := range map[string]string{
-		`each: "${.in}", set: {last: 1}`: `every item writes "last"`,
-		`set: {list: 1}`:                 "takes a list",
-		`set: {n: [1]}`:                  "takes a number",
-		`set: {o: text}`:                 "takes a mapping",
+		`each: "${.in}", set: {last: 1}`:                                        `every item writes "last"`,
+		`next: [b, c]}, b: {set: {x: 1}}, c: {set: {x: 2}`:                      `"b" and "c" run side by side and both write "x"`,
+		`route: [{to: [b, c]}]}, b: {set: {x: 1}}, c: {set: {x: 2}`:             `both write "x"`,
+		`next: [b, c]}, b: {set: {x: 1, n: 1}}, c: {set: {y: 2, n: 1}`:          "",
+		`next: [b, c]}, b: {set: {x: 1}, next: c}, c: {join: true, set: {x: 2}`: "",
+		`set: {list: 1}`: "takes a list",
+		`set: {n: [1]}`:  "takes a number",
+		`set: {o: text}`: "takes a mapping",
 		`each: [1], set: {list: "${.a}", n: 1, o: null}`: "",
 	} {
 		var got string

@@ -203,6 +203,7 @@ func TestAURLFromTheStateIsHeldToHosts(t *testing.T) {
 	fetch("public", other.URL).wantFailure(failure.Invalid, refused)
 	fetch("[]", other.URL).wantFailure(failure.Invalid, refused)
 	fetch("public", strings.Replace(other.URL, "http", "gopher", 1)).wantFailure(failure.Invalid, "must begin with http")
+	fetch("public", strings.TrimPrefix(other.URL, "http://")).wantFailure(failure.Invalid, "must begin with http")
 	p.wantCalls(t, "GET /a%2Fb?c=d", "GET /away")
 	other.wantCalls(t)
 }

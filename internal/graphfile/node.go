@@ -77,7 +77,7 @@ func (c *Compiler) compileNode(key, spec *yaml.Node) *engine.Node {
 			}
 		}
 	}
-	c.checkWrites(f)
+	c.checkWrites(name, f)
 	action := task.action(kind, work, f, node)
 	if action != nil {
 		task = task.With("$result")
@@ -172,28 +172,6 @@ func (c *Compiler) set(n *yaml.Node, key string) setter {
 			writes[i] = c.graph.Write(field, value)
 		}
 		return writes, nil
-	}
-}
-
-// checkWrites warns of a set that the merge rules will refuse.
-func (c *Compiler) checkWrites(node Fields) {
-	set := node.Get("set")
-	if set == nil || set.Kind != yaml.MappingNode {
-		return
-	}
-	for field, value := range yamldoc.Pairs(set) {
-		rule, merged := c.graph.Merge[field.Value]
-		switch {
-		case !merged && node.Get("each") != nil:
-			c.warnf(field, "every item writes %q, so a second item will fail the job; give the field a rule under merge", field.Value)
-		case !merged || value.Tag == yamldoc.Null || strings.Contains(value.Value, "${"):
-		case rule == engine.Append && value.Kind != yaml.SequenceNode:
-			c.warnf(value, "%q is merged by append, which takes a list; put the value in [ ]", field.Value)
-		case rule == engine.Add && value.Tag != yamldoc.Number:
-			c.warnf(value, "%q is merged by sum, which takes a number", field.Value)
-		case rule == engine.Merge && value.Kind != yaml.MappingNode:
-			c.warnf(value, "%q is merged by key, which takes a mapping", field.Value)
-		}
 	}
 }
 

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
+	"github.com/agnivade/levenshtein"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -97,7 +99,25 @@ func (n Namespace) Open(subject string, h nats.Header, body []byte, meta *jetstr
 	e.NotBefore, errNotBefore = timeHeader(h, headerNotBefore)
 	e.Deadline, errDeadline = timeHeader(h, headerDeadline)
 	e.ReplyTo, errReply = n.replyTo(header(h, headerReplyTo))
-	return e, cmp.Or(errGraph, errID, errNotBefore, errDeadline, errReply)
+	return e, cmp.Or(errGraph, errID, errNotBefore, errDeadline, errReply, misspelt(h))
+}
+
+var ownHeaders = []string{headerID, headerEscapedID, headerNotBefore, headerDeadline, headerReplyTo, headerGeneration}
+
+// misspelt refuses a header that is nearly one of Cairn's: ignoring it would run a job early,
+// or twice. Other unknown ones pass, since they may be a later release's.
+func misspelt(h nats.Header) error {
+	for key := range h {
+		if key == headerTrace || len(key) > 32 || slices.ContainsFunc(ownHeaders, func(own string) bool { return strings.EqualFold(key, own) }) {
+			continue
+		}
+		for _, own := range ownHeaders {
+			if levenshtein.ComputeDistance(strings.ToLower(key), strings.ToLower(own)) <= 2 {
+				return fmt.Errorf("there is no header %q; did you mean %s?", key, own)
+			}
+		}
+	}
+	return nil
 }
 
 // DerivedID names a message by its place in the stream.

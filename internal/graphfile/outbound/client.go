@@ -65,9 +65,9 @@ type Request struct {
 func ParseURL(text string) (*url.URL, error) {
 	u, err := url.Parse(text)
 	switch {
-	case err != nil:
+	case err != nil && strings.Contains(text, "://"):
 		return nil, errors.New("the URL is malformed")
-	case u.Scheme != "http" && u.Scheme != "https":
+	case err != nil || u.Scheme != "http" && u.Scheme != "https":
 		return nil, errors.New("the URL must begin with http:// or https://")
 	case u.Hostname() == "":
 		return nil, errors.New("the URL has no host")
