@@ -92,9 +92,6 @@ func (s *stock) load(log zerolog.Logger) ([]pipeline.AnyGraph, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, missing := range graphfile.MissingSubgraphs(loaded) {
-		log.Warn().Msg(missing)
-	}
 	var graphs []pipeline.AnyGraph
 	for _, g := range loaded {
 		graphs = append(graphs, g)

@@ -219,8 +219,14 @@ func link(files []*file, complete bool) {
 	}
 	for _, f := range files {
 		for _, n := range f.subgraphs {
-			if complete && defined[n.Value] == nil {
-				f.fail(n.Line, fmt.Sprintf("no file defines the graph %q%s", n.Value, suggest(n.Value, slices.Sorted(maps.Keys(defined)))))
+			if defined[n.Value] != nil {
+				continue
+			}
+			problem := fmt.Sprintf("no file defines the graph %q%s", n.Value, suggest(n.Value, slices.Sorted(maps.Keys(defined))))
+			if complete {
+				f.fail(n.Line, problem)
+			} else if f.options.Warn != nil { // another worker may have it
+				f.options.Warn(&Error{File: f.name, Line: n.Line, Problem: problem})
 			}
 		}
 		for _, n := range f.uses {
@@ -231,21 +237,4 @@ func link(files []*file, complete bool) {
 			}
 		}
 	}
-}
-
-// MissingSubgraphs describes each node that calls a graph which is not among
-// graphs. A worker warns of these and starts, since another worker may have it.
-func MissingSubgraphs(graphs []*engine.Graph) []string {
-	var names, missing []string
-	for _, g := range graphs {
-		names = append(names, g.Name)
-	}
-	for _, g := range graphs {
-		for _, n := range g.Nodes {
-			if n.Subgraph != "" && n.Child == nil && !slices.Contains(names, n.Subgraph) {
-				missing = append(missing, fmt.Sprintf("node %q of graph %q calls the graph %q, which is not loaded%s", n.Name, g.Name, n.Subgraph, suggest(n.Subgraph, names)))
-			}
-		}
-	}
-	return missing
 }

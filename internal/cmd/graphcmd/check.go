@@ -40,9 +40,6 @@ func check(cmd *cobra.Command, paths []string, o graphfile.Options) error {
 	if err != nil {
 		return report(cmd, graphfile.Mistakes(err))
 	}
-	for _, missing := range graphfile.MissingSubgraphs(graphs) {
-		warn(cmd, "%s", missing)
-	}
 	for _, g := range graphs {
 		if cli.JSON(cmd) {
 			err = cli.PrintJSON(cmd.OutOrStdout(), checked{g.Name, g.Version, len(g.Nodes)})

@@ -69,7 +69,7 @@ func TestCommands(t *testing.T) {
 		{args: "check both", stdout: "child (version 1): ok\nparent (version 1): ok\n"},
 		{args: "check both/child.yaml --json", stdout: `{"graph":"child","version":1,"nodes":1}` + "\n"},
 		{args: "check lone", status: 1, stderr: `parent.yaml:1: no file defines the graph "child"`},
-		{args: "check lone/parent.yaml", stdout: "parent (version 1): ok\n", stderr: `warning: node "a" of graph "parent" calls the graph "child"`},
+		{args: "check lone/parent.yaml", stdout: "parent (version 1): ok\n", stderr: `warning: lone/parent.yaml:1: no file defines the graph "child"`},
 		{args: "check env.yaml", status: 1, stderr: "env.yaml:1: the environment variable CAIRN_TEST_UNSET is not set"},
 		{args: "check env.yaml --no-env", stdout: "e (version 1): ok\n"},
 		{args: "check each.yaml", stdout: "l (version 1): ok\n", stderr: `warning: each.yaml:1: every item writes "last"`},

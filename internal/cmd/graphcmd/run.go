@@ -74,13 +74,17 @@ func (f *runFlags) run(cmd *cobra.Command, path string, input []string, o graphf
 	if err != nil {
 		return err
 	}
-	if missing := graphfile.MissingSubgraphs(graphs); len(missing) > 0 {
-		return fmt.Errorf("%s; add its file with --graphs", missing[0])
-	}
 	s := &session{cmd: cmd, graphs: engine.Registry{}, answers: answers, skipWaits: f.skipWaits}
 	for _, g := range graphs {
 		if err := s.graphs.Add(g); err != nil {
 			return err
+		}
+	}
+	for _, g := range graphs {
+		for _, n := range g.Nodes {
+			if n.Subgraph != "" && n.Child == nil && s.graphs[n.Subgraph] == nil {
+				return fmt.Errorf("node %q calls the graph %q; add its file with --graphs", n.Name, n.Subgraph)
+			}
 		}
 	}
 	if f.from != "" {
