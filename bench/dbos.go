@@ -53,7 +53,8 @@ func (p *dbosPeer) load(ctx context.Context, jobs int) error {
 	if err := inParallel(jobs, p.enqueue); err != nil {
 		return err
 	}
-	_, err := p.pool.Exec(ctx, "ANALYZE")
+	// Only this table: statistics that call the table of steps empty would have every step scan it whole.
+	_, err := p.pool.Exec(ctx, "ANALYZE dbos.workflow_status")
 	return err
 }
 
