@@ -138,8 +138,8 @@ func (tr *trial) judge() {
 	}
 }
 
+// Not parallel: its trials keep every core busy, and would starve other tests' heartbeats until their leases ran out.
 func TestAFaultAtEveryWrite(t *testing.T) {
-	t.Parallel()
 	servers := testenv.Env{NATS: testenv.StartNATS(t, nil), Redis: testenv.StartRealRedis(t)}
 	var trials errgroup.Group // not t.Parallel, whose limit suits tests that wait less
 	trials.SetLimit(24)
