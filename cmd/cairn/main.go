@@ -5,15 +5,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cairn/cairn/internal/cli"
+	"github.com/cairn/cairn/internal/cli/commands"
 	"github.com/cairn/cairn/internal/cli/servers"
-	"github.com/cairn/cairn/internal/cmd/depscmd"
-	"github.com/cairn/cairn/internal/cmd/dlqcmd"
-	"github.com/cairn/cairn/internal/cmd/doctorcmd"
-	"github.com/cairn/cairn/internal/cmd/graphcmd"
-	"github.com/cairn/cairn/internal/cmd/jobcmd"
-	"github.com/cairn/cairn/internal/cmd/queuecmd"
-	"github.com/cairn/cairn/internal/cmd/servecmd"
-	"github.com/cairn/cairn/internal/cmd/setupcmd"
 	"github.com/cairn/cairn/internal/modelfile"
 )
 
@@ -32,13 +25,13 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	}
 	cli.AddJSON(root)
 	where := servers.AddFlags(root.PersistentFlags())
-	root.AddCommand(setupcmd.New(where))
-	root.AddCommand(jobcmd.New(where))
-	root.AddCommand(dlqcmd.New(where))
-	root.AddCommand(queuecmd.New(where))
-	root.AddCommand(depscmd.New(where))
-	root.AddCommand(servecmd.New(where))
-	root.AddCommand(graphcmd.New(where.NATS, modelfile.Kinds()))
-	root.AddCommand(doctorcmd.New(where))
+	root.AddCommand(commands.Setup(where))
+	root.AddCommand(commands.Job(where))
+	root.AddCommand(commands.DLQ(where))
+	root.AddCommand(commands.Queue(where))
+	root.AddCommand(commands.Deps(where))
+	root.AddCommand(commands.Serve(where))
+	root.AddCommand(commands.Graph(where.NATS, modelfile.Kinds()))
+	root.AddCommand(commands.Doctor(where))
 	cli.Main(root)
 }

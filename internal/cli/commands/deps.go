@@ -1,0 +1,162 @@
+package commands
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cairn/cairn/internal/cli"
+	"github.com/cairn/cairn/internal/cli/servers"
+	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/deps"
+	"github.com/cairn/cairn/internal/wire"
+)
+
+// Deps returns `cairn deps`.
+func Deps(where *servers.Flags) *cobra.Command {
+	list := func(cmd *cobra.Command, _ []string) error {
+		return changeDependency(cmd, where, "", func(context.Context, *deps.Deps) error { return nil })
+	}
+	cmd := &cobra.Command{
+		Use:   "deps",
+		Short: "Show the providers' breakers, and hold or release one",
+		Long: `Show the dependencies that are in use or held.
+
+  closed     calls go through
+  open       calls wait until the cooldown ends
+  probing    one call at a time tests the provider
+  throttled  calls wait out a Retry-After
+  held       calls wait for "cairn deps release"
+
+Jobs that wait for a dependency hold no slot and spend no attempts.`,
+		Example: "  cairn deps\n  cairn deps hold bank\n  cairn deps release webhooks --per acme",
+		Args:    cli.Args(), RunE: list,
+	}
+	cmd.AddCommand(
+		&cobra.Command{Use: "list", Short: "Show the dependencies that are in use or held", Example: "  cairn deps list --json", Args: cli.Args(), RunE: list},
+		depsHoldCommand(where), depsReleaseCommand(where))
+	return cmd
+}
+
+func depsHoldCommand(where *servers.Flags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "hold NAME", Short: "Make every call to a dependency wait",
+		Long: `Make every call to a dependency wait until it is released. Calls under way finish.
+A dependency can be held before any job has used it.`,
+		Example: "  cairn deps hold bank\n  cairn deps hold webhooks --per acme", Args: cli.Args("NAME"),
+	}
+	per, by := addPer(cmd), cli.By(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		name := args[0]
+		if err := wire.CheckName("dependency", name); err != nil {
+			return cli.Usagef("%w", err)
+		}
+		return changeDependency(cmd, where, name, func(ctx context.Context, d *deps.Deps) error {
+			known, err := d.List(ctx)
+			if err != nil {
+				return err
+			}
+			if !slices.ContainsFunc(known, func(s deps.Status) bool { return s.Name == name }) {
+				fmt.Fprintf(cmd.ErrOrStderr(), "No job has used %q lately; check its spelling against `cairn deps`.\n", name)
+			}
+			return d.Hold(ctx, name, *per, *by)
+		})
+	}
+	return cmd
+}
+
+func depsReleaseCommand(where *servers.Flags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "release NAME", Short: "Lift a hold and close the breaker",
+		Long:    "Lift a hold, close the breaker and forget a Retry-After. Waiting jobs return gradually.",
+		Example: "  cairn deps release bank\n  cairn deps release webhooks --per acme", Args: cli.Args("NAME"),
+	}
+	per := addPer(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return changeDependency(cmd, where, args[0], func(ctx context.Context, d *deps.Deps) error {
+			err := d.Release(ctx, args[0], *per)
+			if err == nil {
+				fmt.Fprintf(cmd.ErrOrStderr(), "Released %s. Jobs that wait for it return gradually.\n", args[0])
+			}
+			return err
+		})
+	}
+	return cmd
+}
+
+func addPer(cmd *cobra.Command) *string {
+	return cmd.Flags().String("per", "", "only this `value` of the dependency's per, such as one tenant")
+}
+
+// changeDependency makes a change, and prints the named dependency, or all of them.
+func changeDependency(cmd *cobra.Command, where *servers.Flags, name string, change func(context.Context, *deps.Deps) error) error {
+	ctx := cmd.Context()
+	s, err := where.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	d := deps.New(s.Redis, s.Control.Namespace)
+	if err := change(ctx, d); err != nil {
+		return err
+	}
+	all, err := d.List(ctx)
+	if err != nil {
+		return err
+	}
+	if name != "" {
+		all = slices.DeleteFunc(all, func(s deps.Status) bool { return s.Name != name })
+	} else if len(all) == 0 {
+		fmt.Fprintln(cmd.ErrOrStderr(), "No dependency is in use or held.")
+	}
+	if !cli.JSON(cmd) {
+		return printDependencies(cmd.OutOrStdout(), all, time.Now())
+	}
+	for _, status := range all {
+		if err := cli.PrintJSON(cmd.OutOrStdout(), status); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func printDependencies(w io.Writer, all []deps.Status, now time.Time) error {
+	table := term.NewTable(w,
+		term.Column{Title: "NAME"}, term.Column{Title: "PER", Cut: true}, term.Column{Title: "STATE", Colour: dependencyColour},
+		term.Column{Title: "CALLS", Right: true}, term.Column{Title: "WHY", Cut: true})
+	for _, s := range all {
+		table.Row(s.Name, s.Per, string(s.State), strconv.FormatInt(s.InFlight, 10), dependencyNote(s, now))
+	}
+	return table.Flush()
+}
+
+func dependencyNote(s deps.Status, now time.Time) string {
+	failures := fmt.Sprintf("%s in a row (%s)", term.Count(s.Failures, "failure"), s.Class)
+	switch {
+	case s.State == deps.Held:
+		return "by " + s.HeldBy
+	case s.State == deps.Throttled:
+		return "Retry-After ends " + term.Ago(s.Until, now)
+	case s.State == deps.Open:
+		return failures + "; next probe " + term.Ago(s.Until, now)
+	case s.Failures > 0:
+		return failures
+	}
+	return ""
+}
+
+func dependencyColour(state string) term.Colour {
+	switch deps.State(state) {
+	case deps.Closed:
+		return term.Green
+	case deps.Open:
+		return term.Red
+	default:
+		return term.Yellow
+	}
+}

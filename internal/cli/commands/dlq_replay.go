@@ -1,0 +1,190 @@
+package commands
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cairn/cairn/deadletter"
+	"github.com/cairn/cairn/internal/cli"
+	"github.com/cairn/cairn/internal/cli/servers"
+	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/jobs"
+)
+
+func dlqReplayCommand(where *servers.Flags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "replay SELECT",
+		Short: "Continue dead jobs from where they failed",
+		Long: `Continue dead jobs from where they failed, oldest first, with their attempts
+renewed. Finished nodes and recorded effects do not run again.
+
+The command waits only for the canaries. It halts, and exits 1, if one of them
+dies again, or if too many of the rest do. If it is interrupted, run it again.
+
+A worker checks the edit. If it does not fit the graph, the job dies again with
+its state unchanged: try an edit with --canary 1.`,
+		Example: `  cairn dlq replay order-42
+  cairn dlq replay --group 3fa2b1c9 --dry-run
+  cairn dlq replay --group 3fa2b1c9 --canary 5 --rate 200
+  cairn dlq replay order-42 --set '{"country": "DE"}' --canary 1`,
+	}
+	var o deadletter.ReplayOptions
+	var dryRun bool
+	flags, c := cmd.Flags(), addChange(cmd, "replayed")
+	flags.BoolVar(&dryRun, "dry-run", false, "say what would run and what would be skipped; change nothing")
+	cli.JSONVar(flags, &o.Set, "set", jsonx.Object, "an object whose fields overwrite the state's")
+	cli.JSONVar(flags, &o.Merge, "merge", jsonx.Object, "an object whose fields go through the graph's merge rules")
+	flags.BoolVar(&o.Fresh, "fresh", false, "begin again from the input under new keys, which repeats effects")
+	flags.IntVar(&o.Canary, "canary", 0, "replay `N` jobs first; the rest follow only if none dies again")
+	flags.Float64Var(&o.Rate, "rate", 0, "at most `N` jobs a second")
+	flags.IntVar(&o.HaltAfter, "halt-after", 0, "halt once `N` jobs have died again (default 100, or 20 if that is over half of those replayed)")
+	cmd.RunE = withDLQ(where, addSelection(cmd, true), func(s *dlqSession) error {
+		if dryRun {
+			return s.preview(o)
+		}
+		if o.Set != nil || o.Merge != nil {
+			p, err := s.dlq.Preview(s.Context(), s.selection, o)
+			if err != nil {
+				return err
+			}
+			warnOfChangedRequests(s.ErrOrStderr(), p, o)
+		}
+		return c.run(s, changePlan{
+			question: func(jobs string) string {
+				if o.Fresh {
+					return "Replay " + jobs + " from the start, REPEATING their effects?"
+				}
+				return "Replay " + jobs + "?"
+			},
+			confirmed: s.warnOfIdleQueues,
+			do: func(common deadletter.Options) (deadletter.Summary, error) {
+				o.Options = common
+				return s.dlq.Replay(s.Context(), s.selection, o)
+			},
+			next: s.afterReplay,
+		})
+	})
+	return cmd
+}
+
+// warnOfIdleQueues explains beforehand why a canary would wait, or a replay seem to do nothing.
+func (s *dlqSession) warnOfIdleQueues() {
+	queues, _ := s.control.Stats(s.Context()) // the replay itself reports a server that is down
+	for _, q := range queues {
+		switch {
+		case q.Dead == 0 || s.selection.Queue != "" && q.Queue != s.selection.Queue:
+		case q.QueuePaused:
+			fmt.Fprintf(s.ErrOrStderr(), "Queue %q is paused. Its jobs will wait for `cairn queue resume`.\n", q.Queue)
+		case q.Workers == 0:
+			fmt.Fprintf(s.ErrOrStderr(), "Queue %q has no live worker. Its jobs will wait for one.\n", q.Queue)
+		}
+	}
+}
+
+// warnOfChangedRequests speaks up when an edit may send another request under a key that a provider has seen.
+func warnOfChangedRequests(out io.Writer, p deadletter.Preview, o deadletter.ReplayOptions) {
+	uncertain := 0
+	for _, e := range p.Effects {
+		if e.Status == jobs.EffectUncertain {
+			uncertain += e.Count
+		}
+	}
+	if uncertain > 0 && !o.Fresh && (o.Set != nil || o.Merge != nil) {
+		fmt.Fprintf(out, "%s may have happened, and will be repeated under the same key. If the edit changes the request, the\n"+
+			"provider may refuse it or answer for the old one: ask it first, and tell `cairn dlq resolve ID`.\n", term.Count(uncertain, "call"))
+	}
+}
+
+func (s *dlqSession) afterReplay(summary deadletter.Summary, err error) string {
+	switch {
+	case len(summary.Deaths) > 0:
+		return s.suggest("show", only(summary.Deaths[0].ID))
+	case summary.Done == 0 || err != nil && !errors.Is(err, deadletter.ErrHalted):
+		return ""
+	}
+	return s.suggest("groups", deadletter.Selection{}) + "  # any that die again show there"
+}
+
+func (s *dlqSession) preview(o deadletter.ReplayOptions) error {
+	p, err := s.dlq.Preview(s.Context(), s.selection, o)
+	switch {
+	case err != nil:
+		return err
+	case cli.JSON(s.Command):
+		return cli.PrintJSON(s.OutOrStdout(), p)
+	case p.Selected == 0:
+		s.sayNoneMatch()
+		return nil
+	}
+	out, style := s.OutOrStdout(), term.StyleOf(s.OutOrStdout())
+	fmt.Fprintf(out, "Dry run: %s of %s would be replayed. Nothing was changed.\n",
+		style.Paint(term.Bold, strconv.Itoa(p.Replayable)), term.Count(p.Selected, "job"))
+	printAlready(out, p.Already)
+	printRefusals(out, p.Refused, p.Refusals)
+
+	table := term.NewTable(out, term.Column{Title: "COUNT", Right: true}, term.Column{Title: "GRAPH", Cut: true},
+		term.Column{Title: "NODE", Cut: true}, term.Column{Title: "EFFECT", Cut: true}, term.Column{Title: "ON REPLAY"})
+	for _, n := range p.Nodes {
+		table.Row(strconv.Itoa(n.Count), n.Graph, cmp.Or(n.Node, "(start)"), "", "runs first")
+	}
+	for _, e := range p.Effects {
+		table.Row(strconv.Itoa(e.Count), e.Graph, e.Node, e.Name, fate(e.Status, o.Fresh))
+	}
+	if len(p.Nodes)+len(p.Effects) > 0 {
+		fmt.Fprintln(out)
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	repeats := "--fresh would repeat " + term.Count(p.FreshRepeats, "effect")
+	if p.CheckpointsMissing > 0 {
+		repeats += ", and any of the " + term.Count(p.CheckpointsMissing, "job") + " with no checkpoint"
+	}
+	fmt.Fprintf(out, "\n%s.\n", repeats)
+	warnOfChangedRequests(out, p, o)
+	if p.Replayable > 0 {
+		printNext(out, s.suggest("replay", s.selection, replayFlags(o, p.Replayable)...))
+	}
+	return nil
+}
+
+func fate(status jobs.EffectStatus, fresh bool) string {
+	switch {
+	case status == jobs.EffectInDoubt:
+		return "in doubt: not called until its outcome is known"
+	case fresh:
+		return "REPEATED, unless it has a business key"
+	case status == jobs.EffectDone:
+		return "done: skipped"
+	}
+	return "uncertain: called again under its key"
+}
+
+// replayFlags writes the options as they are typed, with canaries if there were none.
+func replayFlags(o deadletter.ReplayOptions, count int) (words []string) {
+	if o.Set != nil {
+		words = append(words, "--set", term.JSON(o.Set))
+	}
+	if o.Merge != nil {
+		words = append(words, "--merge", term.JSON(o.Merge))
+	}
+	if o.Fresh {
+		words = append(words, "--fresh")
+	}
+	if o.Rate > 0 {
+		words = append(words, "--rate", fmt.Sprint(o.Rate))
+	}
+	if o.HaltAfter > 0 {
+		words = append(words, "--halt-after", strconv.Itoa(o.HaltAfter))
+	}
+	if o.Canary > 0 {
+		return append(words, "--canary", strconv.Itoa(o.Canary))
+	}
+	return append(words, canaryFlags(count)...)
+}

@@ -1,0 +1,77 @@
+package commands
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cairn/cairn/internal/cli"
+	"github.com/cairn/cairn/internal/cli/servers"
+	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/doctor"
+)
+
+// Doctor returns `cairn doctor`.
+func Doctor(where *servers.Flags) *cobra.Command {
+	var needs doctor.Needs
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Find settings of NATS and Redis that lose data",
+		Long: `Find settings of NATS and Redis that lose data or stop work, and say how to fix each.
+
+It changes nothing. It exits 1 if it finds a danger, and 0 for warnings alone.
+Workers log the same findings when they start.`,
+		Example: "  cairn doctor\n  cairn doctor --sync-replicas 1 --json",
+		Args:    cli.Args(),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return runDoctor(cmd, where, needs) },
+	}
+	cmd.Flags().IntVar(&needs.SyncReplicas, "sync-replicas", 0, "check Redis for workers that wait for this many replicas")
+	cmd.Flags().BoolVar(&needs.SyncLog, "sync-log", false, "check Redis for workers that wait for its append-only log")
+	return cmd
+}
+
+func runDoctor(cmd *cobra.Command, where *servers.Flags, needs doctor.Needs) error {
+	ctx, cancel := context.WithTimeout(cmd.Context(), 30*time.Second)
+	defer cancel()
+	s, err := where.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	needs.Namespace = s.Control.Namespace
+	findings, errExamine := doctor.Examine(ctx, s.Control.JS, s.Redis, needs)
+
+	dangers := 0
+	for _, f := range findings {
+		if f.Severity == doctor.Danger {
+			dangers++
+		}
+		if err := printFindings(cmd, f); err != nil {
+			return err
+		}
+	}
+	switch {
+	case errExamine != nil:
+		return errExamine
+	case dangers > 0:
+		return fmt.Errorf("%s can lose data or stop work", term.Count(dangers, "setting"))
+	case cli.JSON(cmd):
+	case slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Severity == doctor.Unchecked }):
+		fmt.Fprintln(cmd.OutOrStdout(), "Not every setting could be checked. None of the others loses data.")
+	default:
+		fmt.Fprintln(cmd.OutOrStdout(), "Found no setting that loses data.")
+	}
+	return nil
+}
+
+func printFindings(cmd *cobra.Command, f doctor.Finding) error {
+	if cli.JSON(cmd) {
+		return cli.PrintJSON(cmd.OutOrStdout(), f)
+	}
+	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s: %s\n  %s\n  Fix: %s\n\n",
+		f.Severity, term.Visible(f.Subject), term.Visible(f.Problem), term.Visible(f.Fix))
+	return err
+}

@@ -1,0 +1,103 @@
+package commands_test
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/spf13/cobra"
+
+	"github.com/cairn/cairn/internal/cli"
+	"github.com/cairn/cairn/internal/cli/commands"
+	"github.com/cairn/cairn/internal/cli/servers"
+	"github.com/cairn/cairn/internal/doctor"
+	"github.com/cairn/cairn/internal/testenv"
+	"github.com/cairn/cairn/internal/wire"
+)
+
+func cairnDoctor(t *testing.T, env testenv.Env, args ...string) (output string, status int) {
+	var out strings.Builder
+	root := &cobra.Command{Use: "cairn"}
+	root.SetOut(&out)
+	root.SetErr(t.Output())
+	cli.AddJSON(root)
+	root.AddCommand(commands.Doctor(servers.AddFlags(root.PersistentFlags())))
+	status = cli.Run(t.Context(), root, append([]string{"doctor", "--nats", env.NATS.URL(), "--redis", env.Redis.URL()}, args...))
+	return out.String(), status
+}
+
+func expectFindings(t *testing.T, env testenv.Env, wantStatus int, want []string, args ...string) {
+	t.Helper()
+	output, status := cairnDoctor(t, env, append(args, "--json")...)
+	var got []string
+	for line := range strings.Lines(output) {
+		var f doctor.Finding
+		if err := json.Unmarshal([]byte(line), &f); err != nil || f.Problem == "" || f.Fix == "" {
+			t.Errorf("%q is no whole finding (%v)", line, err)
+		}
+		got = append(got, string(f.Severity)+" "+f.Setting)
+	}
+	if status != wantStatus || !slices.Equal(got, want) {
+		t.Errorf("status %d and %q; want %d and %q", status, got, wantStatus, want)
+	}
+}
+
+func startDoctorEnv(t *testing.T, redisArgs ...string) (testenv.Env, jetstream.JetStream) {
+	env := testenv.Env{NATS: testenv.StartNATS(t, nil), Redis: testenv.StartRealRedis(t, redisArgs...)}
+	js, err := jetstream.New(env.NATS.Connect())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return env, js
+}
+
+func TestCairnsOwnSettingsPass(t *testing.T) {
+	env, js := startDoctorEnv(t, "--appendonly", "yes")
+	expectFindings(t, env, 0, []string{"unchecked stream", "unchecked stream"})
+
+	ns := wire.Namespace(wire.DefaultNamespace)
+	if err := ns.EnsureStreams(t.Context(), js, wire.StreamOptions{}); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := ns.EnsureConsumer(t.Context(), js, "default", 0); err != nil {
+		t.Fatal(err)
+	}
+	if output, status := cairnDoctor(t, env); status != 0 || output != "Found no setting that loses data.\n" {
+		t.Errorf("status %d: %s", status, output)
+	}
+	expectFindings(t, env, 1, []string{"danger replicas"}, "--sync-replicas", "1")
+
+	if err := env.Redis.Connect().Do(t.Context(), "ACL", "SETUSER", "default", "-info").Err(); err != nil {
+		t.Fatal(err)
+	}
+	expectFindings(t, env, 0, []string{"unchecked INFO"})
+}
+
+func TestEachLossySettingIsNamedWithItsFix(t *testing.T) {
+	env, js := startDoctorEnv(t, "--maxmemory-policy", "allkeys-lru")
+	for _, config := range []jetstream.StreamConfig{
+		{Name: "CAIRN_JOBS", Subjects: []string{"cairn.jobs.*.*"}, MaxAge: time.Hour, MaxMsgsPerSubject: 9, Storage: jetstream.MemoryStorage},
+		{Name: "CAIRN_DEAD", Subjects: []string{"cairn.dead.>"}, Discard: jetstream.DiscardNew, DenyDelete: true, PersistMode: jetstream.AsyncPersistMode},
+	} {
+		if _, err := js.CreateStream(t.Context(), config); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if _, err := js.CreateConsumer(t.Context(), "CAIRN_JOBS", jetstream.ConsumerConfig{
+		Durable: "default", MaxDeliver: 5, BackOff: []time.Duration{time.Second}, AckPolicy: jetstream.AckAllPolicy, InactiveThreshold: time.Hour,
+	}); err != nil {
+		t.Fatal(err)
+	}
+	expectFindings(t, env, 1, []string{
+		"danger maxmemory-policy", "danger appendonly", "danger WAITAOF",
+		"danger discard", "danger max_age", "danger max_msgs_per_subject", "danger storage", "danger retention",
+		"danger max_deliver", "danger backoff", "danger ack_policy", "warning max_ack_pending", "warning inactive_threshold",
+		"danger persist_mode", "danger deny_delete",
+	}, "--sync-log")
+	if output, _ := cairnDoctor(t, env); !strings.Contains(output, "Fix: run `nats stream edit CAIRN_JOBS --discard=new`") {
+		t.Errorf("no fix in:\n%s", output)
+	}
+}

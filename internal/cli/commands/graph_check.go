@@ -1,0 +1,67 @@
+package commands
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cairn/cairn/internal/cli"
+	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/graphfile"
+)
+
+// checked is a line of `check --json` for a graph that loads.
+type checked struct {
+	Graph   string `json:"graph"`
+	Version int    `json:"version"`
+	Nodes   int    `json:"nodes"`
+}
+
+func graphCheckCommand(o graphfile.Options) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check PATH...",
+		Short: "Report the mistakes in graph files",
+		Long: `Load graph files as a worker does, and report each file's first mistake with its line.
+
+A folder is taken to hold every graph, so a subgraph that no file defines is a
+mistake. When only files are named, it is a warning.`,
+		Example: `  cairn graph check graphs/
+  cairn graph check --no-env order.yaml shipping.yaml`,
+		Args: somePaths,
+		RunE: func(cmd *cobra.Command, paths []string) error { return checkGraphs(cmd, paths, o) },
+	}
+	cmd.Flags().BoolVar(&o.WithoutEnv, "no-env", false, "do not require ${env.NAME} to be set, as in CI")
+	return cmd
+}
+
+func checkGraphs(cmd *cobra.Command, paths []string, o graphfile.Options) error {
+	o.Complete, o.Warn = anyFolder(paths...), func(e *graphfile.Error) { warn(cmd, "%v", e) }
+	graphs, err := graphfile.Load(paths, o)
+	if err != nil {
+		return reportCheck(cmd, graphfile.Mistakes(err))
+	}
+	for _, g := range graphs {
+		if cli.JSON(cmd) {
+			err = cli.PrintJSON(cmd.OutOrStdout(), checked{g.Name, g.Version, len(g.Nodes)})
+		} else {
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s (version %d): ok\n", g.Name, g.Version)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reportCheck begins each line with FILE:LINE, which editors and CI can follow.
+func reportCheck(cmd *cobra.Command, mistakes []*graphfile.Error) error {
+	for _, mistake := range mistakes {
+		fmt.Fprintln(cmd.ErrOrStderr(), term.Visible(mistake.Error()))
+		if cli.JSON(cmd) {
+			if err := cli.PrintJSON(cmd.OutOrStdout(), mistake); err != nil {
+				return err
+			}
+		}
+	}
+	return cli.ErrReported
+}

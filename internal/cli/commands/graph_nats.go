@@ -1,0 +1,33 @@
+package commands
+
+import (
+	"sync"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/cairn/cairn/internal/cli"
+)
+
+// lazyNATS connects when a nats node first runs, so that other graphs need no server.
+type lazyNATS struct {
+	server *cli.NATS
+	mu     sync.Mutex
+	conn   *nats.Conn
+}
+
+func (l *lazyNATS) connect() (_ *nats.Conn, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.conn == nil {
+		l.conn, err = l.server.Connect("cairn graph run")
+	}
+	return l.conn, err
+}
+
+func (l *lazyNATS) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.conn != nil {
+		l.conn.Close()
+	}
+}

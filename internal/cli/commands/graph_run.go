@@ -1,0 +1,171 @@
+package commands
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cairn/cairn/internal/cli"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graphfile"
+	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/textfile"
+	"github.com/cairn/cairn/internal/wire"
+)
+
+type runFlags struct {
+	graphs, answers []string
+	graph, id, from string
+	skipWaits       bool
+}
+
+func graphRunCommand(server *cli.NATS, o graphfile.Options) *cobra.Command {
+	var f runFlags
+	cmd := &cobra.Command{
+		Use:   "run PATH [JSON]",
+		Short: "Run a graph in memory, printing its events",
+		Long: `Run one job in memory. Events go to standard error and the output to standard output.
+JSON is the input: {} if left out, or - to read it from standard input.
+
+The graph's calls are real, and nothing is stored. With --from, the job goes on from
+its checkpoint under its own keys, and the dead letter does not learn what happened:
+point the graph's env at a test provider.`,
+		Example: `  cairn graph run order.yaml '{"items": ["tea"]}'
+  cairn graph run graphs/ --graph refund '{"order": "A1"}' --answer true --skip-waits
+  cairn dlq export order-42 > dead.json && cairn graph run graphs/ --from dead.json`,
+		Args: cli.Args("PATH", "[JSON]"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			lazy := &lazyNATS{server: server}
+			defer lazy.close()
+			o.NATS = lazy.connect
+			return f.run(cmd, args[0], args[1:], o)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.graphs, "graphs", nil, "another `PATH` to load, for subgraphs; repeatable")
+	flags.StringVar(&f.graph, "graph", "", "the `NAME` of the graph to run, when PATH is a folder")
+	flags.StringVar(&f.id, "id", "", "the job's `ID`, from which the keys of its effects derive (default random)")
+	flags.StringArrayVar(&f.answers, "answer", nil, "`[QUESTION=]JSON` that answers one question; repeatable")
+	flags.BoolVar(&f.skipWaits, "skip-waits", false, "pass over sleeps, backoff and the expiry of unanswered questions")
+	flags.StringVar(&f.from, "from", "", "go on with the job in `FILE`, a line of \"cairn dlq export\"; - is standard input")
+	return cmd
+}
+
+func (f *runFlags) run(cmd *cobra.Command, path string, input []string, o graphfile.Options) error {
+	if f.from != "" && (len(input) > 0 || f.id != "" || f.graph != "") {
+		return cli.Usagef("--from supplies the input, the id and the graph; leave those out")
+	}
+	answers, err := parseAnswers(f.answers)
+	if err != nil {
+		return err
+	}
+	paths := append([]string{path}, f.graphs...)
+	o.Complete, o.Warn = anyFolder(paths...), func(e *graphfile.Error) { warn(cmd, "%v", e) }
+	graphs, err := graphfile.Load(paths, o)
+	if err != nil {
+		return err
+	}
+	s := &session{cmd: cmd, graphs: engine.Registry{}, answers: answers, skipWaits: f.skipWaits}
+	for _, g := range graphs {
+		if err := s.graphs.Add(g); err != nil {
+			return err
+		}
+	}
+	for _, g := range graphs {
+		for _, n := range g.Nodes {
+			if n.Subgraph != "" && n.Child == nil && s.graphs[n.Subgraph] == nil {
+				return fmt.Errorf("node %q calls the graph %q; add its file with --graphs", n.Name, n.Subgraph)
+			}
+		}
+	}
+	if f.from != "" {
+		err = s.openExport(f.from)
+	} else if s.graph, err = f.choose(graphs, s.graphs, path); err == nil {
+		err = s.openInput(cmp.Or(f.id, "run-"+strings.ToLower(rand.Text())), input)
+	}
+	if err != nil {
+		return err
+	}
+	return s.run(cmd.Context())
+}
+
+// choose picks the graph named, or that of the file, or the one that no other calls.
+func (f *runFlags) choose(loaded []*engine.Graph, graphs engine.Registry, path string) (*engine.Graph, error) {
+	names := slices.Sorted(maps.Keys(graphs))
+	switch {
+	case f.graph != "" && graphs[f.graph] == nil:
+		return nil, fmt.Errorf("there is no graph %q; the files define %s", f.graph, strings.Join(names, ", "))
+	case f.graph != "":
+		return graphs.Find(f.graph, 0), nil
+	case !anyFolder(path):
+		return loaded[0], nil
+	}
+	roots := slices.Clone(names)
+	for _, g := range loaded {
+		for _, n := range g.Nodes {
+			roots = slices.DeleteFunc(roots, func(name string) bool { return name == n.Subgraph && name != g.Name })
+		}
+	}
+	if len(roots) != 1 {
+		return nil, cli.Usagef("choose one of the graphs with --graph: %s", strings.Join(names, ", "))
+	}
+	return graphs.Find(roots[0], 0), nil
+}
+
+func (s *session) openInput(id string, args []string) (err error) {
+	input := []byte("{}")
+	if len(args) > 0 {
+		if input = []byte(args[0]); args[0] == "-" {
+			if input, err = s.read("-"); err != nil {
+				return err
+			}
+		}
+	}
+	if input, err = jsonx.Object(input); err != nil {
+		return cli.Usagef("the input is %w", err)
+	}
+	s.job, s.store = engine.Job{Namespace: wire.DefaultNamespace, ID: id, Input: input, Started: time.Now()}, &engine.Memory{}
+	return nil
+}
+
+func (s *session) openExport(path string) error {
+	text, err := s.read(path)
+	if err != nil {
+		return err
+	}
+	export, err := engine.ParseExport(text)
+	if first, _, several := bytes.Cut(bytes.TrimSpace(text), []byte("\n")); err != nil && several {
+		if _, err := engine.ParseExport(first); err == nil {
+			return fmt.Errorf("%s holds several jobs; export one, by its id", path)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	if s.graph = s.graphs.Find(export.Graph, export.Version()); s.graph == nil {
+		return fmt.Errorf("the job needs version %d of graph %q, which no file defines", max(export.Version(), 1), export.Graph)
+	}
+	s.job, s.store = export.Load(time.Now())
+	return nil
+}
+
+func (s *session) read(path string) (data []byte, err error) {
+	if path == "-" {
+		data, err = io.ReadAll(s.cmd.InOrStdin())
+	} else {
+		data, err = os.ReadFile(path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return textfile.Decode(data)
+}

@@ -1,0 +1,131 @@
+package commands
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cairn/cairn/internal/cli"
+	"github.com/cairn/cairn/internal/cli/servers"
+	"github.com/cairn/cairn/internal/cli/show"
+	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/jobs"
+)
+
+// Job returns `cairn job`.
+func Job(where *servers.Flags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "job",
+		Short:   "Show, list, follow, cancel and resume jobs",
+		Example: "  cairn job list --status paused\n  cairn job show order-42",
+	}
+	cmd.AddCommand(jobListCommand(where))
+	for _, command := range []*cobra.Command{
+		jobShowCommand(where), jobWaitCommand(where), jobWatchCommand(where), jobCancelCommand(where), jobResumeCommand(where),
+	} {
+		command.Args = cobra.MatchAll(cli.Args("ID"), func(_ *cobra.Command, args []string) error { return wire.CheckID(args[0]) })
+		command.ValidArgsFunction = where.Completion(unfinishedIDs)
+		cmd.AddCommand(command)
+	}
+	return cmd
+}
+
+func unfinishedIDs(ctx context.Context, c *control.Control, typed string) (ids []string) {
+	const most = 200
+	for r, err := range c.List(ctx, control.Filter{}) {
+		if err != nil || r.Status == jobs.Succeeded || len(ids) == most {
+			break
+		}
+		if strings.HasPrefix(r.ID, typed) {
+			ids = append(ids, r.ID)
+		}
+	}
+	return ids
+}
+
+func jobShowCommand(where *servers.Flags) *cobra.Command {
+	return &cobra.Command{
+		Use:     "show ID",
+		Short:   "Show a job's status, failure, state, effects and history",
+		Example: "  cairn job show order-42\n  cairn job show order-42 --json | jq .state",
+		RunE: where.With(func(cmd *cobra.Command, s *servers.Servers, args []string) error {
+			record, err := s.Control.Get(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			return printRecord(cmd, record)
+		}),
+	}
+}
+
+func printRecord(cmd *cobra.Command, r jobs.Record) error {
+	if cli.JSON(cmd) {
+		return cli.PrintJSON(cmd.OutOrStdout(), r)
+	}
+	return show.Record(cmd.OutOrStdout(), r, cmd.Flag("namespace").Value.String(), time.Now())
+}
+
+// printChange prints the record for programs, and one line for people.
+func printChange(cmd *cobra.Command, r jobs.Record, done string) error {
+	if cli.JSON(cmd) {
+		return printRecord(cmd, r)
+	}
+	_, err := fmt.Fprintf(cmd.OutOrStdout(), "Job %q %s.\n", r.ID, done)
+	return err
+}
+
+func jobCancelCommand(where *servers.Flags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "cancel ID",
+		Short: "End a job for good",
+		Long: `End a job for good. Its running nodes are cancelled, and an effect that is in
+flight gets to finish and be recorded. A job that no worker has seen never starts.`,
+		Example: "  cairn job cancel order-42",
+	}
+	by := cli.By(cmd.Flags())
+	cmd.RunE = where.With(func(cmd *cobra.Command, s *servers.Servers, args []string) error {
+		record, err := s.Control.Cancel(cmd.Context(), args[0], *by)
+		if err != nil {
+			return err
+		}
+		if record.Graph == "" {
+			return printChange(cmd, record, "is cancelled. No worker has seen that id, so check its spelling; if it comes, it will not start")
+		}
+		return printChange(cmd, record, "is cancelled")
+	})
+	return cmd
+}
+
+func jobResumeCommand(where *servers.Flags) *cobra.Command {
+	var r control.Resumption
+	cmd := &cobra.Command{
+		Use:   "resume ID",
+		Short: "Answer a paused job's question, or edit its state",
+		Long: `Answer a paused job's question, or edit its state, and let it go on.
+
+A worker checks the edit. If it does not fit the graph, the job pauses again
+unchanged, with the reason in its history.`,
+		Example: `  cairn job resume order-42 --answer true
+  cairn job resume order-42 --question approve --answer '"yes"' --set '{"total": 900}'`,
+	}
+	flags := cmd.Flags()
+	cli.JSONVar(flags, &r.Answer, "answer", jsonx.Compact, "the answer; text needs its JSON quotes")
+	flags.StringVar(&r.Question, "question", "", "the question's `name`, if several are open")
+	cli.JSONVar(flags, &r.Set, "set", jsonx.Object, "an object whose fields overwrite the state's")
+	cli.JSONVar(flags, &r.Merge, "merge", jsonx.Object, "an object whose fields go through the graph's merge rules")
+	by := cli.By(flags)
+	cmd.RunE = where.With(func(cmd *cobra.Command, s *servers.Servers, args []string) error {
+		r.By = *by
+		record, err := s.Control.Resume(cmd.Context(), args[0], r)
+		if err != nil {
+			return err
+		}
+		return printChange(cmd, record, "is resumed")
+	})
+	return cmd
+}

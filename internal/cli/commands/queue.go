@@ -1,0 +1,158 @@
+package commands
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cairn/cairn/internal/cli"
+	"github.com/cairn/cairn/internal/cli/servers"
+	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/wire"
+)
+
+// Queue returns `cairn queue`.
+func Queue(where *servers.Flags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "queue",
+		Short:   "Count, pause and resume queues",
+		Example: "  cairn queue stats\n  cairn queue pause refunds",
+	}
+	cmd.AddCommand(&cobra.Command{
+		Use:   "stats [NAME...]",
+		Short: "Count each queue's jobs and workers",
+		Long: `Count each queue's jobs and workers.
+
+READY jobs wait for a worker, and OLDEST is the age of the first of them.
+WAITING is for a retry, a delay or a sleep, and PAUSED is for an answer.`,
+		Example: "  cairn queue stats\n  cairn queue stats default --json",
+		Args:    checkQueueNames,
+		RunE:    where.With(queueStats),
+	}, &cobra.Command{
+		Use:   "pause NAME",
+		Short: "Stop handing a queue's jobs to workers",
+		Long: `Stop handing a queue's jobs to workers, until "cairn queue resume".
+Running jobs go on until they next wait, and producers can still enqueue.`,
+		Example: "  cairn queue pause refunds",
+		Args:    cobra.MatchAll(cli.Args("NAME"), checkQueueNames),
+		RunE:    where.With(pauseQueue),
+	}, &cobra.Command{
+		Use:     "resume NAME",
+		Short:   "Let a paused queue go on",
+		Example: "  cairn queue resume refunds",
+		Args:    cobra.MatchAll(cli.Args("NAME"), checkQueueNames),
+		RunE:    where.With(resumeQueue),
+	})
+	for _, command := range cmd.Commands() {
+		command.ValidArgsFunction = where.Completion(func(ctx context.Context, c *control.Control, _ string) []string {
+			names, _ := c.Queues(ctx) // a completion has no way to report it
+			return names
+		})
+	}
+	return cmd
+}
+
+func checkQueueNames(_ *cobra.Command, names []string) error {
+	for _, name := range names {
+		if err := wire.CheckName("queue", name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func pauseQueue(cmd *cobra.Command, s *servers.Servers, args []string) error {
+	name := args[0]
+	known, err := s.Control.Queues(cmd.Context())
+	if err != nil {
+		return err
+	}
+	if err := s.Control.PauseQueue(cmd.Context(), name); err != nil {
+		return err
+	}
+	// A typo must not leave someone believing that the real queue has stopped.
+	if len(known) > 0 && !slices.Contains(known, name) {
+		fmt.Fprintf(cmd.ErrOrStderr(), "Queue %s had no jobs and no workers, so check its spelling. These are as they were: %s.\n",
+			name, strings.Join(known, ", "))
+	}
+	return printSwitch(cmd, name, true, "is paused until `cairn queue resume "+name+"`")
+}
+
+func resumeQueue(cmd *cobra.Command, s *servers.Servers, args []string) error {
+	if err := s.Control.ResumeQueue(cmd.Context(), args[0]); err != nil {
+		return err
+	}
+	return printSwitch(cmd, args[0], false, "is resumed")
+}
+
+func printSwitch(cmd *cobra.Command, name string, paused bool, words string) error {
+	if cli.JSON(cmd) {
+		return cli.PrintJSON(cmd.OutOrStdout(), map[string]any{"queue": name, "queue_paused": paused})
+	}
+	_, err := fmt.Fprintf(cmd.OutOrStdout(), "Queue %s %s.\n", name, words)
+	return err
+}
+
+func queueStats(cmd *cobra.Command, s *servers.Servers, names []string) error {
+	queues, err := s.Control.Stats(cmd.Context(), names...)
+	if err != nil {
+		return err
+	}
+	if !cli.JSON(cmd) {
+		if len(queues) == 0 {
+			fmt.Fprintf(cmd.ErrOrStderr(), "Namespace %s has no queues yet. The first job or worker makes one.\n", s.Control.Namespace)
+		}
+		return printQueueStats(cmd.OutOrStdout(), queues, time.Now())
+	}
+	for _, q := range queues {
+		if err := cli.PrintJSON(cmd.OutOrStdout(), q); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func printQueueStats(w io.Writer, queues []control.QueueStats, now time.Time) error {
+	columns := []term.Column{{Title: "QUEUE"}}
+	for _, title := range []string{"READY", "RUNNING", "WAITING", "PAUSED", "DEAD", "OLDEST", "WORKERS"} {
+		columns = append(columns, term.Column{Title: title, Right: true})
+	}
+	table := term.NewTable(w, columns...)
+	var notes []string
+	for _, q := range queues {
+		oldest := "-"
+		if !q.OldestReady.IsZero() {
+			oldest = term.Span(max(now.Sub(q.OldestReady), 0))
+		}
+		table.Row(q.Queue, fmt.Sprint(q.Ready), fmt.Sprint(q.Running), fmt.Sprint(q.Waiting), fmt.Sprint(q.Paused),
+			fmt.Sprint(q.Dead), oldest, fmt.Sprint(q.Workers))
+		notes = append(notes, queueNotes(q)...)
+	}
+	if err := table.Flush(); err != nil || len(notes) == 0 {
+		return err
+	}
+	_, err := fmt.Fprintf(w, "\n%s\n", term.StyleOf(w).Paint(term.Yellow, term.Lines(strings.Join(notes, "\n"))))
+	return err
+}
+
+// queueNotes lists what keeps a queue's jobs from moving, with the next step.
+func queueNotes(q control.QueueStats) (notes []string) {
+	if q.QueuePaused {
+		notes = append(notes, fmt.Sprintf("%[1]s is paused: cairn queue resume %[1]s", q.Queue))
+	}
+	if q.Workers == 0 && q.Ready+q.Running+q.Waiting > 0 {
+		notes = append(notes, fmt.Sprintf("%[1]s has jobs and no worker: start one with --queue %[1]s", q.Queue))
+	} else if len(q.MissingGraphs) > 0 {
+		notes = append(notes, fmt.Sprintf("%s has jobs of graphs that none of its workers has: %s", q.Queue, strings.Join(q.MissingGraphs, ", ")))
+	}
+	if q.Dead > 0 {
+		notes = append(notes, fmt.Sprintf("%[1]s has dead jobs: cairn dlq groups --queue %[1]s", q.Queue))
+	}
+	return notes
+}

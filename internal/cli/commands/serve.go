@@ -1,0 +1,83 @@
+package commands
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cairn/cairn/internal/cli"
+	"github.com/cairn/cairn/internal/cli/servers"
+	"github.com/cairn/cairn/internal/serve"
+	"github.com/cairn/cairn/internal/tracing/otlp"
+)
+
+type serveFlags struct {
+	where     *servers.Flags
+	log       *cli.Log
+	listen    string
+	access    serve.Access
+	retention time.Duration
+}
+
+// Serve returns `cairn serve`.
+func Serve(where *servers.Flags) *cobra.Command {
+	s := &serveFlags{where: where}
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Serve the operator's page and the HTTP API",
+		Long: `Serve the operator's page and the HTTP API.
+
+It also answers producers over NATS and wakes overdue jobs, so both go on while
+no worker is alive. /healthz, /readyz, /demand and /metrics need no token.
+
+With no token, whoever reaches it is an operator, so it listens on loopback only.`,
+		Example: `  cairn serve
+  CAIRN_OPERATOR_TOKEN=... CAIRN_PRODUCER_TOKEN=... cairn serve --listen :8080 --allow-host cairn.example.com`,
+		Args: cli.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error { return s.run(cmd) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&s.listen, "listen", serve.DefaultAddress, "the `address` to listen on")
+	flags.StringVar(&s.access.ProducerToken, "producer-token", "",
+		"the `token` to enqueue, get, wait, cancel and resume; safer in CAIRN_PRODUCER_TOKEN")
+	flags.StringVar(&s.access.OperatorToken, "operator-token", "", "the `token` for everything; safer in CAIRN_OPERATOR_TOKEN")
+	flags.StringSliceVar(&s.access.Hosts, "allow-host", nil, "a `name` that clients reach this server by, besides localhost; repeatable")
+	cli.Duration(flags, &s.retention, "retention", serve.DefaultRetention, "how long a job that was cancelled before it started is kept")
+	s.log = cli.AddLog(cmd)
+	return cmd
+}
+
+func (s *serveFlags) run(cmd *cobra.Command) error {
+	if err := s.access.Check(s.listen); err != nil {
+		return cli.Usagef("%w", err)
+	}
+	log := s.log.Logger(cmd)
+	defer otlp.Start("cairn-serve", log)()
+	both, err := s.where.Keep("cairn serve", log)
+	if err != nil {
+		return err
+	}
+	defer both.Close()
+	server, err := serve.Listen(serve.Config{
+		Address: s.listen, NATS: both.NATS, Redis: both.Redis, Namespace: s.where.NATS.Namespace,
+		Access: s.access, Retention: s.retention, Logger: log,
+	})
+	if err != nil {
+		return err
+	}
+	log.Info().Str("url", server.URL()).Msg("serving the page and the HTTP API")
+
+	// It listens before the servers answer, so that a liveness probe passes during their outage.
+	running, ctx := errgroup.WithContext(cmd.Context())
+	running.Go(func() error { return server.Run(ctx) })
+	running.Go(func() error {
+		if err := s.where.Await(ctx, both, log); !errors.Is(err, context.Canceled) {
+			return err
+		}
+		return nil
+	})
+	return running.Wait()
+}

@@ -1,0 +1,127 @@
+package commands
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/spf13/cobra"
+
+	"github.com/cairn/cairn/internal/cli"
+	"github.com/cairn/cairn/internal/cli/servers"
+	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/wire"
+)
+
+type setup struct {
+	queues  []string
+	options wire.StreamOptions
+}
+
+// resource is one line of the output.
+type resource struct {
+	Kind     string `json:"kind"`
+	Name     string `json:"name"`
+	Created  bool   `json:"created"`
+	Replicas int    `json:"replicas"`
+}
+
+// Setup returns `cairn setup`.
+func Setup(where *servers.Flags) *cobra.Command {
+	var s setup
+	cmd := &cobra.Command{
+		Use:   "setup",
+		Short: "Create the streams and the queues' consumers",
+		Long: `Create the streams and the queues' consumers, where they are missing.
+
+Workers do the same, so setup is needed only to choose replicas, or where an
+autoscaler looks for a consumer before any worker has run. It changes nothing
+that exists, and needs only NATS.`,
+		Example: "  cairn setup\n  cairn setup --queue default --queue refunds --replicas 3",
+		Args:    cli.Args(),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return s.run(cmd, where.NATS) },
+	}
+	cmd.Flags().StringSliceVar(&s.queues, "queue", []string{wire.DefaultQueue}, "a queue's `name`; repeatable")
+	cmd.Flags().IntVar(&s.options.Replicas, "replicas", 0, "copies of each new stream, 1 to 5 (default 1, or 3 in a cluster that large)")
+	cmd.Flags().IntVar(&s.options.InputBytes, "max-input-bytes", wire.DefaultInputBytes, "the largest job input that a new stream takes")
+	return cmd
+}
+
+func (s setup) check() error {
+	if s.options.Replicas < 0 || s.options.Replicas > 5 {
+		return fmt.Errorf("--replicas is %d; use 1 to 5", s.options.Replicas)
+	}
+	if most := math.MaxInt32 - wire.HeaderRoom; s.options.InputBytes < 1 || s.options.InputBytes > most {
+		return fmt.Errorf("--max-input-bytes is %d; use 1 to %d", s.options.InputBytes, most)
+	}
+	for _, queue := range s.queues {
+		if err := wire.CheckName("queue", queue); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s setup) run(cmd *cobra.Command, where *cli.NATS) error {
+	if err := s.check(); err != nil {
+		return cli.Usagef("%w", err)
+	}
+	conn, err := where.Connect("cairn")
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	js, err := jetstream.New(conn)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), time.Minute)
+	defer cancel()
+	resources, err := s.ensure(ctx, js, wire.Namespace(cmp.Or(where.Namespace, wire.DefaultNamespace)))
+	if err != nil {
+		return err
+	}
+	table := term.NewTable(cmd.OutOrStdout(), term.Column{}, term.Column{}, term.Column{}, term.Column{})
+	for _, r := range resources {
+		if r.Kind == "stream" && s.options.Replicas != 0 && r.Replicas != s.options.Replicas {
+			fmt.Fprintf(cmd.ErrOrStderr(), "Stream %s keeps its %s. To change that: nats stream edit %[1]s --replicas %[3]d\n",
+				r.Name, term.Count(r.Replicas, "replica"), s.options.Replicas)
+		}
+		if !cli.JSON(cmd) {
+			table.Row(r.Kind, r.Name, map[bool]string{true: "created", false: "exists"}[r.Created], term.Count(r.Replicas, "replica"))
+		} else if err := cli.PrintJSON(cmd.OutOrStdout(), r); err != nil {
+			return err
+		}
+	}
+	return table.Flush()
+}
+
+func (s setup) ensure(ctx context.Context, js jetstream.JetStream, ns wire.Namespace) ([]resource, error) {
+	resources := []resource{{Kind: "stream", Name: ns.JobsStream()}, {Kind: "stream", Name: ns.DeadStream()}}
+	for i, r := range resources {
+		_, err := js.Stream(ctx, r.Name)
+		resources[i].Created = err != nil // any other failure comes again below
+	}
+	if err := ns.EnsureStreams(ctx, js, s.options); err != nil {
+		return nil, err
+	}
+	for i, r := range resources {
+		stream, err := js.Stream(ctx, r.Name)
+		if err != nil {
+			return nil, fmt.Errorf("stream %s: %w", r.Name, err)
+		}
+		resources[i].Replicas = stream.CachedInfo().Config.Replicas
+	}
+	for _, queue := range s.queues {
+		_, missing := js.Consumer(ctx, ns.JobsStream(), queue)
+		if _, err := ns.EnsureConsumer(ctx, js, queue, 0); err != nil {
+			return nil, err
+		}
+		// A work queue's consumer always has its stream's replicas.
+		resources = append(resources, resource{Kind: "consumer", Name: queue, Created: missing != nil, Replicas: resources[0].Replicas})
+	}
+	return resources, nil
+}
