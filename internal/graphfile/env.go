@@ -1,31 +1,26 @@
 package graphfile
 
 import (
-	"cmp"
 	"encoding/base64"
 	"errors"
 	"html"
-	"maps"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graphfile/template"
-	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/redact"
 )
 
 const (
 	// standIn is every value of env under Options.WithoutEnv.
 	standIn = "http://env.invalid"
-	// shortestSecret keeps a value such as "1" from garbling every error.
-	shortestSecret = 4
-	// shortestPiece is the same for a part of a value, such as a path segment.
+	// shortestPiece is the least that counts as a secret of a part of a value, such as a path segment.
 	shortestPiece = 8
 	// longestPreview is how much of a value jq's errors quote before " ...".
 	longestPreview = 32
@@ -57,12 +52,7 @@ func (c *Compiler) readEnv(n *yaml.Node, expr *template.Expr, shown string) any 
 }
 
 // secrets are the values of env that a file has read, each with what to show in its place.
-type secrets struct {
-	labels map[string]string
-
-	once     sync.Once
-	replacer *strings.Replacer
-}
+type secrets struct{ redact.Secrets }
 
 // add takes in the forms in which a provider or net/http may repeat a value.
 func (s *secrets) add(value, label string) {
@@ -80,30 +70,20 @@ func (s *secrets) add(value, label string) {
 		}
 	}
 	forms = append(forms, slices.DeleteFunc(pieces, func(p string) bool { return len(p) < shortestPiece })...)
-	if s.labels == nil {
-		s.labels = map[string]string{}
-	}
 	for _, form := range forms {
-		if len(form) < shortestSecret {
-			continue
-		}
-		for _, spelling := range spellings(form) {
-			s.labels[spelling] = cmp.Or(s.labels[spelling], label)
-		}
-		for n := shortestSecret; n < min(len(form), longestPreview); n++ {
-			s.labels[form[:n]+" ..."] = label
+		s.Add(form, label, otherSpellings(form)...)
+		for n := redact.Shortest; n < min(len(form), longestPreview); n++ {
+			s.AddExact(form[:n]+" ...", label)
 		}
 	}
 }
 
-// spellings are text as it is, and as URLs, JSON, HTML, Go and base64 encode it.
-func spellings(text string) []string {
-	unquote := func(quoted string) string { return quoted[1 : len(quoted)-1] }
-	inJSON, inQuery := unquote(string(jsonx.Must(text))), url.QueryEscape(text)
+// otherSpellings are text as a URL's path, HTML, Go and base64 encode it. A file can put a value in any of them.
+func otherSpellings(text string) []string {
+	inGo := strconv.Quote(text)
 	return []string{
-		text, inQuery, strings.ReplaceAll(inQuery, "+", "%20"), url.PathEscape(text), encodeUnsafe(text),
-		inJSON, strings.ReplaceAll(inJSON, "/", `\/`), htmlSafeJSON.Replace(inJSON),
-		html.EscapeString(text), unquote(strconv.Quote(text)),
+		strings.ReplaceAll(url.QueryEscape(text), "+", "%20"), url.PathEscape(text), encodeUnsafe(text),
+		htmlSafeJSON.Replace(redact.InJSON(text)), html.EscapeString(text), inGo[1 : len(inGo)-1],
 		base64.RawStdEncoding.EncodeToString([]byte(text)), base64.RawURLEncoding.EncodeToString([]byte(text)),
 	}
 }
@@ -112,18 +92,7 @@ var htmlSafeJSON = strings.NewReplacer("&", `\u0026`, "<", `\u003c`, ">", `\u003
 
 // RedactText replaces each value of env that the file reads by its name. It is
 // for use once the file has loaded.
-func (c *Compiler) RedactText(text string) string {
-	s := &c.secrets
-	s.once.Do(func() {
-		var pairs []string
-		// Longest first, so that a value is not left half shown by one that it begins with.
-		for _, form := range slices.SortedFunc(maps.Keys(s.labels), func(a, b string) int { return len(b) - len(a) }) {
-			pairs = append(pairs, form, s.labels[form])
-		}
-		s.replacer = strings.NewReplacer(pairs...)
-	})
-	return s.replacer.Replace(text)
-}
+func (c *Compiler) RedactText(text string) string { return c.secrets.Replace(text) }
 
 // Redact is RedactText for an error. The result is classified as err is.
 func (c *Compiler) Redact(err error) error {

@@ -3,7 +3,6 @@
 package llm
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/redact"
 )
 
 // The wire formats.
@@ -106,7 +106,7 @@ type Reply struct {
 // Client calls one model. It never retries, and is safe for concurrent use.
 type Client struct {
 	send    func(context.Context, Request) (Reply, error)
-	secrets *strings.Replacer
+	secrets *redact.Secrets
 }
 
 // New checks the config. Its errors quote neither the URL nor the key.
@@ -176,26 +176,15 @@ func (c Config) paramsFor(r Request) []string {
 	})
 }
 
-// shortestSecret keeps a value such as "1" from garbling every error.
-const shortestSecret = 4
-
-func (c Config) secrets() *strings.Replacer {
-	forms := []string{c.Key}
-	for value := range maps.Values(c.Headers) {
-		forms = append(forms, value, strings.TrimPrefix(value, "Bearer "))
+func (c Config) secrets() *redact.Secrets {
+	const label = "[key]"
+	var s redact.Secrets
+	s.Add(c.Key, label)
+	for _, value := range c.Headers {
+		s.Add(value, label)
+		s.Add(strings.TrimPrefix(value, "Bearer "), label)
 	}
-	slices.SortFunc(forms, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	var pairs []string
-	for _, form := range forms {
-		if len(form) < shortestSecret {
-			continue
-		}
-		quoted := strings.Trim(string(jsonx.Must(form)), `"`)
-		for _, spelling := range []string{form, url.QueryEscape(form), quoted, strings.ReplaceAll(quoted, "/", `\/`)} {
-			pairs = append(pairs, spelling, "[key]")
-		}
-	}
-	return strings.NewReplacer(pairs...)
+	return &s
 }
 
 // Send makes one call. Its error is a *failure.Error that holds no key.

@@ -1,0 +1,65 @@
+// Package redact takes secrets out of text that will be stored or shown.
+package redact
+
+import (
+	"cmp"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/cairn/cairn/internal/jsonx"
+)
+
+// Shortest is the length below which a value is left alone, so that one such as "1" does not garble every error.
+const Shortest = 4
+
+// Secrets are values, each with a label to show in its place. The zero value holds none.
+// Add them all before the first Replace, which is safe for concurrent use.
+type Secrets struct {
+	labels map[string]string
+
+	once     sync.Once
+	replacer *strings.Replacer
+}
+
+// Add takes in a value as it is, as a URL's query and JSON encode it, and in any
+// other spellings given. A spelling that is known already keeps its label.
+func (s *Secrets) Add(value, label string, otherSpellings ...string) {
+	if len(value) < Shortest {
+		return
+	}
+	inJSON := InJSON(value)
+	usual := []string{value, url.QueryEscape(value), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)}
+	for _, spelling := range append(usual, otherSpellings...) {
+		s.AddExact(spelling, cmp.Or(s.labels[spelling], label))
+	}
+}
+
+// AddExact takes in one text and no other spelling of it.
+func (s *Secrets) AddExact(text, label string) {
+	if s.labels == nil {
+		s.labels = map[string]string{}
+	}
+	s.labels[text] = label
+}
+
+// Replace puts each secret's label in its place.
+func (s *Secrets) Replace(text string) string {
+	s.once.Do(func() {
+		var pairs []string
+		// Longest first, so that a value is not left half shown by one that it begins with.
+		for _, secret := range slices.SortedFunc(maps.Keys(s.labels), func(a, b string) int { return len(b) - len(a) }) {
+			pairs = append(pairs, secret, s.labels[secret])
+		}
+		s.replacer = strings.NewReplacer(pairs...)
+	})
+	return s.replacer.Replace(text)
+}
+
+// InJSON is a value as it stands between the quotes of a JSON string.
+func InJSON(value string) string {
+	quoted := jsonx.Must(value)
+	return string(quoted[1 : len(quoted)-1])
+}
