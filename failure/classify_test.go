@@ -129,6 +129,22 @@ func TestSpentCreditIsNoRateLimit(t *testing.T) {
 	}
 }
 
+func TestEveryCodeOfSpentCreditIsQuota(t *testing.T) {
+	for _, code := range []string{
+		"insufficient_quota", "credit_balance_exhausted", "billing_not_active", "usage_limit_exceeded",
+		"api_key_spend_limit_exceeded", "project_spend_limit_exceeded",
+		"organization_spend_limit_exceeded", "organization_usage_limit_exceeded",
+		"billing_error", "enforced_spend_limit_reached", "contract_spend_limit_reached",
+	} {
+		for _, form := range []string{`{"error":{"type":%q}}`, `{"error":{"code":%q}}`, `{"error":{"details":{"error_code":%q}}}`} {
+			body := fmt.Appendf(nil, form, code)
+			if got := failure.Classify(failure.HTTP(429, nil, body)).Class; got != failure.Quota {
+				t.Errorf("%s: got %s, want %s", body, got, failure.Quota)
+			}
+		}
+	}
+}
+
 func TestRetryAfter(t *testing.T) {
 	date := func(d time.Duration) string { return start.Add(d).Format(http.TimeFormat) }
 	const backoff, week = time.Millisecond, 7 * 24 * time.Hour

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/cairn/cairn/internal/credit"
 )
 
 // longestHint bounds Retry-After, so that one absurd header cannot park a job for years.
@@ -60,7 +62,7 @@ func ofStatus(status int) Error {
 	return e
 }
 
-// outOfCredit knows the codes with which OpenAI and Anthropic say so in a 429.
+// outOfCredit looks where OpenAI and Anthropic put their codes.
 func outOfCredit(body []byte) bool {
 	var reply struct {
 		Error struct {
@@ -71,13 +73,7 @@ func outOfCredit(body []byte) bool {
 		}
 	}
 	_ = json.Unmarshal(body, &reply) // a body of another shape names no code
-	for _, code := range []string{reply.Error.Type, reply.Error.Code, reply.Error.Details.ErrorCode} {
-		switch code {
-		case "insufficient_quota", "credit_balance_exhausted", "enforced_spend_limit_reached":
-			return true
-		}
-	}
-	return false
+	return credit.Spent(reply.Error.Type, reply.Error.Code, reply.Error.Details.ErrorCode)
 }
 
 func retryHint(header http.Header) (time.Duration, time.Time) {

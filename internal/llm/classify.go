@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/credit"
 )
 
 const (
@@ -94,12 +95,7 @@ func parseProblem(body string) problem {
 }
 
 func (p problem) outOfCredit() bool {
-	return p.has(
-		"insufficient_quota", "credit_balance_exhausted", "billing_not_active", "usage_limit_exceeded",
-		"api_key_spend_limit_exceeded", "project_spend_limit_exceeded",
-		"organization_spend_limit_exceeded", "organization_usage_limit_exceeded",
-		"billing_error", "enforced_spend_limit_reached", "contract_spend_limit_reached",
-	) || p.has("invalid_request_error") && p.says("your credit balance is too low")
+	return credit.Spent(p.codes...) || p.has("invalid_request_error") && p.says("your credit balance is too low")
 }
 
 func (p problem) tooLong() bool {
