@@ -1,10 +1,7 @@
 package worker
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -12,7 +9,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/internal/cli/launch"
 	"github.com/cairn/cairn/pipeline"
 )
 
@@ -47,50 +44,15 @@ type Config struct {
 	Logger *zerolog.Logger
 }
 
-const shortestLease = 200 * time.Millisecond
+const shortestLease = launch.ShortestLease
 
-func (c Config) withDefaults() Config {
-	c.Queues = slices.Compact(slices.Sorted(slices.Values(c.Queues)))
-	if len(c.Queues) == 0 {
-		c.Queues = []string{wire.DefaultQueue}
-	}
-	c.Concurrency = cmp.Or(c.Concurrency, 64)
-	c.Lease = cmp.Or(c.Lease, 15*time.Second)
-	c.Drain = cmp.Or(c.Drain, 25*time.Second)
-	c.Retention = cmp.Or(c.Retention, 24*time.Hour)
-	c.UnknownGraphGrace = cmp.Or(c.UnknownGraphGrace, 15*time.Minute)
-	c.InputBytes = cmp.Or(c.InputBytes, wire.DefaultInputBytes)
-	if c.Logger == nil {
-		c.Logger = new(zerolog.Nop())
-	}
-	return c
-}
+// A field added to Config must be added to launch.Settings too, or these conversions do not compile.
+
+func (c Config) withDefaults() Config { return Config(launch.Settings(c).WithDefaults()) }
 
 func (c Config) validate() error {
 	if c.NATS == nil || c.Redis == nil {
 		return errors.New("a worker needs both a NATS connection and a Redis client")
 	}
-	return c.validateSettings()
-}
-
-func (c Config) validateSettings() error {
-	switch {
-	case c.Concurrency < 1:
-		return fmt.Errorf("concurrency is %d; it must be 1 or more", c.Concurrency)
-	case c.Lease < shortestLease:
-		return fmt.Errorf("the lease is %s; it must be %s or more", c.Lease, shortestLease)
-	case c.Drain < 0 || c.Retention < 0 || c.UnknownGraphGrace < 0:
-		return fmt.Errorf("drain (%s), retention (%s) and the unknown-graph grace (%s) cannot be negative", c.Drain, c.Retention, c.UnknownGraphGrace)
-	case c.InputBytes < 0 || c.SyncReplicas < 0:
-		return fmt.Errorf("the input limit (%d) and the replicas to wait for (%d) cannot be negative", c.InputBytes, c.SyncReplicas)
-	}
-	for _, queue := range c.Queues {
-		if err := wire.CheckName("queue", queue); err != nil {
-			return err
-		}
-	}
-	if err := c.Retry.Validate(); err != nil {
-		return fmt.Errorf("retry policy: %w", err)
-	}
-	return nil
+	return launch.Settings(c).Validate()
 }

@@ -12,15 +12,15 @@ import (
 	"github.com/cairn/cairn/internal/graphfile"
 	"github.com/cairn/cairn/internal/modelfile"
 	"github.com/cairn/cairn/pipeline"
-	_ "github.com/cairn/cairn/worker" // sets launch.AddWorker
+	"github.com/cairn/cairn/worker"
 )
 
 type stock struct {
-	paths  []string
-	where  *servers.Flags
-	worker launch.Worker
-	dev    *dev
-	logs   *cli.Log
+	paths []string
+	where *servers.Flags
+	flags *launch.Flags
+	dev   *dev
+	logs  *cli.Log
 	// servers is set once the graphs have loaded, and before any of them runs.
 	servers *servers.Servers
 }
@@ -41,7 +41,7 @@ Every flag also reads CAIRN_<FLAG>, such as CAIRN_CONCURRENCY.`,
 	}
 	cmd.Flags().StringArrayVar(&s.paths, "graphs", nil, "`path` of a graph file or a folder of them; repeatable")
 	s.where = servers.AddFlags(cmd.Flags())
-	s.worker, s.dev, s.logs = launch.AddWorker(cmd, s.where), addDev(cmd.Flags()), cli.AddLog(cmd)
+	s.flags, s.dev, s.logs = launch.AddFlags(cmd, s.where), addDev(cmd.Flags()), cli.AddLog(cmd)
 	cli.AddJSON(cmd)
 	cli.Main(cmd)
 }
@@ -50,7 +50,7 @@ func (s *stock) run(cmd *cobra.Command) error {
 	if len(s.paths) == 0 && !s.dev.on {
 		return cli.Usagef("name a graph file or a folder of them with --graphs")
 	}
-	if err := s.worker.Check(); err != nil {
+	if err := s.flags.Check(); err != nil {
 		return err
 	}
 	ctx, log := cmd.Context(), s.logs.Logger(cmd)
@@ -80,7 +80,9 @@ func (s *stock) run(cmd *cobra.Command) error {
 		<-ctx.Done()
 		return nil
 	}
-	return s.worker.Run(ctx, s.servers, log, graphs)
+	return s.flags.Run(ctx, s.servers, log, func(settings launch.Settings) (launch.Worker, error) {
+		return worker.New(worker.Config(settings), graphs...)
+	})
 }
 
 func (s *stock) load(log zerolog.Logger) ([]pipeline.AnyGraph, error) {

@@ -1,4 +1,4 @@
-package worker
+package launch
 
 import (
 	"cmp"
@@ -11,23 +11,23 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/cli"
-	"github.com/cairn/cairn/internal/cli/launch"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/engine"
 )
 
-// flags is a [Config] as it was typed. Zero means zero here, and the default there.
-type flags struct {
-	typed   Config
+// Flags is [Settings] as they were typed. Zero means zero here, and the default there.
+type Flags struct {
+	typed   Settings
 	retryOn []string
 	listen  string
 	set     *pflag.FlagSet
 	where   *servers.Flags
 }
 
-func addFlags(cmd *cobra.Command, where *servers.Flags) launch.Worker {
-	f := &flags{set: cmd.Flags(), where: where}
-	set, c, usual := f.set, &f.typed, Config{}.withDefaults()
+// AddFlags adds a worker's flags to a command.
+func AddFlags(cmd *cobra.Command, where *servers.Flags) *Flags {
+	f := &Flags{set: cmd.Flags(), where: where}
+	set, c, usual := f.set, &f.typed, Settings{}.WithDefaults()
 	set.StringSliceVar(&c.Queues, "queue", usual.Queues, "a queue's `name`; repeatable")
 	cli.Positive(set, &c.Concurrency, "concurrency", usual.Concurrency, "jobs at once, per queue")
 	cli.Duration(set, &c.Lease, "lease", usual.Lease, "how soon a dead worker's jobs move on")
@@ -44,7 +44,7 @@ func addFlags(cmd *cobra.Command, where *servers.Flags) launch.Worker {
 	return f
 }
 
-func (f *flags) addRetry() {
+func (f *Flags) addRetry() {
 	set, p, usual := f.set, &f.typed.Retry, failure.DefaultPolicy()
 	cli.Positive(set, &p.Attempts, "attempts", usual.Attempts, "failures of a node before its job is dead-lettered")
 	cli.Duration(set, &p.Backoff, "backoff", usual.Backoff, "the wait before the first retry")
@@ -57,7 +57,7 @@ func (f *flags) addRetry() {
 		"attempts", "backoff", "factor", "max-backoff", "jitter", "retry-for", "retry-on")
 }
 
-func (f *flags) addLimits(inputBytes int) {
+func (f *Flags) addLimits(inputBytes int) {
 	set, l, usual := f.set, &f.typed.Limits, engine.DefaultLimits()
 	cli.Positive(set, &f.typed.InputBytes, "max-input-bytes", inputBytes, "of a job's input")
 	cli.Positive(set, &l.StateBytes, "max-state-bytes", usual.StateBytes, "of a job's state, and of one response")
@@ -73,8 +73,8 @@ func (f *flags) addLimits(inputBytes int) {
 		"max-nesting", "max-steps", "max-visits", "max-items", "max-depth", "max-retries", "max-time")
 }
 
-// Check implements launch.Worker.
-func (f *flags) Check() error {
+// Check refuses settings that make no sense, before anything is started.
+func (f *Flags) Check() error {
 	c := f.typed
 	for _, setting := range []struct {
 		flag string
@@ -90,13 +90,13 @@ func (f *flags) Check() error {
 	if _, _, err := net.SplitHostPort(f.listen); err != nil && f.listen != "" {
 		return cli.Usagef("--listen is %q; use HOST:PORT, or :PORT for every interface", f.listen)
 	}
-	if err := f.config().withDefaults().validateSettings(); err != nil {
+	if err := f.settings().WithDefaults().Validate(); err != nil {
 		return cli.Usagef("%w", err)
 	}
 	return nil
 }
 
-func (f *flags) config() Config {
+func (f *Flags) settings() Settings {
 	c := f.typed
 	c.Namespace = f.where.NATS.Namespace
 	c.Drain = cmp.Or(c.Drain, time.Nanosecond)

@@ -1,4 +1,4 @@
-package worker
+package launch
 
 import (
 	"os"
