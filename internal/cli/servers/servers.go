@@ -2,6 +2,7 @@
 package servers
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/redis/go-redis/v9"
 	"github.com/rs/zerolog"
+	"github.com/sethvargo/go-retry"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -87,7 +89,7 @@ func (f *Flags) Keep(name string, log zerolog.Logger) (*Servers, error) {
 // credentials are an error, since waiting does not mend them.
 func (f *Flags) Await(ctx context.Context, s *Servers, log zerolog.Logger) error {
 	seldom := log.Sample(&zerolog.BurstSampler{Burst: 1, Period: 10 * time.Second})
-	for {
+	err := retry.Do(ctx, retry.NewConstant(250*time.Millisecond), func(ctx context.Context) error {
 		err := f.Redis.Ping(ctx, s.Redis)
 		switch {
 		case ctx.Err() != nil:
@@ -98,14 +100,13 @@ func (f *Flags) Await(ctx context.Context, s *Servers, log zerolog.Logger) error
 			return err
 		case err != nil:
 			seldom.Warn().Msgf("%v; trying again", err)
-		case s.NATS.IsConnected():
-			return nil
+			return retry.RetryableError(err)
+		case !s.NATS.IsConnected():
+			return retry.RetryableError(nats.ErrDisconnected) // the connection logs its own tries
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(250 * time.Millisecond):
-		}
-	}
+		return nil
+	})
+	return cmp.Or(ctx.Err(), err)
 }
 
 func (f *Flags) open(log zerolog.Logger, connect func() (*nats.Conn, error)) (*Servers, error) {
