@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -33,12 +32,6 @@ func Binary(t testing.TB, program string) string {
 		t.Fatal(err)
 	}
 	return binary
-}
-
-// Root is the module's folder.
-func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
 }
 
 func build(program string) (string, error) {
