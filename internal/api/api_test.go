@@ -1,66 +1,77 @@
-// Package api_test holds the public packages to the API that was released.
+// Package api_test holds the public packages to the API that was released. A program
+// that follows a release's docs and examples keeps working; a name that they do not show may go.
 //
-// After a release, or after adding to the API, record it with:
+// At a release, record the API and which of its names are shown with:
 //
 //	go test ./internal/api -write
+//
+// Do not record between releases: a name that the docs have since dropped would lose its protection.
 package api_test
 
 import (
-	"archive/zip"
-	"bytes"
 	"flag"
-	"go/token"
 	"go/types"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"golang.org/x/exp/apidiff"
-	"golang.org/x/tools/go/gcexportdata"
 	"golang.org/x/tools/go/packages"
 )
 
-const (
-	module   = "github.com/cairn/cairn"
-	baseline = "testdata/baseline.zip"
-)
+const module = "github.com/cairn/cairn"
 
-var write = flag.Bool("write", false, "record the present API as the baseline")
+var write = flag.Bool("write", false, "record the present API, and what the present docs show of it, as the baseline")
 
 func TestThePublicAPIKeepsToItsBaseline(t *testing.T) {
-	present := load(t)
+	present, root := load(t)
 	if *write {
-		save(t, present)
+		release{present, shownNames(present, readManual(t, os.DirFS(root)))}.save(t)
 	}
 	released := recorded(t)
-	for _, change := range breaks(released, present) {
+	for _, change := range released.breaks(present) {
 		t.Errorf("this breaks users' programs: %s", change)
 	}
-	if len(breaks(released, nil)) == 0 {
+	if len(released.breaks(nil)) == 0 {
 		t.Error("even removing every package would pass")
 	}
 }
 
-func breaks(before, after []*types.Package) (messages []string) {
-	report := apidiff.ModuleChanges(&apidiff.Module{Path: module, Packages: before}, &apidiff.Module{Path: module, Packages: after})
+// breaks lists the incompatible changes, less those to a name that the release had and did not show.
+// So a message that subject cannot read is a break.
+func (r release) breaks(present []*types.Package) (messages []string) {
+	had := allNames(r.packages)
+	report := apidiff.ModuleChanges(&apidiff.Module{Path: module, Packages: r.packages}, &apidiff.Module{Path: module, Packages: present})
 	for _, change := range report.Changes {
-		if !change.Compatible {
+		name := subject(change.Message)
+		if unshown := had[name] && !r.shown[name]; !change.Compatible && !unshown {
 			messages = append(messages, change.Message)
 		}
 	}
 	return messages
 }
 
-// load returns the packages that a user can import. The apidiff command would take in internal ones and examples too.
-func load(t *testing.T) (public []*types.Package) {
-	all, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedFiles}, module+"/...")
+var decoration = regexp.MustCompile(`^\./|^package ` + regexp.QuoteMeta(module) + `/|\[.*\]|[(*)]|, method set of .*`)
+
+// subject is the name in one of apidiff's messages, which are all that it gives:
+// "pipeline.Graph.Add" in "./pipeline.(*Graph[S]).Add: removed".
+func subject(message string) string {
+	name, _, _ := strings.Cut(message, ": ")
+	return decoration.ReplaceAllString(name, "")
+}
+
+// load returns the packages that a user can import, and the module's folder.
+// The apidiff command would take in internal ones and examples too.
+func load(t *testing.T) (public []*types.Package, root string) {
+	all, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedFiles | packages.NeedModule}, module+"/...")
 	check(t, err)
 	var paths []string
 	for _, p := range all {
 		parts := strings.Split(p.PkgPath, "/")
 		if p.Name != "main" && len(p.GoFiles) > 0 && !slices.Contains(parts, "internal") && !slices.Contains(parts, "examples") {
-			paths = append(paths, p.PkgPath)
+			paths, root = append(paths, p.PkgPath), p.Module.Dir
 			_, err := os.ReadDir(p.Dir) // go test notes this, and so reuses no result after the package changes
 			check(t, err)
 		}
@@ -73,35 +84,7 @@ func load(t *testing.T) (public []*types.Package) {
 	for _, p := range typed {
 		public = append(public, p.Types)
 	}
-	return public
-}
-
-// save writes each package's export data, under its import path.
-func save(t *testing.T, public []*types.Package) {
-	var file bytes.Buffer
-	archive := zip.NewWriter(&file)
-	for _, p := range public {
-		entry, err := archive.Create(p.Path())
-		check(t, err)
-		check(t, gcexportdata.Write(entry, token.NewFileSet(), p)) // an empty file set keeps this machine's paths out
-	}
-	check(t, archive.Close())
-	check(t, os.WriteFile(baseline, file.Bytes(), 0o644))
-}
-
-func recorded(t *testing.T) (public []*types.Package) {
-	archive, err := zip.OpenReader(baseline)
-	check(t, err)
-	defer func() { check(t, archive.Close()) }()
-	imports := map[string]*types.Package{}
-	for _, entry := range archive.File {
-		data, err := entry.Open()
-		check(t, err)
-		p, err := gcexportdata.Read(data, token.NewFileSet(), imports, entry.Name)
-		check(t, err)
-		public = append(public, p)
-	}
-	return public
+	return public, root
 }
 
 func check(t *testing.T, err error) {
