@@ -19,9 +19,11 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/bridge"
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/sim"
+	"github.com/cairn/cairn/internal/typed"
 	"github.com/cairn/cairn/pipeline"
 )
 
@@ -63,7 +65,7 @@ func Run[S any](t testing.TB, g *pipeline.Graph[S], input S, options ...Option) 
 func Replay[S any](t testing.TB, g *pipeline.Graph[S], exported []byte, options ...Option) Result[S] {
 	t.Helper()
 	c := configure(t, options)
-	export, err := engine.ParseExport(exported)
+	export, err := record.ParseExport(exported)
 	must(t, err)
 	c.job.Export = &export
 	return runOnce(t, g, c)
@@ -77,7 +79,7 @@ func runOnce[S any](t testing.TB, g *pipeline.Graph[S], c config) Result[S] {
 	result, err := sim.Run(context.Background(), g, c.job)
 	must(t, err)
 	must(t, c.check(result))
-	return typed[S](t, result)
+	return resultOf[S](t, result)
 }
 
 // Sweep proves that crashes do not change a job's outcome. It runs the job
@@ -97,14 +99,14 @@ func Sweep[S any](t testing.TB, build func() *pipeline.Graph[S], input S, option
 	c := configure(t, options)
 	c.job.Input = encode(t, &input)
 	result, points, err := sim.Sweep{
-		Build: func() engine.Source { return build() }, Job: c.job, Ignore: c.ignore, Verify: c.check,
+		Build: func() graph.Source { return build() }, Job: c.job, Ignore: c.ignore, Verify: c.check,
 	}.Run(context.Background())
 	must(t, err)
 	t.Logf("cairntest: the outcome is the same at all %d crash points", points)
-	return typed[S](t, result)
+	return resultOf[S](t, result)
 }
 
-func typed[S any](t testing.TB, r *sim.Result) Result[S] {
+func resultOf[S any](t testing.TB, r *sim.Report) Result[S] {
 	t.Helper()
 	result := Result[S]{Err: r.Err, Output: r.Output, Events: r.Events, Elapsed: r.Elapsed, Questions: openQuestions(r)}
 	if r.Status == engine.Paused {
@@ -115,7 +117,7 @@ func typed[S any](t testing.TB, r *sim.Result) Result[S] {
 	}
 	if r.State != nil {
 		var err error
-		result.State, err = bridge.Decode[S](r.State)
+		result.State, err = typed.Decode[S](r.State)
 		must(t, err)
 	}
 	for _, e := range r.Events {
@@ -132,7 +134,7 @@ func typed[S any](t testing.TB, r *sim.Result) Result[S] {
 	return result
 }
 
-func openQuestions(r *sim.Result) []string {
+func openQuestions(r *sim.Report) []string {
 	if r.Status != engine.Paused {
 		return nil
 	}
@@ -145,7 +147,7 @@ func openQuestions(r *sim.Result) []string {
 }
 
 // refusedAnswer finds an answer that met its schema and not its Go type, and left the job paused.
-func refusedAnswer(r *sim.Result) error {
+func refusedAnswer(r *sim.Report) error {
 	for _, e := range r.Events {
 		if e.Kind == events.EditRefused && r.Status == engine.Paused {
 			return fmt.Errorf("node %q asked again, because %s", e.Node, e.Message)
@@ -154,7 +156,7 @@ func refusedAnswer(r *sim.Result) error {
 	return nil
 }
 
-func unusedAnswers(r *sim.Result) error {
+func unusedAnswers(r *sim.Report) error {
 	switch {
 	case len(r.Unused) == 0:
 		return nil
@@ -168,7 +170,7 @@ func unusedAnswers(r *sim.Result) error {
 
 func encode[S any](t testing.TB, input *S) json.RawMessage {
 	t.Helper()
-	data, err := bridge.EncodeState(input)
+	data, err := typed.EncodeState(input)
 	must(t, err)
 	return data
 }

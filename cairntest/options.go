@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/cairn/cairn/internal/bridge"
 	"github.com/cairn/cairn/internal/sim"
+	"github.com/cairn/cairn/internal/typed"
 )
 
 // Option is a setting for [Run], [Sweep] or [Replay].
@@ -31,7 +31,7 @@ func configure(t testing.TB, options []Option) config {
 	return c
 }
 
-func (c config) check(r *sim.Result) error {
+func (c config) check(r *sim.Report) error {
 	err := cmp.Or(refusedAnswer(r), unusedAnswers(r))
 	for _, verify := range c.verify {
 		err = errors.Join(err, verify())
@@ -46,7 +46,7 @@ func (c config) check(r *sim.Result) error {
 // A question with no answer expires if it can. Otherwise the job stays paused.
 func Answer(question string, answer any) Option {
 	return Option{func(c *config) error {
-		data, err := bridge.Encode(fmt.Sprintf("the answer to %q", question), &answer)
+		data, err := typed.Encode(fmt.Sprintf("the answer to %q", question), &answer)
 		c.job.Answers[question] = append(c.job.Answers[question], data)
 		return err
 	}}

@@ -57,7 +57,7 @@ func (r *rig) fill(size int) {
 		}
 	}
 	must(r.producer.EnqueueAll(r.ctx, "order", requests))
-	for must(r.control.Store.Count(r.ctx, "default")).Dead < int64(size) {
+	for must(r.jobs.Store.Count(r.ctx, "default")).Dead < int64(size) {
 		time.Sleep(100 * time.Millisecond)
 	}
 	runtime.GC()

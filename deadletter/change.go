@@ -10,8 +10,10 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/cairn/cairn/internal/checkpoints"
-	"github.com/cairn/cairn/internal/control"
+	"github.com/sethvargo/go-retry"
+
+	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -74,8 +76,8 @@ func withRefusal(list []Refusal, id string, reason error) []Refusal {
 }
 
 // action changes one job, which is current, orphaned or superseded. It is called
-// again if it fails with checkpoints.ErrChanged.
-type action func(ctx context.Context, l letter, j *checkpoints.Job, at standing) error
+// again if it fails with store.ErrChanged.
+type action func(ctx context.Context, l letter, j *store.Job, at standing) error
 
 // change is one call of Replay, Resolve or Discard.
 type change struct {
@@ -222,66 +224,55 @@ func (ch *change) apply(ctx context.Context, l letter, act action) error {
 	if l.absent != nil {
 		return l.absent
 	}
-	for {
-		j, at, err := ch.settled(ctx, l)
+	return operator.RetryChanged(ctx, func(ctx context.Context) error {
+		j, at, err := ch.awaitDeath(ctx, l)
 		if err != nil {
 			return err
 		}
 		if at == stale {
 			return cmp.Or(ch.complete(ctx, l, j), errAlready)
 		}
-		err = act(ctx, l, j, at)
-		switch {
+		switch err = act(ctx, l, j, at); {
 		case errors.Is(err, jetstream.ErrMsgNotFound):
 			return errAlready
-		case errors.Is(err, checkpoints.ErrNewer):
-			return control.Refuse("job %q: %v", l.ID, err)
-		case !errors.Is(err, checkpoints.ErrChanged):
+		case errors.Is(err, store.ErrNewer):
+			return operator.Refuse("job %q: %v", l.ID, err)
+		}
+		return err
+	})
+}
+
+// awaitDeath returns an entry's job once the entry is no longer early.
+func (c *Client) awaitDeath(ctx context.Context, l letter) (j *store.Job, at standing, err error) {
+	began := time.Now()
+	err = retry.Do(ctx, retry.NewConstant(tick/5), func(ctx context.Context) (err error) {
+		if j, err = c.load(ctx, l); err != nil {
 			return err
 		}
-	}
-}
-
-// settled returns an entry's job once it is no longer early.
-func (c *Client) settled(ctx context.Context, l letter) (*checkpoints.Job, standing, error) {
-	// The first bound spares a wait for each of many jobs whose worker died. The second distrusts its clock.
-	for began := time.Now(); ; {
-		j, err := c.load(ctx, l)
-		if err != nil {
-			return nil, 0, err
+		if at = standingOf(l, j); at != early {
+			return nil
 		}
-		if at := standingOf(l, j); at != early {
-			return j, at, nil
-		}
+		err = operator.Refuse("job %q has failed, but no worker has marked it dead yet; try again when one has", l.ID)
+		// The second bound spares a wait for each of many jobs whose worker died. The first distrusts that worker's clock.
 		if waited := time.Since(began); waited > earlyPatience || waited > tick && time.Since(l.Died) > earlyPatience {
-			return nil, 0, control.Refuse("job %q has failed, but no worker has marked it dead yet; try again when one has", l.ID)
+			return err
 		}
-		if err := sleep(ctx, tick/5); err != nil {
-			return nil, 0, err
-		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+		return retry.RetryableError(err)
+	})
+	return j, at, err
 }
 
 // complete takes the steps that an earlier replay or discard may have left undone. Each is safe to repeat.
-func (c *Client) complete(ctx context.Context, l letter, j *checkpoints.Job) error {
+func (c *Client) complete(ctx context.Context, l letter, j *store.Job) error {
 	switch {
 	case j.Final != nil:
 	case j.Status == jobs.Queued:
-		if err := c.control.Wake(ctx, j); err != nil {
+		if err := c.handover.Wake(ctx, j); err != nil {
 			return err
 		}
 	case j.Status == jobs.Discarded:
-		err := c.close(ctx, l, j, checkpoints.Amendment{From: []jobs.Status{jobs.Discarded}})
-		if !errors.Is(err, checkpoints.ErrChanged) {
+		err := c.close(ctx, l, j, store.Amendment{Move: store.Close})
+		if !errors.Is(err, store.ErrChanged) {
 			return err
 		}
 	}
@@ -292,5 +283,5 @@ func (c *Client) delete(ctx context.Context, l letter) error {
 	if l.sequence == 0 {
 		return nil
 	}
-	return c.control.DeleteDead(ctx, l.sequence)
+	return c.handover.DeleteDead(ctx, l.sequence)
 }

@@ -16,23 +16,23 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/handover"
 	"github.com/cairn/cairn/jobs"
 )
 
 // Client works on one namespace's dead letters. It is safe for concurrent use.
 type Client struct {
-	control *control.Control
+	handover *handover.Client
 }
 
 // NewClient returns a client for a namespace, "cairn" if empty. The caller keeps
 // the connections and closes them.
 func NewClient(conn *nats.Conn, client redis.UniversalClient, namespace string) (*Client, error) {
-	c, err := control.New(conn, client, namespace)
+	c, err := handover.New(conn, client, namespace)
 	if err != nil {
 		return nil, err
 	}
-	return &Client{control: c}, nil
+	return &Client{handover: c}, nil
 }
 
 // worded is a sentinel with a message of its own.

@@ -9,10 +9,9 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/checkpoints"
-	"github.com/cairn/cairn/internal/control"
-	"github.com/cairn/cairn/internal/engine"
-	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -32,24 +31,24 @@ func (c *Client) Discard(ctx context.Context, s Selection, o Options) (Summary, 
 	return ch.run(ctx, ch.discard, unguarded{})
 }
 
-func (ch *change) discard(ctx context.Context, l letter, j *checkpoints.Job, at standing) (err error) {
-	if l.Format > wire.Format {
-		return control.Refuse("%s: %v", l.ID, l.unreadable)
+func (ch *change) discard(ctx context.Context, l letter, j *store.Job, at standing) (err error) {
+	if l.Format.Newer() {
+		return operator.Refuse("%s: %v", l.ID, l.unreadable)
 	}
 	inDoubt := l.Failure.Class == failure.InDoubt
 	if at == current {
 		effects, _ := j.Records.Effects() // what is readable
-		inDoubt = slices.ContainsFunc(effects, engine.Entry.InDoubt)
+		inDoubt = slices.ContainsFunc(effects, record.Effect.InDoubt)
 	}
 	if inDoubt && !ch.selection.singlesOut(l) {
-		return control.Refuse("job %q has an effect in doubt; resolve it first, or discard the job by its id", l.ID)
+		return operator.Refuse("job %q has an effect in doubt; resolve it first, or discard the job by its id", l.ID)
 	}
 	if at == superseded || l.unreadable != nil {
 		return ch.delete(ctx, l)
 	}
-	a := checkpoints.Amendment{
-		From: []jobs.Status{jobs.Dead}, To: jobs.Discarded,
-		Batch: control.Ending(events.Discarded, ch.options.By, time.Now()),
+	a := store.Amendment{
+		Move:  store.Discard,
+		Batch: record.End(events.Discarded, ch.options.By, time.Now()),
 	}
 	if at == orphaned {
 		if j, err = ch.revive(ctx, l); err != nil {
@@ -62,9 +61,9 @@ func (ch *change) discard(ctx context.Context, l letter, j *checkpoints.Job, at 
 
 // close amends a job, deletes its entry and starts its retention. If it gets no
 // further than the amendment, the sweep has a worker do the rest.
-func (c *Client) close(ctx context.Context, l letter, j *checkpoints.Job, a checkpoints.Amendment) error {
-	a.ID, a.Generation, a.Hold = j.ID, j.Generation, true
-	lease, err := c.control.Store.Amend(ctx, a)
+func (c *Client) close(ctx context.Context, l letter, j *store.Job, a store.Amendment) error {
+	a.ID, a.Generation, a.TakeLease = j.ID, j.Generation, true
+	lease, err := c.handover.Store.Amend(ctx, a)
 	if err != nil {
 		return err
 	}
@@ -72,14 +71,14 @@ func (c *Client) close(ctx context.Context, l letter, j *checkpoints.Job, a chec
 		return err
 	}
 	j.Records.Apply(a.Batch)
-	final := control.Final(j, jobs.Discarded, nil, time.Now())
+	final := j.Ended(jobs.Discarded, nil, time.Now())
 	replies, err := lease.Finish(ctx, final, cmp.Or(j.Retention, defaultRetention))
-	if errors.Is(err, checkpoints.ErrLost) {
+	if errors.Is(err, store.ErrLost) {
 		return nil // a worker or another operator is closing it
 	} else if err != nil {
 		return err
 	}
-	c.control.Reply(replies, final.Record)
-	c.control.Emit(events.Event{Kind: events.JobEnded, At: final.EndedAt, Job: j.ID, Graph: j.Graph, Status: string(jobs.Discarded)})
+	c.handover.Reply(replies, final.Record)
+	c.handover.Emit(events.Event{Kind: events.JobEnded, At: final.EndedAt, Job: j.ID, Graph: j.Graph, Status: string(jobs.Discarded)})
 	return nil
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/checkpoints"
-	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -20,9 +20,9 @@ func TestDiscardNeedsNoWorkerAndLeavesOnlyWhatExpires(t *testing.T) {
 	r.loseRedis()
 	r.kill("order", order{}, "whole", "cut-off")
 	stop()
-	must(r.control.Store.Amend(r.ctx, checkpoints.Amendment{
-		ID: "cut-off", From: []jobs.Status{jobs.Dead}, To: jobs.Discarded, Hold: true,
-		Batch: control.Ending(events.Discarded, "first", time.Now()),
+	must(r.jobs.Store.Amend(r.ctx, store.Amendment{
+		ID: "cut-off", Move: store.Discard, TakeLease: true,
+		Batch: record.End(events.Discarded, "first", time.Now()),
 	}))
 
 	if s := must(r.dlq.Discard(r.ctx, all, deadletter.Options{By: "second"})); s.Done != 2 || s.Already != 1 {

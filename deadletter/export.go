@@ -12,7 +12,7 @@ import (
 	"github.com/cairn/cairn/jobs"
 )
 
-// exported is an Entry that engine.ParseExport can read.
+// exported is an Entry that record.ParseExport can read.
 type exported struct {
 	Entry
 	Namespace  string                     `json:"namespace"`
@@ -44,15 +44,9 @@ func (c *Client) export(ctx context.Context, l letter) ([]byte, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	line := exported{Entry: e, Namespace: string(c.control.Namespace), Checkpoint: map[string]json.RawMessage{}}
+	line := exported{Entry: e, Namespace: string(c.handover.Namespace), Checkpoint: j.Records.Exported()}
 	if line.Input == nil {
 		line.Input = jsonx.Must(string(j.Input)) // which is no object either, so the run fails as the job did
-	}
-	for key, value := range j.Records {
-		if !json.Valid(value) {
-			value = jsonx.Must(string(value)) // likewise, it stays damaged
-		}
-		line.Checkpoint[key] = value
 	}
 	return jsonx.Marshal(line)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/idempotency"
-	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/testenv"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
@@ -106,7 +106,7 @@ type rig struct {
 	shop     *shop
 	producer *jobs.Client
 	dlq      *deadletter.Client
-	control  *control.Control
+	jobs     *operator.Client
 }
 
 func newRig(t *testing.T) *rig {
@@ -120,9 +120,9 @@ func newRig(t *testing.T) *rig {
 func openRig(t testing.TB, ctx context.Context) *rig {
 	r := &rig{Env: testenv.New(t), t: t, ctx: ctx, shop: &shop{refusal: errExpired}}
 	r.producer = must(jobs.NewClient(r.NATS.Connect(), ""))
-	r.control = must(control.New(r.NATS.Connect(), r.Redis.Connect(), ""))
+	r.jobs = must(operator.New(r.NATS.Connect(), r.Redis.Connect(), ""))
 	r.dlq = r.operator()
-	r.ok(r.control.Namespace.EnsureStreams(ctx, r.control.JS, wire.StreamOptions{}))
+	r.ok(r.jobs.Namespace.EnsureStreams(ctx, r.jobs.JS, wire.StreamOptions{}))
 	return r
 }
 
@@ -180,7 +180,7 @@ func (r *rig) reach(want jobs.Status, ids ...string) (record jobs.Record) {
 	r.t.Helper()
 	for _, id := range ids {
 		testenv.Eventually(r.t, fmt.Sprintf("job %q to be %s", id, want), func() bool {
-			record, _ = r.control.Get(r.ctx, id)
+			record, _ = r.jobs.Get(r.ctx, id)
 			return record.Status == want
 		})
 	}
@@ -242,7 +242,7 @@ func (r *rig) wantRefused(text string) func(deadletter.Summary, error) {
 	}
 }
 
-func (r *rig) stream(name string) jetstream.Stream { return must(r.control.JS.Stream(r.ctx, name)) }
+func (r *rig) stream(name string) jetstream.Stream { return must(r.jobs.JS.Stream(r.ctx, name)) }
 
 func (r *rig) loseRedis() { r.ok(r.Redis.Connect().FlushAll(r.ctx).Err()) }
 

@@ -10,16 +10,17 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/checkpoints"
-	"github.com/cairn/cairn/internal/control"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/handover"
+	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
 
 // letter is an entry of the stream, without its body.
 type letter struct {
-	wire.DeadLetter
+	record.DeadLetter
 	// sequence is 0 for a dead job whose entry NATS has lost.
 	sequence uint64
 	// unreadable is why the message is no dead letter that this release can read.
@@ -30,9 +31,9 @@ type letter struct {
 
 // openLetter makes a letter of any message, so that a stray one hides no others and can be discarded.
 func openLetter(header nats.Header, sequence uint64, stored time.Time) letter {
-	d, err := wire.OpenDeadLetter(header)
+	d, err := handover.OpenDead(header)
 	if err != nil {
-		d = wire.DeadLetter{
+		d = record.DeadLetter{
 			Format: d.Format, ID: fmt.Sprintf("unreadable-%d", sequence), Died: stored,
 			Failure: failure.Summary{Class: failure.Invalid, Message: err.Error()},
 		}
@@ -47,15 +48,15 @@ func (l letter) group() string {
 // find returns a job's newest entry.
 func (c *Client) find(ctx context.Context, id string) (letter, error) {
 	queue, graph := "*", "*"
-	j, err := c.control.Store.Peek(ctx, id, engine.KeyFailure)
-	if err != nil && !errors.Is(err, jobs.ErrUnknown) && !errors.Is(err, checkpoints.ErrNewer) {
+	j, err := c.handover.Store.Peek(ctx, id, record.KeyFailure)
+	if err != nil && !errors.Is(err, jobs.ErrUnknown) && !errors.Is(err, store.ErrNewer) {
 		return letter{}, err
 	}
 	dead := j != nil && j.Status == jobs.Dead
 	if dead {
 		queue, graph = j.Queue, j.Graph // which spares the server a search
 	}
-	msg, _, err := c.control.FindDead(ctx, queue, graph, id)
+	msg, _, err := c.handover.FindDead(ctx, queue, graph, id)
 	switch {
 	case msg != nil:
 		return openLetter(msg.Header, msg.Sequence, msg.Time), nil
@@ -64,22 +65,22 @@ func (c *Client) find(ctx context.Context, id string) (letter, error) {
 	case dead:
 		f, _ := j.Records.Failure() // Show reports the damage
 		if f == nil {
-			f = &engine.Failure{}
+			f = &record.Failure{}
 		}
-		return letter{DeadLetter: control.DeadLetter(j, f, j.Due)}, nil
+		return letter{DeadLetter: handover.DeadLetter(j, f, j.Due)}, nil
 	}
-	l := letter{DeadLetter: wire.DeadLetter{ID: id}}
+	l := letter{DeadLetter: record.DeadLetter{ID: id}}
 	if j == nil {
 		l.absent = worded{jobs.ErrUnknown, fmt.Sprintf("job %q has no dead letter: it is %v", id, jobs.ErrUnknown)}
 	} else {
-		l.absent = control.Refuse("job %q is not dead: its status is %s", id, j.Status)
+		l.absent = operator.Refuse("job %q is not dead: its status is %s", id, j.Status)
 	}
 	return l, nil
 }
 
 // input reads an entry's body, for a job whose checkpoint is gone.
 func (c *Client) input(ctx context.Context, l letter) ([]byte, error) {
-	stream, err := c.control.DeadStream(ctx)
+	stream, err := c.handover.DeadStream(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +103,7 @@ const (
 )
 
 // standingOf takes nil for a job that Redis does not hold.
-func standingOf(l letter, j *checkpoints.Job) standing {
+func standingOf(l letter, j *store.Job) standing {
 	if j == nil {
 		return orphaned
 	}
@@ -124,31 +125,31 @@ func standingOf(l letter, j *checkpoints.Job) standing {
 }
 
 // load returns an entry's job, or nil. With records, it reads only those, and no input.
-func (c *Client) load(ctx context.Context, l letter, records ...string) (j *checkpoints.Job, err error) {
+func (c *Client) load(ctx context.Context, l letter, records ...string) (j *store.Job, err error) {
 	if len(records) > 0 {
-		j, err = c.control.Store.Peek(ctx, l.ID, records...)
+		j, err = c.handover.Store.Peek(ctx, l.ID, records...)
 	} else {
-		j, err = c.control.Store.Load(ctx, l.ID)
+		j, err = c.handover.Store.Load(ctx, l.ID)
 	}
 	switch {
 	case errors.Is(err, jobs.ErrUnknown):
 		return nil, nil
-	case errors.Is(err, checkpoints.ErrNewer):
-		return nil, control.Refuse("job %q: %v", l.ID, err)
+	case errors.Is(err, store.ErrNewer):
+		return nil, operator.Refuse("job %q: %v", l.ID, err)
 	}
 	return j, err
 }
 
 // revive returns the job of an orphaned entry, as far as the entry tells.
-func (c *Client) revive(ctx context.Context, l letter) (*checkpoints.Job, error) {
+func (c *Client) revive(ctx context.Context, l letter) (*store.Job, error) {
 	input, err := c.input(ctx, l)
 	if err != nil {
 		return nil, err
 	}
-	j := &checkpoints.Job{
-		ID: l.ID, Graph: l.Graph, Queue: l.Queue, Status: jobs.Dead, Meta: checkpoints.Meta{Enqueued: l.Enqueued},
-		Generation: l.Generation, Input: input, Records: engine.Records{}, Due: l.Died, Entry: l.sequence,
+	j := &store.Job{
+		ID: l.ID, Graph: l.Graph, Queue: l.Queue, Status: jobs.Dead, Format: l.Format, Meta: store.Meta{Enqueued: l.Enqueued},
+		Generation: l.Generation, Input: input, Records: record.Records{}, Due: l.Died, Entry: l.sequence,
 	}
-	j.Records.Apply(j.Records.Fail(&engine.Failure{Summary: l.Failure}))
+	j.Records.Apply(j.Records.Fail(&record.Failure{Summary: l.Failure}))
 	return j, nil
 }

@@ -9,9 +9,8 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/checkpoints"
-	"github.com/cairn/cairn/internal/control"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -38,7 +37,7 @@ func (c *Client) brief(ctx context.Context, l letter) (Entry, error) {
 	if l.absent != nil || l.unreadable != nil {
 		return e, l.absent
 	}
-	j, err := c.load(ctx, l, engine.KeyFailure)
+	j, err := c.load(ctx, l, record.KeyFailure)
 	if errors.Is(err, jobs.ErrRefused) {
 		return e, nil // a later release stored the job, but its entry says enough
 	} else if err != nil {
@@ -71,7 +70,7 @@ func (c *Client) Show(ctx context.Context, id string) (Entry, error) {
 	return e, err
 }
 
-func (c *Client) whole(ctx context.Context, l letter) (Entry, *checkpoints.Job, error) {
+func (c *Client) whole(ctx context.Context, l letter) (Entry, *store.Job, error) {
 	if l.absent != nil {
 		return Entry{}, nil, l.absent
 	}
@@ -90,7 +89,7 @@ func (c *Client) whole(ctx context.Context, l letter) (Entry, *checkpoints.Job, 
 		j.Status, j.Due = jobs.Dead, l.Died
 	case current, stale:
 	}
-	if e.Record = control.Describe(j); e.CheckpointMissing {
+	if e.Record = j.Describe(); e.CheckpointMissing {
 		e.State = nil // Describe takes the input for it
 	}
 	return e, j, nil

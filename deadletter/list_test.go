@@ -13,6 +13,7 @@ import (
 	"github.com/cairn/cairn/cairntest"
 	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/testenv"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
@@ -57,10 +58,10 @@ func TestAListSurvivesTheLossOfItsConsumerAndOfEntries(t *testing.T) {
 	r := newRig(t)
 	const size = 4500 // over two pages
 	for _, id := range numbered("order", size) {
-		entry := wire.DeadLetter{ID: id, Graph: "order", Queue: "default"}.Message(r.control.Namespace, nil)
-		must(r.control.JS.PublishMsgAsync(entry, jetstream.WithStallWait(testenv.Patience)))
+		entry := r.jobs.DeadMessage(record.DeadLetter{ID: id, Graph: "order", Queue: "default"}, nil)
+		must(r.jobs.JS.PublishMsgAsync(entry, jetstream.WithStallWait(testenv.Patience)))
 	}
-	<-r.control.JS.PublishAsyncComplete()
+	<-r.jobs.JS.PublishAsyncComplete()
 
 	stream, want, seen := r.stream("CAIRN_DEAD"), numbered("order", size-1), 0
 	for e, err := range r.dlq.List(r.ctx, all) {
@@ -82,7 +83,7 @@ func TestABodyThatIsNoJSONIsKeptAndCanBeMended(t *testing.T) {
 	r.start()
 	r.shop.refuse(nil)
 	body := []byte("card=good\xff")
-	must(r.control.JS.PublishMsg(r.ctx, wire.Envelope{ID: "a", Queue: "default", Graph: "order", Input: body}.Message(r.control.Namespace)))
+	must(r.jobs.JS.PublishMsg(r.ctx, wire.Envelope{ID: "a", Queue: "default", Graph: "order", Input: body}.Message(r.jobs.Namespace)))
 	r.reach(jobs.Dead, "a")
 	if e := must(r.dlq.Show(r.ctx, "a")); !bytes.Equal(e.InputBytes, body) || e.Failure.Class != failure.Invalid {
 		t.Errorf("show: %+v", e)
@@ -119,8 +120,8 @@ func TestAConflictIsReplayedUnderItsOwnID(t *testing.T) {
 func TestStrayMessagesHideNoEntry(t *testing.T) {
 	r := newRig(t)
 	r.start()
-	must(r.control.JS.Publish(r.ctx, "cairn.dead.x.y.z", []byte("hello")))
-	must(r.control.JS.PublishMsg(r.ctx, &nats.Msg{Subject: "cairn.dead.x.y.z", Header: nats.Header{"Cairn-Dead-Letter": {`{"format": 99}`}}}))
+	must(r.jobs.JS.Publish(r.ctx, "cairn.dead.x.y.z", []byte("hello")))
+	must(r.jobs.JS.PublishMsg(r.ctx, &nats.Msg{Subject: "cairn.dead.x.y.z", Header: nats.Header{"Cairn-Dead-Letter": {`{"format": 99}`}}}))
 	r.kill("order", order{}, "a")
 	r.wantEntries("unreadable-1", "unreadable-2", "a")
 

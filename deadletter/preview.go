@@ -5,8 +5,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/cairn/cairn/internal/control"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -57,7 +58,7 @@ type forecast struct {
 	missing bool
 	version int
 	due     []string // empty for the graph's start
-	effects []engine.Entry
+	effects []record.Effect
 }
 
 // Preview says what [Client.Replay] would do, and changes nothing. Only a worker
@@ -81,11 +82,11 @@ func (c *Client) Preview(ctx context.Context, s Selection, o ReplayOptions) (Pre
 		t.add(f)
 	}
 	for g, count := range t.starts {
-		shape, err := c.control.Store.Shape(ctx, g.name, max(g.version, 1))
+		shape, err := c.handover.Store.Shape(ctx, g.name, max(g.version, 1))
 		if err != nil {
 			return Preview{}, err
 		}
-		for _, node := range cmp.Or(shape, &engine.Shape{Start: []string{""}}).Start {
+		for _, node := range cmp.Or(shape, &graph.Shape{Start: []string{""}}).Start {
 			t.nodes[NodeCount{Graph: g.name, Node: node}] += count
 		}
 	}
@@ -97,7 +98,7 @@ func (c *Client) forecast(ctx context.Context, s Selection, l letter, fresh bool
 	if l.absent != nil {
 		return f, nil
 	}
-	j, at, err := c.settled(ctx, l)
+	j, at, err := c.awaitDeath(ctx, l)
 	if err == nil && at == stale {
 		f.verdict = errAlready
 		return f, nil
@@ -138,7 +139,7 @@ func (t *tally) add(f forecast) {
 	}
 	repeats, inDoubt := 0, false
 	for _, e := range f.effects {
-		t.effects[EffectCount{Graph: graph, Node: e.Node, Name: e.Name, Status: control.EffectStatus(e)}]++
+		t.effects[EffectCount{Graph: graph, Node: e.Node, Name: e.Name, Status: store.EffectStatus(e)}]++
 		if inDoubt = inDoubt || e.InDoubt(); e.Shared == "" {
 			repeats++
 		}

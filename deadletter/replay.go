@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/checkpoints"
-	"github.com/cairn/cairn/internal/control"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
-	"github.com/cairn/cairn/jobs"
+	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/store"
 )
 
 // ErrHalted means that a replay stopped because jobs died again: a canary, or too
@@ -45,8 +45,8 @@ type ReplayOptions struct {
 // checked returns the options with their edits compact.
 func (o ReplayOptions) checked() (ReplayOptions, error) {
 	var errSet, errMerge error
-	o.Set, errSet = control.Argument("set", o.Set, jsonx.Object)
-	o.Merge, errMerge = control.Argument("merge", o.Merge, jsonx.Object)
+	o.Set, errSet = operator.Argument("set", o.Set, jsonx.Object)
+	o.Merge, errMerge = operator.Argument("merge", o.Merge, jsonx.Object)
 	switch {
 	case o.Canary < 0:
 		return o, invalid("canary is %d; it cannot be negative", o.Canary)
@@ -78,15 +78,15 @@ func (c *Client) Replay(ctx context.Context, s Selection, o ReplayOptions) (Summ
 
 // replay hands one job over: Redis, then the wake-up, then the entry. A stop after
 // the first step leaves the rest to the next replay, or to the sweep and the worker.
-func (r *rollout) replay(ctx context.Context, l letter, j *checkpoints.Job, at standing) error {
+func (r *rollout) replay(ctx context.Context, l letter, j *store.Job, at standing) error {
 	if err := r.checkReplay(ctx, r.selection, l, j, at, r.plan.Fresh); err != nil {
 		return err
 	}
-	order := engine.Order{By: r.plan.By, At: time.Now(), Replay: true, Fresh: r.plan.Fresh, Set: r.plan.Set, Merge: r.plan.Merge}
-	if order.Fresh {
-		order.Thread = l.Thread + 1 // the checkpoint, which also knows the thread, may be lost or damaged
+	command := record.Command{By: r.plan.By, At: time.Now(), Replay: true, Fresh: r.plan.Fresh, Set: r.plan.Set, Merge: r.plan.Merge}
+	if command.Fresh {
+		command.Thread = l.Thread + 1 // the checkpoint, which also knows the thread, may be lost or damaged
 	}
-	a := checkpoints.Amendment{ID: l.ID, From: []jobs.Status{jobs.Dead}, To: jobs.Queued}
+	a := store.Amendment{ID: l.ID, Move: store.Replay}
 	if at == orphaned {
 		var err error
 		if j, err = r.revive(ctx, l); err != nil {
@@ -94,43 +94,43 @@ func (r *rollout) replay(ctx context.Context, l letter, j *checkpoints.Job, at s
 		}
 		a.Create = j
 	}
-	order.N = j.Generation + 1
-	a.Generation, a.Batch = j.Generation, order.Batch()
-	if _, err := r.control.Store.Amend(ctx, a); err != nil {
+	command.N = j.Generation + 1
+	a.Generation, a.Batch = j.Generation, command.Batch()
+	if _, err := r.handover.Store.Amend(ctx, a); err != nil {
 		return err
 	}
 	j.Generation++
 	r.track(j)
-	if err := r.control.Wake(ctx, j); err != nil {
+	if err := r.handover.Wake(ctx, j); err != nil {
 		return err
 	}
 	return r.delete(ctx, l)
 }
 
 // checkReplay refuses a job that is unsafe or impossible to replay.
-func (c *Client) checkReplay(ctx context.Context, s Selection, l letter, j *checkpoints.Job, at standing, fresh bool) error {
+func (c *Client) checkReplay(ctx context.Context, s Selection, l letter, j *store.Job, at standing, fresh bool) error {
 	switch {
 	case l.unreadable != nil:
-		return control.Refuse("%s: %v", l.ID, l.unreadable)
+		return operator.Refuse("%s: %v", l.ID, l.unreadable)
 	case at == superseded:
-		return control.Refuse("job %q has lost its checkpoint, and a later job has its id; export or discard the dead letter", l.ID)
+		return operator.Refuse("job %q has lost its checkpoint, and a later job has its id; export or discard the dead letter", l.ID)
 	case at != orphaned:
 		return c.checkDoubts(ctx, j, fresh)
 	case l.InputLeftOut:
-		return control.Refuse("job %q has lost its checkpoint, and its input was too large for the dead letter; enqueue it again", l.ID)
+		return operator.Refuse("job %q has lost its checkpoint, and its input was too large for the dead letter; enqueue it again", l.ID)
 	case !fresh:
-		return control.Refuse("job %q has lost its checkpoint; only a fresh replay (--fresh) can run it, and that may repeat its effects", l.ID)
+		return operator.Refuse("job %q has lost its checkpoint; only a fresh replay (--fresh) can run it, and that may repeat its effects", l.ID)
 	case l.Failure.Class == failure.InDoubt && !s.singlesOut(l):
-		return control.Refuse("job %q has lost its checkpoint with an effect in doubt; look the effect up, then replay the job by its id", l.ID)
+		return operator.Refuse("job %q has lost its checkpoint with an effect in doubt; look the effect up, then replay the job by its id", l.ID)
 	}
 	return nil
 }
 
-func (c *Client) checkDoubts(ctx context.Context, j *checkpoints.Job, fresh bool) error {
+func (c *Client) checkDoubts(ctx context.Context, j *store.Job, fresh bool) error {
 	effects, _ := j.Records.Effects() // the worker reports any damage
 	for _, e := range effects {
 		// A replay asks the provider about an effect that can be reconciled. A fresh one would never come to it.
-		open := e.InDoubt() && (fresh || e.Mode == engine.AtMostOnce)
+		open := e.InDoubt() && (fresh || e.Mode == graph.AtMostOnce)
 		if open && !fresh && e.Shared != "" {
 			shared, err := c.readShared(ctx, j, e)
 			if err != nil {
@@ -139,7 +139,7 @@ func (c *Client) checkDoubts(ctx context.Context, j *checkpoints.Job, fresh bool
 			open = shared.outcome(e) == "" // it may have been resolved through another job
 		}
 		if open {
-			return control.Refuse("job %q has effect %q in doubt; record its outcome with `cairn dlq resolve` first", j.ID, e.Name)
+			return operator.Refuse("job %q has effect %q in doubt; record its outcome with `cairn dlq resolve` first", j.ID, e.Name)
 		}
 	}
 	return nil

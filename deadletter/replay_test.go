@@ -14,8 +14,8 @@ import (
 	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/checkpoints"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/testenv"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
@@ -25,7 +25,7 @@ import (
 func (r *rig) diesAgain(id string, times int) {
 	r.t.Helper()
 	testenv.Eventually(r.t, "job "+id+" to die again", func() bool {
-		record, _ := r.control.Get(r.ctx, id)
+		record, _ := r.jobs.Get(r.ctx, id)
 		return record.Status == jobs.Dead && countEvents(record, events.JobEnded) == times
 	})
 }
@@ -84,7 +84,7 @@ func TestReplayHaltsWhenTooManyDieAgain(t *testing.T) {
 			if s.DiedAgain < cmp.Or(haltAfter, 20) || len(s.Deaths) == 0 || !strings.Contains(s.Deaths[0].Failure.Detail, "token expired") {
 				t.Errorf("it halted with no cause to show: %+v", s)
 			}
-			testenv.Eventually(t, "every job to be dead", func() bool { return must(r.control.Store.Count(r.ctx, "default")).Dead == 300 })
+			testenv.Eventually(t, "every job to be dead", func() bool { return must(r.jobs.Store.Count(r.ctx, "default")).Dead == 300 })
 			r.wantEntries(ids...)
 		})
 	}
@@ -180,8 +180,8 @@ func TestOfRacingOperatorsOneWins(t *testing.T) {
 
 	ended := map[jobs.Status]int{}
 	for _, id := range ids {
-		testenv.Eventually(t, id+" to be closed", func() bool { return must(r.control.Store.Peek(r.ctx, id)).Final != nil })
-		status := must(r.control.Get(r.ctx, id)).Status
+		testenv.Eventually(t, id+" to be closed", func() bool { return must(r.jobs.Store.Peek(r.ctx, id)).Final != nil })
+		status := must(r.jobs.Get(r.ctx, id)).Status
 		ended[status]++
 		r.wantCalls("charge", map[jobs.Status]int{jobs.Discarded: 1, jobs.Succeeded: 2}[status], id)
 	}
@@ -192,11 +192,11 @@ func TestOfRacingOperatorsOneWins(t *testing.T) {
 }
 
 // amendForReplay takes a replay's first step, as an operator who then died would have.
-func (r *rig) amendForReplay(id string) *checkpoints.Job {
-	must(r.control.Store.Amend(r.ctx, checkpoints.Amendment{
-		ID: id, From: []jobs.Status{jobs.Dead}, To: jobs.Queued, Batch: engine.Order{N: 1, Replay: true}.Batch(),
+func (r *rig) amendForReplay(id string) *store.Job {
+	must(r.jobs.Store.Amend(r.ctx, store.Amendment{
+		ID: id, Move: store.Replay, Batch: record.Command{N: 1, Replay: true}.Batch(),
 	}))
-	return must(r.control.Store.Load(r.ctx, id))
+	return must(r.jobs.Store.Load(r.ctx, id))
 }
 
 func TestAReplayCutOffAtEachStepIsFinishedByTheNext(t *testing.T) {
@@ -207,7 +207,7 @@ func TestAReplayCutOffAtEachStepIsFinishedByTheNext(t *testing.T) {
 	stop()
 	r.shop.refuse(nil)
 	r.amendForReplay("amended")
-	r.ok(r.control.Wake(r.ctx, r.amendForReplay("woken")))
+	r.ok(r.jobs.Wake(r.ctx, r.amendForReplay("woken")))
 	if e := r.list(byID("amended"))[0]; e.Status != jobs.Queued {
 		t.Errorf("the list says %q of a job that is queued", e.Status)
 	}
@@ -282,9 +282,9 @@ func TestAnEntryLeftBehindDoesNotReplayALaterDeath(t *testing.T) {
 func TestReplayWaitsForTheWorkerToMarkTheJobDead(t *testing.T) {
 	r := newRig(t)
 	j, lease := r.claim("a")
-	failed := engine.NewFailure(errExpired, 1000)
+	failed := record.NewFailure(errExpired, 1000)
 	r.ok(lease.Commit(r.ctx, j.Records.Fail(failed)))
-	entry := must(r.control.PublishDead(r.ctx, j, failed, time.Now().Add(-time.Hour), false))
+	entry := must(r.jobs.PublishDead(r.ctx, j, failed, time.Now().Add(-time.Hour), false))
 	if e := must(r.dlq.Show(r.ctx, "a")); e.Status != jobs.Dead {
 		t.Errorf("the entry's status is %q", e.Status)
 	}
@@ -292,10 +292,10 @@ func TestReplayWaitsForTheWorkerToMarkTheJobDead(t *testing.T) {
 	r.wantRefused("marked it dead")(r.dlq.Discard(r.ctx, all, deadletter.Options{}))
 	r.wantEntries("a")
 
-	r.ok(r.control.DeleteDead(r.ctx, entry))
-	entry = must(r.control.PublishDead(r.ctx, j, failed, time.Now().Add(time.Hour), false))
+	r.ok(r.jobs.DeleteDead(r.ctx, entry))
+	entry = must(r.jobs.PublishDead(r.ctx, j, failed, time.Now().Add(time.Hour), false))
 	release := sync.OnceFunc(func() {
-		if _, _, err := lease.Release(r.ctx, checkpoints.Release{Status: jobs.Dead, Entry: entry}); err != nil {
+		if _, _, err := lease.Release(r.ctx, store.Release{Status: jobs.Dead, Entry: entry}); err != nil {
 			t.Error(err)
 		}
 	})
@@ -422,8 +422,8 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 }
 
 // claim takes a new job's lease, as a worker would.
-func (r *rig) claim(id string) (*checkpoints.Job, *checkpoints.Lease) {
-	claim := must(r.control.Store.Claim(r.ctx, checkpoints.Delivery{
+func (r *rig) claim(id string) (*store.Job, *store.Lease) {
+	claim := must(r.jobs.Store.Claim(r.ctx, store.Delivery{
 		Envelope: wire.Envelope{ID: id, Queue: "default", Graph: "order", Input: []byte("{}")},
 		Sequence: 1, Stored: time.Now(), Lease: time.Hour,
 	}))

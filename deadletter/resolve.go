@@ -10,11 +10,10 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/events"
-	"github.com/cairn/cairn/internal/checkpoints"
-	"github.com/cairn/cairn/internal/control"
-	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/jsonx"
-	"github.com/cairn/cairn/jobs"
+	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/store"
 )
 
 // Outcome is an operator's word on an effect.
@@ -51,16 +50,16 @@ func (c *Client) Resolve(ctx context.Context, s Selection, o ResolveOptions) (_ 
 	case o.Outcome == DidNotHappen && o.Result != nil:
 		return Summary{}, invalid("an effect that did not happen has no result")
 	}
-	if o.Result, err = control.Argument("result", o.Result, jsonx.Compact); err != nil {
+	if o.Result, err = operator.Argument("result", o.Result, jsonx.Compact); err != nil {
 		return Summary{}, err
 	}
 	ch, err := c.begin(ctx, s, o.Options)
 	if err != nil {
 		return Summary{}, err
 	}
-	return ch.run(ctx, func(ctx context.Context, l letter, j *checkpoints.Job, at standing) error {
+	return ch.run(ctx, func(ctx context.Context, l letter, j *store.Job, at standing) error {
 		if at != current {
-			return control.Refuse("job %q has lost its checkpoint, and with it the record of its effects", l.ID)
+			return operator.Refuse("job %q has lost its checkpoint, and with it the record of its effects", l.ID)
 		}
 		effect, err := chooseEffect(j, o.Effect, len(s.IDs) > 0)
 		if err != nil {
@@ -74,49 +73,42 @@ func (c *Client) Resolve(ctx context.Context, s Selection, o ResolveOptions) (_ 
 	}, unguarded{})
 }
 
-func chooseEffect(j *checkpoints.Job, name string, jobNamed bool) (engine.Entry, error) {
+func chooseEffect(j *store.Job, name string, jobNamed bool) (record.Effect, error) {
 	effects, _ := j.Records.Effects() // what is readable
-	open := slices.DeleteFunc(effects, func(e engine.Entry) bool { return e.State != engine.EffectStarted })
-	keyedToo := name != "" || jobNamed && !slices.ContainsFunc(open, engine.Entry.InDoubt)
-	matches := slices.DeleteFunc(slices.Clone(open), func(e engine.Entry) bool {
+	open := slices.DeleteFunc(effects, func(e record.Effect) bool { return e.State != record.EffectStarted })
+	keyedToo := name != "" || jobNamed && !slices.ContainsFunc(open, record.Effect.InDoubt)
+	matches := slices.DeleteFunc(slices.Clone(open), func(e record.Effect) bool {
 		return name != "" && !answersTo(e, name) || !e.InDoubt() && !keyedToo
 	})
 	switch {
 	case len(matches) == 1:
 		return matches[0], nil
 	case len(matches) > 1:
-		return engine.Entry{}, control.Refuse("job %q has %d effects to resolve; name one of %s", j.ID, len(matches), effectNames(matches))
+		return record.Effect{}, operator.Refuse("job %q has %d effects to resolve; name one of %s", j.ID, len(matches), effectNames(matches))
 	case name != "" && len(open) > 0:
-		return engine.Entry{}, control.Refuse("job %q has no effect %q to resolve; it has %s", j.ID, name, effectNames(open))
+		return record.Effect{}, operator.Refuse("job %q has no effect %q to resolve; it has %s", j.ID, name, effectNames(open))
 	}
-	if name == "" && slices.ContainsFunc(control.Describe(j).History, func(e events.Event) bool { return e.Kind == events.Resolved }) {
-		return engine.Entry{}, control.Refuse("job %q has no effect in doubt; to correct the result of one that was resolved, name the effect", j.ID)
+	if name == "" && slices.ContainsFunc(j.Records.Events(), func(e events.Event) bool { return e.Kind == events.Resolved }) {
+		return record.Effect{}, operator.Refuse("job %q has no effect in doubt; to correct the result of one that was resolved, name the effect", j.ID)
 	}
-	return engine.Entry{}, control.Refuse("job %q has no effect in doubt", j.ID)
+	return record.Effect{}, operator.Refuse("job %q has no effect in doubt", j.ID)
 }
 
-func answersTo(e engine.Entry, name string) bool {
+func answersTo(e record.Effect, name string) bool {
 	return slices.Contains([]string{e.Name, e.Node, e.Node + "/" + e.Name, e.Key()}, name)
 }
 
 // toCorrect finds the named effect if an operator gave it another result. Without
 // this, a result that the node cannot read would leave the job dead for good.
-func toCorrect(j *checkpoints.Job, o ResolveOptions) (engine.Entry, bool) {
-	record := control.Describe(j)
-	effects, _ := j.Records.Effects() // what is readable
-	effects = slices.DeleteFunc(effects, func(e engine.Entry) bool {
-		byOperator := slices.ContainsFunc(record.History, func(event events.Event) bool {
-			return event.Kind == events.Resolved && event.Node == e.Node && event.Message == Happened.of(e)
-		})
-		return e.State != engine.EffectDone || !byOperator || !answersTo(e, o.Effect)
-	})
+func toCorrect(j *store.Job, o ResolveOptions) (record.Effect, bool) {
+	effects := slices.DeleteFunc(j.Records.Correctable(), func(e record.Effect) bool { return !answersTo(e, o.Effect) })
 	if o.Result == nil || len(effects) != 1 || bytes.Equal(effects[0].Result, o.Result) {
-		return engine.Entry{}, false
+		return record.Effect{}, false
 	}
 	return effects[0], true
 }
 
-func effectNames(effects []engine.Entry) string {
+func effectNames(effects []record.Effect) string {
 	const most = 5
 	var names []string
 	for _, e := range effects[:min(len(effects), most)] {
@@ -128,80 +120,71 @@ func effectNames(effects []engine.Entry) string {
 	return strings.Join(names, ", ")
 }
 
-func (c *Client) resolve(ctx context.Context, j *checkpoints.Job, e engine.Entry, o ResolveOptions) (err error) {
+func (c *Client) resolve(ctx context.Context, j *store.Job, e record.Effect, o ResolveOptions) (err error) {
 	// A business key's record decides, so it goes first. Resolving again copies it to the job.
 	if e.Shared != "" {
 		if o.Result, err = c.resolveShared(ctx, j, e, o); err != nil {
 			return err
 		}
 	}
-	record := e.Resolved(o.Outcome == Happened, o.Result).Record()
-	b := engine.Batch{Put: []engine.Record{record}}
-	event := events.Event{Kind: events.Resolved, At: time.Now(), Node: e.Node, By: o.By, Message: o.Outcome.of(e)}
-	j.Records.Note(&b, event)
-	_, err = c.control.Store.Amend(ctx, checkpoints.Amendment{
-		ID: j.ID, Generation: j.Generation, From: []jobs.Status{jobs.Dead}, Batch: b,
-		// The call's owner may yet record the true outcome, and needs no lease for it.
-		Expect: engine.Record{Key: record.Key, Value: j.Records[record.Key]},
+	resolution := j.Records.Resolve(e, o.Outcome == Happened, o.Result, o.By, time.Now())
+	event := resolution.Event
+	_, err = c.handover.Store.Amend(ctx, store.Amendment{
+		ID: j.ID, Generation: j.Generation, Move: store.Resolve, Batch: resolution.Batch, Expect: resolution.Expect,
 	})
 	if err == nil {
 		event.Job, event.Graph = j.ID, j.Graph
-		c.control.Emit(event)
+		c.handover.Emit(event)
 	}
 	return err
 }
 
-// of is the outcome as a job's history keeps it.
-func (o Outcome) of(e engine.Entry) string {
-	return fmt.Sprintf("effect %q %s", e.Name, strings.ReplaceAll(string(o), "_", " "))
-}
-
 // resolveShared resolves a business key's record, and returns the result that it then holds.
-func (c *Client) resolveShared(ctx context.Context, j *checkpoints.Job, own engine.Entry, o ResolveOptions) (json.RawMessage, error) {
+func (c *Client) resolveShared(ctx context.Context, j *store.Job, own record.Effect, o ResolveOptions) (json.RawMessage, error) {
 	shared, err := c.readShared(ctx, j, own)
 	if err != nil {
 		return nil, err
 	}
 	switch known := shared.outcome(own); {
-	case known == "", own.State == engine.EffectDone: // it is open, or its result is being corrected
+	case known == "", own.State == record.EffectDone: // it is open, or its result is being corrected
 	case known == o.Outcome:
 		return shared.Result, nil
 	default:
-		return nil, control.Refuse("job %q: the record of its business key already says that %s", j.ID, known.of(own))
+		return nil, operator.Refuse("job %q: the record of its business key already says that %s", j.ID, own.Verdict(known == Happened))
 	}
 	resolved := shared.Resolved(o.Outcome == Happened, o.Result)
-	next := jsonx.Must(resolved)
-	now, err := c.control.Store.SwapShared(ctx, own.Shared, shared.stored, next, resolved.Retention())
+	next := resolved.Record().Value
+	now, err := c.handover.Store.SwapShared(ctx, own.Shared, shared.stored, next, resolved.Retention())
 	if err == nil && !bytes.Equal(now, next) {
-		err = checkpoints.ErrChanged
+		err = store.ErrChanged
 	}
 	return o.Result, err
 }
 
 // sharedRecord is a business key's record. If Redis has lost it, the job's own copy stands in.
 type sharedRecord struct {
-	engine.Entry
+	record.Effect
 	stored []byte
 }
 
-func (c *Client) readShared(ctx context.Context, j *checkpoints.Job, own engine.Entry) (sharedRecord, error) {
-	stored, err := c.control.Store.SwapShared(ctx, own.Shared, nil, nil, 0)
+func (c *Client) readShared(ctx context.Context, j *store.Job, own record.Effect) (sharedRecord, error) {
+	stored, err := c.handover.Store.SwapShared(ctx, own.Shared, nil, nil, 0)
 	if err != nil || stored == nil {
-		return sharedRecord{Entry: own}, err
+		return sharedRecord{Effect: own}, err
 	}
 	shared := sharedRecord{stored: stored}
-	if err := json.Unmarshal(stored, &shared.Entry); err != nil {
-		return shared, control.Refuse("job %q: the record of the business key of effect %q is damaged: %v", j.ID, own.Name, err)
+	if err := json.Unmarshal(stored, &shared.Effect); err != nil {
+		return shared, operator.Refuse("job %q: the record of the business key of effect %q is damaged: %v", j.ID, own.Name, err)
 	}
 	return shared, nil
 }
 
 // outcome is what became of the call that a job's own copy describes, or empty if that is still open.
-func (s sharedRecord) outcome(own engine.Entry) Outcome {
+func (s sharedRecord) outcome(own record.Effect) Outcome {
 	switch {
-	case s.Rekeyed != own.Rekeyed, s.State == engine.EffectClear:
+	case s.Rekeyed != own.Rekeyed, s.State == record.EffectClear:
 		return DidNotHappen
-	case s.State == engine.EffectDone:
+	case s.State == record.EffectDone:
 		return Happened
 	}
 	return ""

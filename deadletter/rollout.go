@@ -10,7 +10,8 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/cairn/cairn/internal/checkpoints"
+	"github.com/cairn/cairn/internal/clock"
+	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -85,7 +86,7 @@ func (r *rollout) admit(ctx context.Context) error {
 	r.admitted++
 	// Limiter.Wait would fail at once, with an error of its own, when the context has a deadline before the turn.
 	if delay := r.limiter.Reserve().Delay(); delay > 0 {
-		return sleep(ctx, delay)
+		return clock.Sleep(ctx, delay)
 	}
 	return nil
 }
@@ -94,7 +95,7 @@ func (r *rollout) admit(ctx context.Context) error {
 func (r *rollout) conclude(ctx context.Context) error { return r.awaitCanaries(ctx) }
 
 // track notes a job that is about to be woken.
-func (r *rollout) track(j *checkpoints.Job) {
+func (r *rollout) track(j *store.Job) {
 	r.update(func(s *Summary) {
 		r.replayed.add(j.ID, j.Generation)
 		if !r.proven {
@@ -128,7 +129,7 @@ func (r *rollout) awaitCanaries(ctx context.Context) error {
 
 func (r *rollout) await(ctx context.Context, c canary) (died bool, err error) {
 	for {
-		j, err := r.control.Store.Peek(ctx, c.id)
+		j, err := r.handover.Store.Peek(ctx, c.id)
 		switch {
 		case errors.Is(err, jobs.ErrUnknown):
 			return false, nil // it has finished and expired
@@ -140,7 +141,7 @@ func (r *rollout) await(ctx context.Context, c canary) (died bool, err error) {
 		case j.Status.Settled():
 			return false, nil
 		}
-		if err := sleep(ctx, tick/2); err != nil {
+		if err := clock.Sleep(ctx, tick/2); err != nil {
 			return false, err
 		}
 	}

@@ -32,8 +32,8 @@ func (c *Client) pin(ctx context.Context, s Selection) (Selection, error) {
 }
 
 func (c *Client) lastSequence(ctx context.Context) (uint64, error) {
-	name := c.control.Namespace.DeadStream()
-	stream, err := c.control.JS.Stream(ctx, name)
+	name := c.handover.Namespace.DeadStream()
+	stream, err := c.handover.JS.Stream(ctx, name)
 	if noStream(err) {
 		return 0, nil
 	} else if err != nil {
@@ -84,7 +84,7 @@ func (c *Client) scan(ctx context.Context, s Selection, after uint64) iter.Seq2[
 				setbacks = 0
 			case setbacks == maxSetbacks || ctx.Err() != nil:
 				err = cmp.Or(ctx.Err(), err, errors.New("the server sends no entries"))
-				yield(letter{}, fmt.Errorf("reading stream %s: %w", c.control.Namespace.DeadStream(), err))
+				yield(letter{}, fmt.Errorf("reading stream %s: %w", c.handover.Namespace.DeadStream(), err))
 				return
 			default:
 				setbacks++
@@ -154,7 +154,7 @@ func (r *reader) open(ctx context.Context) (err error) {
 	if r.consumer != nil {
 		return nil
 	}
-	ns, s := r.client.control.Namespace, r.selection
+	ns, s := r.client.handover.Namespace, r.selection
 	config := jetstream.ConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: r.at + 1,
 		AckPolicy: jetstream.AckNonePolicy, HeadersOnly: true,
@@ -165,7 +165,7 @@ func (r *reader) open(ctx context.Context) (err error) {
 		config.FilterSubject = ns.Dead(cmp.Or(s.Queue, "*"), cmp.Or(s.Graph, "*"), "*")
 	}
 	r.received = 0
-	r.consumer, err = r.client.control.JS.CreateConsumer(ctx, ns.DeadStream(), config)
+	r.consumer, err = r.client.handover.JS.CreateConsumer(ctx, ns.DeadStream(), config)
 	return err
 }
 
@@ -176,7 +176,7 @@ func (r *reader) close(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	info := r.consumer.CachedInfo()
-	_ = r.client.control.JS.DeleteConsumer(ctx, info.Stream, info.Name) // else it goes once it is idle
+	_ = r.client.handover.JS.DeleteConsumer(ctx, info.Stream, info.Name) // else it goes once it is idle
 	r.consumer = nil
 }
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/wire"
 )
 
@@ -86,9 +86,9 @@ func (s Selection) singlesOut(l letter) bool {
 func (s Selection) excludes(l letter) error {
 	switch {
 	case l.sequence > s.Through:
-		return control.Refuse("job %q died only after it was selected", l.ID)
+		return operator.Refuse("job %q died only after it was selected", l.ID)
 	case !s.matches(l):
-		return control.Refuse("job %q is dead, but does not match the rest of the selection", l.ID)
+		return operator.Refuse("job %q is dead, but does not match the rest of the selection", l.ID)
 	}
 	return nil
 }

@@ -40,12 +40,3 @@ func Classes() []Class {
 }
 
 func (c Class) known() bool { return slices.Contains(Classes(), c) }
-
-func (c Class) retriedByDefault() bool {
-	return c == Transient || c == RateLimited || c == Timeout
-}
-
-// final classes are beyond any policy: another try is unsafe or cannot differ.
-func (c Class) final() bool {
-	return c == Structural || c == Panic || c == InDoubt || c == Crash
-}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/policy"
 )
 
 const (
@@ -164,9 +165,9 @@ func TestRetryAfter(t *testing.T) {
 		"absurd":                      {http.Header{"Retry-After": {"1e30"}}, week},
 		"an absurd date":              {http.Header{"Retry-After": {date(100 * week)}}, week},
 	} {
-		policy := failure.Policy{Backoff: backoff, MaxBackoff: backoff, NoJitter: true}
+		p := failure.Policy{Backoff: backoff, MaxBackoff: backoff, NoJitter: true}
 		err := failure.Mark(failure.Transient, failure.HTTP(429, c.header, nil))
-		if got, ok := policy.Next(err, 1, start, start, 0); !ok || got != c.want {
+		if got, ok := policy.Next(p, err, 1, start, start, 0); !ok || got != c.want {
 			t.Errorf("%s: waits %s (%v), want %s", name, got, ok, c.want)
 		}
 	}
@@ -190,3 +191,5 @@ func TestRawTextStaysOutOfTheMessage(t *testing.T) {
 		}
 	}
 }
+
+var start = time.Date(2030, 1, 31, 12, 0, 0, 0, time.UTC)

@@ -10,10 +10,8 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/internal/credit"
+	"github.com/cairn/cairn/internal/span"
 )
-
-// longestHint bounds Retry-After, so that one absurd header cannot park a job for years.
-const longestHint = 7 * 24 * time.Hour
 
 // HTTP classifies a response. It returns nil for a 2xx status. It honours
 // Retry-After-Ms and Retry-After (seconds or a date), and reads the body to
@@ -99,5 +97,5 @@ func count(text string, unit time.Duration) (time.Duration, bool) {
 	if err != nil || !(n >= 0) {
 		return 0, false
 	}
-	return time.Duration(min(n*float64(unit), float64(longestHint))), true
+	return time.Duration(min(n*float64(unit), float64(span.LongestHint))), true
 }

@@ -20,8 +20,8 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/bridge"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/typed"
 )
 
 // Do makes a call once, and returns its result as decoded from the record. ctx
@@ -32,7 +32,7 @@ import (
 // [failure.Outcome] for how an error proves that nothing happened.
 func Do[T any](ctx context.Context, name string, call func(ctx context.Context, key string) (T, error), options ...Option) (T, error) {
 	var none T
-	try := engine.TryFrom(ctx)
+	try := graph.TryFrom(ctx)
 	if try == nil {
 		return none, misuse(name, "idempotency.Do needs the context of a running node")
 	}
@@ -53,7 +53,7 @@ func Do[T any](ctx context.Context, name string, call func(ctx context.Context, 
 	if err != nil {
 		return none, err
 	}
-	result, err := bridge.DecodeValue[T](fmt.Sprintf("the recorded result of effect %q", name), recorded)
+	result, err := typed.DecodeValue[T](fmt.Sprintf("the recorded result of effect %q", name), recorded)
 	if err != nil {
 		return none, try.Misread(err)
 	}
@@ -61,7 +61,7 @@ func Do[T any](ctx context.Context, name string, call func(ctx context.Context, 
 }
 
 func encode[T any](name string, result *T) (json.RawMessage, error) {
-	data, err := bridge.Encode("the result of effect "+strconv.Quote(name), result)
+	data, err := typed.Encode("the result of effect "+strconv.Quote(name), result)
 	if refusal, ok := errors.AsType[*failure.Error](err); ok {
 		refusal.Outcome = failure.MayHaveHappened // the call itself went through
 	}
@@ -74,12 +74,12 @@ func misuse(name, problem string) error {
 
 // Option is a setting for [Do].
 type Option struct {
-	apply func(*engine.Effect) (problem string)
+	apply func(*graph.Effect) (problem string)
 	finds reflect.Type // the result of a Reconcile
 }
 
-func describe(name string, result reflect.Type, options []Option) (engine.Effect, error) {
-	e := engine.Effect{Name: name, Mode: engine.Keyed}
+func describe(name string, result reflect.Type, options []Option) (graph.Effect, error) {
+	e := graph.Effect{Name: name, Mode: graph.Keyed}
 	for _, option := range options {
 		if option.apply == nil {
 			continue
@@ -91,11 +91,11 @@ func describe(name string, result reflect.Type, options []Option) (engine.Effect
 			return e, misuse(name, fmt.Sprintf("its call returns %s, but Reconcile's function returns %s", result, option.finds))
 		}
 	}
-	if e.Mode == engine.AtMostOnce && (e.Reconcile != nil || e.KeyTTL > 0) {
+	if e.Mode == graph.AtMostOnce && (e.Reconcile != nil || e.KeyTTL > 0) {
 		return e, misuse(name, "AtMostOnce goes with neither Reconcile nor KeyLifetime")
 	}
 	if e.Reconcile != nil && e.KeyTTL == 0 {
-		e.Mode = engine.Reconcile
+		e.Mode = graph.Reconcile
 	}
 	return e, nil
 }
@@ -103,8 +103,8 @@ func describe(name string, result reflect.Type, options []Option) (engine.Effect
 // AtMostOnce is for a provider that neither honours keys nor can be asked. A
 // call with no known outcome is never repeated: the job fails as [failure.InDoubt].
 func AtMostOnce() Option {
-	return Option{apply: func(e *engine.Effect) string {
-		e.Mode = engine.AtMostOnce
+	return Option{apply: func(e *graph.Effect) string {
+		e.Mode = graph.AtMostOnce
 		return ""
 	}}
 }
@@ -113,7 +113,7 @@ func AtMostOnce() Option {
 // a call with no known outcome, Cairn waits until the call's deadline has
 // passed, and then asks. That deadline is the node's time limit, or 5 minutes.
 func Reconcile[T any](ask func(ctx context.Context, key string) (result T, happened bool, err error)) Option {
-	return Option{finds: reflect.TypeFor[T](), apply: func(e *engine.Effect) string {
+	return Option{finds: reflect.TypeFor[T](), apply: func(e *graph.Effect) string {
 		if ask == nil {
 			return "Reconcile needs a function"
 		}
@@ -133,7 +133,7 @@ func Reconcile[T any](ask func(ctx context.Context, key string) (result T, happe
 // call with no known outcome is repeated. After it, the effect is reconciled if
 // it has [Reconcile] too, and is otherwise in doubt.
 func KeyLifetime(lifetime time.Duration) Option {
-	return Option{apply: func(e *engine.Effect) string {
+	return Option{apply: func(e *graph.Effect) string {
 		if lifetime <= 0 {
 			return "KeyLifetime must be above zero"
 		}
@@ -147,7 +147,7 @@ func KeyLifetime(lifetime time.Duration) Option {
 // waits for the first one's result and gets it too. The result is kept for
 // retention, or for 30 days if that is zero.
 func BusinessKey(key string, retention time.Duration) Option {
-	return Option{apply: func(e *engine.Effect) string {
+	return Option{apply: func(e *graph.Effect) string {
 		if key == "" || retention < 0 {
 			return "BusinessKey needs a key, and a retention that is not negative"
 		}

@@ -13,9 +13,9 @@ import (
 	"fmt"
 
 	"github.com/cairn/cairn/internal/agent"
-	"github.com/cairn/cairn/internal/bridge"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/llm"
+	"github.com/cairn/cairn/internal/typed"
 	"github.com/cairn/cairn/pipeline"
 )
 
@@ -69,12 +69,10 @@ type Tokens struct {
 // Call adds a node that calls a model once. store puts the result into the state.
 // [pipeline.Retry] applies to each provider, and [pipeline.Timeout] defaults to 5 minutes.
 func Call[S, T any](g *pipeline.Graph[S], name string, request Request[S], store func(*S, Result[T]), options ...pipeline.NodeOption) *pipeline.Node[S] {
-	n := g.Node(name, nil, options...)
-	bridge.NodeOf(n).Kind = "model"
-	if err := install(bridge.NodeOf(n), request, agent.Spec{}, store); err != nil {
-		bridge.Mistake(n, err)
-	}
-	return n
+	return g.Node(name, nil, typed.With(options, func(d *typed.Draft) error {
+		d.Node.Kind = "model"
+		return install(d.Node, request, agent.Spec{}, store)
+	})...)
 }
 
 // Agent adds a node that calls a model, runs the tools that it asks for, and
@@ -83,19 +81,17 @@ func Call[S, T any](g *pipeline.Graph[S], name string, request Request[S], store
 //
 // [pipeline.Retry] and [pipeline.Timeout] apply to each of those calls, not to the whole loop.
 func Agent[S, T any](g *pipeline.Graph[S], name string, request Request[S], loop Loop[S], store func(*S, Result[T]), options ...pipeline.NodeOption) *pipeline.Node[S] {
-	n := g.Node(name, nil, options...)
-	bridge.NodeOf(n).Kind = "agent"
-	spec, err := loop.spec(g)
-	if err == nil {
-		err = install(bridge.NodeOf(n), request, spec, store)
-	}
-	if err != nil {
-		bridge.Mistake(n, err)
-	}
-	return n
+	return g.Node(name, nil, typed.With(options, func(d *typed.Draft) error {
+		d.Node.Kind = "agent"
+		spec, err := loop.spec(d.Owner)
+		if err != nil {
+			return err
+		}
+		return install(d.Node, request, spec, store)
+	})...)
 }
 
-func (l Loop[S]) spec(g *pipeline.Graph[S]) (agent.Spec, error) {
+func (l Loop[S]) spec(owner *typed.Definition) (agent.Spec, error) {
 	spec := agent.Spec{Turns: l.Turns, Tokens: l.Tokens, Summarize: l.Summarize || l.SummarizeAfter > 0, SummarizeAfter: l.SummarizeAfter}
 	switch {
 	case len(l.Tools) == 0:
@@ -104,7 +100,7 @@ func (l Loop[S]) spec(g *pipeline.Graph[S]) (agent.Spec, error) {
 		return spec, errors.New("the Turns, Tokens and SummarizeAfter of a Loop cannot be negative")
 	}
 	for _, tool := range l.Tools {
-		built, err := tool.build(g)
+		built, err := tool.build(owner)
 		if err != nil {
 			return spec, fmt.Errorf("tool %q: %w", tool.name, err)
 		}
@@ -113,7 +109,7 @@ func (l Loop[S]) spec(g *pipeline.Graph[S]) (agent.Spec, error) {
 	return spec, nil
 }
 
-func install[S, T any](node *engine.Node, r Request[S], spec agent.Spec, store func(*S, Result[T])) (err error) {
+func install[S, T any](node *graph.Node, r Request[S], spec agent.Spec, store func(*S, Result[T])) (err error) {
 	switch {
 	case r.Prompt == nil || store == nil:
 		return errors.New("it needs a Prompt, and a function that stores the result")
@@ -130,13 +126,13 @@ func install[S, T any](node *engine.Node, r Request[S], spec agent.Spec, store f
 		return fmt.Errorf("the answer: %w", err)
 	}
 	run, err := agent.Install(node, spec)
-	node.Run = func(ctx context.Context, t *engine.Try) ([]engine.Write, error) {
-		return bridge.Edit(t, func(state *S) error {
+	node.Run = func(ctx context.Context, t *graph.Try) ([]graph.Write, error) {
+		return typed.Edit(t, func(state *S) error {
 			data, err := run(ctx, t, agent.Input{System: r.System, Prompt: r.Prompt(*state)})
 			if err != nil {
 				return err
 			}
-			result, err := bridge.DecodeValue[Result[T]]("the model's result", data)
+			result, err := typed.DecodeValue[Result[T]]("the model's result", data)
 			if err == nil {
 				store(state, result)
 			}

@@ -10,8 +10,8 @@ import (
 	"github.com/invopop/jsonschema"
 
 	"github.com/cairn/cairn/internal/agent"
-	"github.com/cairn/cairn/internal/bridge"
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/typed"
 )
 
 // answerShape returns nil for an answer that is text.
@@ -34,7 +34,7 @@ func answerShape[T any](stated json.RawMessage) (*agent.Shape, error) {
 
 // shapeOf describes a struct. A field is required unless it is omitempty.
 func shapeOf[T any]() (*agent.Shape, error) {
-	t := bridge.Deref(reflect.TypeFor[T]())
+	t := typed.Deref(reflect.TypeFor[T]())
 	if t.Kind() != reflect.Struct {
 		return nil, fmt.Errorf("%s is not a struct", t)
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/idempotency"
 	"github.com/cairn/cairn/internal/agent"
-	"github.com/cairn/cairn/internal/bridge"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/typed"
 	"github.com/cairn/cairn/pipeline"
 )
 
@@ -28,10 +28,12 @@ type Tool[S any] struct {
 	options           []pipeline.NodeOption
 
 	args func() (*agent.Shape, error)
-	// add puts the tool's node in g, which checks its options.
-	add func(g *pipeline.Graph[S], options []pipeline.NodeOption) *pipeline.Node[S]
-	run func(ctx context.Context, t *engine.Try, node *engine.Node, args json.RawMessage) (json.RawMessage, error)
+	kind typed.Kinds
+	// define returns what one try of one call does.
+	define func(*typed.Draft) toolRun
 }
+
+type toolRun = func(ctx context.Context, t *graph.Try, args json.RawMessage) (json.RawMessage, error)
 
 // With returns the tool with settings of its own: [pipeline.Retry],
 // [pipeline.Timeout], [pipeline.Uses], [pipeline.Was], or [pipeline.Fresh] for a [Subgraph].
@@ -40,21 +42,20 @@ func (t Tool[S]) With(options ...pipeline.NodeOption) Tool[S] {
 	return t
 }
 
-func (t Tool[S]) build(g *pipeline.Graph[S]) (agent.Tool, error) {
-	if t.run == nil {
+func (t Tool[S]) build(owner *typed.Definition) (agent.Tool, error) {
+	if t.define == nil {
 		return agent.Tool{}, errors.New("it has no function or graph")
 	}
 	args, err := t.args()
 	if err != nil {
 		return agent.Tool{}, fmt.Errorf("its arguments: %w", err)
 	}
-	node := bridge.Detach(t.add(g, t.options))
-	return agent.Tool{
-		Node: node, Description: t.description, Args: args,
-		Run: func(ctx context.Context, try *engine.Try, args json.RawMessage) (json.RawMessage, error) {
-			return t.run(ctx, try, node, args)
-		},
-	}, nil
+	built := agent.Tool{Description: t.description, Args: args}
+	built.Node = typed.Make(owner, t.name, t.kind, typed.With(t.options, func(d *typed.Draft) error {
+		built.Run = t.define(d)
+		return nil
+	}))
+	return built, nil
 }
 
 // Func makes a tool of a function that is harmless to repeat. A is a struct, whose
@@ -68,10 +69,7 @@ func Func[S, A, R any](name, description string, run func(ctx context.Context, s
 	if run == nil {
 		return tool
 	}
-	tool.add = func(g *pipeline.Graph[S], options []pipeline.NodeOption) *pipeline.Node[S] {
-		return g.Node(name, nil, options...)
-	}
-	tool.run = func(ctx context.Context, _ *engine.Try, _ *engine.Node, data json.RawMessage) (json.RawMessage, error) {
+	call := func(ctx context.Context, _ *graph.Try, data json.RawMessage) (json.RawMessage, error) {
 		state, args, err := decode[S, A](ctx, data)
 		if err != nil {
 			return nil, err
@@ -80,16 +78,17 @@ func Func[S, A, R any](name, description string, run func(ctx context.Context, s
 		if err != nil {
 			return nil, err
 		}
-		encoded, err := bridge.Encode("the tool's result", &result)
+		encoded, err := typed.Encode("the tool's result", &result)
 		// A bug, which the model must not take for a call that did nothing.
 		return encoded, failure.Mark(failure.Structural, err)
 	}
+	tool.kind, tool.define = typed.PlainNode, func(*typed.Draft) toolRun { return call }
 	return tool
 }
 
 func decode[S, A any](ctx context.Context, data json.RawMessage) (state S, args A, err error) {
-	if state, err = bridge.Decode[S](agent.Owner(ctx).State); err == nil {
-		args, err = bridge.DecodeValue[A]("the arguments object", data)
+	if state, err = typed.Decode[S](agent.Owner(ctx).State); err == nil {
+		args, err = typed.DecodeValue[A]("the arguments object", data)
 	}
 	return state, args, err
 }
@@ -134,20 +133,20 @@ func Subgraph[S, A, C any](name, description string, child *pipeline.Graph[C], i
 	if child == nil || input == nil {
 		return tool
 	}
-	tool.add = func(g *pipeline.Graph[S], options []pipeline.NodeOption) *pipeline.Node[S] {
-		// Only for the graph to know its child: neither function is ever called.
-		return pipeline.Subgraph(g, name, child, func(S) (none C) { return none }, func(*S, C) {}, options...)
-	}
-	tool.run = func(ctx context.Context, t *engine.Try, node *engine.Node, data json.RawMessage) (json.RawMessage, error) {
+	tool.kind, tool.define = typed.SubgraphNode, func(d *typed.Draft) toolRun { return callChild(d.Calls(child), input) }
+	return tool
+}
+
+func callChild[S, A, C any](sub graph.Sub, input func(S, A) C) toolRun {
+	return func(ctx context.Context, t *graph.Try, data json.RawMessage) (json.RawMessage, error) {
 		state, args, err := decode[S, A](ctx, data)
 		if err != nil {
 			return nil, err
 		}
-		first, err := bridge.EncodeState(new(input(state, args)))
+		first, err := typed.EncodeState(new(input(state, args)))
 		if err != nil {
 			return nil, err
 		}
-		return t.Call(ctx, engine.Sub{Name: node.Subgraph, Graph: node.Child, Fresh: node.Fresh}, first)
+		return t.Call(ctx, sub, first)
 	}
-	return tool
 }

@@ -13,8 +13,8 @@ import (
 
 	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/deps"
 	"github.com/cairn/cairn/internal/llm/llmtest"
+	"github.com/cairn/cairn/internal/store/deps"
 	"github.com/cairn/cairn/internal/testenv"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/model"

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/bridge"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/typed"
 )
 
 // Question is what [Ask] puts to a person. T is the type of the answer.
@@ -35,7 +35,7 @@ type Question[T any] struct {
 // from its top, and Ask returns the answer.
 func Ask[T any](ctx context.Context, q Question[T]) (T, error) {
 	var none T
-	t := engine.TryFrom(ctx)
+	t := graph.TryFrom(ctx)
 	if t == nil {
 		return none, outsideNode("Ask")
 	}
@@ -47,14 +47,14 @@ func Ask[T any](ctx context.Context, q Question[T]) (T, error) {
 	if err != nil {
 		return none, err
 	}
-	return bridge.DecodeValue[T]("the answer", answer)
+	return typed.DecodeValue[T]("the answer", answer)
 }
 
-func (q Question[T]) untyped() (ask engine.Ask, err error) {
-	ask = engine.Ask{Name: q.Name, Text: q.Text, Expires: q.Expires}
+func (q Question[T]) untyped() (ask graph.Ask, err error) {
+	ask = graph.Ask{Name: q.Name, Text: q.Text, Expires: q.Expires}
 	ask.Check = func(answer json.RawMessage) error {
 		if err := jsonx.Unmarshal(answer, new(T)); err != nil {
-			return failure.New(failure.Invalid, bridge.Misfit[T](answer, err))
+			return failure.New(failure.Invalid, typed.Misfit[T](answer, err))
 		}
 		return nil
 	}
@@ -65,11 +65,11 @@ func (q Question[T]) untyped() (ask engine.Ask, err error) {
 		if ask.Schema, err = jsonx.Compact(q.Schema); err != nil {
 			return ask, failure.New(failure.Structural, "the question's schema is "+err.Error())
 		}
-	} else if t := reflect.TypeFor[T](); t.Kind() != reflect.Pointer && bridge.SchemaType(t) != "" {
+	} else if t := reflect.TypeFor[T](); t.Kind() != reflect.Pointer && typed.SchemaType(t) != "" {
 		ask.Schema = jsonx.Must(schemaOf(t))
 	}
 	if q.Default != nil {
-		ask.Default, err = bridge.Encode("the default answer", q.Default)
+		ask.Default, err = typed.Encode("the default answer", q.Default)
 	}
 	return ask, err
 }
@@ -83,7 +83,7 @@ type answerSchema struct {
 
 // schemaOf names a struct's fields, or a misspelt "approved" would read as a no.
 func schemaOf(t reflect.Type) answerSchema {
-	s := answerSchema{Type: bridge.SchemaType(t)}
+	s := answerSchema{Type: typed.SchemaType(t)}
 	if t.Kind() != reflect.Struct || s.Type != "object" {
 		return s
 	}
@@ -98,7 +98,7 @@ func schemaOf(t reflect.Type) answerSchema {
 		var property answerSchema
 		nullable := slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map}, f.Type.Kind())
 		if !nullable && !slices.Contains(options, "string") {
-			property.Type = bridge.SchemaType(f.Type)
+			property.Type = typed.SchemaType(f.Type)
 		}
 		s.Properties[name] = property
 		if f.Type.Kind() != reflect.Pointer && !slices.Contains(options, "omitempty") && !slices.Contains(options, "omitzero") {

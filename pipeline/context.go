@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/bridge"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/typed"
 )
 
 func outsideNode(function string) error {
@@ -23,7 +23,7 @@ type Task struct {
 
 // Current returns the task that ctx belongs to. Outside a node it is the zero Task.
 func Current(ctx context.Context) Task {
-	t := engine.TryFrom(ctx)
+	t := graph.TryFrom(ctx)
 	if t == nil {
 		return Task{}
 	}
@@ -33,7 +33,7 @@ func Current(ctx context.Context) Task {
 // Caught returns the failure that led to an error handler, in the handler and
 // the nodes after it. Elsewhere it returns nil. The raw error is left out.
 func Caught(ctx context.Context) *failure.Summary {
-	t := engine.TryFrom(ctx)
+	t := graph.TryFrom(ctx)
 	if t == nil || t.Error == nil {
 		return nil
 	}
@@ -43,7 +43,7 @@ func Caught(ctx context.Context) *failure.Summary {
 // Goto makes next follow the running node in place of its edges, if the try
 // succeeds. They must be among its [Node.Targets]. With no nodes, the branch ends.
 func Goto[S any](ctx context.Context, next ...*Node[S]) error {
-	t := engine.TryFrom(ctx)
+	t := graph.TryFrom(ctx)
 	if t == nil {
 		return outsideNode("Goto")
 	}
@@ -58,7 +58,7 @@ func Goto[S any](ctx context.Context, next ...*Node[S]) error {
 // returns an error, which the node must return. The node then runs again from
 // its top, and Sleep returns nil. A node can sleep once in each visit.
 func Sleep(ctx context.Context, d time.Duration) error {
-	t := engine.TryFrom(ctx)
+	t := graph.TryFrom(ctx)
 	if t == nil {
 		return outsideNode("Sleep")
 	}
@@ -67,11 +67,11 @@ func Sleep(ctx context.Context, d time.Duration) error {
 
 // Progress sends report, as JSON, to whoever watches the job. It is not stored.
 func Progress(ctx context.Context, report any) error {
-	t := engine.TryFrom(ctx)
+	t := graph.TryFrom(ctx)
 	if t == nil {
 		return outsideNode("Progress")
 	}
-	data, err := bridge.Encode("the progress report", &report)
+	data, err := typed.Encode("the progress report", &report)
 	if err == nil {
 		t.Progress(data)
 	}

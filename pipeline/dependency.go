@@ -7,8 +7,8 @@ import (
 	"time"
 	"weak"
 
-	"github.com/cairn/cairn/internal/bridge"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/typed"
 )
 
 const defaultCooldown = 30 * time.Second
@@ -33,41 +33,41 @@ type Dependency[S any] struct {
 
 // Dependency declares a dependency for the graph and its subgraphs.
 func (g *Graph[S]) Dependency(d Dependency[S]) {
-	graph := g.def.edit()
+	edited := g.def.Edit()
 	switch {
 	case d.Name == "":
-		g.def.mistake("", "a dependency needs a name")
-	case graph.Dependencies[d.Name] != nil:
-		g.def.mistake("", "dependency %q is declared twice", d.Name)
+		g.def.Mistake("", "a dependency needs a name")
+	case edited.Dependencies[d.Name] != nil:
+		g.def.Mistake("", "dependency %q is declared twice", d.Name)
 	case min(d.Failures, d.Concurrency, d.Rate) < 0 || min(d.Cooldown, d.RatePer) < 0:
-		g.def.mistake("", "dependency %q has a negative setting", d.Name)
-	case graph.Dependencies == nil:
-		graph.Dependencies = map[string]*engine.Dependency{}
+		g.def.Mistake("", "dependency %q has a negative setting", d.Name)
+	case edited.Dependencies == nil:
+		edited.Dependencies = map[string]*graph.Dependency{}
 	}
-	declared := &engine.Dependency{
+	declared := &graph.Dependency{
 		Name: d.Name, Failures: d.Failures, Cooldown: cmp.Or(d.Cooldown, defaultCooldown),
 		Concurrency: d.Concurrency, Rate: d.Rate, RatePer: cmp.Or(d.RatePer, time.Second),
 	}
 	if d.Per != nil {
 		declared.Per = oncePerState(d.Per)
 	}
-	if graph.Dependencies != nil {
-		graph.Dependencies[d.Name] = declared
+	if edited.Dependencies != nil {
+		edited.Dependencies[d.Name] = declared
 	}
 }
 
 // oncePerState remembers the last answer, since every item of a fan-out asks about one state.
-func oncePerState[S any](per func(S) string) func(context.Context, *engine.Try) (string, error) {
+func oncePerState[S any](per func(S) string) func(context.Context, *graph.Try) (string, error) {
 	type answer struct {
-		state weak.Pointer[engine.State]
+		state weak.Pointer[graph.State]
 		value string
 	}
 	var last atomic.Pointer[answer]
-	return func(_ context.Context, t *engine.Try) (string, error) {
+	return func(_ context.Context, t *graph.Try) (string, error) {
 		if known := last.Load(); known != nil && known.state.Value() == t.State {
 			return known.value, nil
 		}
-		state, err := bridge.Decode[S](t.State)
+		state, err := typed.Decode[S](t.State)
 		if err != nil {
 			return "", err
 		}

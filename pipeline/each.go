@@ -3,10 +3,12 @@ package pipeline
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/bridge"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/typed"
 )
 
 // Each adds a node that calls run once for each item, several at a time. Every
@@ -16,12 +18,15 @@ import (
 // map in it. Items travel as JSON. run returns its contribution as a state with
 // only the fields that it writes; these merge in item order, through their merge tags.
 func Each[S, I any](g *Graph[S], name string, items func(S) []I, run func(ctx context.Context, item I) (S, error), options ...NodeOption) *Node[S] {
-	n, s := g.add(name, eachNode, options)
-	g.def.needs(name, "Each", items != nil && run != nil)
-	graph := g.def.graph
-	zero, _ := bridge.EncodeState(new(S)) // New has reported any error
-	contribute := func(data json.RawMessage, from func(I) (S, error)) ([]engine.Write, error) {
-		item, err := bridge.DecodeValue[I]("the item", data)
+	return g.add(name, typed.EachNode, typed.With(options, func(d *typed.Draft) error { return defineEach(d, items, run) }))
+}
+
+func defineEach[S, I any](d *typed.Draft, items func(S) []I, run func(context.Context, I) (S, error)) error {
+	d.Owner.Needs(d.Node.Name, "Each", items != nil && run != nil)
+	owner := d.Owner.Graph
+	zero, _ := typed.EncodeState(new(S)) // New has reported any error
+	contribute := func(data json.RawMessage, from func(I) (S, error)) ([]graph.Write, error) {
+		item, err := typed.DecodeValue[I]("the item", data)
 		if err != nil {
 			return nil, err
 		}
@@ -29,43 +34,43 @@ func Each[S, I any](g *Graph[S], name string, items func(S) []I, run func(ctx co
 		if err != nil {
 			return nil, err
 		}
-		encoded, err := bridge.EncodeState(&part)
+		encoded, err := typed.EncodeState(&part)
 		if err != nil {
 			return nil, err
 		}
-		return graph.Diff(zero, encoded), nil
+		return owner.Diff(zero, encoded), nil
 	}
 
-	n.node.Each = &s.each
-	n.node.Each.Items = func(_ context.Context, view engine.View) ([]json.RawMessage, error) {
+	d.Node.Each = &d.Each
+	d.Node.Each.Items = func(_ context.Context, view graph.View) ([]json.RawMessage, error) {
 		return encodeItems(view.State, items)
 	}
-	n.node.Run = func(ctx context.Context, t *engine.Try) ([]engine.Write, error) {
+	d.Node.Run = func(ctx context.Context, t *graph.Try) ([]graph.Write, error) {
 		return contribute(t.Item, func(item I) (S, error) { return run(ctx, item) })
 	}
-	switch onError, ok := s.onItemError.(func(I, failure.Summary) S); {
-	case s.onItemError == nil:
+	switch onError, ok := d.OnItemError.(func(I, failure.Summary) S); {
+	case d.OnItemError == nil:
 	case !ok:
-		g.def.mistake(name, "OnItemError has a %T; this node needs a %T", s.onItemError, onError)
-	case s.each.Tolerate == 0:
-		g.def.mistake(name, "OnItemError needs Tolerate")
+		return fmt.Errorf("OnItemError has a %T; this node needs a %T", d.OnItemError, onError)
+	case d.Each.Tolerate == 0:
+		return errors.New("OnItemError needs Tolerate")
 	default:
-		n.node.Each.OnItemError = func(_ context.Context, view engine.View, item json.RawMessage, _ int) ([]engine.Write, error) {
+		d.Node.Each.OnItemError = func(_ context.Context, view graph.View, item json.RawMessage, _ int) ([]graph.Write, error) {
 			return contribute(item, func(item I) (S, error) { return onError(item, *view.Error), nil })
 		}
 	}
-	return n
+	return nil
 }
 
-func encodeItems[S, I any](from *engine.State, items func(S) []I) ([]json.RawMessage, error) {
-	state, err := bridge.Decode[S](from)
+func encodeItems[S, I any](from *graph.State, items func(S) []I) ([]json.RawMessage, error) {
+	state, err := typed.Decode[S](from)
 	if err != nil {
 		return nil, err
 	}
 	list := items(state)
 	encoded := make([]json.RawMessage, len(list))
 	for i := range list {
-		if encoded[i], err = bridge.Encode("an item", &list[i]); err != nil {
+		if encoded[i], err = typed.Encode("an item", &list[i]); err != nil {
 			return nil, err
 		}
 	}
@@ -74,16 +79,16 @@ func encodeItems[S, I any](from *engine.State, items func(S) []I) ([]json.RawMes
 
 // Parallel sets how many items of an [Each] run at once. The default is 16.
 func Parallel(items int) NodeOption {
-	return nodeOption{eachNode, "Parallel is only for Each", func(s *settings) { s.each.Parallel = items }}
+	return typed.Setting{Fits: typed.EachNode, Rule: "Parallel is only for Each", Set: func(d *typed.Draft) { d.Each.Parallel = items }}
 }
 
 // Tolerate lets this many items of an [Each] fail for good without failing the node.
 func Tolerate(items int) NodeOption {
-	return nodeOption{eachNode, "Tolerate is only for Each", func(s *settings) { s.each.Tolerate = items }}
+	return typed.Setting{Fits: typed.EachNode, Rule: "Tolerate is only for Each", Set: func(d *typed.Draft) { d.Each.Tolerate = items }}
 }
 
 // OnItemError gives the contribution of an item whose failure is tolerated. If
 // too many fail and a handler takes over, no failed item contributes.
 func OnItemError[S, I any](contribution func(item I, cause failure.Summary) S) NodeOption {
-	return nodeOption{eachNode, "OnItemError is only for Each", func(s *settings) { s.onItemError = contribution }}
+	return typed.Setting{Fits: typed.EachNode, Rule: "OnItemError is only for Each", Set: func(d *typed.Draft) { d.OnItemError = contribution }}
 }

@@ -16,111 +16,51 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"slices"
-	"sync"
-	"sync/atomic"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/bridge"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/typed"
 )
 
 // AnyGraph is a [*Graph] of any state type.
 type AnyGraph interface{ source }
 
 type (
-	source = engine.Source
-	handle = engine.Handle
+	source = graph.Source
+	handle = typed.Handle
 )
 
 // Graph is a set of nodes over the state S. Once built, it is safe for concurrent use.
 type Graph[S any] struct {
 	handle
-	def *definition
-}
-
-// definition is the part of a graph that does not depend on its state type.
-type definition struct {
-	graph    *engine.Graph
-	children []*definition
-	mistakes []error
-	// checks find the mistakes that show only when the graph is complete.
-	checks []func()
-
-	sealed  atomic.Bool
-	compile func() error
+	def *typed.Definition
 }
 
 // New returns an empty graph. Its name uses A-Z a-z 0-9 _ and -.
 func New[S any](name string, options ...GraphOption) *Graph[S] {
-	d := &definition{graph: &engine.Graph{Name: name}}
-	d.compile = sync.OnceValue(func() error {
-		for _, check := range d.checks {
-			check()
-		}
-		d.sealed.Store(true)
-		return cmp.Or(errors.Join(d.mistakes...), d.graph.Compile())
-	})
-	if err := describeState[S](d.graph); err != nil {
-		d.mistake("", "%v", err)
+	d := typed.NewDefinition(name)
+	if err := describeState[S](d.Graph); err != nil {
+		d.Mistake("", "%v", err)
 	}
 	for _, option := range options {
-		option.applyGraph(d.graph)
+		option.applyGraph(d.Graph)
 	}
-	return &Graph[S]{handle: engine.NewHandle(sync.OnceValues(d.build)), def: d}
-}
-
-// build compiles the graph and those that it calls, which may call it in turn.
-func (d *definition) build() (*engine.Graph, error) {
-	all := []*definition{d}
-	for i := 0; i < len(all); i++ {
-		if err := all[i].compile(); err != nil {
-			return nil, err
-		}
-		for _, child := range all[i].children {
-			if !slices.Contains(all, child) {
-				all = append(all, child)
-			}
-		}
-	}
-	return d.graph, nil
-}
-
-func (d *definition) mistake(node, format string, args ...any) {
-	d.mistakes = append(d.mistakes, &engine.GraphError{Graph: d.graph.Name, Node: node, Problem: fmt.Sprintf(format, args...)})
-}
-
-// needs reports a function that is nil, which would otherwise panic in the middle of a job.
-func (d *definition) needs(node, caller string, given bool) {
-	if !given {
-		d.mistake(node, "%s needs a function, not nil", caller)
-	}
-}
-
-// edit returns the graph to change. Changing one that runs would be a data race.
-func (d *definition) edit() *engine.Graph {
-	if d.sealed.Load() {
-		panic(fmt.Sprintf("pipeline: graph %q was changed after it was checked or run", d.graph.Name))
-	}
-	return d.graph
+	return &Graph[S]{handle: d.Handle(), def: d}
 }
 
 // Check reports mistakes in the graph and its subgraphs, such as a missing
 // start, a node that nothing reaches or a merge tag on the wrong type.
 func (g *Graph[S]) Check() error {
-	_, err := engine.Build(g)
+	_, err := graph.Build(g)
 	return err
 }
 
 // Start names the nodes that run first, side by side, and returns them.
 func (g *Graph[S]) Start(nodes ...*Node[S]) Nodes[S] {
-	graph := g.def.edit()
-	graph.Start = append(graph.Start, names(g.def, "", nodes)...)
+	edited := g.def.Edit()
+	edited.Start = append(edited.Start, names(g.def, "", nodes)...)
 	return nodes
 }
 
@@ -128,37 +68,37 @@ func (g *Graph[S]) Start(nodes ...*Node[S]) Nodes[S] {
 // drops the other branches. It happens once for each start, so the handler can undo
 // earlier work and then fail the job. The classes work as in [Node.OnError].
 func (g *Graph[S]) OnError(handler *Node[S], classes ...failure.Class) {
-	graph := g.def.edit()
-	graph.OnError = append(graph.OnError, handlers(g.def, "", handler, classes)...)
+	edited := g.def.Edit()
+	edited.OnError = append(edited.OnError, handlers(g.def, "", handler, classes)...)
 }
 
 // FreshStart lets the graph begin again when a node fails as [failure.Wedged].
 // attempts counts the first run. input builds the new first state; nil keeps
 // the last one. Effects get new keys, so they happen again unless they have a business key.
 func (g *Graph[S]) FreshStart(attempts int, input func(last S, cause failure.Summary) S) {
-	fresh := &engine.FreshStart{Attempts: attempts}
-	g.def.edit().FreshStart = fresh
+	fresh := &graph.FreshStart{Attempts: attempts}
+	g.def.Edit().FreshStart = fresh
 	if input == nil {
 		return
 	}
-	fresh.Input = func(_ context.Context, view engine.View) (json.RawMessage, error) {
-		last, err := bridge.Decode[S](view.State)
+	fresh.Input = func(_ context.Context, view graph.View) (json.RawMessage, error) {
+		last, err := typed.Decode[S](view.State)
 		if err != nil {
 			return nil, err
 		}
-		return bridge.EncodeState(new(input(last, *view.Error)))
+		return typed.EncodeState(new(input(last, *view.Error)))
 	}
 }
 
 // Output makes the job's output from its last state. Without it, the output is
 // the whole state, which producers then see.
 func Output[S, O any](g *Graph[S], output func(S) O) {
-	g.def.needs("", "Output", output != nil)
-	g.def.edit().Output = func(_ context.Context, view engine.View) (json.RawMessage, error) {
-		state, err := bridge.Decode[S](view.State)
+	g.def.Needs("", "Output", output != nil)
+	g.def.Edit().Output = func(_ context.Context, view graph.View) (json.RawMessage, error) {
+		state, err := typed.Decode[S](view.State)
 		if err != nil {
 			return nil, err
 		}
-		return bridge.Encode("the output", new(output(state)))
+		return typed.Encode("the output", new(output(state)))
 	}
 }

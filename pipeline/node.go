@@ -5,17 +5,14 @@ import (
 	"slices"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/bridge"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/typed"
 )
-
-type nodeHandle = bridge.Handle
 
 // Node is one unit of work in a graph. A node with no edges ends its branch.
 type Node[S any] struct {
-	nodeHandle
-	def  *definition
-	node *engine.Node
+	def  *typed.Definition
+	node *graph.Node
 }
 
 // Nodes run side by side.
@@ -24,39 +21,40 @@ type Nodes[S any] []*Node[S]
 // Node adds a node. Each try of run gets its own copy of the state, and the
 // changes of a try that fails are dropped. A nil run does nothing.
 func (g *Graph[S]) Node(name string, run func(ctx context.Context, state *S) error, options ...NodeOption) *Node[S] {
-	n, _ := g.add(name, plainNode, options)
 	if run != nil {
-		n.node.Run = func(ctx context.Context, t *engine.Try) ([]engine.Write, error) {
-			return bridge.Edit(t, func(state *S) error { return run(ctx, state) })
-		}
+		options = typed.With(options, func(d *typed.Draft) error {
+			d.Node.Run = func(ctx context.Context, t *graph.Try) ([]graph.Write, error) {
+				return typed.Edit(t, func(state *S) error { return run(ctx, state) })
+			}
+			return nil
+		})
 	}
-	return n
+	return g.add(name, typed.PlainNode, options)
 }
 
-func (g *Graph[S]) add(name string, kind nodeKind, options []NodeOption) (*Node[S], settings) {
-	s := g.def.settings(name, kind, options)
-	graph := g.def.edit()
-	graph.Nodes = append(graph.Nodes, s.node)
-	n := &Node[S]{nodeHandle: bridge.NewHandle(graph, s.node, g.def.mistake), def: g.def, node: s.node}
-	g.def.checks = append(g.def.checks, n.checkEdges)
-	return n, s
+func (g *Graph[S]) add(name string, kind typed.Kinds, options []NodeOption) *Node[S] {
+	edited := g.def.Edit()
+	n := &Node[S]{def: g.def, node: typed.Make(g.def, name, kind, options)}
+	edited.Nodes = append(edited.Nodes, n.node)
+	g.def.OnComplete(n.checkEdges)
+	return n
 }
 
 func (n *Node[S]) checkEdges() {
 	node := n.node
-	unconditional := slices.IndexFunc(node.Routes, func(r engine.Route) bool { return r.If == nil })
+	unconditional := slices.IndexFunc(node.Routes, func(r graph.Route) bool { return r.If == nil })
 	switch {
 	case len(node.Routes) > 0 && len(node.Next) > 0:
-		n.def.mistake(node.Name, "it has both When and Then; use Else for the way that is left")
+		n.def.Mistake(node.Name, "it has both When and Then; use Else for the way that is left")
 	case unconditional != len(node.Routes)-1:
-		n.def.mistake(node.Name, "its When must end with one Else; Else() with no nodes ends the branch")
+		n.def.Mistake(node.Name, "its When must end with one Else; Else() with no nodes ends the branch")
 	case node.Router != nil && len(node.Targets) == 0:
-		n.def.mistake(node.Name, "it has a Route but no Targets")
+		n.def.Mistake(node.Name, "it has a Route but no Targets")
 	}
 }
 
-func (n *Node[S]) edit() *engine.Node {
-	n.def.edit()
+func (n *Node[S]) edit() *graph.Node {
+	n.def.Edit()
 	return n.node
 }
 
@@ -83,11 +81,11 @@ func (nodes Nodes[S]) Then(next ...*Node[S]) Nodes[S] {
 // on the state alone. It returns n.
 func (n *Node[S]) When(holds func(S) bool, next ...*Node[S]) *Node[S] {
 	node := n.edit()
-	n.def.needs(node.Name, "When", holds != nil)
-	node.Routes = append(node.Routes, engine.Route{
+	n.def.Needs(node.Name, "When", holds != nil)
+	node.Routes = append(node.Routes, graph.Route{
 		To: names(n.def, node.Name, next),
-		If: func(_ context.Context, view engine.View) (bool, error) {
-			state, err := bridge.Decode[S](view.State)
+		If: func(_ context.Context, view graph.View) (bool, error) {
+			state, err := typed.Decode[S](view.State)
 			return err == nil && holds(state), err
 		},
 	})
@@ -98,7 +96,7 @@ func (n *Node[S]) When(holds func(S) bool, next ...*Node[S]) *Node[S] {
 // nodes, the branch ends.
 func (n *Node[S]) Else(next ...*Node[S]) Nodes[S] {
 	node := n.edit()
-	node.Routes = append(node.Routes, engine.Route{Label: "else", To: names(n.def, node.Name, next)})
+	node.Routes = append(node.Routes, graph.Route{Label: "else", To: names(n.def, node.Name, next)})
 	return next
 }
 
@@ -107,12 +105,12 @@ func (n *Node[S]) Else(next ...*Node[S]) Nodes[S] {
 // again. It takes the options [Retry] and [Timeout], and returns n.
 func (n *Node[S]) Route(pick func(ctx context.Context, state S) (Nodes[S], error), options ...NodeOption) *Node[S] {
 	node := n.edit()
-	n.def.needs(node.Name, "Route", pick != nil)
-	own := n.def.settings(node.Name, router, options).node
-	node.Router = &engine.Router{
+	n.def.Needs(node.Name, "Route", pick != nil)
+	own := typed.Make(n.def, node.Name, typed.Router, options)
+	node.Router = &graph.Router{
 		Retry: own.Retry, Timeout: own.Timeout,
-		Pick: func(ctx context.Context, view engine.View) ([]string, error) {
-			state, err := bridge.Decode[S](view.State)
+		Pick: func(ctx context.Context, view graph.View) ([]string, error) {
+			state, err := typed.Decode[S](view.State)
 			if err != nil {
 				return nil, err
 			}
@@ -144,23 +142,23 @@ func (n *Node[S]) OnError(handler *Node[S], classes ...failure.Class) *Node[S] {
 	return n
 }
 
-func handlers[S any](d *definition, from string, handler *Node[S], classes []failure.Class) []engine.Handler {
-	var list []engine.Handler
+func handlers[S any](d *typed.Definition, from string, handler *Node[S], classes []failure.Class) []graph.Handler {
+	var list []graph.Handler
 	for _, name := range names(d, from, Nodes[S]{handler}) {
-		list = append(list, engine.Handler{On: classes, To: name})
+		list = append(list, graph.Handler{On: classes, To: name})
 	}
 	return list
 }
 
 // names returns the names of an edge's targets, and reports those that d does not own.
-func names[S any](d *definition, from string, nodes []*Node[S]) []string {
+func names[S any](d *typed.Definition, from string, nodes []*Node[S]) []string {
 	var list []string
 	for _, n := range nodes {
 		switch {
 		case n == nil:
-			d.mistake(from, "an edge leads to a nil node; add the node before its edges")
+			d.Mistake(from, "an edge leads to a nil node; add the node before its edges")
 		case n.def != d:
-			d.mistake(from, "an edge leads to node %q of another graph, %q", n.node.Name, n.def.graph.Name)
+			d.Mistake(from, "an edge leads to node %q of another graph, %q", n.node.Name, n.def.Graph.Name)
 		default:
 			list = append(list, n.node.Name)
 		}

@@ -4,14 +4,17 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/typed"
 )
 
 // GraphOption is a setting for [New]: [Version], [Limits] or [Retry].
-type GraphOption interface{ applyGraph(*engine.Graph) }
+type GraphOption interface{ applyGraph(*graph.Graph) }
 
 // NodeOption is a setting of a node.
-type NodeOption interface{ applyNode(*settings) }
+type NodeOption interface{ nodeOption }
+
+type nodeOption = typed.Option
 
 // Option is a setting that fits both a graph and a node.
 type Option interface {
@@ -19,86 +22,43 @@ type Option interface {
 	NodeOption
 }
 
-// nodeKind is a set of the things that take node options.
-type nodeKind int
-
-const (
-	plainNode nodeKind = 1 << iota
-	eachNode
-	subgraphNode
-	router
-	anyNode = plainNode | eachNode | subgraphNode
-)
-
-// settings collects the options of one node or router.
-type settings struct {
-	kind      nodeKind
-	misplaced []string
-
-	node        *engine.Node
-	each        engine.Each
-	onItemError any // a func(I, failure.Summary) S, which Each checks
-	fresh       bool
+type retryOption struct {
+	nodeOption
+	policy failure.Policy
 }
 
-func (d *definition) settings(name string, kind nodeKind, options []NodeOption) settings {
-	s := settings{kind: kind, node: &engine.Node{Name: name}}
-	for _, option := range options {
-		option.applyNode(&s)
-	}
-	for _, option := range s.misplaced {
-		d.mistake(name, "%s", option)
-	}
-	return s
-}
-
-type nodeOption struct {
-	fits nodeKind
-	rule string // the mistake, anywhere else
-	set  func(*settings)
-}
-
-func (o nodeOption) applyNode(s *settings) {
-	if s.kind&o.fits == 0 {
-		s.misplaced = append(s.misplaced, o.rule)
-		return
-	}
-	o.set(s)
-}
-
-type retryOption failure.Policy
-
-func (o retryOption) applyGraph(g *engine.Graph) { g.Retry = failure.Policy(o) }
-func (o retryOption) applyNode(s *settings)      { s.node.Retry = failure.Policy(o) }
+func (o retryOption) applyGraph(g *graph.Graph) { g.Retry = o.policy }
 
 // Retry sets the retry policy. Fields left out are inherited: a router's from
 // its node, a node's from its graph and a graph's from the worker.
-func Retry(policy failure.Policy) Option { return retryOption(policy) }
+func Retry(policy failure.Policy) Option {
+	return retryOption{typed.Setting{Fits: typed.AnyNode | typed.Router, Set: func(d *typed.Draft) { d.Node.Retry = policy }}, policy}
+}
 
 // Timeout limits each try. On a subgraph it spans the child's waits too. By default there is no limit.
 func Timeout(limit time.Duration) NodeOption {
-	return nodeOption{fits: anyNode | router, set: func(s *settings) { s.node.Timeout = limit }}
+	return typed.Setting{Fits: typed.AnyNode | typed.Router, Set: func(d *typed.Draft) { d.Node.Timeout = limit }}
 }
 
 // Join makes a node wait until no running branch can reach it, and then run once.
 func Join() NodeOption {
-	return nodeOption{anyNode, "Join is for nodes, not for Route", func(s *settings) { s.node.Join = true }}
+	return typed.Setting{Fits: typed.AnyNode, Rule: "Join is for nodes, not for Route", Set: func(d *typed.Draft) { d.Node.Join = true }}
 }
 
 // Was lists a node's earlier names, oldest first. Jobs under way then keep
 // their place and their effects' keys.
 func Was(names ...string) NodeOption {
-	return nodeOption{anyNode, "Was is for nodes, not for Route", func(s *settings) { s.node.Was = append(s.node.Was, names...) }}
+	return typed.Setting{Fits: typed.AnyNode, Rule: "Was is for nodes, not for Route", Set: func(d *typed.Draft) { d.Node.Was = append(d.Node.Was, names...) }}
 }
 
 // Uses puts each try under the breaker and limits of a [Dependency].
 func Uses(dependency string) NodeOption {
-	return nodeOption{anyNode, "Uses is for nodes, not for Route", func(s *settings) { s.node.Uses = dependency }}
+	return typed.Setting{Fits: typed.AnyNode, Rule: "Uses is for nodes, not for Route", Set: func(d *typed.Draft) { d.Node.Uses = dependency }}
 }
 
 type versionOption int
 
-func (o versionOption) applyGraph(g *engine.Graph) { g.Version = int(o) }
+func (o versionOption) applyGraph(g *graph.Graph) { g.Version = int(o) }
 
 // Version sets the graph's version; the default is 1. A worker can hold several.
 // A new job takes the highest, and keeps it to its end.
@@ -118,4 +78,4 @@ type Limits struct {
 	ErrorBytes int           // of stored error text; 4 KiB
 }
 
-func (l Limits) applyGraph(g *engine.Graph) { g.Limits = engine.Limits(l) }
+func (l Limits) applyGraph(g *graph.Graph) { g.Limits = graph.Limits(l) }

@@ -11,8 +11,11 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/events"
-	"github.com/cairn/cairn/internal/bridge"
+	"github.com/cairn/cairn/internal/clock"
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/sim"
+	"github.com/cairn/cairn/internal/typed"
 )
 
 // ErrPaused is returned by [Graph.Run] when a node asks a question. Package
@@ -23,15 +26,15 @@ var ErrPaused = errors.New("the graph paused for an answer, which a run in memor
 // returns the last state, also with an error. A node's failure is a
 // *failure.NodeError. Each call is a new job, whose effects have new keys.
 func (g *Graph[S]) Run(ctx context.Context, input S) (S, error) {
-	outcome := g.run(ctx, input, func(events.Event) {})
-	if outcome.Status == engine.Paused {
-		outcome.Err = ErrPaused
+	result := g.run(ctx, input, nil)
+	if result.Status == engine.Paused {
+		result.Err = ErrPaused
 	}
-	if outcome.State == nil {
-		return input, outcome.Err
+	if result.State == nil {
+		return input, result.Err
 	}
-	last, err := bridge.Decode[S](outcome.State)
-	return last, cmp.Or(outcome.Err, err)
+	last, err := typed.Decode[S](result.State)
+	return last, cmp.Or(result.Err, err)
 }
 
 // Events is [Graph.Run] that yields what happens. The last event is
@@ -71,21 +74,21 @@ func (g *Graph[S]) Events(ctx context.Context, input S) iter.Seq[events.Event] {
 	}
 }
 
-func (g *Graph[S]) run(ctx context.Context, input S, observe func(events.Event)) (outcome engine.Outcome) {
-	job := engine.Job{Namespace: "memory", ID: rand.Text(), Started: time.Now()}
-	tell := func(e events.Event) {
-		e.At, e.Job, e.Graph = time.Now(), job.ID, g.def.graph.Name
-		observe(e)
+func (g *Graph[S]) run(ctx context.Context, input S, observe func(events.Event)) engine.Result {
+	d := sim.Driver{
+		Graph: g.def.Graph, Memory: &sim.Memory{}, Options: engine.Options{Clock: clock.Func(time.Now), Observe: observe},
+		Job: engine.Job{Namespace: "memory", ID: rand.Text(), Started: time.Now()},
 	}
-	tell(events.Event{Kind: events.JobStarted})
-	defer func() { tell(outcome.Event()) }()
-
-	graph, err := engine.Build(g)
+	err := g.Check()
 	if err == nil {
-		job.Input, err = bridge.EncodeState(&input)
+		d.Job.Input, err = typed.EncodeState(&input)
 	}
 	if err != nil {
-		return engine.Outcome{Status: engine.Failed, Err: err, Failure: engine.NewFailure(err, math.MaxInt)}
+		refused := engine.Result{Status: engine.Failed, Err: err, Failure: record.NewFailure(err, math.MaxInt)}
+		d.Tell(events.Event{Kind: events.JobStarted})
+		d.Tell(sim.LastEvent(refused))
+		return refused
 	}
-	return new(engine.Memory).Run(ctx, graph, job, engine.Options{Observe: observe}, engine.SleepUntil)
+	result, _ := d.Run(ctx) // only a Paused function can fail
+	return result
 }

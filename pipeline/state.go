@@ -9,25 +9,25 @@ import (
 	"strings"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/bridge"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/typed"
 )
 
 // describeState tells the engine what it needs to know about S.
-func describeState[S any](g *engine.Graph) error {
+func describeState[S any](g *graph.Graph) error {
 	t := reflect.TypeFor[S]()
 	if t.Kind() != reflect.Struct && t.Kind() != reflect.Map {
 		return fmt.Errorf("the state must be a struct or a map, not %s", t)
 	}
-	zero, err := bridge.EncodeState(new(S))
+	zero, err := typed.EncodeState(new(S))
 	if err != nil {
 		return err
 	}
-	g.CheckInput = func(state *engine.State) error {
+	g.CheckInput = func(state *graph.State) error {
 		data := state.JSON()
 		if err := jsonx.Decode(data, new(S)); err != nil {
-			return &failure.Error{Class: failure.Invalid, Message: bridge.Misfit[S](data, err), Err: err}
+			return &failure.Error{Class: failure.Invalid, Message: typed.Misfit[S](data, err), Err: err}
 		}
 		return nil
 	}
@@ -35,7 +35,7 @@ func describeState[S any](g *engine.Graph) error {
 	if t.Kind() == reflect.Map {
 		return nil
 	}
-	if g.Zero, err = engine.ParseState(zero); err != nil {
+	if g.Zero, err = graph.ParseState(zero); err != nil {
 		return err
 	}
 	fields, err := jsonFields(t)
@@ -43,10 +43,10 @@ func describeState[S any](g *engine.Graph) error {
 		return err
 	}
 	// Some unexported fields are common, as in generated code. Nothing else is surely a mistake.
-	if len(fields) == 0 && t.NumField() > 0 && bridge.SchemaType(t) != "" {
+	if len(fields) == 0 && t.NumField() > 0 && typed.SchemaType(t) != "" {
 		return fmt.Errorf("the state %s has no exported field, so nothing would pass from node to node", t)
 	}
-	g.Fields, g.Merge = slices.Sorted(maps.Keys(fields)), map[string]engine.Op{}
+	g.Fields, g.Merge = slices.Sorted(maps.Keys(fields)), map[string]graph.Op{}
 	for _, name := range g.Fields {
 		if tag, ok := fields[name].Tag.Lookup("merge"); ok {
 			if g.Merge[name], err = mergeRule(fields[name], tag); err != nil {
@@ -57,22 +57,22 @@ func describeState[S any](g *engine.Graph) error {
 	return nil
 }
 
-func mergeRule(f reflect.StructField, tag string) (engine.Op, error) {
-	var op engine.Op
+func mergeRule(f reflect.StructField, tag string) (graph.Op, error) {
+	var op graph.Op
 	var needs string
 	var fits []string
 	switch tag {
 	case "append":
-		op, needs, fits = engine.Append, "a slice", []string{"array"}
+		op, needs, fits = graph.Append, "a slice", []string{"array"}
 	case "sum":
-		op, needs, fits = engine.Add, "a number", []string{"integer", "number"}
+		op, needs, fits = graph.Add, "a number", []string{"integer", "number"}
 	case "merge":
-		op, needs, fits = engine.Merge, "a map or a struct", []string{"object"}
+		op, needs, fits = graph.Merge, "a map or a struct", []string{"object"}
 	default:
 		return "", fmt.Errorf("there is no merge rule %q; use append, sum or merge", tag)
 	}
 	kind := encodedAs(f)
-	if kind != "" && !slices.Contains(fits, kind) || bridge.Deref(f.Type).Kind() == reflect.Array {
+	if kind != "" && !slices.Contains(fits, kind) || typed.Deref(f.Type).Kind() == reflect.Array {
 		return "", fmt.Errorf("merge:%q needs %s, but %s is encoded as a JSON %s", tag, needs, f.Type, kind)
 	}
 	return op, nil
@@ -80,7 +80,7 @@ func mergeRule(f reflect.StructField, tag string) (engine.Op, error) {
 
 // encodedAs returns the field's JSON Schema type, or "" if it can vary.
 func encodedAs(f reflect.StructField) string {
-	kind := bridge.SchemaType(f.Type)
+	kind := typed.SchemaType(f.Type)
 	if options := strings.Split(f.Tag.Get("json"), ",")[1:]; slices.Contains(options, "string") && (kind == "integer" || kind == "number") {
 		return "string"
 	}
@@ -88,7 +88,7 @@ func encodedAs(f reflect.StructField) string {
 		return kind
 	}
 	// A type that encodes itself shows what it does on its zero value.
-	zero, err := jsonx.Marshal(reflect.New(bridge.Deref(f.Type)).Interface())
+	zero, err := jsonx.Marshal(reflect.New(typed.Deref(f.Type)).Interface())
 	if err != nil {
 		return ""
 	}
@@ -110,7 +110,7 @@ func jsonFields(root reflect.Type) (map[string]reflect.StructField, error) {
 	visit = func(t reflect.Type, within []reflect.Type) error {
 		for f := range t.Fields() {
 			name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-			inner := bridge.Deref(f.Type)
+			inner := typed.Deref(f.Type)
 			embedded := f.Anonymous && inner.Kind() == reflect.Struct
 			hidden := f.Tag.Get("json") == "-" || !f.IsExported() && !embedded
 			if _, ruled := f.Tag.Lookup("merge"); ruled && (hidden || embedded && name == "") {

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/checkpoints"
-	"github.com/cairn/cairn/internal/deps"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/store"
+	"github.com/cairn/cairn/internal/store/deps"
 	"github.com/cairn/cairn/internal/testenv"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/pipeline"
@@ -188,8 +188,8 @@ func TestRetryAfterAndHoldsStopTheFleetUntilReleased(t *testing.T) {
 func TestADeadWorkersPermitExpires(t *testing.T) {
 	r := newRig(t)
 	client := r.Redis.Connect()
-	gate := deps.NewGate(checkpoints.New(client, "cairn", checkpoints.Options{}), "cairn", 300*time.Millisecond, func() float64 { return 0 })
-	if permit, _, err := gate.Enter(r.ctx, &engine.Dependency{Name: "bank", Concurrency: 1}, ""); permit == nil {
+	gate := deps.NewGate(store.New(client, "cairn", store.Options{}), "cairn", 300*time.Millisecond, func() float64 { return 0 })
+	if permit, _, err := gate.Enter(r.ctx, &graph.Dependency{Name: "bank", Concurrency: 1}, ""); permit == nil {
 		t.Fatal(err)
 	}
 	_ = client.Close() // its holder can no longer renew or return it

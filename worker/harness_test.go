@@ -11,7 +11,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/policy"
 	"github.com/cairn/cairn/internal/testenv"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/pipeline"
@@ -24,7 +25,7 @@ type rig struct {
 	t        *testing.T
 	ctx      context.Context
 	client   *jobs.Client
-	operator *control.Control
+	operator *operator.Client
 }
 
 func newRig(t *testing.T) *rig {
@@ -34,7 +35,7 @@ func newRig(t *testing.T) *rig {
 	t.Cleanup(cancel)
 	r := &rig{Env: testenv.New(t), t: t, ctx: ctx}
 	r.client = must(jobs.NewClient(r.NATS.Connect(), ""))
-	r.operator = must(control.New(r.NATS.Connect(), r.Redis.Connect(), ""))
+	r.operator = must(operator.New(r.NATS.Connect(), r.Redis.Connect(), ""))
 	return r
 }
 
@@ -49,7 +50,7 @@ func must[T any](value T, err error) T {
 func (r *rig) start(config worker.Config, graphs ...pipeline.AnyGraph) (stop func()) {
 	r.t.Helper()
 	config.NATS, config.Redis = r.NATS.Connect(), r.Redis.Connect()
-	config.Retry = config.Retry.Inherit(failure.Policy{Backoff: time.Millisecond})
+	config.Retry = policy.Inherit(config.Retry, failure.Policy{Backoff: time.Millisecond})
 	if config.Logger == nil {
 		config.Logger = new(zerolog.Nop())
 	}

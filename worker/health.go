@@ -47,6 +47,8 @@ func (w *Worker) live(context.Context) error {
 	return nil
 }
 
+var errNotPulling = errors.New("not pulling from JetStream")
+
 func (w *Worker) ready(ctx context.Context) error {
 	switch {
 	case w.isDraining():
@@ -54,7 +56,7 @@ func (w *Worker) ready(ctx context.Context) error {
 	case !w.config.NATS.IsConnected():
 		return errors.New("NATS is unreachable")
 	case w.consumers.Load() < int64(len(w.config.Queues)):
-		return errors.New("not pulling from JetStream")
+		return errNotPulling
 	}
 	ctx, cancel := context.WithTimeout(ctx, 900*time.Millisecond) // under a probe's default timeout
 	defer cancel()

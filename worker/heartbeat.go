@@ -8,8 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cairn/cairn/internal/checkpoints"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/clock"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/store"
 )
 
 // heldJobs are the jobs whose lease this worker has.
@@ -25,7 +26,7 @@ func (h *heldJobs) add(j *job) {
 		h.byID = map[string]*job{}
 	}
 	if old := h.byID[j.stored.ID]; old != nil {
-		old.stop(checkpoints.ErrLost)
+		old.stop(store.ErrLost)
 	}
 	h.byID[j.stored.ID] = j
 }
@@ -60,7 +61,7 @@ func (h *heldJobs) count() int {
 func (w *Worker) heartbeat() {
 	for {
 		w.lastBeat.Store(new(time.Now()))
-		if !pause(w.settling, w.beatEvery()) {
+		if clock.Sleep(w.storing, w.beatEvery()) != nil {
 			return
 		}
 		w.renew(w.held.all())
@@ -72,7 +73,7 @@ func (w *Worker) heartbeat() {
 // over would run its node again, and leave a call in flight in doubt.
 func (w *Worker) awaitOwner(id string) {
 	if w.held.find(id) != nil || w.store.Interrupted(w.config.Lease) {
-		pause(w.running, w.beatEvery()+2*checkpoints.LongestRetry)
+		_ = clock.Sleep(w.running, w.beatEvery()+2*store.LongestRetry) // at shutdown, the claim fails
 	}
 }
 
@@ -84,23 +85,23 @@ func (w *Worker) renew(held []*job) {
 	if len(held) == 0 {
 		return
 	}
-	leases := make([]*checkpoints.Lease, len(held))
+	leases := make([]*store.Lease, len(held))
 	for i, j := range held {
 		leases[i] = j.lease
 	}
-	ctx, cancel := context.WithTimeout(w.settling, max(w.beatEvery(), time.Second))
+	ctx, cancel := context.WithTimeout(w.storing, max(w.beatEvery(), time.Second))
 	defer cancel()
 	results := w.store.Renew(ctx, leases)
 	for _, j := range held {
 		err := results[j.lease]
-		if errors.Is(err, checkpoints.ErrLost) || errors.Is(err, engine.ErrCancelled) {
+		if errors.Is(err, store.ErrLost) || errors.Is(err, record.ErrCancelled) {
 			j.stop(err)
 		}
 		// A worker that cannot reach Redis lets its messages go to one that can. Its
 		// nodes go on: if nobody takes over, their work still counts.
-		if err == nil || errors.Is(err, engine.ErrCancelled) {
+		if err == nil || errors.Is(err, record.ErrCancelled) {
 			j.keepMessage()
-		} else if !errors.Is(err, checkpoints.ErrLost) {
+		} else if !errors.Is(err, store.ErrLost) {
 			w.outageLog.Warn().Err(err).Msg("cannot renew leases in Redis")
 		}
 	}

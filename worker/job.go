@@ -14,10 +14,12 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/checkpoints"
-	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/clock"
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/stack"
+	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
@@ -41,8 +43,8 @@ type job struct {
 	root trace.Span
 
 	// These are set by the claim.
-	stored *checkpoints.Job
-	lease  *checkpoints.Lease
+	stored *store.Job
+	lease  *store.Lease
 	stop   context.CancelCauseFunc
 	span   trace.Span
 
@@ -60,7 +62,7 @@ func (w *Worker) start(msg jetstream.Msg, done func()) {
 		return
 	}
 	j := &job{w: w, msg: msg, meta: meta}
-	j.envelope, err = w.control.Namespace.Open(msg.Subject(), msg.Headers(), msg.Data(), meta)
+	j.envelope, err = w.handover.Namespace.Open(msg.Subject(), msg.Headers(), msg.Data(), meta)
 	if size := len(msg.Data()); err == nil && size > w.config.InputBytes {
 		err = fmt.Errorf("the input is %d bytes; the limit is %d", size, w.config.InputBytes)
 	}
@@ -85,11 +87,11 @@ func (w *Worker) start(msg jetstream.Msg, done func()) {
 
 func (j *job) refuse(reason error) { j.refusal, j.envelope.NotBefore = reason, time.Time{} }
 
-func (j *job) claim() (checkpoints.Claim, error) {
+func (j *job) claim() (store.Claim, error) {
 	w := j.w
-	d := checkpoints.Delivery{
+	d := store.Delivery{
 		Envelope: j.envelope, Sequence: j.meta.Sequence.Stream, Stored: j.meta.Timestamp,
-		Carrier: j.msg.Reply(), Lease: w.config.Lease, Again: j.meta.NumDelivered > 1,
+		AckSubject: j.msg.Reply(), Lease: w.config.Lease, Again: j.meta.NumDelivered > 1,
 	}
 	if g := w.graphs.Find(d.Graph, 0); g != nil {
 		d.Version = g.Version
@@ -100,12 +102,12 @@ func (j *job) claim() (checkpoints.Claim, error) {
 		d.StaleFrom = d.Stored.Add(w.config.Retention)
 	}
 	claim, err := w.store.Claim(w.running, d)
-	if err == nil && claim.Verdict == checkpoints.Expired {
+	if err == nil && claim.Verdict == store.Expired {
 		w.awaitOwner(d.ID)
 		d.TakeOver = true
 		claim, err = w.store.Claim(w.running, d)
 	}
-	if err != nil || claim.Verdict != checkpoints.Conflict || errors.Is(j.refusal, errConflict) {
+	if err != nil || claim.Verdict != store.Conflict || errors.Is(j.refusal, errConflict) {
 		return claim, err
 	}
 	j.refuse(&failure.Error{
@@ -125,17 +127,17 @@ func conflictID(id string, meta *jetstream.MsgMetadata) string {
 	return "conflict." + wire.DerivedID(meta)
 }
 
-func (j *job) handle(claim checkpoints.Claim) {
+func (j *job) handle(claim store.Claim) {
 	switch claim.Verdict {
-	case checkpoints.Claimed:
+	case store.Claimed:
 		j.stored, j.lease = claim.Job, claim.Lease
 		j.work()
-	case checkpoints.Later:
+	case store.Later:
 		j.nak(claim.Wait)
-	case checkpoints.Newer:
+	case store.Newer:
 		j.logTo(j.w.outageLog.Warn()).Msg("the job is stored in a newer format; put back")
 		j.nak(newerWait)
-	case checkpoints.Finished, checkpoints.Settled:
+	case store.Finished, store.Parked:
 		if j.w.store.Sync(j.w.running, j.envelope.ID) != nil {
 			return // only at shutdown; the message comes back
 		}
@@ -143,20 +145,20 @@ func (j *job) handle(claim checkpoints.Claim) {
 			j.reply([]string{j.envelope.ReplyTo})
 		}
 		j.drop(claim.Verdict)
-	case checkpoints.Stale:
+	case store.Stale:
 		j.logTo(j.w.log.Warn()).Msg("dropped a wake-up that is older than the retention, for a job that Redis does not hold")
 		j.drop(claim.Verdict)
-	case checkpoints.Duplicate, checkpoints.Conflict:
+	case store.Duplicate, store.Conflict:
 		j.drop(claim.Verdict)
 	}
 }
 
-func (j *job) drop(why checkpoints.Verdict) {
+func (j *job) drop(why store.Verdict) {
 	j.logTo(j.w.log.Debug()).Str("verdict", string(why)).Msg("message dropped")
 	j.answer(j.msg.Ack)
 }
 
-// work runs a claimed job and settles it, with heartbeats throughout.
+// work runs a claimed job and stores its result, with heartbeats throughout.
 func (j *job) work() {
 	var ctx context.Context
 	ctx, j.stop = context.WithCancelCause(j.traceRun(j.w.running))
@@ -168,24 +170,24 @@ func (j *job) work() {
 	var err error
 	if status := j.stored.Status; status == jobs.Cancelled || status == jobs.Discarded {
 		err = j.close()
-	} else if err = j.settle(j.run(ctx)); errors.Is(err, engine.ErrCancelled) {
+	} else if err = j.storeResult(j.run(ctx)); errors.Is(err, record.ErrCancelled) {
 		err = j.close()
 	}
 	switch {
-	case errors.Is(err, checkpoints.ErrLost):
+	case errors.Is(err, store.ErrLost):
 		j.logTo(j.w.log.Warn()).Msg("lease lost; the job is left to its new owner")
 		j.w.metrics.Load().LeaseLost()
 		j.span.AddEvent("lease_lost")
-		_ = j.lease.Pardon(j.w.settling) // fails only at shutdown
+		_ = j.lease.ClearCrash(j.w.storing) // fails only at shutdown
 	case err != nil:
-		j.logTo(j.w.log.Warn()).Err(err).Msg("could not settle the job; it moves on when its lease ends")
+		j.logTo(j.w.log.Warn()).Err(err).Msg("could not store the job's result; it moves on when its lease ends")
 	}
 }
 
 // run takes the job as far as it can go now.
-func (j *job) run(ctx context.Context) engine.Outcome {
+func (j *job) run(ctx context.Context) engine.Result {
 	w, stored := j.w, j.stored
-	if err := w.control.DropDead(ctx, stored); err != nil {
+	if err := w.handover.DropDead(ctx, stored); err != nil {
 		j.logTo(w.log.Warn()).Err(err).Msg("could not delete the replayed dead letter")
 	}
 	if stored.TakenOver {
@@ -194,17 +196,17 @@ func (j *job) run(ctx context.Context) engine.Outcome {
 			return j.stopped(err)
 		}
 	}
-	graph := w.graphs.Find(stored.Graph, stored.Version)
+	g := w.graphs.Find(stored.Graph, stored.Version)
 	switch {
 	// A later message with the same id says nothing about the job that the first one made.
 	case j.refusal != nil && stored.Enqueued.Equal(j.meta.Timestamp) && stored.Generation == 0:
 		return j.fail(j.refusal)
-	case stored.Strikes >= strikesToConvict:
-		return j.fail(failure.New(failure.Crash, fmt.Sprintf("its worker died %d times while running only this job", stored.Strikes)))
-	case graph == nil:
-		return engine.Outcome{Status: engine.Missing, Err: engine.MissingGraph(stored.Graph, stored.Version), Records: stored.Records}
+	case stored.CrashesAlone >= crashesAloneToFail:
+		return j.fail(failure.New(failure.Crash, fmt.Sprintf("its worker died %d times while running only this job", stored.CrashesAlone)))
+	case g == nil:
+		return engine.Result{Status: engine.Missing, Err: engine.MissingGraph(stored.Graph, stored.Version), Records: stored.Records}
 	}
-	store, leave, err := w.solitary.enter(ctx, j)
+	lease, leave, err := w.isolation.enter(ctx, j)
 	if err != nil {
 		return j.stopped(err)
 	}
@@ -217,38 +219,38 @@ func (j *job) run(ctx context.Context) engine.Outcome {
 		j.emit(events.Event{Kind: events.JobStarted})
 		w.metrics.Load().Started(j.envelope.Queue, j.lease.Now().Sub(started))
 	}
-	return engine.Run(ctx, graph, engine.Job{
-		Namespace: string(w.control.Namespace), ID: stored.ID, Input: stored.Input, Records: stored.Records,
+	return engine.Run(ctx, g, engine.Job{
+		Namespace: string(w.handover.Namespace), ID: stored.ID, Input: stored.Input, Records: stored.Records,
 		Started: started, Deadline: stored.Deadline, TakenOver: stored.TakenOver,
 	}, engine.Options{
-		Store: store, Gate: w.gate, Graphs: w.graphs, Retry: w.config.Retry, Limits: engine.Limits(w.config.Limits),
-		Now: j.lease.Now, ShortWait: shortWait, Drain: w.draining,
+		Store: lease, Gate: w.gate, Graphs: w.graphs, Retry: w.config.Retry, Limits: graph.Limits(w.config.Limits),
+		Clock: clock.Func(j.lease.Now), ShortWait: shortWait, Drain: w.draining,
 		Observe: j.observe, Around: j.around, Abandoned: j.countAbandoned,
 	})
 }
 
-func (j *job) stopped(err error) engine.Outcome {
-	return engine.Outcome{Status: engine.Stopped, Err: err, Records: j.stored.Records}
+func (j *job) stopped(err error) engine.Result {
+	return engine.Result{Status: engine.Stopped, Err: err, Records: j.stored.Records}
 }
 
 // fail commits a failure that is no node's.
-func (j *job) fail(reason error) engine.Outcome {
+func (j *job) fail(reason error) engine.Result {
 	records := j.stored.Records
-	f := engine.NewFailure(reason, cmp.Or(j.w.config.Limits.ErrorBytes, engine.DefaultLimits().ErrorBytes))
+	f := record.NewFailure(reason, cmp.Or(j.w.config.Limits.ErrorBytes, graph.DefaultLimits().ErrorBytes))
 	if position, _ := records.Inspect(j.stored.Input); len(position.Due) > 0 {
 		f.Node = position.Due[0]
 	}
 	b := records.Fail(f)
-	if err := j.lease.Commit(j.w.settling, b); err != nil {
+	if err := j.lease.Commit(j.w.storing, b); err != nil {
 		return j.stopped(err)
 	}
 	records.Apply(b)
-	return engine.Outcome{Status: engine.Failed, Failure: f, Records: records}
+	return engine.Result{Status: engine.Failed, Failure: f, Records: records}
 }
 
 // note commits an event to the job's history.
 func (j *job) note(ctx context.Context, e events.Event) error {
-	var b engine.Batch
+	var b record.Batch
 	e.At = j.lease.Now()
 	j.stored.Records.Note(&b, e)
 	j.stored.Records.Apply(b)
@@ -262,7 +264,7 @@ func (j *job) reply(subjects []string) {
 		return
 	}
 	if stored, err := j.w.store.Load(j.w.running, j.envelope.ID); err == nil {
-		j.w.control.Reply(subjects, control.Describe(stored))
+		j.w.handover.Reply(subjects, stored.Describe())
 	}
 }
 

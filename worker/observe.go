@@ -11,7 +11,8 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/tracing"
 	"github.com/cairn/cairn/internal/wire"
 )
@@ -22,7 +23,7 @@ func (j *job) emit(e events.Event) {
 		e.At = j.lease.Now()
 	}
 	j.measure(e)
-	j.w.control.Emit(e)
+	j.w.handover.Emit(e)
 }
 
 // measure gives an event to the metrics and the trace.
@@ -55,7 +56,7 @@ func (j *job) observe(e events.Event) {
 }
 
 // around gives a try its logger and its span, times it, and logs the raw error, which nothing else holds.
-func (j *job) around(ctx context.Context, t *engine.Try) (context.Context, func(error)) {
+func (j *job) around(ctx context.Context, t *graph.Try) (context.Context, func(error)) {
 	counts, logs := j.w.metrics.Load(), j.w.log.GetLevel() != zerolog.Disabled
 	if counts == nil && !logs && !j.span.IsRecording() {
 		return ctx, func(error) {}
@@ -70,14 +71,14 @@ func (j *job) around(ctx context.Context, t *engine.Try) (context.Context, func(
 		switch {
 		case err == nil:
 			counts.Tried(t, time.Since(began), "")
-		case engine.IsSignal(err) || context.Cause(ctx) == errShutdown: //nolint:errorlint // the cause itself
+		case graph.IsInterrupt(err) || context.Cause(ctx) == errShutdown: //nolint:errorlint // the cause itself
 			span.AddEvent("suspended")
 		default:
 			class := failure.Classify(err).Class
 			counts.Tried(t, time.Since(began), class)
 			tracing.Fail(span, class)
 			if logs {
-				zerolog.Ctx(ctx).Warn().Str("class", string(class)).Str("error", engine.NewFailure(err, t.Limits.ErrorBytes).Detail).Msg("try failed")
+				zerolog.Ctx(ctx).Warn().Str("class", string(class)).Str("error", record.NewFailure(err, t.Limits.ErrorBytes).Detail).Msg("try failed")
 			}
 		}
 	}
@@ -87,7 +88,7 @@ func (j *job) around(ctx context.Context, t *engine.Try) (context.Context, func(
 type tryLogger struct {
 	context.Context
 	job *job
-	try *engine.Try
+	try *graph.Try
 
 	once   sync.Once
 	logger any

@@ -8,6 +8,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sethvargo/go-retry"
+
 	"github.com/cairn/cairn/internal/wire"
 )
 
@@ -35,26 +37,41 @@ func (q *queue) pull(ctx context.Context) error {
 		return err
 	}
 	for ctx.Err() == nil {
-		consumer, err := q.connect(ctx)
-		if err == nil {
-			q.w.consumers.Add(1)
-			for err == nil && ctx.Err() == nil {
-				err = q.fetch(ctx, consumer)
-			}
-			q.w.consumers.Add(-1)
-		}
-		switch {
-		case ctx.Err() != nil:
-		case q.w.config.NATS.IsClosed():
-			return errors.Join(nats.ErrConnectionClosed, q.w.config.NATS.LastError())
-		case errors.Is(err, wire.ErrForeignStream):
+		if err := retry.Do(ctx, pullBackoff, q.pullUntilFailure); err != nil && ctx.Err() == nil {
 			return err
-		default:
-			q.w.outageLog.Warn().Err(err).Str("queue", q.name).Msg("cannot pull from NATS; trying again")
-			pause(ctx, 250*time.Millisecond)
 		}
 	}
 	return nil
+}
+
+// pullBackoff stays short, since it is how late work resumes after an outage. Its jitter spreads a fleet's requests.
+var pullBackoff = retry.WithJitterPercent(25, retry.WithCappedDuration(500*time.Millisecond, retry.NewExponential(50*time.Millisecond)))
+
+// pullUntilFailure marks its error as retryable if waiting can help. It returns nil in place of
+// such an error if a pull has worked meanwhile, so that the next outage starts the backoff anew.
+func (q *queue) pullUntilFailure(ctx context.Context) error {
+	consumer, err := q.connect(ctx)
+	pulls := 0
+	if err == nil {
+		q.w.consumers.Add(1)
+		for ; err == nil && ctx.Err() == nil; pulls++ {
+			err = q.fetch(ctx, consumer)
+		}
+		q.w.consumers.Add(-1)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return nil
+	case q.w.config.NATS.IsClosed():
+		return errors.Join(nats.ErrConnectionClosed, q.w.config.NATS.LastError())
+	case errors.Is(err, wire.ErrForeignStream):
+		return err
+	}
+	q.w.outageLog.Warn().Err(err).Str("queue", q.name).Msg("cannot pull from NATS; trying again")
+	if pulls > 1 {
+		return nil
+	}
+	return retry.RetryableError(err)
 }
 
 // connect creates whatever is missing, so a deleted consumer or an emptied server mends itself.
@@ -65,7 +82,7 @@ func (q *queue) connect(ctx context.Context) (jetstream.Consumer, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	ns, js := w.control.Namespace, w.control.JS
+	ns, js := w.handover.Namespace, w.handover.JS
 	if err := ns.EnsureStreams(ctx, js, wire.StreamOptions{InputBytes: w.config.InputBytes}); err != nil {
 		return nil, err
 	}
@@ -81,7 +98,7 @@ func (q *queue) connect(ctx context.Context) (jetstream.Consumer, error) {
 func (q *queue) fetch(ctx context.Context, consumer jetstream.Consumer) error {
 	free := q.reserve(ctx)
 	defer func() { q.release(free) }()
-	if free == 0 || !q.w.solitary.awaitEnd(ctx) {
+	if free == 0 || !q.w.isolation.awaitEnd(ctx) {
 		return nil
 	}
 	if !q.w.config.NATS.IsConnected() {

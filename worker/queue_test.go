@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/testenv"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/pipeline"
@@ -50,7 +50,7 @@ func TestStatsAndListShowEveryJobOnce(t *testing.T) {
 	must(r.operator.Cancel(r.ctx, "unseen", "test"))
 	want["unseen"] = jobs.Cancelled
 	got := map[string]jobs.Status{}
-	for record, err := range r.operator.List(r.ctx, control.Filter{}) {
+	for record, err := range r.operator.List(r.ctx, operator.Filter{}) {
 		if _, twice := got[record.ID]; err != nil || twice || (record.Failure != nil) != (record.Status == jobs.Dead) {
 			t.Errorf("%+v, listed twice: %t, error %v", record, twice, err)
 		}

@@ -6,7 +6,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"go.opentelemetry.io/otel/trace/noop"
 
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/tracing"
 )
 
@@ -41,15 +41,15 @@ func (j *job) traceRun(ctx context.Context) context.Context {
 }
 
 // traceTry starts a try's span, if the run's is recorded.
-func (j *job) traceTry(ctx context.Context, t *engine.Try) (context.Context, trace.Span) {
+func (j *job) traceTry(ctx context.Context, t *graph.Try) (context.Context, trace.Span) {
 	if !j.span.IsRecording() {
 		return ctx, noop.Span{}
 	}
 	verb := "try "
-	if t.Routing() {
+	if t.Routing {
 		verb = "route "
 	}
-	ctx, span := j.w.tracer.Start(ctx, verb+t.NodeName(), trace.WithAttributes(
+	ctx, span := j.w.tracer.Start(ctx, verb+t.NodeName, trace.WithAttributes(
 		tracing.JobID.String(t.JobID), tracing.Graph.String(t.Graph.Name), tracing.Node.String(t.Node), tracing.Attempt.Int(t.Attempt)))
 	if t.Index >= 0 {
 		span.SetAttributes(tracing.Item.Int(t.Index))

@@ -5,25 +5,28 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cairn/cairn/internal/checkpoints"
-	"github.com/cairn/cairn/internal/control"
-	"github.com/cairn/cairn/internal/doctor"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/sethvargo/go-retry"
+
+	"github.com/cairn/cairn/internal/clock"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/handover"
+	"github.com/cairn/cairn/internal/operator/doctor"
+	"github.com/cairn/cairn/internal/store"
 )
 
 // repair sweeps this worker's queues until ctx ends.
 func (w *Worker) repair(ctx context.Context) {
-	for round := 0; pause(ctx, control.SweepEvery); round++ {
+	for round := 0; clock.Sleep(ctx, handover.SweepEvery) == nil; round++ {
 		bounded, cancel := context.WithTimeout(ctx, 10*time.Second)
 		var failed error
 		for _, queue := range w.config.Queues {
-			found, err := w.control.Sweep(bounded, queue)
+			found, err := w.handover.Sweep(bounded, queue)
 			if failed = errors.Join(failed, err); found > 0 {
 				w.log.Debug().Str("queue", queue).Int("jobs", found).Msg("woke overdue jobs")
 			}
 		}
 		if round%4 == 0 {
-			failed = errors.Join(failed, w.control.SweepUnseen(bounded, w.config.Retention))
+			failed = errors.Join(failed, w.handover.SweepUnseen(bounded, w.config.Retention))
 		}
 		cancel()
 		if failed != nil && ctx.Err() == nil {
@@ -35,15 +38,18 @@ func (w *Worker) repair(ctx context.Context) {
 // examine logs the servers' settings that lose data, once both servers answer.
 func (w *Worker) examine(ctx context.Context) {
 	c := w.config
-	needs := doctor.Needs{Namespace: w.control.Namespace, Queues: c.Queues, SyncReplicas: c.SyncReplicas, SyncLog: c.SyncLog}
-	for w.consumers.Load() < int64(len(c.Queues)) || c.Redis.Ping(ctx).Err() != nil {
-		if !pause(ctx, 100*time.Millisecond) {
-			return
+	needs := doctor.Needs{Namespace: w.handover.Namespace, Queues: c.Queues, SyncReplicas: c.SyncReplicas, SyncLog: c.SyncLog}
+	if retry.Do(ctx, retry.NewConstant(100*time.Millisecond), func(ctx context.Context) error {
+		if w.consumers.Load() < int64(len(c.Queues)) {
+			return retry.RetryableError(errNotPulling)
 		}
+		return retry.RetryableError(c.Redis.Ping(ctx).Err())
+	}) != nil {
+		return
 	}
 	bounded, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	findings, err := doctor.Examine(bounded, w.control.JS, c.Redis, needs)
+	findings, err := doctor.Examine(bounded, w.handover.JS, c.Redis, needs)
 	for _, f := range findings {
 		line := w.log.Warn
 		if f.Severity == doctor.Unchecked {
@@ -58,8 +64,8 @@ func (w *Worker) examine(ctx context.Context) {
 
 // announce keeps the worker and its graphs' shapes listed in Redis until ctx ends.
 func (w *Worker) announce(ctx context.Context) {
-	p := checkpoints.Presence{ID: w.id, Queues: w.config.Queues, Concurrency: w.config.Concurrency, Graphs: map[string][]int{}}
-	var all []engine.Shape
+	p := store.Presence{ID: w.id, Queues: w.config.Queues, Concurrency: w.config.Concurrency, Graphs: map[string][]int{}}
+	var all []graph.Shape
 	for name, versions := range w.graphs {
 		for _, g := range versions {
 			p.Graphs[name] = append(p.Graphs[name], g.Version)
@@ -67,14 +73,14 @@ func (w *Worker) announce(ctx context.Context) {
 		}
 	}
 	for shapes := all; ; {
-		wait := checkpoints.PresenceFor / 3
+		wait := store.PresenceFor / 3
 		// The sweep reports an outage.
-		if forgotten, err := w.control.Store.Announce(ctx, p, shapes, w.config.Retention); err != nil || forgotten && shapes == nil {
+		if forgotten, err := w.handover.Store.Announce(ctx, p, shapes, w.config.Retention); err != nil || forgotten && shapes == nil {
 			shapes, wait = all, time.Second
 		} else {
 			shapes = nil
 		}
-		if !pause(ctx, wait) {
+		if clock.Sleep(ctx, wait) != nil {
 			return
 		}
 	}
@@ -82,11 +88,11 @@ func (w *Worker) announce(ctx context.Context) {
 
 // withdraw takes the worker off the list, and sends the acks that are still buffered.
 func (w *Worker) withdraw() {
-	ctx, cancel := context.WithTimeout(w.settling, time.Second)
+	ctx, cancel := context.WithTimeout(w.storing, time.Second)
 	defer cancel()
 	// Both mend themselves: the listing expires, and an unanswered message comes back.
 	if w.config.NATS.IsConnected() {
 		_ = w.config.NATS.FlushWithContext(ctx)
 	}
-	_ = w.control.Store.Withdraw(ctx, w.id)
+	_ = w.handover.Store.Withdraw(ctx, w.id)
 }

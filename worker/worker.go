@@ -4,7 +4,7 @@
 // run inside a program of your own.
 package worker
 
-// A job's path from message to ack is pull.go, then job.go, then settle.go.
+// A job's path from message to ack is pull.go, then job.go, then result.go.
 
 import (
 	"context"
@@ -21,11 +21,12 @@ import (
 	"github.com/rs/zerolog"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/cairn/cairn/internal/checkpoints"
-	"github.com/cairn/cairn/internal/control"
-	"github.com/cairn/cairn/internal/deps"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/handover"
 	"github.com/cairn/cairn/internal/metrics"
+	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/store"
+	"github.com/cairn/cairn/internal/store/deps"
 	"github.com/cairn/cairn/internal/tracing"
 	"github.com/cairn/cairn/pipeline"
 )
@@ -35,13 +36,13 @@ const handBackLimit = 2 * time.Second
 
 // Worker runs jobs.
 type Worker struct {
-	config  Config
-	id      string
-	graphs  engine.Registry
-	control *control.Control
-	store   *checkpoints.Store // waits out outages, unlike control's
-	gate    *deps.Gate
-	log     zerolog.Logger
+	config   Config
+	id       string
+	graphs   graph.Registry
+	handover *handover.Client
+	store    *store.Store // waits out outages, unlike handover's
+	gate     *deps.Gate
+	log      zerolog.Logger
 	// outageLog is for errors that repeat for as long as a server is down.
 	outageLog zerolog.Logger
 	tracer    trace.Tracer
@@ -49,16 +50,16 @@ type Worker struct {
 	metrics atomic.Pointer[metrics.Worker]
 
 	// A shutdown has three stages. Nothing new starts once draining is closed,
-	// nodes are cut off when running ends, and the servers are given up when settling ends.
+	// nodes are cut off when running ends, and the servers are given up when storing ends.
 	draining chan struct{}
 	reason   error // for the drain; set before draining is closed
 	running  context.Context
-	settling context.Context
+	storing  context.Context
 
 	jobs      sync.WaitGroup
 	held      heldJobs
 	claiming  claimOrder
-	solitary  *solitary
+	isolation *isolation
 	watched   watchList
 	started   atomic.Bool
 	consumers atomic.Int64 // queues whose consumer is known to exist
@@ -79,13 +80,13 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 	}
 	host, _ := os.Hostname() // only a label
 	w := &Worker{
-		config: config, id: host + "-" + rand.Text()[:6], graphs: engine.Registry{},
-		log: *config.Logger, draining: make(chan struct{}), solitary: newSolitary(), tracer: tracing.Tracer(),
+		config: config, id: host + "-" + rand.Text()[:6], graphs: graph.Registry{},
+		log: *config.Logger, draining: make(chan struct{}), isolation: newIsolation(), tracer: tracing.Tracer(),
 	}
 	w.outageLog = w.log.Sample(&zerolog.BurstSampler{Burst: 2, Period: 5 * time.Second})
 	w.ackWait.Store(int64(config.Lease))
 	for _, source := range graphs {
-		g, err := engine.Build(source)
+		g, err := graph.Build(source)
 		if err == nil {
 			err = w.graphs.Add(g)
 		}
@@ -94,14 +95,14 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 		}
 	}
 	var err error
-	if w.control, err = control.New(config.NATS, config.Redis, config.Namespace); err != nil {
+	if w.handover, err = handover.New(config.NATS, config.Redis, config.Namespace); err != nil {
 		return nil, err
 	}
-	w.store = checkpoints.New(config.Redis, w.control.Namespace, checkpoints.Options{
+	w.store = store.New(config.Redis, w.handover.Namespace, store.Options{
 		SyncReplicas: config.SyncReplicas, SyncLog: config.SyncLog,
 		OnOutage: func(err error) { w.outageLog.Warn().Err(err).Msg("Redis is unavailable; jobs wait for it") },
 	})
-	w.gate = deps.NewGate(w.store, w.control.Namespace, config.Lease, mathrand.Float64)
+	w.gate = deps.NewGate(w.store, w.handover.Namespace, config.Lease, mathrand.Float64)
 	return w, nil
 }
 
@@ -115,8 +116,8 @@ func (w *Worker) Run(ctx context.Context) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	var cutOff, giveUp context.CancelCauseFunc
-	w.settling, giveUp = context.WithCancelCause(context.WithoutCancel(ctx))
-	w.running, cutOff = context.WithCancelCause(w.settling)
+	w.storing, giveUp = context.WithCancelCause(context.WithoutCancel(ctx))
+	w.running, cutOff = context.WithCancelCause(w.storing)
 	defer giveUp(errShutdown)
 
 	stopListening, err := w.listen()
@@ -169,14 +170,15 @@ func (w *Worker) within(work func()) {
 	go func() { defer close(done); work() }()
 	select {
 	case <-done:
-	case <-w.settling.Done():
+	case <-w.storing.Done():
 	}
 }
 
 // listen answers producers and takes the notices that all workers get.
 func (w *Worker) listen() (stop func(), err error) {
-	ns, conn := w.control.Namespace, w.config.NATS
-	service, err := w.control.Answer(func(err error) { w.outageLog.Warn().Err(err).Msg("could not answer a producer") })
+	ns, conn := w.handover.Namespace, w.config.NATS
+	producers := operator.Client{Client: w.handover}
+	service, err := producers.ServeProducers(func(err error) { w.outageLog.Warn().Err(err).Msg("could not answer a producer") })
 	if err != nil {
 		return nil, fmt.Errorf("serving %s: %w", ns.API("*"), err)
 	}
@@ -197,15 +199,5 @@ func (w *Worker) isDraining() bool {
 		return true
 	default:
 		return false
-	}
-}
-
-// pause waits for d, and reports whether ctx is still live.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

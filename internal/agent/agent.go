@@ -16,7 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/llm"
 	"github.com/cairn/cairn/internal/schema"
@@ -90,11 +90,11 @@ type Tokens struct {
 }
 
 // Run is one try of the node. Its result is a [Result].
-type Run func(ctx context.Context, t *engine.Try, in Input) (json.RawMessage, error)
+type Run func(ctx context.Context, t *graph.Try, in Input) (json.RawMessage, error)
 
 // Install fits node to the spec, and returns what its tries must do. The node's
 // policy, time limit and dependency come to apply to each call within it.
-func Install(node *engine.Node, spec Spec) (Run, error) {
+func Install(node *graph.Node, spec Spec) (Run, error) {
 	spec.Providers[0].Uses = cmp.Or(spec.Providers[0].Uses, node.Uses)
 	spec.Turns = cmp.Or(spec.Turns, defaultTurns)
 	if spec.Redact == nil {
@@ -111,7 +111,7 @@ func Install(node *engine.Node, spec Spec) (Run, error) {
 		// Or the attempts of a call would multiply with those of the node.
 		node.Retry, node.Timeout, run = failure.Policy{Attempts: 1}, 0, l.run
 	}
-	return func(ctx context.Context, t *engine.Try, in Input) (json.RawMessage, error) {
+	return func(ctx context.Context, t *graph.Try, in Input) (json.RawMessage, error) {
 		if blank(in.Prompt) {
 			return nil, failure.New(failure.Invalid, "the prompt is empty")
 		}
@@ -120,7 +120,7 @@ func Install(node *engine.Node, spec Spec) (Run, error) {
 }
 
 // once is a lone call to a lone provider, which needs no checkpoint but the node's own.
-func (l *loop) once(ctx context.Context, t *engine.Try, in Input) (json.RawMessage, error) {
+func (l *loop) once(ctx context.Context, t *graph.Try, in Input) (json.RawMessage, error) {
 	c := &conversation{Input: in}
 	if err := l.turn(ctx, t, c); err != nil {
 		return nil, err
@@ -132,7 +132,7 @@ type ownerKey struct{}
 
 // Owner returns the try of the agent node itself, whose state is the user's.
 // The try of a tool has the conversation as its state.
-func Owner(ctx context.Context) *engine.Try { return ctx.Value(ownerKey{}).(*engine.Try) }
+func Owner(ctx context.Context) *graph.Try { return ctx.Value(ownerKey{}).(*graph.Try) }
 
 // use makes a call under a dependency, if it names one. The owner does the
 // asking, because a dependency's Per reads the user's state.

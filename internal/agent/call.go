@@ -7,14 +7,14 @@ import (
 	"slices"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/llm"
 )
 
 // call sends the request to the first provider that is neither exhausted nor
 // down. If all that are left are down, it waits for the first of them.
-func (l *loop) call(ctx context.Context, t *engine.Try, p progress, r llm.Request, streams bool) (llm.Reply, error) {
+func (l *loop) call(ctx context.Context, t *graph.Try, p progress, r llm.Request, streams bool) (llm.Reply, error) {
 	r.Limit = t.Limits.StateBytes
 	providers := l.Providers[min(p.Provider, len(l.Providers)-1):] // a deploy may have removed some
 	var wait error
@@ -30,7 +30,7 @@ func (l *loop) call(ctx context.Context, t *engine.Try, p progress, r llm.Reques
 			return failed
 		})
 		switch {
-		case !engine.IsDown(err):
+		case !graph.IsDown(err):
 			return reply, l.Redact(err)
 		case s.last && s.Offset > 0:
 			return reply, l.Redact(failed) // waiting out the outage would be a retry too
@@ -44,7 +44,7 @@ func (l *loop) call(ctx context.Context, t *engine.Try, p progress, r llm.Reques
 }
 
 // fallBack moves on to the next provider when one has failed for good.
-func (l *loop) fallBack(view engine.View, cause failure.Summary) ([]engine.Write, bool) {
+func (l *loop) fallBack(view graph.View, cause failure.Summary) ([]graph.Write, bool) {
 	c, err := load(view)
 	if err != nil || !providersFault(cause) || c.Progress.Provider+1 >= len(l.Providers) {
 		return nil, false
@@ -64,7 +64,7 @@ func providersFault(cause failure.Summary) bool {
 
 // stream reports one reply's text as it arrives.
 type stream struct {
-	try  *engine.Try
+	try  *graph.Try
 	last bool // a try that has streamed is the last
 	piece
 }

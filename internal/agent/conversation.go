@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cairn/cairn/internal/bridge"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/llm"
+	"github.com/cairn/cairn/internal/typed"
 )
 
 // conversation is the state of the inner graph. A step appends its messages and
@@ -44,8 +44,8 @@ type progress struct {
 	TokensBefore int `json:"tokens_before,omitempty"`
 }
 
-func load(view engine.View) (*conversation, error) {
-	c, err := bridge.DecodeValue[conversation]("the conversation", view.State.JSON())
+func load(view graph.View) (*conversation, error) {
+	c, err := typed.DecodeValue[conversation]("the conversation", view.State.JSON())
 	c.stored = len(c.Messages)
 	c.Progress.enter(view.Round)
 	return &c, err
@@ -72,15 +72,15 @@ func (p *progress) count(reply llm.Reply) {
 }
 
 // writes returns what this step changed.
-func (c *conversation) writes() []engine.Write {
-	writes := []engine.Write{{Field: "progress", Op: engine.Set, Value: jsonx.Must(c.Progress)}}
+func (c *conversation) writes() []graph.Write {
+	writes := []graph.Write{{Field: "progress", Op: graph.Set, Value: jsonx.Must(c.Progress)}}
 	if c.summarized {
 		return append(writes,
-			engine.Write{Field: "summary", Op: engine.Set, Value: jsonx.Must(c.Summary)},
-			engine.Write{Field: "messages", Op: engine.Delete})
+			graph.Write{Field: "summary", Op: graph.Set, Value: jsonx.Must(c.Summary)},
+			graph.Write{Field: "messages", Op: graph.Delete})
 	}
 	if added := c.Messages[c.stored:]; len(added) > 0 {
-		writes = append(writes, engine.Write{Field: "messages", Op: engine.Append, Value: jsonx.Must(added)})
+		writes = append(writes, graph.Write{Field: "messages", Op: graph.Append, Value: jsonx.Must(added)})
 	}
 	return writes
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/llm"
 )
@@ -25,39 +25,39 @@ const (
 // loop is a Spec with its inner graph.
 type loop struct {
 	Spec
-	graph *engine.Graph
+	graph *graph.Graph
 }
 
 func (l *loop) build(retry failure.Policy, timeout time.Duration) error {
-	nodes := []*engine.Node{{Name: modelNode, Timeout: timeout, Run: l.step(l.turn), Recover: l.fallBack}}
+	nodes := []*graph.Node{{Name: modelNode, Timeout: timeout, Run: l.step(l.turn), Recover: l.fallBack}}
 	for _, tool := range l.Tools {
 		if err := l.checkTool(tool); err != nil {
 			return fmt.Errorf("tool %q: %w", tool.Node.Name, err)
 		}
 		nodes = append(nodes, l.toolNode(tool, timeout))
 	}
-	var routes []engine.Route
+	var routes []graph.Route
 	for _, n := range nodes {
-		routes = append(routes, engine.Route{To: []string{n.Name}, If: func(_ context.Context, view engine.View) (bool, error) {
+		routes = append(routes, graph.Route{To: []string{n.Name}, If: func(_ context.Context, view graph.View) (bool, error) {
 			return gjson.Get(view.State.Field("progress"), "next").Str == n.Name, nil
 		}})
 	}
-	routes = append(routes, engine.Route{}) // the end
+	routes = append(routes, graph.Route{}) // the end
 	for _, n := range nodes {
 		n.Routes = routes
 	}
-	l.graph = &engine.Graph{Name: "agent", Inner: true, Start: []string{modelNode}, Nodes: nodes, Retry: retry, Output: output}
+	l.graph = &graph.Graph{Name: "agent", Inner: true, Start: []string{modelNode}, Nodes: nodes, Retry: retry, Output: output}
 	if l.Summarize {
-		l.graph.FreshStart = &engine.FreshStart{Attempts: l.Turns + excerptHalvings, Input: askForSummary}
+		l.graph.FreshStart = &graph.FreshStart{Attempts: l.Turns + excerptHalvings, Input: askForSummary}
 	}
 	return l.graph.Compile()
 }
 
-func (l *loop) run(ctx context.Context, t *engine.Try, in Input) (json.RawMessage, error) {
-	return t.Call(ctx, engine.Sub{Name: l.graph.Name, Graph: l.graph}, jsonx.Must(in))
+func (l *loop) run(ctx context.Context, t *graph.Try, in Input) (json.RawMessage, error) {
+	return t.Call(ctx, graph.Sub{Name: l.graph.Name, Graph: l.graph}, jsonx.Must(in))
 }
 
-func output(_ context.Context, view engine.View) (json.RawMessage, error) {
+func output(_ context.Context, view graph.View) (json.RawMessage, error) {
 	c, err := load(view)
 	if err != nil {
 		return nil, err
@@ -66,8 +66,8 @@ func output(_ context.Context, view engine.View) (json.RawMessage, error) {
 }
 
 // step makes a node of a change to the conversation. A change that fails leaves no trace.
-func (l *loop) step(change func(context.Context, *engine.Try, *conversation) error) func(context.Context, *engine.Try) ([]engine.Write, error) {
-	return func(ctx context.Context, t *engine.Try) ([]engine.Write, error) {
+func (l *loop) step(change func(context.Context, *graph.Try, *conversation) error) func(context.Context, *graph.Try) ([]graph.Write, error) {
+	return func(ctx context.Context, t *graph.Try) ([]graph.Write, error) {
 		c, err := load(t.View)
 		if err != nil {
 			return nil, err
@@ -80,7 +80,7 @@ func (l *loop) step(change func(context.Context, *engine.Try, *conversation) err
 }
 
 // turn is one call to the model.
-func (l *loop) turn(ctx context.Context, t *engine.Try, c *conversation) error {
+func (l *loop) turn(ctx context.Context, t *graph.Try, c *conversation) error {
 	if err := l.checkLimits(c.Progress); err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/llm"
 )
@@ -26,7 +26,7 @@ const (
 )
 
 // askForSummary builds the first state of a fresh start, whose first turn writes the summary.
-func askForSummary(_ context.Context, view engine.View) (json.RawMessage, error) {
+func askForSummary(_ context.Context, view graph.View) (json.RawMessage, error) {
 	c, err := load(view)
 	switch {
 	case err != nil:
@@ -46,7 +46,7 @@ func askForSummary(_ context.Context, view engine.View) (json.RawMessage, error)
 }
 
 // summarize replaces the messages by the model's summary of them.
-func (l *loop) summarize(ctx context.Context, t *engine.Try, c *conversation) error {
+func (l *loop) summarize(ctx context.Context, t *graph.Try, c *conversation) error {
 	record := llm.Message{Role: llm.User, Text: excerpt(c.entries(), c.Progress.Excerpt)}
 	reply, err := l.call(ctx, t, c.Progress, llm.Request{System: summaryInstructions, Messages: []llm.Message{record}}, false)
 	if err != nil {

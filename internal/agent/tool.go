@@ -6,26 +6,26 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/llm"
+	"github.com/cairn/cairn/internal/names"
 )
 
 // Tool is something that the model may call.
 type Tool struct {
 	// Node has the tool's name, old names, policy, time limit and dependency, and
 	// the subgraph that it calls, if it does.
-	Node        *engine.Node
+	Node        *graph.Node
 	Description string
 	Args        *Shape
 	// Run is one try of one call, whose arguments fit Args. Its result is JSON.
-	Run func(ctx context.Context, t *engine.Try, args json.RawMessage) (json.RawMessage, error)
+	Run func(ctx context.Context, t *graph.Try, args json.RawMessage) (json.RawMessage, error)
 }
 
 // NoArgs is the Args of a tool that takes nothing.
@@ -44,12 +44,10 @@ func ownShape(text string) *Shape {
 	return shape
 }
 
-var toolName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
-
 // CheckToolName refuses a name that a provider or the inner graph could not take.
 func CheckToolName(name string) error {
 	switch {
-	case !toolName.MatchString(name):
+	case !names.Valid(name) || len(name) > 64:
 		return errors.New("a tool's name is 1 to 64 of A-Z a-z 0-9 _ -")
 	case name == modelNode || name == "end":
 		return fmt.Errorf("the name %q is reserved", name)
@@ -79,13 +77,13 @@ func (l *loop) tool(name string) *Tool {
 	return nil
 }
 
-func (l *loop) toolNode(tool Tool, timeout time.Duration) *engine.Node {
+func (l *loop) toolNode(tool Tool, timeout time.Duration) *graph.Node {
 	n := *tool.Node
 	subgraph := n.Subgraph != ""
 	if n.Uses = ""; !subgraph { // whose limit would span all its steps and waits
 		n.Timeout = cmp.Or(n.Timeout, timeout)
 	}
-	n.Run = l.step(func(ctx context.Context, t *engine.Try, c *conversation) error {
+	n.Run = l.step(func(ctx context.Context, t *graph.Try, c *conversation) error {
 		call, _ := c.pending()
 		args, err := tool.arguments(call) // again, since a deploy may have changed the schema
 		if err != nil {
@@ -102,7 +100,7 @@ func (l *loop) toolNode(tool Tool, timeout time.Duration) *engine.Node {
 		l.advance(c)
 		return nil
 	})
-	n.Recover = func(view engine.View, cause failure.Summary) ([]engine.Write, bool) {
+	n.Recover = func(view graph.View, cause failure.Summary) ([]graph.Write, bool) {
 		text, told := forTheModel(cause, subgraph)
 		c, err := load(view)
 		if !told || err != nil {

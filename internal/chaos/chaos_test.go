@@ -14,8 +14,8 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/testenv"
-	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -69,7 +69,7 @@ func TestTheJudgeKnowsEachViolation(t *testing.T) {
 	}
 	die := func(class failure.Class) func(*evidence) {
 		return func(e *evidence) {
-			e.record.Status, e.letters = jobs.Dead, []wire.DeadLetter{{Failure: failure.Summary{Class: class}}}
+			e.record.Status, e.letters = jobs.Dead, []record.DeadLetter{{Failure: failure.Summary{Class: class}}}
 		}
 	}
 	straggler := call{Node: reserve, Worker: "thawed", at: now}

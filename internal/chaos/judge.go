@@ -15,7 +15,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/internal/handover"
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -53,7 +54,7 @@ type verdict struct {
 type evidence struct {
 	id      string
 	calls   []call
-	letters []wire.DeadLetter
+	letters []record.DeadLetter
 	record  jobs.Record
 }
 
@@ -67,7 +68,7 @@ func (r *run) judge(ctx context.Context, v *verdict) error {
 	reads.SetLimit(256)
 	for job := range records {
 		reads.Go(func() error {
-			record, err := r.control.Get(ctx, jobID(job))
+			record, err := r.operator.Get(ctx, jobID(job))
 			if errors.Is(err, jobs.ErrUnknown) {
 				return nil
 			}
@@ -75,7 +76,7 @@ func (r *run) judge(ctx context.Context, v *verdict) error {
 			return err
 		})
 	}
-	stream, err := r.control.JS.Stream(ctx, r.control.Namespace.JobsStream())
+	stream, err := r.operator.JS.Stream(ctx, r.operator.Namespace.JobsStream())
 	if err := errors.Join(err, reads.Wait()); err != nil {
 		return err
 	}
@@ -88,12 +89,12 @@ func (r *run) judge(ctx context.Context, v *verdict) error {
 	return nil
 }
 
-func (r *run) deadLetters(ctx context.Context) (map[string][]wire.DeadLetter, error) {
-	stream, err := r.control.JS.Stream(ctx, r.control.Namespace.DeadStream())
+func (r *run) deadLetters(ctx context.Context) (map[string][]record.DeadLetter, error) {
+	stream, err := r.operator.JS.Stream(ctx, r.operator.Namespace.DeadStream())
 	if err != nil {
 		return nil, err
 	}
-	letters := map[string][]wire.DeadLetter{}
+	letters := map[string][]record.DeadLetter{}
 	for sequence := range stream.CachedInfo().State.LastSeq {
 		msg, err := stream.GetMsg(ctx, sequence+1)
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
@@ -101,7 +102,7 @@ func (r *run) deadLetters(ctx context.Context) (map[string][]wire.DeadLetter, er
 		} else if err != nil {
 			return nil, fmt.Errorf("dead letter %d: %w", sequence+1, err)
 		}
-		letter, err := wire.OpenDeadLetter(msg.Header)
+		letter, err := handover.OpenDead(msg.Header)
 		if err != nil {
 			return nil, err
 		}

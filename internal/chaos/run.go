@@ -15,7 +15,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
@@ -45,7 +45,7 @@ type run struct {
 	fleet    *fleet
 	provider *provider
 	producer *jobs.Client
-	control  *control.Control
+	operator *operator.Client
 }
 
 func (p plan) run(ctx context.Context, dir string, progress io.Writer) (*verdict, error) {
@@ -69,7 +69,7 @@ func (p plan) run(ctx context.Context, dir string, progress io.Writer) (*verdict
 	defer func() { conn.Close(); _ = client.Close() }()
 	var errProducer error
 	r.producer, errProducer = jobs.NewClient(conn, "")
-	if r.control, err = control.New(conn, client, ""); err != nil || errProducer != nil {
+	if r.operator, err = operator.New(conn, client, ""); err != nil || errProducer != nil {
 		return nil, errors.Join(err, errProducer)
 	}
 
@@ -147,7 +147,7 @@ func (r *run) enqueue(ctx context.Context, from, to int) error {
 	}
 	var last error
 	err := r.await(ctx, patience, func() bool {
-		if !r.control.Conn.IsConnected() {
+		if !r.operator.Conn.IsConnected() {
 			return false
 		}
 		_, last = r.producer.EnqueueAll(ctx, graphName, requests)
@@ -161,8 +161,8 @@ func (r *run) settled(ctx context.Context) bool {
 		return false // what a worker does on thawing is part of the trial
 	}
 	time.Sleep(r.lease / 4)
-	stream, errStream := r.control.JS.Stream(ctx, r.control.Namespace.JobsStream())
-	counts, errCounts := r.control.Store.Count(ctx, wire.DefaultQueue)
+	stream, errStream := r.operator.JS.Stream(ctx, r.operator.Namespace.JobsStream())
+	counts, errCounts := r.operator.Store.Count(ctx, wire.DefaultQueue)
 	return errStream == nil && errCounts == nil &&
 		stream.CachedInfo().State.Msgs == 0 && counts.Queued+counts.Running+counts.Waiting == 0
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/testenv"
 	"github.com/cairn/cairn/jobs"
 )
@@ -85,8 +85,8 @@ func TestWatchPrintsEachEventOnce(t *testing.T) {
 
 func TestQueues(t *testing.T) {
 	s := newSite(t, echo)
-	stats := func() control.QueueStats {
-		return decode[control.QueueStats](t, s.cairn("queue", "stats", "slow", "--json"))
+	stats := func() operator.QueueStats {
+		return decode[operator.QueueStats](t, s.cairn("queue", "stats", "slow", "--json"))
 	}
 	s.enqueue("echo", "--queue", "slow", "--id", "e-1")
 	wantText(t, s.cairn("queue", "stats"), "slow has jobs and no worker")

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/pipeline"
 )
 
@@ -16,7 +18,7 @@ type meter struct {
 	commits, bytes int
 }
 
-func (m *meter) Commit(ctx context.Context, b engine.Batch) error {
+func (m *meter) Commit(ctx context.Context, b record.Batch) error {
 	m.commits++
 	for _, record := range b.Put {
 		m.bytes += len(record.Key) + len(record.Value)
@@ -27,7 +29,7 @@ func (m *meter) Commit(ctx context.Context, b engine.Batch) error {
 	return m.Store.Commit(ctx, b)
 }
 
-func measure(tb testing.TB, g engine.Source) (sent *meter, kept int) {
+func measure(tb testing.TB, g graph.Source) (sent *meter, kept int) {
 	tb.Helper()
 	j := newJob(tb, `{}`)
 	sent = &meter{Store: j.store}
@@ -41,8 +43,8 @@ func measure(tb testing.TB, g engine.Source) (sent *meter, kept int) {
 	return sent, kept
 }
 
-func fanOut(items int) engine.Source {
-	return build(func(g *graph) {
+func fanOut(items int) graph.Source {
+	return build(func(g *testGraph) {
 		g.Start(pipeline.Each(g, "each", func(State) []int { return make([]int, items) }, func(context.Context, int) (State, error) {
 			return State{Log: []string{"a line of the result"}, Total: 1}, nil
 		})).Then(g.Node("last", nil))
@@ -50,7 +52,7 @@ func fanOut(items int) engine.Source {
 }
 
 // repeats runs change in a loop of so many steps.
-func repeats[S any](steps int, change func(s *S, step int)) engine.Source {
+func repeats[S any](steps int, change func(s *S, step int)) graph.Source {
 	g := pipeline.New[S]("test")
 	step := 0
 	var turn *pipeline.Node[S]
@@ -72,17 +74,17 @@ func TestBytesFollowWhatChanged(t *testing.T) {
 		ByID     map[int]string
 	}
 	for name, c := range map[string]struct {
-		graph       func(n int) engine.Source
+		graph       func(n int) graph.Source
 		n, mostEach int
 	}{
 		"items": {fanOut, 10_000, 350},
-		"a conversation": {func(n int) engine.Source {
+		"a conversation": {func(n int) graph.Source {
 			return repeats(n, func(s *State, _ int) { s.Log = append(s.Log, message) })
 		}, 200, 600},
-		"a conversation with no merge rule": {func(n int) engine.Source {
+		"a conversation with no merge rule": {func(n int) graph.Source {
 			return repeats(n, func(s *untagged, _ int) { s.Messages = append(s.Messages, message) })
 		}, 200, 600},
-		"a growing map": {func(n int) engine.Source {
+		"a growing map": {func(n int) graph.Source {
 			return repeats(n, func(s *untagged, step int) {
 				if step == 0 {
 					s.ByID = map[int]string{}

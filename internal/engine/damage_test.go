@@ -13,13 +13,15 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/pipeline"
 )
 
 // pausedJob has a record of every kind. Answered, it logs "first paid paid yes sibling".
-func pausedJob(tb testing.TB) (*job, *graph) {
+func pausedJob(tb testing.TB) (*job, *testGraph) {
 	charge := charges(func(context.Context, string) (string, error) { return "paid", nil })
-	child := build(func(g *graph) {
+	child := build(func(g *testGraph) {
 		g.Start(g.Node("charge", charge)).Then(g.Node("ask", func(ctx context.Context, s *State) error {
 			if err := charge(ctx, s); err != nil {
 				return err
@@ -29,14 +31,14 @@ func pausedJob(tb testing.TB) (*job, *graph) {
 			return err
 		}))
 	})
-	g := build(func(g *graph) {
+	g := build(func(g *testGraph) {
 		items := pipeline.Each(g, "items", func(State) []int { return []int{1} }, func(context.Context, int) (State, error) { return State{Total: 1}, nil })
 		g.Start(logs(g, "first"), items).Then(calls(g, "sub", child), logs(g, "sibling"))
 		g.OnError(logs(g, "handler"))
 	})
 	j := newJob(tb, `{}`)
 	j.run(g)
-	j.order(engine.Order{Question: &j.position().Questions[0], Answer: []byte(`"yes"`)})
+	j.command(record.Command{Question: &j.position().Questions[0], Answer: []byte(`"yes"`)})
 	return j, g
 }
 
@@ -51,7 +53,7 @@ func TestADamagedRecordFailsTheJobPastAnyHandler(t *testing.T) {
 		for _, broken := range []string{"", "null", "0", `"text"`, value[:len(value)/2], value + "x", "\xff"} {
 			t.Run(key+"="+broken, func(t *testing.T) {
 				j, _ := pausedJob(t)
-				j.load(engine.Records{key: []byte(broken)})
+				j.load(record.Records{key: []byte(broken)})
 				if strings.HasPrefix(key, "h:") { // history is for people, and decides nothing
 					wantLog(t, j.run(g), undamaged)
 					return
@@ -67,10 +69,10 @@ func TestAnIncompleteCheckpointNeverReadsAsEmptyState(t *testing.T) {
 	whole, g := pausedJob(t)
 	effect := whole.position().Effects[1]
 	effect.Result = nil
-	put := func(key, value string) engine.Batch {
-		return engine.Batch{Put: []engine.Record{{Key: key, Value: []byte(value)}}}
+	put := func(key, value string) record.Batch {
+		return record.Batch{Put: []record.Record{{Key: key, Value: []byte(value)}}}
 	}
-	for name, damage := range map[string]engine.Batch{
+	for name, damage := range map[string]record.Batch{
 		"no cursor":                  {Delete: []string{"c:"}},
 		"no log":                     {Delete: []string{"w:@0"}},
 		"no cursor of the child":     {Delete: []string{"c:" + child}},
@@ -80,14 +82,14 @@ func TestAnIncompleteCheckpointNeverReadsAsEmptyState(t *testing.T) {
 		"a cursor that lost its log": put("c:", `{"version":1,"step":1,"visits":{"first":1}}`),
 		"a child that lost its base": put("c:"+child, `{"version":1,"step":1,"visits":{"charge":1},"log_to":1}`),
 		"a write with no value":      put("w:@0", `[{"field":"log","op":"set"}]`),
-		"an effect with no result":   {Put: []engine.Record{effect.Record()}},
+		"an effect with no result":   {Put: []record.Record{effect.Record()}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			j, _ := pausedJob(t)
 			j.commit(damage)
 			wantFailure(t, j.run(g), failure.Structural, "the checkpoint is damaged")
-			wantFailure(t, j.replay(g, engine.Order{}), failure.Structural, "the checkpoint is damaged")
-			if got := j.replay(g, engine.Order{Fresh: true, Thread: 1}); got.Status != engine.Paused {
+			wantFailure(t, j.replay(g, record.Command{}), failure.Structural, "the checkpoint is damaged")
+			if got := j.replay(g, record.Command{Fresh: true, Thread: 1}); got.Status != engine.Paused {
 				t.Errorf("a fresh replay must get past the damage: %v", got.Err)
 			}
 		})
@@ -105,14 +107,14 @@ func FuzzRecord(f *testing.F) {
 	f.Fuzz(func(t *testing.T, n uint8, value []byte) {
 		j := newJob(t, `{}`)
 		j.load(records)
-		j.load(engine.Records{keys[int(n)%len(keys)]: value})
+		j.load(record.Records{keys[int(n)%len(keys)]: value})
 		_, _ = j.store.Records().Inspect(j.Input)
 		j.store.Records().History()
 		for range 2 {
 			if got := j.runOnce(g); got.Status == engine.Failed && got.Failure.Class == failure.Panic && got.Failure.Node != "" {
 				t.Fatal(got.Failure.Detail)
 			}
-			j.order(engine.Order{Replay: true, Set: goodCard.Set})
+			j.command(record.Command{Replay: true, Set: goodCard.Set})
 		}
 	})
 }
@@ -126,13 +128,13 @@ func FuzzDiff(f *testing.F) {
 		f.Add(seed[0], seed[1])
 	}
 	f.Fuzz(func(t *testing.T, was, is string) {
-		before, errBefore := engine.ParseState([]byte(`{"f":` + was + `}`))
-		after, errAfter := engine.ParseState([]byte(`{"f":` + is + `}`))
+		before, errBefore := graph.ParseState([]byte(`{"f":` + was + `}`))
+		after, errAfter := graph.ParseState([]byte(`{"f":` + is + `}`))
 		if errBefore != nil || errAfter != nil {
 			return
 		}
-		for _, rule := range []engine.Op{"", engine.Append, engine.Add, engine.Merge} {
-			g := engine.Graph{Merge: map[string]engine.Op{"f": rule}}
+		for _, rule := range []graph.Op{"", graph.Append, graph.Add, graph.Merge} {
+			g := graph.Graph{Merge: map[string]graph.Op{"f": rule}}
 			got, err := before.Apply(g.Diff(before.JSON(), after.JSON()))
 			if err != nil || !sameValue(got.Value()["f"], after.Value()["f"]) {
 				t.Fatalf("under %q, %s to %s gives %+v, %v", rule, was, is, got, err)

@@ -2,138 +2,117 @@ package engine
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/record"
 )
 
-// prepare returns the changes to the frames that an order asks for.
-func (r *run) prepare(o Order, previous *Failure) (Batch, error) {
-	if !o.Fresh && len(o.fields()) == 0 {
-		return Batch{}, nil
+// edit is the change to the frames that a command asks for, or why it cannot be made.
+type edit struct {
+	batch   record.Batch
+	refusal error
+}
+
+// prepare works a command's edit out. Its error is the job's own failure, which no other edit would avoid.
+func (l *loop) prepare(c record.Command, previous *record.Failure) (edit, error) {
+	if !c.Fresh && len(c.Fields()) == 0 {
+		return edit{}, nil
 	}
-	root := r.rootFrame()
-	found, err := root.load()
-	if err != nil && !o.Fresh {
-		return Batch{}, err
-	}
-	if o.Fresh {
-		return r.restart(root, o)
-	}
-	if !found {
+	root, err := l.loadRoot()
+	switch {
+	case c.Fresh:
+		return l.restart(root, c)
+	case err != nil:
+		return edit{}, err
+	case root.State == nil:
 		// No step has merged yet, but a subgraph or a fan-out may be under way.
-		if root, err = r.openRoot(); err != nil {
-			return r.restart(r.rootFrame(), o)
+		state, err := root.parseInput(l.job.Input)
+		if err != nil {
+			return l.restart(root, c)
 		}
+		l.begin(root, state, record.Cursor{})
 	}
 	var at string
-	if o.Question != nil {
-		at, _, _ = strings.Cut(strings.TrimPrefix(o.Question.Key, prefixQuestion), "?")
+	if c.Question != nil {
+		at = record.AskedBy(c.Question.Key)
 	} else if previous != nil {
 		at = previous.Path
 	}
-	return r.edit(root, at, o)
+	frames, err := l.framesTo(root, at)
+	if err != nil {
+		return edit{}, err
+	}
+	return l.editFrames(frames, c), nil
 }
 
 // restart begins the root frame from the job's input, as edited.
-func (r *run) restart(root *frame, o Order) (Batch, error) {
-	next := cursor{}
-	if o.Fresh {
-		next.Thread = max(root.cursor.Thread+1, o.Thread)
-		root.cursor = cursor{}
-		for key := range r.records {
-			if _, err := r.records.entry(key); strings.HasPrefix(key, prefixHistory) || strings.HasPrefix(key, prefixEffect) && err == nil {
-				continue
-			}
-			root.unsaved.Delete = append(root.unsaved.Delete, key)
-		}
+func (l *loop) restart(root *frame, c record.Command) (edit, error) {
+	var next record.Cursor
+	if c.Fresh {
+		next.Thread = max(root.Cursor.Thread+1, c.Thread)
+		root.Cursor = record.Cursor{}
+		root.Drop(l.records.OfThread()...)
 	}
-	input := r.job.Input
-	if len(o.fields()) > 0 {
-		state, err := ParseState(input)
-		if err != nil {
-			state = splitState("{}") // the edit replaces an input that was never usable
+	input, edited := l.job.Input, len(c.Fields()) > 0
+	if edited {
+		var refusal error
+		if input, refusal = editInput(l.graph, input, c); refusal != nil {
+			return edit{refusal: refusal}, nil
 		}
-		for _, name := range o.fields() {
-			if r.graph.Fields != nil && !r.graph.knows(state, name) {
-				return Batch{}, unknownField(name, r.graph)
-			}
-		}
-		if state, err = r.graph.adopt(state).Apply(o.writes(r.graph, func(string) bool { return true })); err != nil {
-			return Batch{}, &refused{err}
-		}
-		input = state.JSON()
 	}
 	state, err := root.parseInput(input)
-	if err != nil && len(o.fields()) > 0 {
-		return Batch{}, &refused{err}
+	if err != nil && edited {
+		return edit{refusal: err}, nil
 	} else if err != nil {
-		return Batch{}, err
+		return edit{}, err
 	}
-	if err := root.begin(state, next); err != nil {
-		return Batch{}, err
+	l.begin(root, state, next)
+	if !root.Cursor.Base {
+		root.Rebase()
 	}
-	if !root.cursor.Base {
-		root.rebase()
-	}
-	return root.take(), nil
+	return edit{batch: root.Take()}, nil
 }
 
-// edit changes the job's state and those of the subgraphs down to the task at
-// path. A field goes to each of them that has it, or to all if none does.
-func (r *run) edit(root *frame, path string, o Order) (Batch, error) {
-	frames, err := r.framesTo(root, path)
+func editInput(g *graph.Graph, input []byte, c record.Command) ([]byte, error) {
+	state, err := graph.ParseState(input)
 	if err != nil {
-		return Batch{}, err
+		state = graph.SplitState("{}") // the edit replaces an input that was never usable
 	}
-	has := func(f *frame, name string) bool { return f.graph.knows(f.state, name) }
-	known := map[string]bool{}
-	for _, name := range o.fields() {
-		known[name] = slices.ContainsFunc(frames, func(f *frame) bool { return has(f, name) })
-		if !known[name] && !slices.ContainsFunc(frames, func(f *frame) bool { return f.graph.Fields == nil }) {
-			return Batch{}, unknownField(name, frames[len(frames)-1].graph)
+	for _, name := range c.Fields() {
+		if g.Fields != nil && !g.Knows(state, name) {
+			return nil, unknownField(name, g)
 		}
 	}
-	var all Batch
-	for _, f := range frames {
-		if err := f.applyEdit(o.writes(f.graph, func(name string) bool { return has(f, name) || !known[name] })); err != nil {
-			return Batch{}, &refused{err}
-		}
-		b := f.take()
-		all.Put, all.Delete = append(all.Put, b.Put...), append(all.Delete, b.Delete...)
+	if state, err = g.Adopt(state).Apply(c.Writes(g, func(string) bool { return true })); err != nil {
+		return nil, err
 	}
-	return all, nil
-}
-
-// knows reports whether the state or the graph's Go type has the field.
-func (g *Graph) knows(s *State, name string) bool {
-	name = g.spelling(name)
-	return s.Field(name) != "" || slices.Contains(g.Fields, name)
+	return state.JSON(), nil
 }
 
 // unknownField refuses an edit that no node could see, which is most likely misspelt.
-func unknownField(name string, g *Graph) error {
-	return &refused{fmt.Errorf("graph %q has no field %q; it has %s", g.Name, name, strings.Join(g.Fields, ", "))}
+func unknownField(name string, g *graph.Graph) error {
+	return fmt.Errorf("graph %q has no field %q; it has %s", g.Name, name, strings.Join(g.Fields, ", "))
 }
 
-func (r *run) framesTo(root *frame, path string) ([]*frame, error) {
+// opaque stands in for a subgraph that only its caller's code knows. Its state is edited without merge rules or checks.
+var opaque = &graph.Graph{}
+
+// framesTo returns the job's frame and those of the subgraphs down to the task at path.
+func (l *loop) framesTo(root *frame, path string) ([]*frame, error) {
 	frames := []*frame{root}
-	for i := 1; i < len(path); i++ {
-		if path[i] != '/' {
-			continue
+	for _, path := range record.FramesAbove(path) {
+		parent := frames[len(frames)-1].scope
+		s := &scope{jobID: parent.jobID, graph: opaque, parent: parent, limits: parent.limits}
+		if n := parent.graph.Node(record.NodeOf(path)); n != nil {
+			stored, _ := l.records.Cursor(path) // load reports the damage
+			s.graph = cmp.Or(l.Graphs.Child(graph.Sub{Name: n.Subgraph, Graph: n.Child}, stored.Version), opaque)
 		}
-		parent := frames[len(frames)-1]
-		child := &frame{r: r, graph: &Graph{}, parent: parent, path: path[:i], limits: parent.limits}
-		// A graph that only its caller knows is edited without its merge rules and checks.
-		if n := parent.graph.byName[nodeOf(child.path)]; n != nil {
-			var stored cursor
-			_, _ = r.read(prefixCursor+child.path, &stored) // load reports the damage
-			child.graph = cmp.Or(r.child(Sub{Name: n.Subgraph, Graph: n.Child}, stored.Version), child.graph)
-		}
-		if found, err := child.load(); err != nil || !found {
+		child, err := l.load(path, s)
+		if err != nil || child.State == nil {
 			return frames, err
 		}
 		frames = append(frames, child)
@@ -141,53 +120,47 @@ func (r *run) framesTo(root *frame, path string) ([]*frame, error) {
 	return frames, nil
 }
 
-func (f *frame) applyEdit(writes []Write) error {
-	next, err := f.state.Apply(writes)
+// editFrames gives a field to each of the frames that has it, or to all if none does.
+func (l *loop) editFrames(frames []*frame, c record.Command) (e edit) {
+	has := func(f *frame, name string) bool { return f.graph.Knows(f.State, name) }
+	known := map[string]bool{}
+	for _, name := range c.Fields() {
+		known[name] = slices.ContainsFunc(frames, func(f *frame) bool { return has(f, name) })
+		if !known[name] && !slices.ContainsFunc(frames, func(f *frame) bool { return f.graph.Fields == nil }) {
+			return edit{refusal: unknownField(name, frames[len(frames)-1].graph)}
+		}
+	}
+	for _, f := range frames {
+		writes := c.Writes(f.graph, func(name string) bool { return has(f, name) || !known[name] })
+		if err := l.editFrame(f, writes); err != nil {
+			return edit{refusal: err}
+		}
+		e.batch.Add(f.Take())
+	}
+	e.batch.Progress = false
+	return e
+}
+
+func (l *loop) editFrame(f *frame, writes []graph.Write) error {
+	next, err := f.State.Apply(writes)
 	if err != nil {
 		return err
 	}
-	if next.bytes() > f.limits.StateBytes {
-		return fmt.Errorf("the state would be %d bytes; the limit is %d", next.bytes(), f.limits.StateBytes)
+	if next.Size() > f.limits.StateBytes {
+		return fmt.Errorf("the state would be %d bytes; the limit is %d", next.Size(), f.limits.StateBytes)
 	}
-	if err := cmp.Or(jsonx.CheckNesting(next.JSON(), f.limits.Nesting), check(f.graph.CheckEdit, next)); err != nil {
+	if err := jsonx.CheckNesting(next.JSON(), f.limits.Nesting); err != nil {
 		return err
 	}
-	f.advance(next, writes)
+	if err := check(f.graph.CheckEdit, next); err != nil {
+		return err
+	}
+	f.Advance(next, writes)
 	// Planning finds an edit that moves items which a fan-out has done already.
-	if f.graph.byName != nil && !f.cursor.Routing {
-		if _, err := f.plan(f.r.outer); err != nil && !IsSignal(err) {
-			return err
+	if f.graph != opaque && !f.Cursor.Routing {
+		if _, o := l.plan(l.ctx, f); o.status == Failed {
+			return o.err
 		}
 	}
 	return nil
-}
-
-func (o Order) fields() []string {
-	var names []string
-	for _, object := range []json.RawMessage{o.Set, o.Merge} {
-		if len(object) > 0 {
-			names = append(names, splitState(string(object)).names()...)
-		}
-	}
-	return names
-}
-
-func (o Order) writes(g *Graph, wanted func(field string) bool) []Write {
-	var writes []Write
-	for i, object := range []json.RawMessage{o.Set, o.Merge} {
-		if len(object) == 0 {
-			continue
-		}
-		edit := splitState(string(object))
-		for _, name := range edit.names() {
-			w := g.Write(g.spelling(name), json.RawMessage(edit.Field(name)))
-			if i == 0 {
-				w.Op = Set
-			}
-			if wanted(name) {
-				writes = append(writes, w)
-			}
-		}
-	}
-	return writes
 }

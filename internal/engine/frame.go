@@ -1,256 +1,221 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"strconv"
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/record"
 )
 
 // frame is one graph being run: the job's own, or a subgraph.
 type frame struct {
-	r      *run
-	graph  *Graph
-	parent *frame
-	path   string
-	label  string // "" or the calling nodes' names, each followed by a slash
-	depth  int
-	round  string
-	retry  failure.Policy
-	limits Limits
+	*scope
+	record.Frame
+	// takenOver means that the tasks now due may have been cut off in mid-call.
+	takenOver bool
 
-	cursor   cursor
-	state    *State
-	logBytes int
-	// interrupted means that the tasks now due may have been cut off in mid-call.
-	interrupted bool
-	// unsaved holds the changes that the cursor in memory assumes. save stores them together.
-	unsaved Batch
+	// These are set when it starts.
+	ctx   context.Context
+	ended func(outcome)
 }
 
-func (r *run) rootFrame() *frame {
-	return &frame{
-		r: r, graph: r.graph, round: strconv.Itoa(r.budget.Replays),
-		retry: r.graph.Retry.Inherit(r.Retry), limits: r.Limits, interrupted: r.job.TakenOver,
+// start runs a frame, and calls ended when it can go no further.
+func (l *loop) start(ctx context.Context, f *frame, ended func(outcome)) {
+	f.ctx, f.ended = ctx, ended
+	l.frames++
+	l.advance(f)
+}
+
+func (l *loop) end(f *frame, o outcome) {
+	l.frames--
+	f.ended(o)
+}
+
+// advance does what the frame's cursor says is next. Each branch comes back here, or ends the frame.
+func (l *loop) advance(f *frame) {
+	switch {
+	case len(f.Cursor.Due) == 0:
+		l.finish(f)
+	case f.Cursor.Routing:
+		l.route(f)
+	default:
+		l.runDue(f)
 	}
 }
 
-func (r *run) openRoot() (*frame, error) {
-	f := r.rootFrame()
-	found, err := f.load()
-	if found && f.cursor.Version != r.graph.Version {
-		return nil, MissingGraph(r.graph.Name, f.cursor.Version)
+// runDue runs the nodes that are due, and merges their writes.
+func (l *loop) runDue(f *frame) {
+	if o := l.checkLimits(f); o.ends() {
+		l.stepFailed(f, o)
+		return
 	}
-	if err != nil || found {
-		return f, err
+	s, o := l.plan(f.ctx, f)
+	if o.ends() {
+		l.stepFailed(f, o)
+		return
 	}
-	state, err := f.parseInput(r.job.Input)
-	if err != nil {
-		return nil, err
-	}
-	return f, f.begin(state, cursor{})
+	l.startStep(s, func(o outcome) {
+		if o.status == Succeeded {
+			o = l.merge(s)
+		}
+		if o.ends() {
+			l.stepFailed(f, o)
+			return
+		}
+		l.advance(f)
+	})
 }
 
-// run steps the frame until it has an output, fails, or returns a signal.
-func (f *frame) run(ctx context.Context) (json.RawMessage, error) {
-	for len(f.cursor.Due) > 0 {
-		err := f.step(ctx)
-		if wedged, ok := errors.AsType[*failed](err); ok && f.mayStartFresh(wedged.Failure) {
-			err = f.startFresh(ctx, wedged.Failure)
-		}
-		if err != nil {
-			return nil, err
+// stepFailed takes any step that did not succeed. It ends the frame, unless that may begin a new thread.
+func (l *loop) stepFailed(f *frame, o outcome) {
+	cause, blamed := errors.AsType[*record.Failure](o.err)
+	if o.status == Failed && blamed && f.graph.MayStartFresh(cause.Class, f.Cursor.FreshStarts) {
+		if o = l.startFresh(f, cause); !o.ends() {
+			l.save(f, func() { l.advance(f) })
+			return
 		}
 	}
-	output, err := f.output(ctx)
-	// The caller's storing of the job's output is what commits its last step.
-	if err != nil && len(f.unsaved.Put) > 0 {
-		err = cmp.Or(f.save(), err)
-	}
-	return output, err
+	l.end(f, o)
 }
 
-// step runs the due nodes, merges their writes and picks the next ones.
-func (f *frame) step(ctx context.Context) error {
-	if !f.cursor.Routing {
-		if err := f.checkLimits(); err != nil {
-			return err
-		}
-		s, err := f.plan(ctx)
-		if err != nil {
-			return err
-		}
-		if err := s.run(ctx); err != nil {
-			return err
-		}
-		if err := s.merge(); err != nil {
-			return err
-		}
+// finish ends a frame that has no node left to run.
+func (l *loop) finish(f *frame) {
+	output, o := l.output(f)
+	if !o.ends() {
+		l.end(f, outcome{status: Succeeded, output: output})
+		return
 	}
-	if err := f.route(ctx); err != nil {
-		if len(f.unsaved.Put) > 0 {
-			// The nodes are done. Only their routing is left to try again.
-			return cmp.Or(f.save(), err)
-		}
-		return err
-	}
-	if len(f.cursor.Due) == 0 && f.parent == nil {
-		return nil
-	}
-	return f.save()
+	// Storing the job's output would have committed its last step.
+	l.saveIfChanged(f, func() { l.end(f, o) })
 }
 
-func (f *frame) output(ctx context.Context) (json.RawMessage, error) {
+func (l *loop) output(f *frame) (json.RawMessage, outcome) {
 	if f.graph.Output == nil {
-		return f.state.JSON(), nil
+		return f.State.JSON(), outcome{}
 	}
-	output, err := pure(ctx, func() (json.RawMessage, error) { return f.graph.Output(ctx, f.view(nil)) })
-	if err == nil && len(output) > f.limits.StateBytes {
-		return nil, invalid("the output is %d bytes; the limit is %d", len(output), f.limits.StateBytes)
+	output, o := evaluate(f.ctx, func() (json.RawMessage, error) { return f.graph.Output(f.ctx, f.view(nil)) })
+	if !o.ends() && len(output) > f.limits.StateBytes {
+		o = failedWith(invalid("the output is %d bytes; the limit is %d", len(output), f.limits.StateBytes))
 	}
-	return output, err
+	return output, o
 }
 
-// pure calls users' code that runs outside any try.
-func pure[T any](ctx context.Context, call func() (T, error)) (T, error) {
-	result, err := guard(call)
-	if err != nil {
-		err = cmp.Or(interruption(ctx), err)
+// save commits the frame's cursor and changes, and then calls next. If the commit fails, the frame ends.
+func (l *loop) save(f *frame, next func()) {
+	l.write(f.Take(), func(err error) {
+		if err != nil {
+			l.end(f, stoppedBy(err))
+			return
+		}
+		next()
+	})
+}
+
+func (l *loop) saveIfChanged(f *frame, next func()) {
+	if f.Unsaved() {
+		l.save(f, next)
+		return
 	}
-	return result, err
+	next()
 }
 
-func (f *frame) view(err *failure.Summary) View {
-	return View{JobID: f.r.job.ID, State: f.state, Error: err, Round: f.round}
+func (f *frame) view(caught *failure.Summary) graph.View {
+	return graph.View{JobID: f.jobID, State: f.State, Error: caught, Round: f.round}
 }
 
-func (f *frame) checkLimits() error {
-	c := &f.cursor
-	if replays := f.r.replays(); c.Replays != replays {
-		c.Replays, c.StepsBefore, c.VisitsBefore, c.FreshStarts = replays, c.Step, maps.Clone(c.Visits), 0
+func (l *loop) checkLimits(f *frame) outcome {
+	c := &f.Cursor
+	if c.Replays != l.budget.Replays {
+		c.Replays, c.StepsBefore, c.VisitsBefore, c.FreshStarts = l.budget.Replays, c.Step, maps.Clone(c.Visits), 0
 		for _, d := range c.Due {
 			c.VisitsBefore[d.ID]--
 		}
 	}
 	if f.graph.Inner {
-		return nil
+		return outcome{}
 	}
 	if c.Step-c.StepsBefore >= f.limits.Steps {
-		return f.blame(structural("graph %q reached its limit of %d steps", f.graph.Name, f.limits.Steps))
+		return l.blameStep(f, failedWith(structural("graph %q reached its limit of %d steps", f.graph.Name, f.limits.Steps)))
 	}
 	for _, d := range c.Due {
 		if f.limits.Visits > 0 && d.Visit-c.VisitsBefore[d.ID] > f.limits.Visits {
-			return f.blameNode(d, structural("it reached the limit of %d visits", f.limits.Visits))
+			return l.blame(f, d, failedWith(structural("it reached the limit of %d visits", f.limits.Visits)))
 		}
 	}
-	return nil
+	return outcome{}
 }
 
-func (r *run) replays() int {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.budget.Replays
+// blame puts a failure that came from no try on a node's visit. Other outcomes pass as they are.
+func (l *loop) blame(f *frame, d record.Due, o outcome) outcome {
+	if o.status != Failed {
+		return o
+	}
+	blamed := record.NewFailure(&failure.NodeError{Node: d.Node(), Err: o.err}, l.Limits.ErrorBytes)
+	blamed.Path = f.TaskPath(d)
+	l.note(blamed.Event(events.NodeFailed, f.label+d.Node()))
+	return failedWith(blamed)
 }
 
-// blame puts a failure that belongs to no one task on the first node due.
-func (f *frame) blame(err error) error {
-	if _, named := errors.AsType[*failure.NodeError](err); named || len(f.cursor.Due) == 0 {
-		return err
+// blameStep blames the first node due, unless the failure names a node already.
+func (l *loop) blameStep(f *frame, o outcome) outcome {
+	if _, named := errors.AsType[*failure.NodeError](o.err); named || len(f.Cursor.Due) == 0 {
+		return o
 	}
-	return f.blameNode(f.cursor.Due[0], err)
+	return l.blame(f, f.Cursor.Due[0], o)
 }
 
-func (f *frame) blameNode(d due, err error) error {
-	if IsSignal(err) {
-		return err
+// startFresh begins a new thread in memory, or returns why it cannot.
+func (l *loop) startFresh(f *frame, cause *record.Failure) outcome {
+	if l.ledger.doubt(f.Path) != nil {
+		return failedWith(cause)
 	}
-	blamed := f.r.failureOf(&failure.NodeError{Node: d.name(), Err: err})
-	blamed.Path = f.taskPath(d)
-	f.r.note(blamed.event(events.NodeFailed, f.label+d.name()))
-	return &failed{blamed}
-}
-
-func (d due) name() string { return cmp.Or(d.Name, d.ID) }
-
-func (f *frame) taskPath(d due) string {
-	return f.path + "/" + strconv.Itoa(f.cursor.Thread) + ":" + d.ID + "#" + strconv.Itoa(d.Visit)
-}
-
-// parseInput checks a first state.
-func (f *frame) parseInput(input []byte) (*State, error) {
-	if len(input) > f.limits.StateBytes {
-		return nil, invalid("the input is %d bytes; the limit is %d", len(input), f.limits.StateBytes)
+	if limit, spent := l.retryLimit(); spent {
+		return abortedBy(outOfRetries(limit, cause.Unwrap()))
 	}
-	if err := jsonx.CheckNesting(input, f.limits.Nesting); err != nil {
-		return nil, invalid("the input is %v", err)
-	}
-	state, err := ParseState(input)
-	if err != nil {
-		return nil, invalid("the input is %v", err)
-	}
-	state = f.graph.adopt(state)
-	if err := check(f.graph.CheckInput, state); err != nil {
-		return nil, explain(fmt.Sprintf("the input does not fit graph %q", f.graph.Name), err)
-	}
-	return state, nil
-}
-
-func check(with func(*State) error, s *State) error {
-	if with == nil {
-		return nil
-	}
-	_, err := guard(func() (struct{}, error) { return struct{}{}, with(s) })
-	return err
-}
-
-// begin starts a thread in memory. from carries the counters that outlive threads.
-func (f *frame) begin(state *State, from cursor) error {
-	f.dropLog()
-	from.Version, from.Replays, from.Visits = f.graph.Version, f.r.replays(), map[string]int{}
-	f.cursor, f.state = from, state
-	if f.parent != nil || from.Thread > 0 {
-		f.rebase()
-	}
-	return f.schedule([]choice{{To: f.graph.Start}})
-}
-
-func (f *frame) mayStartFresh(cause *Failure) bool {
-	fresh := f.graph.FreshStart
-	return cause.Class == failure.Wedged && fresh != nil && f.cursor.FreshStarts+1 < fresh.Attempts
-}
-
-func (f *frame) startFresh(ctx context.Context, cause *Failure) error {
-	if _, inDoubt := f.r.doubt(f.path); inDoubt {
-		return &failed{cause}
-	}
-	if err := f.r.reserveRetry(cause.err()); err != nil {
-		return err
-	}
-	input := f.state.JSON()
+	l.countRetry()
+	input := f.State.JSON()
 	if build := f.graph.FreshStart.Input; build != nil {
-		var err error
-		if input, err = pure(ctx, func() (json.RawMessage, error) { return build(ctx, f.view(cause.safe())) }); err != nil {
-			return f.blame(fmt.Errorf("building the fresh start: %w", err))
+		var o outcome
+		input, o = evaluate(f.ctx, func() (json.RawMessage, error) { return build(f.ctx, f.view(cause.Safe())) })
+		if o.status == Failed {
+			o = l.blameStep(f, failedWith(fmt.Errorf("building the fresh start: %w", o.err)))
+		}
+		if o.ends() {
+			return o
 		}
 	}
 	state, err := f.parseInput(input)
 	if err != nil {
-		return f.blame(err)
+		return l.blameStep(f, failedWith(err))
 	}
-	old := f.cursor
-	f.dropTasks()
-	if err := f.begin(state, cursor{Thread: old.Thread + 1, FreshStarts: old.FreshStarts + 1, Restarts: old.Restarts}); err != nil {
-		return err
+	old := f.Cursor
+	l.dropTasks(f)
+	l.begin(f, state, record.Cursor{Thread: old.Thread + 1, FreshStarts: old.FreshStarts + 1, Restarts: old.Restarts})
+	event := cause.Event(events.FreshStart, f.label+cause.Node)
+	event.Attempt = f.Cursor.FreshStarts + 1
+	l.note(event)
+	return outcome{}
+}
+
+// begin starts a thread in memory. from carries the counters that outlive threads.
+func (l *loop) begin(f *frame, state *graph.State, from record.Cursor) {
+	from.Version, from.Replays, from.Visits = f.graph.Version, l.budget.Replays, map[string]int{}
+	f.Begin(from, state)
+	f.schedule([]record.Choice{{To: f.graph.Start}}) // Compile has found every start node
+}
+
+// dropTasks deletes what the frame's tasks and their subgraphs left, except effects.
+// That takes a scan of every record, so a subgraph leaves most of it to the root.
+func (l *loop) dropTasks(f *frame) {
+	if f.parent != nil {
+		f.Drop(l.questionsUnder(f.Path)...)
+		return
 	}
-	event := cause.event(events.FreshStart, f.label+cause.Node)
-	event.Attempt = f.cursor.FreshStarts + 1
-	f.r.note(event)
-	return f.save()
+	f.Drop(l.records.OfTasks()...)
 }

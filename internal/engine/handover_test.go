@@ -10,20 +10,22 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/idempotency"
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/pipeline"
 )
 
 func sleeps(ctx context.Context, _ *State) error { return pipeline.Sleep(ctx, time.Hour) }
 
 func TestADeployKeepsTheJobsPlace(t *testing.T) {
-	deploy := func(name string, version int, options ...pipeline.NodeOption) *graph {
-		return build(func(g *graph) {
+	deploy := func(name string, version int, options ...pipeline.NodeOption) *testGraph {
+		return build(func(g *testGraph) {
 			g.Start(logs(g, "first")).Then(g.Node(name, sleeps, options...)).Then(logs(g, "after-"+name))
 		}, pipeline.Version(version))
 	}
 	j := newJob(t, `{}`)
 	wake := j.runOnce(deploy("wait", 1)).Until
-	for lacks, g := range map[string]*graph{`version 1 of graph "test"`: deploy("wait", 2), `node "wait"`: deploy("rest", 1)} {
+	for lacks, g := range map[string]*testGraph{`version 1 of graph "test"`: deploy("wait", 2), `node "wait"`: deploy("rest", 1)} {
 		if got := j.runOnce(g); got.Status != engine.Missing || !strings.Contains(got.Err.Error(), lacks) {
 			t.Errorf("got status %d and %v, want a worker that lacks %s", got.Status, got.Err, lacks)
 		}
@@ -36,22 +38,24 @@ func TestADeployKeepsTheJobsPlace(t *testing.T) {
 }
 
 func TestASubgraphKeepsTheVersionItBeganWith(t *testing.T) {
-	child := func(last string, version int) *graph {
-		return build(func(g *graph) { g.Start(g.Node("wait", sleeps)).Then(logs(g, last)) }, pipeline.Version(version))
+	child := func(last string, version int) *testGraph {
+		return build(func(g *testGraph) { g.Start(g.Node("wait", sleeps)).Then(logs(g, last)) }, pipeline.Version(version))
 	}
-	parent := func(child *graph) *graph { return build(func(g *graph) { g.Start(calls(g, "sub", child)) }) }
+	parent := func(child *testGraph) *testGraph {
+		return build(func(g *testGraph) { g.Start(calls(g, "sub", child)) })
+	}
 	j := newJob(t, `{}`)
 	j.runOnce(parent(child("old", 1)))
 	if got := j.runOnce(parent(child("new", 2))); got.Status != engine.Missing {
 		t.Errorf("got %+v", got)
 	}
-	old, _ := engine.Build(child("old", 1))
-	j.options.Graphs = engine.Registry{"test": {old}}
+	old, _ := graph.Build(child("old", 1))
+	j.options.Graphs = graph.Registry{"test": {old}}
 	wantLog(t, j.run(parent(child("new", 2))), "old")
 }
 
 func TestFieldsThatTheStructLacksAreKept(t *testing.T) {
-	got := newJob(t, `{"newer":{"id":12345678901234567890},"CARD":"x"}`).run(build(func(g *graph) { g.Start(logs(g, "a")) }))
+	got := newJob(t, `{"newer":{"id":12345678901234567890},"CARD":"x"}`).run(build(func(g *testGraph) { g.Start(logs(g, "a")) }))
 	if want := `{"card":"x","items":null,"log":["a"],"newer":{"id":12345678901234567890},"total":0}`; string(got.Output) != want {
 		t.Errorf("got %s, want %s", got.Output, want)
 	}
@@ -86,16 +90,16 @@ func TestADrainStartsNoUnsafeCallAndSpendsNoAttempt(t *testing.T) {
 func TestATakeoverCastsDoubtOnlyOnTheStepThatWasRunning(t *testing.T) {
 	limited := charges(func(context.Context, string) (string, error) { return "", failure.HTTP(429, nil, nil) })
 	once := pipeline.Retry(failure.Policy{Attempts: 1})
-	later := func() *graph {
-		return build(func(g *graph) { g.Start(logs(g, "first")).Then(g.Node("pay", limited, once)) })
+	later := func() *testGraph {
+		return build(func(g *testGraph) { g.Start(logs(g, "first")).Then(g.Node("pay", limited, once)) })
 	}
 	for name, c := range map[string]struct {
-		g         *graph
+		g         *testGraph
 		uncertain bool
 	}{
 		"the first step":             {single(limited, once), true},
 		"a later step":               {later(), false},
-		"a subgraph that begins now": {build(func(g *graph) { g.Start(calls(g, "sub", later(), once)) }), false},
+		"a subgraph that begins now": {build(func(g *testGraph) { g.Start(calls(g, "sub", later(), once)) }), false},
 	} {
 		j := newJob(t, `{}`)
 		j.TakenOver = true
@@ -107,7 +111,7 @@ func TestATakeoverCastsDoubtOnlyOnTheStepThatWasRunning(t *testing.T) {
 
 func TestACrashInAnUnsafeCallIsHeldForAnOperator(t *testing.T) {
 	j, made := newJob(t, `{}`), 0
-	var atCrash engine.Records
+	var atCrash record.Records
 	g := single(charges(func(context.Context, string) (string, error) {
 		made++
 		atCrash = j.store.Records()
@@ -134,7 +138,7 @@ func TestALateReplyIsRecordedAfterTheTryWasAbandoned(t *testing.T) {
 		j := newJob(t, `{}`)
 		wantFailure(t, j.run(g), failure.InDoubt, "charge")
 		time.Sleep(time.Hour)
-		wantLog(t, j.replay(g, engine.Order{}), "late")
+		wantLog(t, j.replay(g, record.Command{}), "late")
 		if made != 1 {
 			t.Errorf("%d calls", made)
 		}
@@ -154,7 +158,7 @@ func (n neighbour) SwapShared(ctx context.Context, id string, old, next []byte, 
 func TestAJobWaitsForTheOwnerOfABusinessKey(t *testing.T) {
 	for name, reply := range map[string]error{"done": nil, "refused": rejected, "in doubt": unavailable} {
 		synctest.Test(t, func(t *testing.T) {
-			refund := func(receipt string, err error) *graph {
+			refund := func(receipt string, err error) *testGraph {
 				return single(charges(func(context.Context, string) (string, error) {
 					time.Sleep(time.Minute)
 					return receipt, err

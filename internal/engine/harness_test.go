@@ -9,7 +9,11 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/idempotency"
+	"github.com/cairn/cairn/internal/clock"
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/sim"
 	"github.com/cairn/cairn/pipeline"
 )
 
@@ -21,9 +25,9 @@ type State struct {
 }
 
 type (
-	graph = pipeline.Graph[State]
-	node  = pipeline.Node[State]
-	work  = func(context.Context, *State) error
+	testGraph = pipeline.Graph[State]
+	node      = pipeline.Node[State]
+	work      = func(context.Context, *State) error
 )
 
 var (
@@ -31,13 +35,13 @@ var (
 	rejected    = failure.HTTP(400, nil, nil)
 )
 
-func build(wire func(*graph), options ...pipeline.GraphOption) *graph {
+func build(wire func(*testGraph), options ...pipeline.GraphOption) *testGraph {
 	g := pipeline.New[State]("test", options...)
 	wire(g)
 	return g
 }
 
-func logs(g *graph, name string) *node {
+func logs(g *testGraph, name string) *node {
 	return g.Node(name, func(_ context.Context, s *State) error {
 		s.Log = append(s.Log, name)
 		return nil
@@ -45,14 +49,14 @@ func logs(g *graph, name string) *node {
 }
 
 // calls adds a node that runs child on the card, and takes over its log.
-func calls(g *graph, name string, child *graph, options ...pipeline.NodeOption) *node {
+func calls(g *testGraph, name string, child *testGraph, options ...pipeline.NodeOption) *node {
 	return pipeline.Subgraph(g, name, child,
 		func(s State) State { return State{Card: s.Card} },
 		func(s *State, result State) { s.Log = append(s.Log, result.Log...) }, options...)
 }
 
-func single(run work, options ...pipeline.NodeOption) *graph {
-	return build(func(g *graph) { g.Start(g.Node("a", run, options...)) })
+func single(run work, options ...pipeline.NodeOption) *testGraph {
+	return build(func(g *testGraph) { g.Start(g.Node("a", run, options...)) })
 }
 
 // charges makes one effect, and logs its result.
@@ -74,23 +78,23 @@ func needsGoodCard(_ context.Context, s *State) error {
 // job is one job in a store of its own. Each run is a new worker, which knows only the records.
 type job struct {
 	engine.Job
-	tb      testing.TB
-	store   *engine.Memory
-	options engine.Options
-	skipped time.Duration // how far the job's clock is ahead
-	orders  int
+	tb       testing.TB
+	store    *sim.Memory
+	options  engine.Options
+	skipped  time.Duration // how far the job's clock is ahead
+	commands int
 }
 
 func newJob(tb testing.TB, input string) *job {
-	j := &job{tb: tb, store: &engine.Memory{}}
+	j := &job{tb: tb, store: &sim.Memory{}}
 	j.Job = engine.Job{Namespace: "test", ID: "job", Input: []byte(input), Started: time.Now()}
-	j.options = engine.Options{Store: j.store, Serial: true, Now: func() time.Time { return time.Now().Add(j.skipped) }}
+	j.options = engine.Options{Store: j.store, Serial: true, Clock: clock.Func(func() time.Time { return time.Now().Add(j.skipped) })}
 	return j
 }
 
-func (j *job) runOnce(source engine.Source) engine.Outcome {
+func (j *job) runOnce(source graph.Source) engine.Result {
 	j.tb.Helper()
-	g, err := engine.Build(source)
+	g, err := graph.Build(source)
 	if err != nil {
 		j.tb.Fatal(err)
 	}
@@ -101,39 +105,39 @@ func (j *job) runOnce(source engine.Source) engine.Outcome {
 }
 
 // run is runOnce that skips every wait.
-func (j *job) run(source engine.Source) engine.Outcome {
+func (j *job) run(source graph.Source) engine.Result {
 	j.tb.Helper()
 	for {
 		outcome := j.runOnce(source)
 		if outcome.Status != engine.Waiting {
 			return outcome
 		}
-		j.skipped += outcome.Until.Sub(j.options.Now())
+		j.skipped += outcome.Until.Sub(j.options.Clock.Now())
 	}
 }
 
-func (j *job) commit(b engine.Batch) { _ = j.store.Commit(context.Background(), b) }
+func (j *job) commit(b record.Batch) { _ = j.store.Commit(context.Background(), b) }
 
-func (j *job) load(records engine.Records) {
+func (j *job) load(records record.Records) {
 	for key, value := range records {
-		j.commit(engine.Batch{Put: []engine.Record{{Key: key, Value: value}}})
+		j.commit(record.Batch{Put: []record.Record{{Key: key, Value: value}}})
 	}
 }
 
-func (j *job) order(o engine.Order) {
-	j.orders++
-	o.N = j.orders
+func (j *job) command(o record.Command) {
+	j.commands++
+	o.N = j.commands
 	j.commit(o.Batch())
 }
 
-func (j *job) replay(source engine.Source, o engine.Order) engine.Outcome {
+func (j *job) replay(source graph.Source, o record.Command) engine.Result {
 	j.tb.Helper()
 	o.Replay = true
-	j.order(o)
+	j.command(o)
 	return j.run(source)
 }
 
-func (j *job) position() engine.Position {
+func (j *job) position() record.Position {
 	j.tb.Helper()
 	p, err := j.store.Records().Inspect(j.Input)
 	if err != nil {
@@ -142,7 +146,7 @@ func (j *job) position() engine.Position {
 	return p
 }
 
-func wantLog(t *testing.T, o engine.Outcome, want string) {
+func wantLog(t *testing.T, o engine.Result, want string) {
 	t.Helper()
 	var s State
 	if err := json.Unmarshal(o.Output, &s); err != nil || strings.Join(s.Log, " ") != want {
@@ -150,7 +154,7 @@ func wantLog(t *testing.T, o engine.Outcome, want string) {
 	}
 }
 
-func wantFailure(t *testing.T, o engine.Outcome, class failure.Class, message string) {
+func wantFailure(t *testing.T, o engine.Result, class failure.Class, message string) {
 	t.Helper()
 	if o.Status != engine.Failed || o.Failure.Class != class || !strings.Contains(o.Failure.Message, message) {
 		t.Fatalf("got status %d, output %s and error %v; want %s: %s", o.Status, o.Output, o.Err, class, message)

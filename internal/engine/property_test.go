@@ -14,7 +14,7 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/idempotency"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/sim"
 	"github.com/cairn/cairn/pipeline"
 )
@@ -39,7 +39,7 @@ type generator struct {
 
 func (r generator) chance(percent int) bool { return r.IntN(100) < percent }
 
-func (r generator) graph(depth int) *graph {
+func (r generator) graph(depth int) *testGraph {
 	g := pipeline.New[State](fmt.Sprint("depth", depth), pipeline.Retry(failure.Policy{Attempts: 3}), pipeline.Limits{Steps: 40})
 	nodes := make([]*node, 2+r.IntN(6-2*depth))
 	for i := range nodes {
@@ -94,7 +94,7 @@ func (r generator) link(n *node, next []*node, back *node) {
 	}
 }
 
-func (r generator) node(g *graph, name string, depth int) *node {
+func (r generator) node(g *testGraph, name string, depth int) *node {
 	var options []pipeline.NodeOption
 	if r.chance(35) {
 		options = append(options, pipeline.Join())
@@ -206,23 +206,23 @@ func (l *ledger) check() error {
 	return nil
 }
 
-func sweepRandomGraph(t *testing.T, seed uint64, job sim.Job) (*sim.Result, int) {
+func sweepRandomGraph(t *testing.T, seed uint64, job sim.Job) (*sim.Report, int) {
 	job.Input = json.RawMessage(`{}`)
 	handled := job.Concurrent || seed%2 == 1
 	var happened *ledger
-	build := func() engine.Source {
+	build := func() graph.Source {
 		happened = &ledger{times: map[string]int{}}
 		return generator{rand.New(rand.NewPCG(seed, 0)), happened, handled, job.Replays}.graph(0)
 	}
 	if handled || job.Replays {
 		// The step limit cancels siblings too, and a replay renews it.
-		if r, err := sim.Run(t.Context(), build(), job); err == nil && r.Event().Class == failure.Structural {
+		if r, err := sim.Run(t.Context(), build(), job); err == nil && sim.LastEvent(r.Result).Class == failure.Structural {
 			return r, 0
 		}
 	}
 	result, tried, err := sim.Sweep{
 		Job: job, Build: build,
-		Verify: func(*sim.Result) error { return happened.check() },
+		Verify: func(*sim.Report) error { return happened.check() },
 		Pick: func(writes int) []sim.Point {
 			var list []sim.Point
 			for _, n := range rand.New(rand.NewPCG(seed, 1)).Perm(2 * writes) {
@@ -245,7 +245,7 @@ func TestNoCrashChangesARandomGraph(t *testing.T) {
 			endings, crashes := map[string]int{}, 0
 			for n := range *seeds {
 				result, tried := sweepRandomGraph(t, uint64(3*n+i), sim.Job{Concurrent: i == 1, Replays: i == 2})
-				endings[cmp.Or(string(result.Event().Class), "succeeded")]++
+				endings[cmp.Or(string(sim.LastEvent(result.Result).Class), "succeeded")]++
 				crashes += tried
 			}
 			t.Logf("%d crashes; undisturbed endings: %v", crashes, endings)

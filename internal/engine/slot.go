@@ -4,197 +4,202 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
+	"crypto/rand"
 	"time"
 
-	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/record"
 )
 
-// settleLimit bounds how long the owner of a call tries to record its outcome.
-const settleLimit = time.Hour
+const (
+	defaultRetention = 30 * 24 * time.Hour
+	// outcomeLimit bounds how long the owner of a call tries to record its outcome.
+	outcomeLimit = time.Hour
+)
 
-// slot is one effect's place in the ledger: a record with the job and, for a
-// business key, a shared one. The shared record decides; the job's own copy is
-// how its operators find it.
+// slot is where one effect is stored: a record with the job and, for a business
+// key, a shared one. The shared record decides; the job's own copy is how its operators find it.
 type slot struct {
-	r      *run
-	try    *Try
-	effect Effect
-	entry  Entry
-	rival  bool // another job or thread made the call that entry describes
+	try     *try
+	record  record.Effect
+	foreign bool // another job or thread made the call that record describes
 
 	own, shared []byte // the records as last read or written
 }
 
-func (t *Try) openSlot(e Effect) (*slot, error) {
+// admit refuses an effect that the try must not reach.
+func (t *try) admit(spec graph.Effect) error {
 	t.mu.Lock()
-	closed, signal := t.closed, t.signal
+	closed, interrupt := t.closed, t.interrupt
 	t.mu.Unlock()
 	switch {
 	case closed:
-		return nil, errOver
-	case signal != nil: // the node dropped the error of an Ask or a Sleep, and must not act before either ends
-		return nil, signal
-	case t.again(prefixEffect + e.Name):
-		return nil, structural("effect %q is used twice in one try; give each effect its own name", e.Name)
-	case e.Mode == Reconcile && e.Reconcile == nil:
-		return nil, structural("effect %q has no way to reconcile", e.Name)
+		return errTryOver
+	case interrupt.ends(): // the node dropped the error of an Ask or a Sleep, and must not act before either ends
+		return interrupt.asError()
+	case t.again("effect " + spec.Name):
+		return structural("effect %q is used twice in one try; give each effect its own name", spec.Name)
+	case spec.Mode == graph.Reconcile && spec.Reconcile == nil:
+		return structural("effect %q has no way to reconcile", spec.Name)
 	}
+	return nil
+}
 
-	r := t.step.f.r
-	s := &slot{r: r, try: t, effect: e}
-	id := digest("effect", r.job.Namespace, r.graph.Name, r.job.ID, t.path, e.Name)
-	var err error
-	r.mu.Lock()
-	s.own = r.records[prefixEffect+id]
-	s.entry, err = r.records.entry(prefixEffect + id)
-	r.mu.Unlock()
-	if err != nil {
+func (t *try) openSlot(spec graph.Effect) (*slot, error) {
+	if err := t.admit(spec); err != nil {
 		return nil, err
 	}
-	if e.BusinessKey != "" && s.entry.State != EffectDone {
-		err = s.readShared(id)
+	r, s := t.run, &slot{try: t}
+	id := record.EffectID(r.job.Namespace, r.graph.Name, r.job.ID, t.path, spec.Name)
+	// The loop may be in a commit, so even a read can wait for the store.
+	err := t.store(func() error {
+		return r.onLoop(func(l *loop) (err error) {
+			s.record, s.own, err = l.records.Effect(id)
+			return err
+		})
+	})
+	if err == nil && spec.BusinessKey != "" && s.record.State != record.EffectDone {
+		err = s.readShared(id, spec)
 	}
-	s.entry.ID, s.entry.Name, s.entry.Node, s.entry.Path = id, e.Name, t.name, t.path
-	if err == nil && s.entry.State == EffectDone && s.shared != nil {
-		err = s.note()
+	s.record.ID, s.record.Name, s.record.Node, s.record.Path = id, spec.Name, t.name, t.path
+	if err == nil && s.record.State == record.EffectDone && s.shared != nil {
+		err = s.commit()
 	}
 	return s, err
 }
 
-func (s *slot) readShared(id string) error {
-	r := s.r
-	sharedID := digest("business", r.job.Namespace, s.effect.BusinessKey)
-	if err := s.try.store(func() (err error) {
-		s.shared, err = r.Store.SwapShared(r.outer, sharedID, nil, nil, 0)
-		return s.storeError(err)
-	}); err != nil {
+func (s *slot) readShared(id string, spec graph.Effect) error {
+	t, r := s.try, s.try.run
+	sharedID := record.SharedID(r.job.Namespace, spec.BusinessKey)
+	err := t.store(func() (err error) {
+		s.shared, err = r.Store.SwapShared(r.ctx, sharedID, nil, nil, 0)
+		return r.haltOn(err)
+	})
+	if err != nil {
 		return err
 	}
-	s.entry = Entry{}
+	var e record.Effect
 	if s.shared != nil {
-		if err := json.Unmarshal(s.shared, &s.entry); err != nil {
-			return damaged("the record of a business key: %v", err)
-		}
-		if !s.entry.complete() {
-			return damaged("the record of a business key is incomplete")
-		}
-		s.rival = s.entry.ID != id
-		if s.entry.Job == r.job.ID && nodeOf(s.entry.Path)+s.entry.Name != nodeOf(s.try.path)+s.effect.Name {
-			return structural("its business key is also that of effect %q in node %q; give each effect its own", s.entry.Name, s.entry.Node)
-		}
-	}
-	s.entry.Shared, s.entry.Keep = sharedID, cmp.Or(s.effect.Retention, defaultRetention)
-	return nil
-}
-
-// nodeOf returns the id of the node at the end of a task's path.
-func nodeOf(path string) string {
-	id := []byte(path)
-	id = id[bytes.LastIndexByte(id, ':')+1:]
-	id, _, _ = bytes.Cut(id, []byte("#"))
-	return string(id)
-}
-
-func (s *slot) storeError(err error) error {
-	if err != nil {
-		return s.r.stop(err)
-	}
-	return nil
-}
-
-// note stores the entry with the job, under the lease.
-func (s *slot) note() error {
-	return s.try.store(func() error {
-		s.setOpen(false)
-		raw := jsonx.Must(s.entry)
-		if bytes.Equal(raw, s.own) {
-			return nil // writing it again could bury an outcome that the call's owner has just recorded
-		}
-		if err := s.r.commit(Batch{Put: []Record{{prefixEffect + s.entry.ID, raw}}}); err != nil {
+		if e, err = record.ParseShared(s.shared); err != nil {
 			return err
 		}
-		s.own = raw
-		s.r.track(s.entry)
+		s.foreign = e.ID != id
+		if e.Job == r.job.ID && record.NodeOf(e.Path)+e.Name != record.NodeOf(t.path)+spec.Name {
+			return structural("its business key is also that of effect %q in node %q; give each effect its own", e.Name, e.Node)
+		}
+	}
+	e.Shared, e.Keep = sharedID, cmp.Or(spec.Retention, defaultRetention)
+	s.record = e
+	return nil
+}
+
+// write stores what a decision asks for. taken means that an intent came too late for its business key.
+func (s *slot) write(d effectDecision) (taken bool, err error) {
+	before := s.record
+	s.record = d.record
+	switch onRecord := before.State == record.EffectStarted; {
+	case d.write == keep:
+		return false, nil
+	case d.write == storeIntent:
+		return s.claim()
+	case d.write == storeClear && !onRecord:
+		s.setOpen(false)
+		return false, nil
+	case onRecord && before.Token != "" && (d.write == storeResult || d.write == storeClear || d.write == storeUnknown):
+		return false, s.replaceIntent()
+	}
+	return false, s.commit()
+}
+
+// commit stores the record with the job, under the lease.
+func (s *slot) commit() error {
+	return s.try.store(func() error {
+		s.setOpen(false)
+		next := s.record.Record()
+		if bytes.Equal(next.Value, s.own) {
+			return nil // writing it again could overwrite an outcome that the call's owner has just recorded
+		}
+		if err := s.try.run.commitEffect(s.record, next); err != nil {
+			return err
+		}
+		s.own = next.Value
 		return nil
 	})
 }
 
-// claim stores an intent. It waits if another job took the business key first.
-func (s *slot) claim() error {
-	if s.entry.Shared != "" {
-		s.entry.Job = s.r.job.ID
+func (r *run) commitEffect(e record.Effect, encoded record.Record) error {
+	return r.commitForTry(record.Batch{Put: []record.Record{encoded}}, func(l *loop) { l.ledger.track(e) })
+}
+
+// claim stores an intent, with the job first, so that no shared intent lacks a job that shows it.
+func (s *slot) claim() (taken bool, err error) {
+	r := s.try.run
+	s.record.Token = rand.Text()
+	if s.record.Shared != "" {
+		s.record.Job = r.job.ID
 	}
-	if err := s.note(); err != nil || s.entry.Shared == "" {
-		return err
+	if err := s.commit(); err != nil || s.record.Shared == "" {
+		return false, err
 	}
 	var won bool
-	if err := s.try.store(func() (err error) {
-		won, err = s.swapShared(s.r.outer)
-		return s.storeError(err)
-	}); err != nil || won {
-		return err
-	}
-	s.entry.State = EffectClear
-	return cmp.Or(s.note(), s.try.raise(&parked{until: s.r.Now().Add(rivalWait)}))
+	err = s.try.store(func() (err error) {
+		won, err = s.swapShared(r.ctx)
+		return r.haltOn(err)
+	})
+	return !won, err
+}
+
+func (s *slot) sync() error {
+	r := s.try.run
+	return s.try.store(func() error { return r.haltOn(r.Store.Sync(r.ctx, s.record.Shared)) })
 }
 
 func (s *slot) swapShared(ctx context.Context) (won bool, err error) {
-	next := jsonx.Must(s.entry)
-	now, err := s.r.Store.SwapShared(ctx, s.entry.Shared, s.shared, next, s.entry.Retention())
+	next := s.record.Record().Value
+	now, err := s.try.run.Store.SwapShared(ctx, s.record.Shared, s.shared, next, s.record.Retention())
 	if won = bytes.Equal(now, next); won {
 		s.shared = next
 	}
 	return won, err
 }
 
-// Retention is how long a business key's record is kept. One in doubt is kept for ever.
-func (e Entry) Retention() time.Duration {
-	if e.InDoubt() {
-		return 0
-	}
-	return e.Keep
-}
-
-// conclude records what is now known. The owner of an intent may do so even
-// when its try was abandoned or its lease is gone.
-func (s *slot) conclude(state EffectState, result json.RawMessage) error {
-	intent := s.entry.Token != "" && s.entry.State == EffectStarted
-	s.entry.State, s.entry.Result = state, result
-	if !intent {
-		return s.note()
-	}
-	r, key, raw := s.r, prefixEffect+s.entry.ID, jsonx.Must(s.entry)
-	ran := false
-	settle := func() error {
-		ran = true
-		s.setOpen(false)
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.outer), settleLimit)
-		defer cancel()
-		if s.entry.Shared != "" {
-			if _, err := s.swapShared(ctx); err != nil {
-				return r.stop(err)
-			}
+// replaceIntent records a call's outcome. The intent's token shows who owns the call, so this
+// needs no lease and no commit: it works when the try was abandoned, and after the run has ended.
+func (s *slot) replaceIntent() error {
+	entered := false
+	err := s.try.store(func() error {
+		entered = true
+		return s.swapOutcome()
+	})
+	if !entered {
+		if failed := s.swapOutcome(); failed != nil {
+			return failed
 		}
-		if err := r.Store.Settle(ctx, key, s.own, raw); err != nil {
-			return r.stop(err)
-		}
-		r.mu.Lock()
-		current := bytes.Equal(r.records[key], s.own)
-		if current {
-			r.records[key] = raw
-		}
-		r.mu.Unlock()
-		if s.own = raw; current {
-			r.track(s.entry)
-		}
-		return nil
-	}
-	err := s.try.store(settle)
-	if !ran {
-		err = cmp.Or(settle(), err)
 	}
 	return err
+}
+
+func (s *slot) swapOutcome() error {
+	r, e, intent, next := s.try.run, s.record, s.own, s.record.Record()
+	s.setOpen(false)
+	ctx, cancel := r.Clock.WithTimeout(context.WithoutCancel(r.ctx), outcomeLimit, nil)
+	defer cancel()
+	if e.Shared != "" {
+		if _, err := s.swapShared(ctx); err != nil {
+			return r.haltOn(err)
+		}
+	}
+	if err := r.Store.SwapEffect(ctx, next.Key, intent, next.Value); err != nil {
+		return r.haltOn(err)
+	}
+	s.own = next.Value
+	r.post(func(l *loop) {
+		if bytes.Equal(l.records[next.Key], intent) {
+			l.records[next.Key] = next.Value
+			l.ledger.track(e)
+		}
+	})
+	return nil
 }
 
 // setOpen tells the try whether this effect's call is out with no outcome recorded.
@@ -203,31 +208,11 @@ func (s *slot) setOpen(open bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !open {
-		delete(t.open, s.entry.ID)
+		delete(t.open, s.record.ID)
 		return
 	}
 	if t.open == nil {
-		t.open = map[string]Entry{}
+		t.open = map[string]record.Effect{}
 	}
-	t.open[s.entry.ID] = s.entry
-}
-
-// leftOpen deals with the calls that a try left without an outcome, and returns
-// when those that can be reconciled can no longer land. A keyed call that was
-// abandoned or panicked has no record yet. It gets one, or a handler would
-// compensate for a call that may have gone through.
-func (r *run) leftOpen(open map[string]Entry) (unsettled time.Time, err error) {
-	for _, e := range open {
-		switch {
-		case e.Mode == Reconcile && e.Deadline.After(unsettled):
-			unsettled = e.Deadline
-		case e.Mode == Keyed && e.State != EffectStarted:
-			e.State = EffectStarted
-			if err := r.commit(Batch{Put: []Record{e.Record()}}); err != nil {
-				return unsettled, err
-			}
-			r.track(e)
-		}
-	}
-	return unsettled, nil
+	t.open[s.record.ID] = s.record
 }

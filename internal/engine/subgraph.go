@@ -3,95 +3,84 @@ package engine
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"strconv"
+
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/policy"
+	"github.com/cairn/cairn/internal/record"
 )
 
-// Sub names a graph to call.
-type Sub struct {
-	Name string
-	// Graph, if set, is used in place of the worker's highest version of Name.
-	Graph *Graph
-	// Fresh starts a new thread after each failure, in place of resuming.
-	Fresh bool
-}
-
-// Call runs a subgraph from its own checkpoint and returns its output. input is
-// used when a thread begins. A node can call one subgraph.
-func (t *Try) Call(ctx context.Context, sub Sub, input json.RawMessage) (output json.RawMessage, err error) {
+// Call has the loop run the subgraph's frame, and waits for it to end.
+func (t *try) Call(ctx context.Context, sub graph.Sub, input json.RawMessage) (output json.RawMessage, err error) {
 	if t.again("subgraph") {
 		return nil, structural("a node can call one subgraph")
 	}
 	err = t.enter(func() error {
-		child, err := t.openChild(sub, input)
-		if err == nil {
-			output, err = child.run(ctx)
-		}
-		return err
+		o := t.run.request(func(l *loop, reply func(outcome)) { l.startChild(ctx, t, sub, input, reply) })
+		output = o.output
+		return o.asError()
 	})
 	return output, err
 }
 
-func (t *Try) openChild(sub Sub, input json.RawMessage) (*frame, error) {
-	parent := t.step.f
-	r := parent.r
-	inner := sub.Graph != nil && sub.Graph.Inner
-	if !inner && parent.depth >= parent.limits.Depth {
-		return nil, structural("subgraphs reached the depth limit of %d", parent.limits.Depth)
+func (l *loop) startChild(ctx context.Context, caller *try, sub graph.Sub, input json.RawMessage, ended func(outcome)) {
+	f, o := l.loadChild(caller, sub)
+	if o.ends() {
+		ended(o)
+		return
 	}
-	var stored cursor
-	if _, err := r.read(prefixCursor+t.path, &stored); err != nil {
-		return nil, err
-	}
-	g := r.child(sub, stored.Version)
-	if g == nil {
-		return nil, MissingGraph(sub.Name, stored.Version)
-	}
-	f := &frame{
-		r: r, graph: g, parent: parent, path: t.path, label: t.name + "/", depth: parent.depth + 1,
-		round: parent.round + "." + strconv.Itoa(t.record.Attempts),
-		retry: g.Retry.Inherit(r.Retry), limits: g.Limits.Inherit(parent.limits),
-	}
-	if inner {
-		f.depth, f.retry = parent.depth, g.Retry.Inherit(parent.retry)
-	}
-	found, err := f.load()
-	if err != nil {
-		return nil, err
-	}
-	next := cursor{Restarts: t.record.Restarts}
-	if found {
-		if !sub.Fresh || f.cursor.Restarts == t.record.Restarts {
-			f.interrupted = t.interrupted // a thread that begins now has made no call
-			return f, nil
+	next := record.Cursor{Restarts: caller.record.Restarts}
+	if f.State != nil {
+		if !sub.Fresh || f.Cursor.Restarts == next.Restarts {
+			f.takenOver = caller.takenOver // a thread that begins now has made no call
+			l.start(ctx, f, ended)
+			return
 		}
-		next.Thread = f.cursor.Thread + 1
+		next.Thread = f.Cursor.Thread + 1
 	}
 	state, err := f.parseInput(input)
 	if err != nil {
-		return nil, err
+		ended(failedWith(err))
+		return
 	}
-	if err := f.begin(state, next); err != nil {
-		return nil, err
-	}
+	l.begin(f, state, next)
 	// Stored at once: it pins the version and the input before any effect uses them.
-	b := f.take()
+	b := f.Take()
 	b.Progress = false
-	return f, r.commit(b)
+	l.write(b, func(err error) {
+		if err != nil {
+			ended(stoppedBy(err))
+			return
+		}
+		l.start(ctx, f, ended)
+	})
 }
 
-// child finds a subgraph at the version that it began with, if it has begun.
-func (r *run) child(sub Sub, version int) *Graph {
-	if g := sub.Graph; g != nil && (version == 0 || version == g.Version) {
-		return g
+func (l *loop) loadChild(caller *try, sub graph.Sub) (*frame, outcome) {
+	parent := caller.scope
+	inner := sub.Graph != nil && sub.Graph.Inner
+	if !inner && parent.depth >= parent.limits.Depth {
+		return nil, failedWith(structural("subgraphs reached the depth limit of %d", parent.limits.Depth))
 	}
-	return r.Graphs.Find(sub.Name, version)
-}
-
-// MissingGraph is the error for a graph that a worker lacks. Version 0 means any.
-func MissingGraph(name string, version int) error {
-	if version == 0 {
-		return &missing{fmt.Sprintf("graph %q", name)}
+	stored, err := l.records.Cursor(caller.path)
+	if err != nil {
+		return nil, failedWith(err)
 	}
-	return &missing{fmt.Sprintf("version %d of graph %q", version, name)}
+	g := l.Graphs.Child(sub, stored.Version)
+	if g == nil {
+		return nil, missingGraph(sub.Name, stored.Version)
+	}
+	s := &scope{
+		jobID: parent.jobID, graph: g, parent: parent, label: caller.name + "/", depth: parent.depth + 1,
+		round: parent.round + "." + strconv.Itoa(caller.record.Attempts),
+		retry: policy.Inherit(g.Retry, l.Retry), limits: g.Limits.Inherit(parent.limits),
+	}
+	if inner {
+		s.depth, s.retry = parent.depth, policy.Inherit(g.Retry, parent.retry)
+	}
+	f, err := l.load(caller.path, s)
+	if err != nil {
+		return nil, failedWith(err)
+	}
+	return f, outcome{}
 }

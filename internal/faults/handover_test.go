@@ -15,7 +15,7 @@ import (
 	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/idempotency"
-	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/testenv"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/pipeline"
@@ -73,7 +73,7 @@ func runTrial(t *testing.T, servers testenv.Env, s story, wire *tripwire) {
 		if err != nil {
 			return false
 		}
-		tr.act(control.Describe(j))
+		tr.act(j.Describe())
 		return j.Final != nil && tr.jobStream().CachedInfo().State.Msgs == 0
 	})
 	tr.judge()
@@ -98,15 +98,15 @@ func (tr *trial) replaceCrashed() {
 // alone, so a change that was cut off after its first write is left for Cairn to finish.
 func (tr *trial) act(record jobs.Record) {
 	ctx, namespace := tr.t.Context(), string(tr.operator.Namespace)
-	operator := must(control.New(tr.human.nats, tr.human.redis, namespace))
+	person := must(operator.New(tr.human.nats, tr.human.redis, namespace))
 	letters := must(deadletter.NewClient(tr.human.nats, tr.human.redis, namespace))
 	job := deadletter.Selection{IDs: []string{storyID}}
 	inDoubt := slices.ContainsFunc(record.Effects, func(e jobs.Effect) bool { return e.Status == jobs.EffectInDoubt })
 	switch {
 	case record.Status == jobs.Waiting && tr.end == jobs.Cancelled:
-		_, _ = operator.Cancel(ctx, storyID, "")
+		_, _ = person.Cancel(ctx, storyID, "")
 	case record.Status == jobs.Paused:
-		_, _ = operator.Resume(ctx, storyID, control.Resumption{Answer: []byte("true")})
+		_, _ = person.Resume(ctx, storyID, operator.Resumption{Answer: []byte("true")})
 	case record.Status != jobs.Dead:
 	case record.Failure.Class != failure.Invalid && record.Failure.Class != failure.InDoubt:
 		tr.t.Fatalf("the job died of %+v", record.Failure)
@@ -165,7 +165,7 @@ func TestAFaultAtEveryWrite(t *testing.T) {
 	}
 	check(trials.Wait())
 	for _, kind := range []string{
-		"worker claim", "worker commit", "worker settle", "worker shared", "worker release", "worker finish",
+		"worker claim", "worker commit", "worker swapeffect", "worker swapshared", "worker release", "worker finish",
 		"worker ack", "worker nak", "worker letter",
 		"operator amend", "operator wake", "operator delete", "operator finish", "operator nak",
 	} {

@@ -19,7 +19,7 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/testenv"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
@@ -57,7 +57,7 @@ type rig struct {
 	*provider
 	t        *testing.T
 	producer *jobs.Client
-	operator *control.Control
+	operator *operator.Client
 	redis    redis.UniversalClient
 	logs     logs
 }
@@ -77,7 +77,7 @@ func rigOn(t *testing.T, env testenv.Env) *rig {
 func rigWith(t *testing.T, conn *nats.Conn, client redis.UniversalClient, namespace string) *rig {
 	r := &rig{
 		t: t, provider: newProvider(t), redis: client,
-		producer: must(jobs.NewClient(conn, namespace)), operator: must(control.New(conn, client, namespace)),
+		producer: must(jobs.NewClient(conn, namespace)), operator: must(operator.New(conn, client, namespace)),
 	}
 	t.Cleanup(func() {
 		if t.Failed() {

@@ -14,7 +14,7 @@ import (
 	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/idempotency"
-	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/testenv"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/pipeline"
@@ -171,7 +171,7 @@ func TestRetentionLeavesNoKeys(t *testing.T) {
 		must(r.operator.Cancel(ctx, id, ""))
 	}
 	r.reaches("resumed", jobs.Paused)
-	must(r.operator.Resume(ctx, "resumed", control.Resumption{Answer: []byte("true")}))
+	must(r.operator.Resume(ctx, "resumed", operator.Resumption{Answer: []byte("true")}))
 	for _, id := range []string{"discarded", "replayed", "unknown"} {
 		r.reaches(id, jobs.Dead)
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/cairn/cairn/deadletter"
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/testenv"
-	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/worker"
 )
@@ -45,12 +45,12 @@ var stories = []story{
 }
 
 func TestEveryFormatOpensAndFinishes(t *testing.T) {
-	for format := 1; format <= wire.Format; format++ {
+	for format := 1; format <= int(record.Newest); format++ {
 		for _, story := range stories {
 			t.Run(fmt.Sprintf("%d/%s", format, story.name), func(t *testing.T) {
 				t.Parallel()
 				path := filepath.Join("testdata", fmt.Sprint(format), story.name+".json")
-				if _, err := os.Stat(path); *sampling && format == wire.Format && err != nil {
+				if _, err := os.Stat(path); *sampling && format == int(record.Newest) && err != nil {
 					story.record(t, path)
 				}
 				var stored sample

@@ -6,8 +6,12 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/cairn/cairn/internal/clock"
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/sim"
 )
 
 const threeSets = `
@@ -48,10 +52,10 @@ func BenchmarkEach(b *testing.B) {
 	}
 }
 
-func benchmark(b *testing.B, g *engine.Graph, input string) {
+func benchmark(b *testing.B, g *graph.Graph, input string) {
 	b.ReportAllocs()
 	for b.Loop() {
-		if o := engine.Run(b.Context(), g, engine.Job{ID: "job", Input: []byte(input)}, engine.Options{Store: &engine.Memory{}}); o.Status != engine.Succeeded {
+		if o := engine.Run(b.Context(), g, engine.Job{ID: "job", Input: []byte(input)}, engine.Options{Store: &sim.Memory{}, Clock: clock.Func(time.Now)}); o.Status != engine.Succeeded {
 			b.Fatal(o.Err)
 		}
 	}

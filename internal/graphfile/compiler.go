@@ -9,14 +9,14 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/outbound"
 )
 
 // Kind compiles spec, the value under a kind's key, and reports mistakes through
 // c. node has its name and the timeout and dependency that the file gave it; the
 // Kind may fill in others, such as a default timeout of [CallTimeout].
-type Kind func(c *Compiler, spec *yaml.Node, node *engine.Node) Action
+type Kind func(c *Compiler, spec *yaml.Node, node *graph.Node) Action
 
 // Action is one try of a node. Its result is JSON, or nil for null, and becomes
 // $result. Its error is redacted before the engine sees it.
@@ -38,7 +38,7 @@ type file struct {
 	client  *outbound.Client
 	mistake error
 
-	graph   *engine.Graph
+	graph   *graph.Graph
 	hosts   *outbound.Hosts
 	secrets secrets
 	// keyReads counts the expressions so far that read $key.

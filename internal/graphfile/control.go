@@ -11,15 +11,15 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
 	"github.com/cairn/cairn/internal/span"
 )
 
 // This file has the kinds of node that call nothing outside Cairn.
 
-func (c *Compiler) subgraph(spec *yaml.Node, f Fields, node *engine.Node) Action {
-	sub := engine.Sub{Name: c.Subgraph(spec), Fresh: c.Bool(f.Get("fresh"))}
+func (c *Compiler) subgraph(spec *yaml.Node, f Fields, node *graph.Node) Action {
+	sub := graph.Sub{Name: c.Subgraph(spec), Fresh: c.Bool(f.Get("fresh"))}
 	node.Subgraph = sub.Name
 	input := c.object(f.Get("input"), "input")
 	return func(ctx context.Context, s *Scope) (json.RawMessage, error) {
@@ -39,7 +39,7 @@ func (c *Compiler) Ask(n *yaml.Node) Call {
 	if n == nil {
 		return nil
 	}
-	var ask engine.Ask
+	var ask graph.Ask
 	var fallback *Value
 	if n.Kind == yaml.MappingNode {
 		f := c.Fields(n, "ask", "question", "schema", "expires", "default")

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"iter"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
+	"github.com/cairn/cairn/internal/names"
 	"github.com/cairn/cairn/internal/schema"
 	"github.com/cairn/cairn/internal/span"
 )
@@ -104,13 +104,11 @@ func (c *Compiler) String(n *yaml.Node) string {
 	return n.Value
 }
 
-var validName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
-
 // Name returns the name of a graph, node or dependency.
 func (c *Compiler) Name(n *yaml.Node) string {
 	name := c.String(n)
-	if n != nil && !validName.MatchString(name) {
-		c.Failf(n, "%.60q is not a valid name; use 1 to 128 of A-Z a-z 0-9 _ -", name)
+	if n != nil && !names.Valid(name) {
+		c.Failf(n, "%.60q is not a valid name; %s", name, names.Rule)
 	}
 	return name
 }

@@ -10,7 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 )
 
@@ -41,7 +41,7 @@ var forgottenBraces = regexp.MustCompile(`^[.$][A-Za-z_][\w.]*$`)
 
 // call is a request under its effect. With no Mode it is repeatable.
 type call struct {
-	engine.Effect
+	graph.Effect
 	request, reconcile request
 	quotesKey          bool // request reads $key, so it is rendered again once that is known
 	businessKey        *Text
@@ -59,12 +59,12 @@ func (c *Compiler) call(spec, effect *yaml.Node, compile func(*Compiler, *yaml.N
 			f.Need("mode")
 		}
 	}
-	name := c.Choice(mode, "an effect mode", string(engine.Keyed), string(engine.AtMostOnce), repeatable, string(engine.Reconcile))
+	name := c.Choice(mode, "an effect mode", string(graph.Keyed), string(graph.AtMostOnce), repeatable, string(graph.Reconcile))
 	if name != repeatable {
-		k.Mode = engine.Mode(name)
+		k.Mode = graph.Mode(name)
 	}
 	f.onlyWith(name != repeatable, "the modes keyed and at_most_once", "key", "reconcile")
-	f.onlyWith(k.Mode == engine.Keyed, "mode: keyed", "key_ttl")
+	f.onlyWith(k.Mode == graph.Keyed, "mode: keyed", "key_ttl")
 	f.onlyWith(f.Get("key") != nil, "key", "retention")
 	k.KeyTTL, k.Retention, k.businessKey = c.Duration(f.Get("key_ttl")), c.Duration(f.Get("retention")), c.Text(f.Get("key"))
 	if key := f.Get("key"); key != nil && forgottenBraces.MatchString(key.Value) {
@@ -72,10 +72,10 @@ func (c *Compiler) call(spec, effect *yaml.Node, compile func(*Compiler, *yaml.N
 	}
 
 	if lookup := f.Get("reconcile"); lookup != nil {
-		if k.reconcile = compile(keyed, lookup); k.Mode != engine.Keyed {
-			k.Mode = engine.Reconcile
+		if k.reconcile = compile(keyed, lookup); k.Mode != graph.Keyed {
+			k.Mode = graph.Reconcile
 		}
-	} else if k.Mode == engine.Reconcile {
+	} else if k.Mode == graph.Reconcile {
 		c.Failf(effect, "this mode needs the request that asks the provider, as in effect: {reconcile: {url: …}}")
 	}
 	if k.Mode == "" {
@@ -113,8 +113,8 @@ func (k *call) do(ctx context.Context, s *Scope, name string) (json.RawMessage, 
 		}
 	}
 	return s.Try.Effect(ctx, e, func(ctx context.Context, key string) (json.RawMessage, error) {
-		d := delivery{key: key, once: k.Mode != engine.Keyed}
-		if k.Mode == engine.AtMostOnce {
+		d := delivery{key: key, once: k.Mode != graph.Keyed}
+		if k.Mode == graph.AtMostOnce {
 			d.key = ""
 		}
 		if k.quotesKey {

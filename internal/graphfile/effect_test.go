@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 )
 
 // scripted answers with each status in turn, and hangs up for a zero. A body is the call's number.
@@ -108,7 +108,7 @@ func TestATemplateThatFailsLeavesNothingInDoubt(t *testing.T) {
 
 func TestAFailedSetDoesNotRepeatItsCall(t *testing.T) {
 	p := scripted(t, 200)
-	graph := func(value string) []*engine.Graph {
+	graph := func(value string) []*graph.Graph {
 		return load(t, p.options(), oneNode(`http: {method: POST, url: "${env.API}"}`, "effect: at_most_once", "set: {r: '"+value+"'}"))
 	}
 	j := start(t, graph("${$result.id}"), `{}`).wantFailure(failure.Invalid, "${$result.id}")

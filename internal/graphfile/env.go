@@ -12,7 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/template"
 	"github.com/cairn/cairn/internal/redact"
 )
@@ -96,7 +96,7 @@ func (c *Compiler) RedactText(text string) string { return c.secrets.Replace(tex
 
 // Redact is RedactText for an error. The result is classified as err is.
 func (c *Compiler) Redact(err error) error {
-	if err == nil || engine.IsSignal(err) || c.RedactText(err.Error()) == err.Error() {
+	if err == nil || graph.IsInterrupt(err) || c.RedactText(err.Error()) == err.Error() {
 		return err
 	}
 	clean := failure.Classify(err)

@@ -12,13 +12,13 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/outbound"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
 	"github.com/cairn/cairn/internal/span"
 )
 
-var mergeRules = map[string]engine.Op{"append": engine.Append, "sum": engine.Add, "merge": engine.Merge}
+var mergeRules = map[string]graph.Op{"append": graph.Append, "sum": graph.Add, "merge": graph.Merge}
 
 func (c *Compiler) compileGraph(root *yaml.Node) {
 	if (Fields{c, root, "the graph"}).Get("apiVersion") != nil {
@@ -27,8 +27,8 @@ func (c *Compiler) compileGraph(root *yaml.Node) {
 	f := c.Fields(root, "the graph", "name", "version", "description", "start", "nodes", "merge", "retry", "limits",
 		"on_error", "output", "input_schema", "fresh_start", "hosts", "dependencies", "$schema")
 	name := f.Need("name")
-	g := &engine.Graph{
-		Name: c.Name(name), Version: c.Int(f.Get("version"), 1), Merge: map[string]engine.Op{},
+	g := &graph.Graph{
+		Name: c.Name(name), Version: c.Int(f.Get("version"), 1), Merge: map[string]graph.Op{},
 		Start: c.targetsOf(f.Need("start")), Retry: c.Retry(f.Get("retry")), Limits: c.limits(f.Get("limits")),
 		OnError: c.handlers(f.Get("on_error")), FreshStart: c.freshStart(f.Get("fresh_start")),
 		Output: viewRenderer(c.Value(f.Get("output"))), Dependencies: c.dependencies(f.Get("dependencies")),
@@ -40,7 +40,7 @@ func (c *Compiler) compileGraph(root *yaml.Node) {
 		g.Merge[field.Value] = mergeRules[c.Choice(rule, "a merge rule", "append", "sum", "merge")]
 	}
 	if input, _ := c.Schema(f.Get("input_schema")); input != nil {
-		g.CheckInput = func(s *engine.State) error { return input.ValidateDecoded(s.Value()) }
+		g.CheckInput = func(s *graph.State) error { return input.ValidateDecoded(s.Value()) }
 	}
 	places := map[string]*yaml.Node{"": f.Get("start")}
 	for key, spec := range c.Pairs(f.Need("nodes"), "nodes") {
@@ -48,14 +48,14 @@ func (c *Compiler) compileGraph(root *yaml.Node) {
 		g.Nodes = append(g.Nodes, c.compileNode(key, spec))
 	}
 	if c.needsEnd {
-		g.Nodes = append(g.Nodes, &engine.Node{Name: endNode})
+		g.Nodes = append(g.Nodes, &graph.Node{Name: endNode})
 	}
 	if c.checkTargets(); c.Failed() {
 		return
 	}
 	c.checkBranches()
 	c.nameLine = name.Line
-	if mistake, ok := errors.AsType[*engine.GraphError](g.Compile()); ok && mistake.Node == "" {
+	if mistake, ok := errors.AsType[*graph.Error](g.Compile()); ok && mistake.Node == "" {
 		c.Failf(places[""], "%s", mistake.Problem)
 	} else if ok {
 		c.Failf(places[mistake.Node], "node %q: %s%s", mistake.Node, mistake.Problem, engineHint(mistake.Problem))
@@ -76,29 +76,29 @@ func (c *Compiler) checkTargets() {
 	}
 }
 
-func viewRenderer(v *Value) func(context.Context, engine.View) (json.RawMessage, error) {
+func viewRenderer(v *Value) func(context.Context, graph.View) (json.RawMessage, error) {
 	if v == nil {
 		return nil
 	}
-	return func(ctx context.Context, view engine.View) (json.RawMessage, error) {
+	return func(ctx context.Context, view graph.View) (json.RawMessage, error) {
 		return v.Render(ctx, &Scope{view: &view})
 	}
 }
 
-func (c *Compiler) limits(n *yaml.Node) engine.Limits {
+func (c *Compiler) limits(n *yaml.Node) graph.Limits {
 	f := c.Fields(n, "limits", "steps", "visits", "depth", "retries", "time", "items")
-	return engine.Limits{
+	return graph.Limits{
 		Steps: c.Int(f.Get("steps"), 1), Visits: c.Int(f.Get("visits"), 1), Depth: c.Int(f.Get("depth"), 1),
 		Retries: c.Int(f.Get("retries"), 1), Time: c.Duration(f.Get("time")), Items: c.Int(f.Get("items"), 1),
 	}
 }
 
-func (c *Compiler) freshStart(n *yaml.Node) *engine.FreshStart {
+func (c *Compiler) freshStart(n *yaml.Node) *graph.FreshStart {
 	if n == nil {
 		return nil
 	}
 	f := c.Fields(n, "fresh_start", "attempts", "input")
-	return &engine.FreshStart{Attempts: c.Int(f.Need("attempts"), 1), Input: viewRenderer(c.object(f.Get("input"), "input"))}
+	return &graph.FreshStart{Attempts: c.Int(f.Need("attempts"), 1), Input: viewRenderer(c.object(f.Get("input"), "input"))}
 }
 
 func (c *Compiler) allowHosts(n *yaml.Node) {
@@ -125,11 +125,11 @@ const (
 	defaultCooldown = 30 * time.Second
 )
 
-func (c *Compiler) dependencies(n *yaml.Node) map[string]*engine.Dependency {
-	all := map[string]*engine.Dependency{}
+func (c *Compiler) dependencies(n *yaml.Node) map[string]*graph.Dependency {
+	all := map[string]*graph.Dependency{}
 	for key, spec := range c.Pairs(n, "dependencies") {
 		f := c.Fields(spec, "a dependency", "breaker", "concurrency", "rate", "per")
-		d := &engine.Dependency{Name: c.Name(key), Concurrency: c.Int(f.Get("concurrency"), 1)}
+		d := &graph.Dependency{Name: c.Name(key), Concurrency: c.Int(f.Get("concurrency"), 1)}
 		if spec := f.Get("breaker"); spec != nil {
 			breaker := c.Fields(spec, "breaker", "failures", "cooldown")
 			d.Failures = cmp.Or(c.Int(breaker.Get("failures"), 1), defaultFailures)
@@ -142,7 +142,7 @@ func (c *Compiler) dependencies(n *yaml.Node) map[string]*engine.Dependency {
 			if _, fixed := per.Fixed(); fixed {
 				c.Failf(f.Get("per"), "per takes an expression, such as ${.tenant}")
 			}
-			d.Per = func(ctx context.Context, t *engine.Try) (string, error) { return per.Render(ctx, tryScope(t)) }
+			d.Per = func(ctx context.Context, t *graph.Try) (string, error) { return per.Render(ctx, tryScope(t)) }
 		}
 		all[d.Name] = d
 	}

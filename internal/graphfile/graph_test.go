@@ -16,6 +16,7 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 )
 
 func TestAnOrderFromStartToEnd(t *testing.T) {
@@ -201,8 +202,8 @@ func TestWhatTheEngineIsTold(t *testing.T) {
 	if got := fmt.Sprint(g.Version, n.Was, n.Timeout, d.Failures, d.Cooldown, d.Concurrency, d.Rate, d.RatePer); got != "2 [a b] 5m0s 3 30s 4 5 10s" {
 		t.Error(got)
 	}
-	state, _ := engine.ParseState([]byte(`{"tenant":"acme"}`))
-	if per, err := d.Per(t.Context(), &engine.Try{View: engine.View{State: state}, Index: -1}); per != "acme" {
+	state, _ := graph.ParseState([]byte(`{"tenant":"acme"}`))
+	if per, err := d.Per(t.Context(), &graph.Try{View: graph.View{State: state}, Index: -1}); per != "acme" {
 		t.Errorf("per is %q, %v", per, err)
 	}
 	if caller := graphs[1].Nodes[0]; graphs[1].Dependencies["bank"] != d || caller.Subgraph != "g" || caller.Timeout != 0 {
@@ -213,7 +214,7 @@ func TestWhatTheEngineIsTold(t *testing.T) {
 func TestAKindFromOutside(t *testing.T) {
 	p := serve(t, func(w http.ResponseWriter, r *http.Request, _ int) { fmt.Fprint(w, r.URL.Path) })
 	o := env{"API": p.URL, "KEY": "sk-secret"}.options()
-	o.Kinds = map[string]Kind{"agent": func(c *Compiler, spec *yaml.Node, _ *engine.Node) Action {
+	o.Kinds = map[string]Kind{"agent": func(c *Compiler, spec *yaml.Node, _ *graph.Node) Action {
 		f := c.Fields(spec, "agent", "key", "http", "effect")
 		key, tool := c.Setting(f.Get("key")), c.With("$args").HTTP(f.Need("http"), f.Get("effect"))
 		return func(ctx context.Context, s *Scope) (json.RawMessage, error) {

@@ -17,8 +17,13 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/clock"
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/policy"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/sim"
 )
 
 type env map[string]string
@@ -52,10 +57,10 @@ func oneNode(lines ...string) string {
 
 // job runs the first of some graphs in memory, on a clock that skips waits.
 type job struct {
-	engine.Outcome
+	engine.Result
 	t       testing.TB
-	graphs  []*engine.Graph
-	store   engine.Memory
+	graphs  []*graph.Graph
+	store   sim.Memory
 	input   string
 	replays int
 
@@ -64,7 +69,7 @@ type job struct {
 	events []events.Event
 }
 
-func load(t testing.TB, o Options, files ...string) []*engine.Graph {
+func load(t testing.TB, o Options, files ...string) []*graph.Graph {
 	t.Helper()
 	dir := t.TempDir()
 	for i, text := range files {
@@ -89,14 +94,14 @@ func run(t testing.TB, o Options, input string, files ...string) *job {
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
-func start(t testing.TB, graphs []*engine.Graph, input string) *job {
+func start(t testing.TB, graphs []*graph.Graph, input string) *job {
 	return (&job{t: t, graphs: graphs, input: input, now: epoch}).resume()
 }
 
 func (j *job) resume() *job {
 	o := engine.Options{
-		Graphs: engine.Registry{}, Retry: failure.DefaultPolicy(),
-		Now: func() time.Time { j.mu.Lock(); defer j.mu.Unlock(); return j.now },
+		Graphs: graph.Registry{}, Retry: policy.Default(),
+		Clock: clock.Func(func() time.Time { j.mu.Lock(); defer j.mu.Unlock(); return j.now }),
 		Observe: func(e events.Event) {
 			j.mu.Lock()
 			defer j.mu.Unlock()
@@ -109,11 +114,12 @@ func (j *job) resume() *job {
 		}
 	}
 	skip := func(_ context.Context, until time.Time) error { j.now = until; return nil }
-	j.Outcome = j.store.Run(j.t.Context(), j.graphs[0], engine.Job{ID: "job-1", Input: []byte(j.input), Started: epoch}, o, skip)
+	d := sim.Driver{Graph: j.graphs[0], Job: engine.Job{ID: "job-1", Input: []byte(j.input), Started: epoch}, Memory: &j.store, Options: o, Wait: skip}
+	j.Result, _ = d.Run(j.t.Context())
 	return j
 }
 
-func (j *job) question() engine.Question {
+func (j *job) question() record.Question {
 	j.t.Helper()
 	open, err := j.Records.Questions()
 	if j.Status != engine.Paused || err != nil || len(open) == 0 {
@@ -125,7 +131,7 @@ func (j *job) question() engine.Question {
 func (j *job) answer(answer string) *job {
 	j.t.Helper()
 	q := j.question()
-	if err := j.store.Commit(j.t.Context(), engine.Order{Question: &q, Answer: json.RawMessage(answer)}.Batch()); err != nil {
+	if err := j.store.Commit(j.t.Context(), record.Command{Question: &q, Answer: json.RawMessage(answer)}.Batch()); err != nil {
 		j.t.Fatal(err)
 	}
 	return j.resume()
@@ -134,7 +140,7 @@ func (j *job) answer(answer string) *job {
 func (j *job) replay() *job {
 	j.t.Helper()
 	j.replays++
-	if err := j.store.Commit(j.t.Context(), engine.Order{N: j.replays, At: j.now, Replay: true}.Batch()); err != nil {
+	if err := j.store.Commit(j.t.Context(), record.Command{N: j.replays, At: j.now, Replay: true}.Batch()); err != nil {
 		j.t.Fatal(err)
 	}
 	return j.resume()

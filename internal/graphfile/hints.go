@@ -12,6 +12,7 @@ import (
 
 	"github.com/cairn/cairn/internal/graphfile/template"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
+	"github.com/cairn/cairn/internal/names"
 )
 
 // This file guesses what an author meant. Each hint is empty, or continues a message with "; ".
@@ -105,7 +106,7 @@ var examples = map[string]string{
 // mappingHint is for n, which should have been a mapping.
 func mappingHint(what string, n *yaml.Node) string {
 	switch key, _, found := strings.Cut(n.Value, ":"); {
-	case found && validName.MatchString(key) && !strings.Contains(n.Value, "://"):
+	case found && names.Valid(key) && !strings.Contains(n.Value, "://"):
 		return spaceAfterColon
 	case examples[what] != "":
 		return fmt.Sprintf("; write %s: %s", what, examples[what])

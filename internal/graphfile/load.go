@@ -18,7 +18,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/outbound"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
 	"github.com/cairn/cairn/internal/textfile"
@@ -63,7 +63,7 @@ func (e *Error) Error() string {
 
 // Load compiles graph files, and those directly in folders, in the order given.
 // Its error joins one [*Error] for each file with a mistake.
-func Load(paths []string, o Options) ([]*engine.Graph, error) {
+func Load(paths []string, o Options) ([]*graph.Graph, error) {
 	if o.LookupEnv == nil {
 		o.LookupEnv = os.LookupEnv
 	}
@@ -83,7 +83,7 @@ func Load(paths []string, o Options) ([]*engine.Graph, error) {
 	if err := joinMistakes(files); err != nil {
 		return nil, err
 	}
-	graphs := make([]*engine.Graph, len(files))
+	graphs := make([]*graph.Graph, len(files))
 	for i, f := range files {
 		graphs[i] = f.graph
 	}
@@ -207,7 +207,7 @@ func readText(name string) ([]byte, error) {
 // link checks what files say about each other, and shares their dependencies.
 func link(files []*file, complete bool) {
 	defined := map[string][]*file{}
-	declared := map[string]*engine.Dependency{}
+	declared := map[string]*graph.Dependency{}
 	for _, f := range files {
 		for _, other := range defined[f.graph.Name] {
 			if other.graph.Version == f.graph.Version {

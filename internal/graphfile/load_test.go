@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
 )
 
@@ -140,7 +140,7 @@ func FuzzLoad(f *testing.F) {
 		}
 		mistake, failed := errors.AsType[*Error](file.mistake)
 		if !failed {
-			must(t, engine.Registry{}.Add(file.graph))
+			must(t, graph.Registry{}.Add(file.graph))
 			file.graph.Shape()
 		} else if mistake.Line < 1 || strings.Contains(mistake.Problem, "%!") && !strings.Contains(text, "!") || strings.Contains(mistake.Problem, secret) {
 			t.Error(mistake)

@@ -14,7 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
 	"github.com/cairn/cairn/internal/jsonx"
 )
@@ -30,7 +30,7 @@ var (
 	}
 )
 
-func (c *Compiler) compileNode(key, spec *yaml.Node) *engine.Node {
+func (c *Compiler) compileNode(key, spec *yaml.Node) *graph.Node {
 	kinds := slices.Clone(builtinKinds)
 	for _, kind := range slices.Sorted(maps.Keys(c.options.Kinds)) {
 		if !slices.Contains(kinds, kind) {
@@ -52,7 +52,7 @@ func (c *Compiler) compileNode(key, spec *yaml.Node) *engine.Node {
 	f.onlyWith(f.Get("tolerate") != nil, "tolerate", "on_item_error")
 	c.String(f.Get("description"))
 
-	node := &engine.Node{
+	node := &graph.Node{
 		Name: name, Kind: kind, Join: c.Bool(f.Get("join")), Retry: c.nodeRetry(f.Get("retry")),
 		Timeout: c.Duration(f.Get("timeout")), Uses: c.Uses(f.Get("uses")), OnError: c.handlers(f.Get("on_error")),
 		Routes: c.routes(f.Get("route")), Next: c.targetsOf(f.Get("next")),
@@ -62,7 +62,7 @@ func (c *Compiler) compileNode(key, spec *yaml.Node) *engine.Node {
 			c.Failf(next, "next is never taken, because the last route has no condition")
 		}
 		// As a last route, since the engine cannot tell `next: end` from no next.
-		node.Routes, node.Next = append(node.Routes, engine.Route{To: node.Next}), nil
+		node.Routes, node.Next = append(node.Routes, graph.Route{To: node.Next}), nil
 	}
 	for _, old := range c.List(f.Get("was")) {
 		node.Was = append(node.Was, c.Name(old))
@@ -70,9 +70,9 @@ func (c *Compiler) compileNode(key, spec *yaml.Node) *engine.Node {
 	task := c
 	if each := f.Get("each"); each != nil {
 		task = c.With("$item", "$index")
-		node.Each = &engine.Each{Items: c.items(each), Parallel: c.Int(f.Get("parallel"), 1), Tolerate: c.Int(f.Get("tolerate"), 0)}
+		node.Each = &graph.Each{Items: c.items(each), Parallel: c.Int(f.Get("parallel"), 1), Tolerate: c.Int(f.Get("tolerate"), 0)}
 		if set := task.set(f.Get("on_item_error"), "on_item_error"); set != nil {
-			node.Each.OnItemError = func(ctx context.Context, view engine.View, item json.RawMessage, index int) ([]engine.Write, error) {
+			node.Each.OnItemError = func(ctx context.Context, view graph.View, item json.RawMessage, index int) ([]graph.Write, error) {
 				return set(ctx, (&Scope{view: &view}).withItem(item, index))
 			}
 		}
@@ -86,7 +86,7 @@ func (c *Compiler) compileNode(key, spec *yaml.Node) *engine.Node {
 	return node
 }
 
-func (c *Compiler) action(kind string, spec *yaml.Node, f Fields, node *engine.Node) Action {
+func (c *Compiler) action(kind string, spec *yaml.Node, f Fields, node *graph.Node) Action {
 	switch kind {
 	case "":
 		return nil
@@ -118,11 +118,11 @@ func (c *Compiler) action(kind string, spec *yaml.Node, f Fields, node *engine.N
 
 // runner joins a node's action to its set. A subgraph's errors need no redacting:
 // its own nodes have done that, and the engine must find its failure in them.
-func (c *Compiler) runner(action Action, set setter, redact bool) func(context.Context, *engine.Try) ([]engine.Write, error) {
+func (c *Compiler) runner(action Action, set setter, redact bool) func(context.Context, *graph.Try) ([]graph.Write, error) {
 	if action == nil && set == nil {
 		return nil
 	}
-	return func(ctx context.Context, t *engine.Try) (writes []engine.Write, err error) {
+	return func(ctx context.Context, t *graph.Try) (writes []graph.Write, err error) {
 		s := tryScope(t)
 		if action != nil {
 			var result json.RawMessage
@@ -145,7 +145,7 @@ func (c *Compiler) runner(action Action, set setter, redact bool) func(context.C
 	}
 }
 
-type setter func(context.Context, *Scope) ([]engine.Write, error)
+type setter func(context.Context, *Scope) ([]graph.Write, error)
 
 func (c *Compiler) set(n *yaml.Node, key string) setter {
 	if n == nil {
@@ -162,8 +162,8 @@ func (c *Compiler) set(n *yaml.Node, key string) setter {
 		}
 		fields, values = append(fields, field.Value), append(values, c.Value(value))
 	}
-	return func(ctx context.Context, s *Scope) ([]engine.Write, error) {
-		writes := make([]engine.Write, len(fields))
+	return func(ctx context.Context, s *Scope) ([]graph.Write, error) {
+		writes := make([]graph.Write, len(fields))
 		for i, field := range fields {
 			value, err := values[i].Render(ctx, s)
 			if err != nil {
@@ -177,7 +177,7 @@ func (c *Compiler) set(n *yaml.Node, key string) setter {
 
 // setAll writes every field of the object that an expression gives.
 func (c *Compiler) setAll(object *Value, key string) setter {
-	return func(ctx context.Context, s *Scope) ([]engine.Write, error) {
+	return func(ctx context.Context, s *Scope) ([]graph.Write, error) {
 		text, err := object.Render(ctx, s)
 		if err != nil {
 			return nil, err
@@ -185,7 +185,7 @@ func (c *Compiler) setAll(object *Value, key string) setter {
 		if text[0] != '{' {
 			return nil, failure.New(failure.Invalid, fmt.Sprintf("%s takes an object, not %s", key, jsonx.Kind(text)))
 		}
-		var writes []engine.Write
+		var writes []graph.Write
 		for field, value := range gjson.ParseBytes(text).ForEach {
 			writes = append(writes, c.graph.Write(field.Str, json.RawMessage(value.Raw)))
 		}
@@ -193,13 +193,13 @@ func (c *Compiler) setAll(object *Value, key string) setter {
 	}
 }
 
-func (c *Compiler) items(n *yaml.Node) func(context.Context, engine.View) ([]json.RawMessage, error) {
+func (c *Compiler) items(n *yaml.Node) func(context.Context, graph.View) ([]json.RawMessage, error) {
 	var where string // a list that is written out cannot turn out to be something else
 	if n.Kind != yaml.SequenceNode {
 		where = c.single(n, "each", "${.items}").where
 	}
 	list := c.Value(n)
-	return func(ctx context.Context, view engine.View) ([]json.RawMessage, error) {
+	return func(ctx context.Context, view graph.View) ([]json.RawMessage, error) {
 		text, err := list.Render(ctx, &Scope{view: &view})
 		if err != nil {
 			return nil, err

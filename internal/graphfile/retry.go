@@ -8,6 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/policy"
 )
 
 // noWait stands for a backoff of 0s, since a policy inherits a field that is zero.
@@ -40,7 +41,7 @@ func (c *Compiler) Retry(n *yaml.Node) failure.Policy {
 	} else if on != nil {
 		p.On = c.classes(on)
 	}
-	if err := p.Validate(); err != nil {
+	if err := policy.Validate(p); err != nil {
 		c.Failf(n, "retry: %v", err)
 	}
 	return p

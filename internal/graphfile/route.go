@@ -9,7 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
 )
 
@@ -36,14 +36,14 @@ func (c *Compiler) targetsOf(n *yaml.Node) []string {
 	return names
 }
 
-func (c *Compiler) routes(n *yaml.Node) []engine.Route {
-	var routes []engine.Route
+func (c *Compiler) routes(n *yaml.Node) []graph.Route {
+	var routes []graph.Route
 	for i, item := range c.List(n) {
 		if i > 0 && routes[i-1].If == nil {
 			c.Failf(item, "this route is never taken, because the one before it has no condition")
 		}
 		f := c.Fields(item, "a route", "if", "to")
-		route := engine.Route{To: c.targetsOf(f.Need("to"))}
+		route := graph.Route{To: c.targetsOf(f.Need("to"))}
 		if test := f.Get("if"); test != nil {
 			route.If = c.condition(test)
 			route.Label = strings.TrimSuffix(strings.TrimPrefix(strings.Join(strings.Fields(test.Value), " "), "${"), "}")
@@ -53,14 +53,14 @@ func (c *Compiler) routes(n *yaml.Node) []engine.Route {
 	return routes
 }
 
-func (c *Compiler) condition(n *yaml.Node) func(context.Context, engine.View) (bool, error) {
+func (c *Compiler) condition(n *yaml.Node) func(context.Context, graph.View) (bool, error) {
 	var test part
 	if n.Tag == yamldoc.Bool {
 		test.value = c.Bool(n)
 	} else {
 		test = c.single(n, "if", `"${.total > 100}"`)
 	}
-	return func(ctx context.Context, view engine.View) (bool, error) {
+	return func(ctx context.Context, view graph.View) (bool, error) {
 		value, err := test.eval(ctx, &Scope{view: &view})
 		holds, ok := value.(bool)
 		if err == nil && !ok && value != nil {
@@ -70,10 +70,10 @@ func (c *Compiler) condition(n *yaml.Node) func(context.Context, engine.View) (b
 	}
 }
 
-func (c *Compiler) handlers(n *yaml.Node) []engine.Handler {
-	var handlers []engine.Handler
+func (c *Compiler) handlers(n *yaml.Node) []graph.Handler {
+	var handlers []graph.Handler
 	for _, to := range c.List(n) {
-		var h engine.Handler
+		var h graph.Handler
 		if to.Kind == yaml.MappingNode {
 			f := c.Fields(to, "a handler", "on", "to")
 			if on := f.Get("on"); on != nil && on.Value == "any" {
@@ -92,7 +92,7 @@ func (c *Compiler) handlers(n *yaml.Node) []engine.Handler {
 		} else {
 			c.targetsOf(to)
 		}
-		if len(h.On) == 0 && slices.ContainsFunc(handlers, func(h engine.Handler) bool { return len(h.On) == 0 }) {
+		if len(h.On) == 0 && slices.ContainsFunc(handlers, func(h graph.Handler) bool { return len(h.On) == 0 }) {
 			c.Failf(to, `this handler is never used, because an earlier one has no "on" either`)
 		}
 		handlers = append(handlers, h)

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/template"
 	"github.com/cairn/cairn/internal/jsonx"
 )
@@ -14,9 +14,9 @@ import (
 // Scope is what templates read as a job runs. It never changes.
 type Scope struct {
 	// Try is nil outside a node's try: in routes, each and output.
-	Try *engine.Try
+	Try *graph.Try
 
-	view  *engine.View
+	view  *graph.View
 	bound *binding
 }
 
@@ -30,7 +30,7 @@ type binding struct {
 	value any
 }
 
-func tryScope(t *engine.Try) *Scope {
+func tryScope(t *graph.Try) *Scope {
 	s := &Scope{Try: t, view: &t.View}
 	if t.Index >= 0 {
 		return s.withItem(t.Item, t.Index)

@@ -6,7 +6,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
 )
 
@@ -25,11 +25,11 @@ func (c *Compiler) checkWrites(name string, node Fields) {
 		case !merged && node.Get("each") != nil:
 			c.warnf(field, "every item writes %q, so a second item will fail the job; give the field a rule under merge", field.Value)
 		case !merged || value.Tag == yamldoc.Null || strings.Contains(value.Value, "${"):
-		case rule == engine.Append && value.Kind != yaml.SequenceNode:
+		case rule == graph.Append && value.Kind != yaml.SequenceNode:
 			c.warnf(value, "%q is merged by append, which takes a list; put the value in [ ]", field.Value)
-		case rule == engine.Add && value.Tag != yamldoc.Number:
+		case rule == graph.Add && value.Tag != yamldoc.Number:
 			c.warnf(value, "%q is merged by sum, which takes a number", field.Value)
-		case rule == engine.Merge && value.Kind != yaml.MappingNode:
+		case rule == graph.Merge && value.Kind != yaml.MappingNode:
 			c.warnf(value, "%q is merged by key, which takes a mapping", field.Value)
 		}
 	}

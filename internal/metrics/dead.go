@@ -10,8 +10,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/control"
-	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/internal/handover"
+	"github.com/cairn/cairn/internal/operator"
 )
 
 const deadPage = 1024
@@ -41,7 +41,7 @@ type deadPass struct {
 }
 
 // count brings the counts up to date. If ctx ends first, it returns the earlier ones and goes on next time.
-func (d *deadCounter) count(ctx context.Context, c *control.Control) (deadKinds, error) {
+func (d *deadCounter) count(ctx context.Context, c *operator.Client) (deadKinds, error) {
 	stream, err := c.JS.Stream(ctx, c.Namespace.DeadStream())
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, nil
@@ -101,7 +101,7 @@ func (p *deadPass) readPage(consumer jetstream.Consumer, end uint64) (more bool,
 		if err != nil || meta.Sequence.Stream > end {
 			return false, err
 		}
-		letter, _ := wire.OpenDeadLetter(msg.Headers()) // one that cannot be read still counts
+		letter, _ := handover.OpenDead(msg.Headers()) // one that cannot be read still counts
 		p.add(letter.Queue, letter.Failure.Class, meta.Timestamp)
 		p.last, more = meta.Sequence.Stream, meta.NumPending > 0
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/cairn/cairn/internal/control"
-	"github.com/cairn/cairn/internal/deps"
+	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/store/deps"
 )
 
 const (
@@ -23,9 +23,9 @@ const (
 
 // fleet reads its gauges from the servers at each scrape, so they are right with no worker alive.
 type fleet struct {
-	control *control.Control
-	deps    *deps.Deps
-	report  func(error)
+	operator *operator.Client
+	deps     *deps.Deps
+	report   func(error)
 
 	// mu lets one scrape at a time reach the servers, since /metrics needs no token.
 	mu   sync.Mutex
@@ -33,8 +33,8 @@ type fleet struct {
 }
 
 // NewFleet returns the handler of a namespace's gauges. report gets the reason when they cannot be read.
-func NewFleet(c *control.Control, d *deps.Deps, report func(error)) http.Handler {
-	return &fleet{control: c, deps: d, report: report}
+func NewFleet(c *operator.Client, d *deps.Deps, report func(error)) http.Handler {
+	return &fleet{operator: c, deps: d, report: report}
 }
 
 func (f *fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -55,7 +55,7 @@ func (f *fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 type snapshot struct {
-	queues []control.QueueStats
+	queues []operator.QueueStats
 	gates  []deps.Status
 	dead   deadKinds
 }
@@ -63,12 +63,12 @@ type snapshot struct {
 func (f *fleet) read(scrape context.Context) (s snapshot, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.control.Conn.IsConnected() {
+	if !f.operator.Conn.IsConnected() {
 		return s, nats.ErrDisconnected // the client would hold the request until its time ran out
 	}
 	ctx, cancel := context.WithTimeout(scrape, readLimit)
 	defer cancel()
-	if s.queues, err = f.control.Stats(ctx); err != nil {
+	if s.queues, err = f.operator.Stats(ctx); err != nil {
 		return s, err
 	}
 	if s.gates, err = f.deps.List(ctx); err != nil {
@@ -76,8 +76,8 @@ func (f *fleet) read(scrape context.Context) (s snapshot, err error) {
 	}
 	ctx, cancel = context.WithTimeout(scrape, countLimit)
 	defer cancel()
-	if s.dead, err = f.dead.count(ctx, f.control); err != nil {
-		return s, fmt.Errorf("stream %s: %w", f.control.Namespace.DeadStream(), err)
+	if s.dead, err = f.dead.count(ctx, f.operator); err != nil {
+		return s, fmt.Errorf("stream %s: %w", f.operator.Namespace.DeadStream(), err)
 	}
 	return s, nil
 }
@@ -88,7 +88,7 @@ func (g gauges) vec(name, help string, labels ...string) *prometheus.GaugeVec {
 	return g.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
 }
 
-func (g gauges) queues(all []control.QueueStats, now time.Time) {
+func (g gauges) queues(all []operator.QueueStats, now time.Time) {
 	var (
 		demand  = g.vec("cairn_queue_demand", "Jobs that a worker could be busy with now: ready, running or due.", "queue")
 		jobs    = g.vec("cairn_queue_jobs", "Unfinished jobs.", "queue", "status")

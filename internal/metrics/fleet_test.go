@@ -6,9 +6,10 @@ import (
 	"testing"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/control"
-	"github.com/cairn/cairn/internal/deps"
 	"github.com/cairn/cairn/internal/metrics"
+	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/store/deps"
 	"github.com/cairn/cairn/internal/testenv"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
@@ -16,21 +17,21 @@ import (
 
 type rig struct {
 	testenv.Env
-	t       *testing.T
-	control *control.Control
-	deps    *deps.Deps
-	fleet   http.Handler
+	t        *testing.T
+	operator *operator.Client
+	deps     *deps.Deps
+	fleet    http.Handler
 }
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
 	r := &rig{Env: testenv.New(t), t: t}
 	var err error
-	r.control, err = control.New(r.NATS.Connect(), r.Redis.Connect(), "")
+	r.operator, err = operator.New(r.NATS.Connect(), r.Redis.Connect(), "")
 	r.check(err)
-	r.deps = deps.New(r.Redis.Connect(), r.control.Namespace)
-	r.fleet = metrics.NewFleet(r.control, r.deps, func(err error) { t.Log(err) })
-	r.check(r.control.Namespace.EnsureStreams(t.Context(), r.control.JS, wire.StreamOptions{}))
+	r.deps = deps.New(r.Redis.Connect(), r.operator.Namespace)
+	r.fleet = metrics.NewFleet(r.operator, r.deps, func(err error) { t.Log(err) })
+	r.check(r.operator.Namespace.EnsureStreams(t.Context(), r.operator.JS, wire.StreamOptions{}))
 	return r
 }
 
@@ -55,19 +56,19 @@ func (r *rig) shows(series string, value float64) (samples testenv.Samples) {
 func (r *rig) bury(count int, class failure.Class) {
 	r.t.Helper()
 	for i := range count {
-		letter := wire.DeadLetter{ID: strconv.Itoa(i), Queue: "default", Graph: "g", Failure: failure.Summary{Class: class}}
-		_, err := r.control.JS.PublishMsgAsync(letter.Message(r.control.Namespace, []byte("{}")))
+		letter := record.DeadLetter{ID: strconv.Itoa(i), Queue: "default", Graph: "g", Failure: failure.Summary{Class: class}}
+		_, err := r.operator.JS.PublishMsgAsync(r.operator.DeadMessage(letter, []byte("{}")))
 		r.check(err)
 	}
-	testenv.Receive(r.t, "the dead letters to be stored", r.control.JS.PublishAsyncComplete())
+	testenv.Receive(r.t, "the dead letters to be stored", r.operator.JS.PublishAsyncComplete())
 }
 
 func TestQueuesThatOnlyProducersNameShareOneLabel(t *testing.T) {
 	r := newRig(t)
-	_, err := r.control.Namespace.EnsureConsumer(t.Context(), r.control.JS, "default", 0)
+	_, err := r.operator.Namespace.EnsureConsumer(t.Context(), r.operator.JS, "default", 0)
 	r.check(err)
-	r.check(r.control.PauseQueue(t.Context(), "held"))
-	client, err := jobs.NewClient(r.control.Conn, "")
+	r.check(r.operator.PauseQueue(t.Context(), "held"))
+	client, err := jobs.NewClient(r.operator.Conn, "")
 	r.check(err)
 	for _, queue := range []string{"default", "default", "held", "typo1", "typo2", "typo3"} {
 		_, err := client.Enqueue(t.Context(), "g", struct{}{}, jobs.Queue(queue))
@@ -106,14 +107,14 @@ func TestDeadLettersAreCountedAsTheyComeAndGo(t *testing.T) {
 	}
 
 	// One leaves and one comes, so the stream's own count does not change.
-	r.check(r.control.DeleteDead(t.Context(), 1))
+	r.check(r.operator.DeleteDead(t.Context(), 1))
 	r.bury(1, failure.Transient)
 	if left := r.shows(transient, 1501).Containing("in_doubt"); len(left) > 0 {
 		t.Errorf("a deleted entry still shows: %q", left)
 	}
 
-	r.check(r.control.JS.DeleteStream(t.Context(), r.control.Namespace.DeadStream()))
-	r.check(r.control.Namespace.EnsureStreams(t.Context(), r.control.JS, wire.StreamOptions{}))
+	r.check(r.operator.JS.DeleteStream(t.Context(), r.operator.Namespace.DeadStream()))
+	r.check(r.operator.Namespace.EnsureStreams(t.Context(), r.operator.JS, wire.StreamOptions{}))
 	r.bury(1501, "made-up")
 	r.shows(`cairn_dead_letters{class="error",queue="default"}`, 1501)
 }
@@ -130,10 +131,10 @@ func TestGatesAreCountedAndNotNamed(t *testing.T) {
 
 func TestAnOutageShowsAsOneAndNotAsZeros(t *testing.T) {
 	r := newRig(t)
-	r.check(r.control.PauseQueue(t.Context(), "default"))
+	r.check(r.operator.PauseQueue(t.Context(), "default"))
 	r.shows(`cairn_queue_paused{queue="default"}`, 1)
 	r.NATS.Stop()
-	testenv.Eventually(t, "the client to notice", func() bool { return !r.control.Conn.IsConnected() })
+	testenv.Eventually(t, "the client to notice", func() bool { return !r.operator.Conn.IsConnected() })
 	if stale := r.shows("cairn_fleet_up", 0).Containing("cairn_queue"); len(stale) > 0 {
 		t.Errorf("in an outage: %q", stale)
 	}

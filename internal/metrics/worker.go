@@ -17,7 +17,7 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -33,7 +33,7 @@ var (
 // Subject is the worker that is measured.
 type Subject struct {
 	Queues []string
-	Graphs engine.Registry
+	Graphs graph.Registry
 	Slots  int
 	// Running and Abandoned are read at each scrape.
 	Running, Abandoned func() int
@@ -42,7 +42,7 @@ type Subject struct {
 // Worker counts what one worker does. A nil Worker counts nothing.
 type Worker struct {
 	http.Handler
-	graphs engine.Registry
+	graphs graph.Registry
 
 	jobs, dead, retries, failures *prometheus.CounterVec
 	skipped, inDoubt, handedBack  *prometheus.CounterVec
@@ -142,13 +142,13 @@ func classLabel(class failure.Class) string {
 }
 
 // Tried records a try that succeeded, or that failed with a class.
-func (m *Worker) Tried(t *engine.Try, took time.Duration, class failure.Class) {
+func (m *Worker) Tried(t *graph.Try, took time.Duration, class failure.Class) {
 	if m == nil {
 		return
 	}
 	// A node counts under its own graph: the path to it varies with the job.
-	node := t.NodeName()
-	if !t.Routing() {
+	node := t.NodeName
+	if !t.Routing {
 		m.nodeTime.WithLabelValues(t.Graph.Name, node).Observe(took.Seconds())
 	}
 	if class != "" {

@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/internal/agent"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile"
 	"github.com/cairn/cairn/internal/llm"
 )
@@ -28,11 +28,11 @@ func Kinds() map[string]graphfile.Kind {
 	return map[string]graphfile.Kind{"model": compileModel, "agent": compileAgent}
 }
 
-func compileModel(c *graphfile.Compiler, n *yaml.Node, node *engine.Node) graphfile.Action {
+func compileModel(c *graphfile.Compiler, n *yaml.Node, node *graph.Node) graphfile.Action {
 	return install(c, n, fields(c, n, "model", modelKeys), node, agent.Spec{})
 }
 
-func compileAgent(c *graphfile.Compiler, n *yaml.Node, node *engine.Node) graphfile.Action {
+func compileAgent(c *graphfile.Compiler, n *yaml.Node, node *graph.Node) graphfile.Action {
 	f := fields(c, n, "agent", agentKeys)
 	limits := c.Fields(f.Get("limits"), "an agent's limits", "turns", "tokens")
 	spec := agent.Spec{Turns: c.Int(limits.Get("turns"), 1), Tokens: c.Int(limits.Get("tokens"), 1)}
@@ -62,7 +62,7 @@ func fields(c *graphfile.Compiler, n *yaml.Node, kind string, keys []string) gra
 	return c.Fields(n, kind, keys...)
 }
 
-func install(c *graphfile.Compiler, n *yaml.Node, f graphfile.Fields, node *engine.Node, spec agent.Spec) graphfile.Action {
+func install(c *graphfile.Compiler, n *yaml.Node, f graphfile.Fields, node *graph.Node, spec agent.Spec) graphfile.Action {
 	spec.Providers = []agent.Provider{provider(c, n, f)}
 	for _, fallback := range c.List(f.Get("fallback")) {
 		spec.Providers = append(spec.Providers, provider(c, fallback, c.Fields(fallback, "a fallback", fallbackKeys...)))

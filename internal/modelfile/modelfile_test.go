@@ -17,7 +17,7 @@ import (
 	"github.com/tidwall/gjson"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile"
 	"github.com/cairn/cairn/internal/llm/llmtest"
 	"github.com/cairn/cairn/internal/schema"
@@ -101,7 +101,7 @@ func TestAnAgentWithEveryKey(t *testing.T) {
 	lookup := func(name string) (string, bool) { value, ok := w.env[name]; return value, ok }
 	graphs := must(graphfile.Load([]string{"testdata/support.yaml", "testdata/judge.yaml"}, graphfile.Options{Kinds: Kinds(), LookupEnv: lookup, Complete: true}))
 	result := must(sim.Run(t.Context(), graphs[0], sim.Job{
-		Input: []byte(ticket), Graphs: engine.Registry{"judge": graphs[1:]}, Answers: map[string][]json.RawMessage{"answer/confirm": {[]byte(`"yes"`)}},
+		Input: []byte(ticket), Graphs: graph.Registry{"judge": graphs[1:]}, Answers: map[string][]json.RawMessage{"answer/confirm": {[]byte(`"yes"`)}},
 	}))
 	if result.Err != nil {
 		t.Fatal(result.Err)

@@ -8,7 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/internal/agent"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile"
 )
 
@@ -22,7 +22,7 @@ func compileTool(c *graphfile.Compiler, name, n *yaml.Node) agent.Tool {
 		c.Failf(name, "%v", err)
 	}
 	f := c.Fields(n, fmt.Sprintf("tool %q", name.Value), toolKeys...)
-	node := &engine.Node{Name: name.Value, Retry: c.Retry(f.Get("retry")), Timeout: c.Duration(f.Get("timeout")), Uses: c.Uses(f.Get("uses"))}
+	node := &graph.Node{Name: name.Value, Retry: c.Retry(f.Get("retry")), Timeout: c.Duration(f.Get("timeout")), Uses: c.Uses(f.Get("uses"))}
 	for _, old := range c.List(f.Get("was")) {
 		node.Was = append(node.Was, c.Name(old))
 	}
@@ -33,7 +33,7 @@ func compileTool(c *graphfile.Compiler, name, n *yaml.Node) agent.Tool {
 	} else if tool.Args == nil {
 		tool.Args = agent.NoArgs()
 	}
-	tool.Run = func(ctx context.Context, t *engine.Try, args json.RawMessage) (json.RawMessage, error) {
+	tool.Run = func(ctx context.Context, t *graph.Try, args json.RawMessage) (json.RawMessage, error) {
 		// The agent node's state and variables, with the tool's own effects and questions.
 		s := ctx.Value(scopeKey{}).(*graphfile.Scope).With("$args", args)
 		s.Try = t
@@ -42,7 +42,7 @@ func compileTool(c *graphfile.Compiler, name, n *yaml.Node) agent.Tool {
 	return tool
 }
 
-func compileWork(c *graphfile.Compiler, name *yaml.Node, f graphfile.Fields, node *engine.Node) work {
+func compileWork(c *graphfile.Compiler, name *yaml.Node, f graphfile.Fields, node *graph.Node) work {
 	kind, spec := f.OneOf("http", "ask", "graph")
 	for _, rule := range [][2]string{{"effect", "http"}, {"input", "graph"}, {"fresh", "graph"}} {
 		if n := f.Get(rule[0]); n != nil && kind != rule[1] {
@@ -56,7 +56,7 @@ func compileWork(c *graphfile.Compiler, name *yaml.Node, f graphfile.Fields, nod
 		return named(c.Ask(spec), "")
 	case "graph":
 		node.Subgraph = c.Subgraph(spec)
-		return subgraph(engine.Sub{Name: node.Subgraph, Fresh: c.Bool(f.Get("fresh"))}, c.Value(f.Get("input")))
+		return subgraph(graph.Sub{Name: node.Subgraph, Fresh: c.Bool(f.Get("fresh"))}, c.Value(f.Get("input")))
 	}
 	c.Failf(name, "tool %q needs one of http, ask and graph", name.Value)
 	return nil
@@ -69,7 +69,7 @@ func named(call graphfile.Call, name string) work {
 }
 
 // subgraph gives the graph the model's arguments, unless there is an input.
-func subgraph(sub engine.Sub, input *graphfile.Value) work {
+func subgraph(sub graph.Sub, input *graphfile.Value) work {
 	return func(ctx context.Context, s *graphfile.Scope, first json.RawMessage) (_ json.RawMessage, err error) {
 		if input != nil {
 			if first, err = input.Render(ctx, s); err != nil {

@@ -95,3 +95,18 @@ func leaves(e *jsonschema.ValidationError, found []string) []string {
 	}
 	return append(found, fmt.Sprintf("%.*s", problemRunes, problem))
 }
+
+// ErrUnusable is in the error of Check if the fault lies with the schema.
+var ErrUnusable = errors.New("its schema is unusable")
+
+// Check is the check of an answer to a question, whoever gives it. With no schema, every answer passes.
+func Check(raw, answer json.RawMessage) error {
+	if raw == nil {
+		return nil
+	}
+	compiled, err := Compile(raw)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrUnusable, err)
+	}
+	return compiled.Validate(answer)
+}

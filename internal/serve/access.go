@@ -24,9 +24,9 @@ type Access struct {
 type role int
 
 const (
-	stranger role = iota
-	producer
-	operator
+	noRole role = iota
+	producerRole
+	operatorRole
 )
 
 func (a Access) open() bool { return a.ProducerToken == "" && a.OperatorToken == "" }
@@ -67,15 +67,15 @@ func (a Access) roleOf(r *http.Request) role {
 	token = strings.TrimSpace(token)
 	switch {
 	case a.open():
-		return operator
+		return operatorRole
 	case !strings.EqualFold(scheme, "Bearer"):
-		return stranger
+		return noRole
 	case sameToken(token, a.OperatorToken):
-		return operator
+		return operatorRole
 	case sameToken(token, a.ProducerToken):
-		return producer
+		return producerRole
 	}
-	return stranger
+	return noRole
 }
 
 // sameToken compares hashes, since ConstantTimeCompare gives a difference in length away.
@@ -89,9 +89,9 @@ func (a Access) admit(r *http.Request, need role) (role, error) {
 	switch has := a.roleOf(r); {
 	case has >= need:
 		return has, nil
-	case need == operator && a.OperatorToken == "":
+	case need == operatorRole && a.OperatorToken == "":
 		return has, refuse(http.StatusForbidden, "this needs an operator, and the server was started without --operator-token")
-	case has == stranger:
+	case has == noRole:
 		return has, refuse(http.StatusUnauthorized, "the token is missing or wrong; send it as `Authorization: Bearer TOKEN`")
 	default:
 		return has, refuse(http.StatusForbidden, "this needs the operator's token, not the producer's")

@@ -11,13 +11,13 @@ func TestEveryRouteChecksItsRole(t *testing.T) {
 	fill := strings.NewReplacer("{graph}", "g", "{version}", "1", "{queue}", "q", "{name}", "n")
 	for _, route := range r.server.routes() {
 		method, path, _ := strings.Cut(fill.Replace(route.pattern), " ")
-		if route.need == stranger {
+		if route.need == noRole {
 			r.as("").with("Host", "cairn-serve.cairn.svc").do(method, path, "").want(http.StatusOK)
 			continue
 		}
 		r.as("").do(method, path, "").want(http.StatusUnauthorized, "Bearer TOKEN")
 		r.as("operator-toke").do(method, path, "").want(http.StatusUnauthorized)
-		if route.need == operator {
+		if route.need == operatorRole {
 			r.producer.do(method, path, "").want(http.StatusForbidden, "operator's token")
 		}
 	}

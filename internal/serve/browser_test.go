@@ -135,7 +135,7 @@ func (b *browser) focus(row, label string) {
 	const script = `((row, label) => {
 		const inRow = (e) => !row || e.closest("[data-row]")?.innerText.includes(row);
 		const found = [...` + front + `.querySelectorAll("a, button:enabled, summary, label")].find((e) => e.innerText.startsWith(label) && inRow(e));
-		(found?.control ?? found)?.focus();
+		(found?.operator ?? found)?.focus();
 		return Boolean(found);
 	})(%s, %s)`
 	b.until("the control "+label, func() bool { return evaluate[bool](b, script, row, label) })

@@ -74,7 +74,7 @@ func checkName(what, name string) error {
 func (c *call) by() string {
 	address, _, _ := net.SplitHostPort(c.request.RemoteAddr)
 	who := "a producer"
-	if c.role == operator {
+	if c.role == operatorRole {
 		who = "an operator"
 		if name, err := url.PathUnescape(c.request.Header.Get("Cairn-Operator")); err == nil && wire.CheckID(name) == nil {
 			who = name

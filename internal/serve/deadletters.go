@@ -73,7 +73,7 @@ func (s *Server) doubts(c *call) error {
 }
 
 func (s *Server) effectsOf(ctx context.Context, id string) ([]jobs.Effect, error) {
-	record, err := s.control.Get(ctx, id)
+	record, err := s.operator.Get(ctx, id)
 	if errors.Is(err, jobs.ErrUnknown) {
 		return nil, nil // the entry says that its checkpoint is missing
 	}

@@ -26,7 +26,7 @@ func (r *rig) orders(first, n int, input order) {
 func (r *rig) restsWith(dead int64) {
 	r.t.Helper()
 	testenv.Eventually(r.t, fmt.Sprint("the queue to rest with ", dead, " dead"), func() bool {
-		q := must(r.server.control.Stats(r.t.Context(), "default"))[0]
+		q := must(r.server.operator.Stats(r.t.Context(), "default"))[0]
 		return q.Dead == dead && q.Demand+q.Waiting == 0
 	})
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/cairn/cairn/internal/deps"
+	"github.com/cairn/cairn/internal/store/deps"
 )
 
 func (s *Server) dependencies(c *call) error {

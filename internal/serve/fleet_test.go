@@ -71,7 +71,7 @@ func TestItAnswersAndRepairsWithNoWorkerAlive(t *testing.T) {
 		t.Errorf("an unknown job over NATS: %v", err)
 	}
 	must(client.Resume(t.Context(), "a", "", true))
-	stream := must(r.server.control.JS.Stream(t.Context(), "CAIRN_JOBS"))
+	stream := must(r.server.operator.JS.Stream(t.Context(), "CAIRN_JOBS"))
 	if err := stream.Purge(t.Context()); err != nil {
 		t.Fatal(err)
 	}

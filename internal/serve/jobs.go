@@ -9,7 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/handover"
+	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/tracing"
 	"github.com/cairn/cairn/jobs"
 )
@@ -58,8 +59,8 @@ func (c *call) replyRecord(record jobs.Record, err error) error {
 	if err != nil {
 		return err
 	}
-	if c.role != operator {
-		record = control.ForProducer(record)
+	if c.role != operatorRole {
+		record = handover.ForProducer(record)
 	}
 	return c.reply(http.StatusOK, record)
 }
@@ -69,7 +70,7 @@ func (s *Server) get(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.replyRecord(s.control.Get(c.ctx, id))
+	return c.replyRecord(s.operator.Get(c.ctx, id))
 }
 
 // wait answers as get does, once the job has settled or the time is up.
@@ -89,7 +90,7 @@ func (s *Server) wait(c *call) error {
 	_, _ = s.producer.Wait(waiting, id)
 	reading, cancel := context.WithTimeout(c.request.Context(), requestLimit)
 	defer cancel()
-	return c.replyRecord(s.control.Get(reading, id))
+	return c.replyRecord(s.operator.Get(reading, id))
 }
 
 func (s *Server) cancel(c *call) error {
@@ -97,7 +98,7 @@ func (s *Server) cancel(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.replyRecord(s.control.Cancel(c.ctx, id, c.by()))
+	return c.replyRecord(s.operator.Cancel(c.ctx, id, c.by()))
 }
 
 type resumeRequest struct {
@@ -116,23 +117,23 @@ func (s *Server) resume(c *call) error {
 	if err := c.decode(&request); err != nil {
 		return err
 	}
-	if c.role != operator && (request.Set != nil || request.Merge != nil) {
+	if c.role != operatorRole && (request.Set != nil || request.Merge != nil) {
 		return refuse(http.StatusForbidden, "only an operator may edit a job's state; a producer sends `answer` and `question`")
 	}
-	return c.replyRecord(s.control.Resume(c.ctx, id, control.Resumption{
+	return c.replyRecord(s.operator.Resume(c.ctx, id, operator.Resumption{
 		Question: request.Question, Answer: request.Answer, Set: request.Set, Merge: request.Merge, By: c.by(),
 	}))
 }
 
 func (s *Server) list(c *call) error {
-	filter := control.Filter{Status: jobs.Status(c.query.Get("status")), Graph: c.query.Get("graph"), Queue: c.query.Get("queue")}
-	if filter.Status != "" && !slices.Contains(control.Statuses(), filter.Status) {
-		return badRequest("status is %.20q; use one of %v", filter.Status, control.Statuses())
+	filter := operator.Filter{Status: jobs.Status(c.query.Get("status")), Graph: c.query.Get("graph"), Queue: c.query.Get("queue")}
+	if filter.Status != "" && !slices.Contains(operator.Statuses(), filter.Status) {
+		return badRequest("status is %.20q; use one of %v", filter.Status, operator.Statuses())
 	}
 	for what, name := range map[string]string{"graph": filter.Graph, "queue": filter.Queue} {
 		if err := checkName(what, name); name != "" && err != nil {
 			return err
 		}
 	}
-	return replyList(c, s.control.List(c.ctx, filter))
+	return replyList(c, s.operator.List(c.ctx, filter))
 }

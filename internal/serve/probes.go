@@ -48,7 +48,7 @@ func (s *Server) demand(c *call) error {
 			return err
 		}
 	}
-	stats, err := s.control.Stats(c.ctx, queues...)
+	stats, err := s.operator.Stats(c.ctx, queues...)
 	if err != nil {
 		return err
 	}

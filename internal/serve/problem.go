@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/cairn/cairn/internal/deps"
+	"github.com/cairn/cairn/internal/store/deps"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
@@ -63,7 +63,7 @@ func (s *Server) explain(c *call, err error) *problem {
 	switch {
 	case s.stopping.Err() != nil:
 		return refuse(http.StatusServiceUnavailable, "this server is stopping; try again")
-	case c.role < operator:
+	case c.role < operatorRole:
 		return refuse(http.StatusServiceUnavailable, "NATS or Redis cannot be reached just now; try again")
 	case !s.config.NATS.IsConnected():
 		return refuse(http.StatusServiceUnavailable, "NATS is unreachable: %v", err)

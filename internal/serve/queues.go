@@ -7,7 +7,7 @@ import (
 )
 
 func (s *Server) queues(c *call) error {
-	stats, err := s.control.Stats(c.ctx)
+	stats, err := s.operator.Stats(c.ctx)
 	return replyAll(c, stats, err)
 }
 
@@ -18,7 +18,7 @@ func (s *Server) switchQueue(done string, set func(context.Context, string) erro
 			return err
 		}
 		s.log.Info().Str("queue", queue).Str("by", c.by()).Msg("queue " + done)
-		stats, err := s.control.Stats(c.ctx, queue)
+		stats, err := s.operator.Stats(c.ctx, queue)
 		if err != nil {
 			return err
 		}
@@ -27,7 +27,7 @@ func (s *Server) switchQueue(done string, set func(context.Context, string) erro
 }
 
 func (s *Server) workers(c *call) error {
-	workers, err := s.control.Store.Workers(c.ctx)
+	workers, err := s.operator.Store.Workers(c.ctx)
 	return replyAll(c, workers, err)
 }
 
@@ -40,7 +40,7 @@ func (s *Server) shape(c *call) error {
 	if err != nil {
 		return badRequest("the version is %.20q, not a whole number", c.request.PathValue("version"))
 	}
-	shape, err := s.control.Store.Shape(c.ctx, graph, version)
+	shape, err := s.operator.Store.Shape(c.ctx, graph, version)
 	if err != nil {
 		return err
 	} else if shape == nil {

@@ -7,14 +7,14 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/handover"
 )
 
 // repair sweeps every queue until ctx ends, so that a lost message is replaced even with no worker alive.
 func (s *Server) repair(ctx context.Context) {
 	// Finding the queues costs several requests, and a sweep that finds nothing costs one.
 	const roundsPerSurvey = 10
-	ticker := time.NewTicker(control.SweepEvery)
+	ticker := time.NewTicker(handover.SweepEvery)
 	defer ticker.Stop()
 	var queues []string
 	for round := 0; ; round++ {
@@ -26,18 +26,18 @@ func (s *Server) repair(ctx context.Context) {
 		bounded, cancel := context.WithTimeout(ctx, 10*time.Second)
 		var failed error
 		if round%roundsPerSurvey == 0 {
-			found, err := s.control.Queues(bounded)
+			found, err := s.operator.Queues(bounded)
 			if err == nil {
 				queues = found
 			}
 			// Before the first job or worker there is no stream, and nothing to repair.
-			if failed = s.control.SweepUnseen(bounded, s.config.Retention); errors.Is(failed, jetstream.ErrStreamNotFound) {
+			if failed = s.operator.SweepUnseen(bounded, s.config.Retention); errors.Is(failed, jetstream.ErrStreamNotFound) {
 				failed = nil
 			}
 			failed = errors.Join(err, failed)
 		}
 		for _, queue := range queues {
-			_, err := s.control.Sweep(bounded, queue)
+			_, err := s.operator.Sweep(bounded, queue)
 			failed = errors.Join(failed, err)
 		}
 		cancel()

@@ -80,7 +80,7 @@ func (r *rig) enqueue(graph, id string, input any) {
 func (r *rig) reaches(id string, want jobs.Status) {
 	r.t.Helper()
 	testenv.Eventually(r.t, "job "+id+" to be "+string(want), func() bool {
-		record, _ := r.server.control.Get(r.t.Context(), id)
+		record, _ := r.server.operator.Get(r.t.Context(), id)
 		return record.Status == want
 	})
 }

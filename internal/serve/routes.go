@@ -26,7 +26,7 @@ const (
 // route is one operation of openapi.yaml.
 type route struct {
 	pattern string
-	// need is the least role. A stranger's route is for probes, which come under any Host.
+	// need is the least role. A noRole's route is for probes, which come under any Host.
 	need role
 	// query lists the parameters. Others are refused: a misspelt filter must not select more.
 	query  string
@@ -43,32 +43,32 @@ func (s *Server) routes() []route {
 		{pattern: "GET /readyz", handle: s.ready},
 		{pattern: "GET /demand", query: "queue", handle: s.demand, nats: true},
 
-		{pattern: "POST /api/v1/jobs", need: producer, handle: s.enqueue, nats: true},
-		{pattern: "GET /api/v1/job", need: producer, query: "id", handle: s.get},
-		{pattern: "GET /api/v1/job/wait", need: producer, query: "id timeout", handle: s.wait, long: true},
-		{pattern: "POST /api/v1/job/cancel", need: producer, query: "id", handle: s.cancel},
-		{pattern: "POST /api/v1/job/resume", need: producer, query: "id", handle: s.resume},
+		{pattern: "POST /api/v1/jobs", need: producerRole, handle: s.enqueue, nats: true},
+		{pattern: "GET /api/v1/job", need: producerRole, query: "id", handle: s.get},
+		{pattern: "GET /api/v1/job/wait", need: producerRole, query: "id timeout", handle: s.wait, long: true},
+		{pattern: "POST /api/v1/job/cancel", need: producerRole, query: "id", handle: s.cancel},
+		{pattern: "POST /api/v1/job/resume", need: producerRole, query: "id", handle: s.resume},
 
-		{pattern: "GET /api/v1/jobs", need: operator, query: "status graph queue limit", handle: s.list, nats: true},
-		{pattern: "GET /api/v1/graphs/{graph}/{version}", need: operator, handle: s.shape},
-		{pattern: "GET /api/v1/queues", need: operator, handle: s.queues, nats: true},
-		{pattern: "POST /api/v1/queues/{queue}/pause", need: operator, handle: s.switchQueue("paused", s.control.PauseQueue), nats: true},
-		{pattern: "POST /api/v1/queues/{queue}/resume", need: operator, handle: s.switchQueue("resumed", s.control.ResumeQueue), nats: true},
-		{pattern: "GET /api/v1/workers", need: operator, handle: s.workers},
+		{pattern: "GET /api/v1/jobs", need: operatorRole, query: "status graph queue limit", handle: s.list, nats: true},
+		{pattern: "GET /api/v1/graphs/{graph}/{version}", need: operatorRole, handle: s.shape},
+		{pattern: "GET /api/v1/queues", need: operatorRole, handle: s.queues, nats: true},
+		{pattern: "POST /api/v1/queues/{queue}/pause", need: operatorRole, handle: s.switchQueue("paused", s.operator.PauseQueue), nats: true},
+		{pattern: "POST /api/v1/queues/{queue}/resume", need: operatorRole, handle: s.switchQueue("resumed", s.operator.ResumeQueue), nats: true},
+		{pattern: "GET /api/v1/workers", need: operatorRole, handle: s.workers},
 
-		{pattern: "GET /api/v1/dead-letter", need: operator, query: "id", handle: s.showDead, nats: true},
-		{pattern: "GET /api/v1/dead-letters", need: operator, query: selectors + " limit", handle: selecting(s.listDead), nats: true},
-		{pattern: "GET /api/v1/dead-letters/groups", need: operator, query: selectors, handle: selecting(s.groups), nats: true},
-		{pattern: "GET /api/v1/dead-letters/doubts", need: operator, query: "limit", handle: s.doubts, nats: true},
-		{pattern: "GET /api/v1/dead-letters/export", need: operator, query: selectors, handle: selecting(s.export), nats: true, long: true},
-		{pattern: "POST /api/v1/dead-letters/preview", need: operator, handle: s.preview, nats: true, long: true},
-		{pattern: "POST /api/v1/dead-letters/replay", need: operator, handle: s.replay, nats: true, long: true},
-		{pattern: "POST /api/v1/dead-letters/resolve", need: operator, handle: s.resolve, nats: true, long: true},
-		{pattern: "POST /api/v1/dead-letters/discard", need: operator, handle: s.discard, nats: true, long: true},
+		{pattern: "GET /api/v1/dead-letter", need: operatorRole, query: "id", handle: s.showDead, nats: true},
+		{pattern: "GET /api/v1/dead-letters", need: operatorRole, query: selectors + " limit", handle: selecting(s.listDead), nats: true},
+		{pattern: "GET /api/v1/dead-letters/groups", need: operatorRole, query: selectors, handle: selecting(s.groups), nats: true},
+		{pattern: "GET /api/v1/dead-letters/doubts", need: operatorRole, query: "limit", handle: s.doubts, nats: true},
+		{pattern: "GET /api/v1/dead-letters/export", need: operatorRole, query: selectors, handle: selecting(s.export), nats: true, long: true},
+		{pattern: "POST /api/v1/dead-letters/preview", need: operatorRole, handle: s.preview, nats: true, long: true},
+		{pattern: "POST /api/v1/dead-letters/replay", need: operatorRole, handle: s.replay, nats: true, long: true},
+		{pattern: "POST /api/v1/dead-letters/resolve", need: operatorRole, handle: s.resolve, nats: true, long: true},
+		{pattern: "POST /api/v1/dead-letters/discard", need: operatorRole, handle: s.discard, nats: true, long: true},
 
-		{pattern: "GET /api/v1/dependencies", need: operator, handle: s.dependencies},
-		{pattern: "POST /api/v1/dependencies/{name}/hold", need: operator, query: "per", handle: s.hold},
-		{pattern: "POST /api/v1/dependencies/{name}/release", need: operator, query: "per", handle: s.release},
+		{pattern: "GET /api/v1/dependencies", need: operatorRole, handle: s.dependencies},
+		{pattern: "POST /api/v1/dependencies/{name}/hold", need: operatorRole, query: "per", handle: s.hold},
+		{pattern: "POST /api/v1/dependencies/{name}/release", need: operatorRole, query: "per", handle: s.release},
 	}
 }
 
@@ -76,7 +76,7 @@ func (s *Server) handler() http.Handler {
 	open, guarded := http.NewServeMux(), http.NewServeMux()
 	methods := map[string][]string{}
 	for _, r := range s.routes() {
-		if r.need == stranger {
+		if r.need == noRole {
 			open.Handle(r.pattern, s.serve(r))
 			continue
 		}
@@ -100,7 +100,7 @@ func (s *Server) handler() http.Handler {
 	for _, name := range assets {
 		guarded.Handle("GET /"+name, file(name))
 	}
-	open.Handle("GET /metrics", metrics.NewFleet(s.control, s.deps, func(err error) {
+	open.Handle("GET /metrics", metrics.NewFleet(s.operator, s.deps, func(err error) {
 		s.outageLog.Warn().Err(err).Msg("cannot read the fleet's metrics")
 	}))
 	open.Handle("/", s.config.Access.guard(guarded))

@@ -18,8 +18,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/cairn/cairn/deadletter"
-	"github.com/cairn/cairn/internal/control"
-	"github.com/cairn/cairn/internal/deps"
+	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/store/deps"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -47,7 +47,7 @@ type Config struct {
 // Server is one namespace over HTTP.
 type Server struct {
 	config   Config
-	control  *control.Control
+	operator *operator.Client
 	producer *jobs.Client
 	dead     *deadletter.Client
 	deps     *deps.Deps
@@ -69,7 +69,7 @@ func Listen(config Config) (*Server, error) {
 	s := &Server{config: config, log: config.Logger}
 	s.outageLog = s.log.Sample(&zerolog.BurstSampler{Burst: 1, Period: 10 * time.Second})
 	var err error
-	if s.control, err = control.New(config.NATS, config.Redis, config.Namespace); err != nil {
+	if s.operator, err = operator.New(config.NATS, config.Redis, config.Namespace); err != nil {
 		return nil, err
 	}
 	if s.producer, err = jobs.NewClient(config.NATS, config.Namespace); err != nil {
@@ -78,7 +78,7 @@ func Listen(config Config) (*Server, error) {
 	if s.dead, err = deadletter.NewClient(config.NATS, config.Redis, config.Namespace); err != nil {
 		return nil, err
 	}
-	s.deps = deps.New(config.Redis, s.control.Namespace)
+	s.deps = deps.New(config.Redis, s.operator.Namespace)
 	if s.listener, err = net.Listen("tcp", config.Address); err != nil {
 		return nil, err
 	}
@@ -98,7 +98,7 @@ func (s *Server) URL() string {
 // Run serves until ctx ends, and then lets requests in flight finish.
 func (s *Server) Run(ctx context.Context) error {
 	defer s.stop()
-	service, err := s.control.Answer(func(err error) { s.outageLog.Warn().Err(err).Msg("cannot answer a request over NATS") })
+	service, err := s.operator.ServeProducers(func(err error) { s.outageLog.Warn().Err(err).Msg("cannot answer a request over NATS") })
 	if err != nil {
 		return errors.Join(fmt.Errorf("answering over NATS: %w", err), s.listener.Close())
 	}

@@ -7,11 +7,12 @@ import (
 	"slices"
 
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 )
 
 // differences lists how a run departs from the undisturbed one.
-func differences(want, got *Result, ignore []string) []string {
+func differences(want, got *Report, ignore []string) []string {
 	var problems []string
 	if ending(want) != ending(got) {
 		problems = append(problems, fmt.Sprintf("the job %s; undisturbed, it %s", describeEnding(got), describeEnding(want)))
@@ -26,12 +27,12 @@ func differences(want, got *Result, ignore []string) []string {
 }
 
 // ending leaves out the count of attempts, which a replay starts again.
-func ending(r *Result) string {
-	e := r.Event()
+func ending(r *Report) string {
+	e := LastEvent(r.Result)
 	return fmt.Sprint(e.Status, " ", e.Node, " ", e.Class)
 }
 
-func describeEnding(r *Result) string {
+func describeEnding(r *Report) string {
 	switch r.Status {
 	case engine.Succeeded:
 		return "succeeded"
@@ -115,7 +116,7 @@ func repeats(calls []Call) []string {
 	sent := map[string]bool{}
 	var problems []string
 	for _, c := range calls {
-		if c.Mode == engine.AtMostOnce && sent[c.Key()] {
+		if c.Mode == graph.AtMostOnce && sent[c.Key()] {
 			problems = append(problems, fmt.Sprintf("at-most-once effect %q of node %q was sent twice", c.Name, c.Node))
 		}
 		sent[c.Key()] = sent[c.Key()] || !c.refused()

@@ -5,20 +5,21 @@ import (
 	"testing"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/record"
 )
 
 func TestRepeatsFindsASecondAtMostOnceCall(t *testing.T) {
-	mail := engine.Entry{ID: "k", Name: "mail", Node: "send", Mode: engine.AtMostOnce}
-	sent := Call{Entry: mail}
+	mail := record.Effect{ID: "k", Name: "mail", Node: "send", Mode: graph.AtMostOnce}
+	sent := Call{Effect: mail}
 	for name, c := range map[string]struct {
 		first Call
 		want  int
 	}{
 		"after a success":    {sent, 1},
-		"after a lost reply": {Call{Entry: mail, Err: failure.HTTP(503, nil, nil)}, 1},
-		"after a refusal":    {Call{Entry: mail, Err: failure.HTTP(429, nil, nil)}, 0},
-		"after another":      {Call{Entry: engine.Entry{ID: "other", Mode: engine.AtMostOnce}}, 0},
+		"after a lost reply": {Call{Effect: mail, Err: failure.HTTP(503, nil, nil)}, 1},
+		"after a refusal":    {Call{Effect: mail, Err: failure.HTTP(429, nil, nil)}, 0},
+		"after another":      {Call{Effect: record.Effect{ID: "other", Mode: graph.AtMostOnce}}, 0},
 	} {
 		if got := repeats([]Call{c.first, sent}); len(got) != c.want {
 			t.Errorf("%s: got %q", name, got)

@@ -8,25 +8,25 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/events"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 )
 
 // Sweep runs a job undisturbed, and then once for each point at which its worker can die.
 type Sweep struct {
 	// Build returns the graph for one run, with fakes that remember no earlier one.
-	Build func() engine.Source
+	Build func() graph.Source
 	Job   Job
 	// Ignore lists the fields of the state and the output that may differ between runs.
 	Ignore []string
 	// Verify, if set, judges each run when it has ended.
-	Verify func(*Result) error
+	Verify func(*Report) error
 	// Pick, if set, chooses the points to try, given the undisturbed run's count of writes.
 	Pick func(writes int) []Point
 }
 
 // Run returns the undisturbed result and the number of points tried. Its error
 // is a *Finding for the first point that changes the outcome.
-func (s Sweep) Run(ctx context.Context) (*Result, int, error) {
+func (s Sweep) Run(ctx context.Context) (*Report, int, error) {
 	s.Job.Start = cmp.Or(s.Job.Start, time.Now())
 	want, err := run(ctx, s.Build(), s.Job, Point{})
 	if err != nil {
@@ -60,7 +60,7 @@ func everyPoint(writes int) []Point {
 	return points
 }
 
-func (s Sweep) check(r *Result) []string {
+func (s Sweep) check(r *Report) []string {
 	problems := repeats(r.Calls)
 	if s.Verify != nil {
 		if err := s.Verify(r); err != nil {
@@ -75,7 +75,7 @@ type Finding struct {
 	Point    Point
 	Problems []string
 
-	want, got *Result
+	want, got *Report
 }
 
 func (f *Finding) Error() string {

@@ -9,6 +9,9 @@ import (
 	"time"
 )
 
+// LongestHint bounds Retry-After, so that one absurd header cannot park a job for years.
+const LongestHint = 7 * 24 * time.Hour
+
 var (
 	unitless = regexp.MustCompile(`^[0-9.]{1,20}$`)
 	days     = regexp.MustCompile(`^([0-9]{1,4})d([0-9].*)?$`)

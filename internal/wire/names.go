@@ -10,6 +10,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/cairn/cairn/internal/names"
 )
 
 // Defaults and limits that producers and workers share.
@@ -32,11 +34,8 @@ func ParseNamespace(name string) (Namespace, error) {
 
 // CheckName refuses a name that cannot be a subject's token. what is "graph", "queue" and so on.
 func CheckName(what, name string) error {
-	bad := func(r rune) bool {
-		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && r != '-'
-	}
-	if name == "" || len(name) > 128 || strings.ContainsFunc(name, bad) {
-		return fmt.Errorf("bad %s name %.140q: use 1 to 128 of A-Z a-z 0-9 _ -", what, name)
+	if !names.Valid(name) {
+		return fmt.Errorf("bad %s name %.140q: %s", what, name, names.Rule)
 	}
 	return nil
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cli/term"
-	"github.com/cairn/cairn/internal/deps"
+	"github.com/cairn/cairn/internal/store/deps"
 	"github.com/cairn/cairn/internal/wire"
 )
 
@@ -101,7 +101,7 @@ func changeDependency(cmd *cobra.Command, where *servers.Flags, name string, cha
 		return err
 	}
 	defer s.Close()
-	d := deps.New(s.Redis, s.Control.Namespace)
+	d := deps.New(s.Redis, s.Operator.Namespace)
 	if err := change(ctx, d); err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
-	"github.com/cairn/cairn/internal/deps"
+	"github.com/cairn/cairn/internal/store/deps"
 	"github.com/cairn/cairn/internal/testenv"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cli/term"
-	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
@@ -40,9 +40,9 @@ and --since. It covers the dead letters that exist when the command begins.`,
 	return cmd
 }
 
-func deadIDs(ctx context.Context, c *control.Control, typed string) (ids []string) {
+func deadIDs(ctx context.Context, c *operator.Client, typed string) (ids []string) {
 	const most = 200
-	for r, err := range c.List(ctx, control.Filter{Status: jobs.Dead}) {
+	for r, err := range c.List(ctx, operator.Filter{Status: jobs.Dead}) {
 		if err != nil || len(ids) == most {
 			break
 		}
@@ -57,19 +57,19 @@ func deadIDs(ctx context.Context, c *control.Control, typed string) (ids []strin
 type dlqSession struct {
 	*cobra.Command
 	dlq       *deadletter.Client
-	control   *control.Control
+	operator  *operator.Client
 	selection deadletter.Selection
 }
 
 // withDLQ returns a RunE that opens a session on a selection and the ids given.
 func withDLQ(where *servers.Flags, selection *deadletter.Selection, run func(*dlqSession) error) func(*cobra.Command, []string) error {
 	return where.With(func(cmd *cobra.Command, s *servers.Servers, ids []string) error {
-		client, err := deadletter.NewClient(s.NATS, s.Redis, string(s.Control.Namespace))
+		client, err := deadletter.NewClient(s.NATS, s.Redis, string(s.Operator.Namespace))
 		if err != nil {
 			return err
 		}
 		selection.IDs = ids
-		err = run(&dlqSession{Command: cmd, dlq: client, control: s.Control, selection: *selection})
+		err = run(&dlqSession{Command: cmd, dlq: client, operator: s.Operator, selection: *selection})
 		if errors.Is(err, jobs.ErrInvalid) {
 			return cli.Usagef("%w", err)
 		}
@@ -88,7 +88,7 @@ func (s *dlqSession) suggest(verb string, selection deadletter.Selection, flags 
 		words = append(words, selection.IDs...)
 	}
 	words = append(append(words, selectionFlags(selection)...), flags...)
-	if ns := string(s.control.Namespace); ns != wire.DefaultNamespace {
+	if ns := string(s.operator.Namespace); ns != wire.DefaultNamespace {
 		words = append(words, "--namespace", ns)
 	}
 	if dashed {

@@ -89,7 +89,7 @@ func (s *dlqSession) show() error {
 	if cli.JSON(s.Command) {
 		return cli.PrintJSON(s.OutOrStdout(), e)
 	}
-	if err := show.Record(s.OutOrStdout(), e.Record, string(s.control.Namespace), time.Now()); err != nil || !e.CheckpointMissing {
+	if err := show.Record(s.OutOrStdout(), e.Record, string(s.operator.Namespace), time.Now()); err != nil || !e.CheckpointMissing {
 		return err
 	}
 	_, err = fmt.Fprint(s.OutOrStdout(), "\nRedis has lost this job's checkpoint, and with it the state and the effects.\n"+

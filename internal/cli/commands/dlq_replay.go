@@ -75,7 +75,7 @@ its state unchanged: try an edit with --canary 1.`,
 
 // warnOfIdleQueues explains beforehand why a canary would wait, or a replay seem to do nothing.
 func (s *dlqSession) warnOfIdleQueues() {
-	queues, _ := s.control.Stats(s.Context()) // the replay itself reports a server that is down
+	queues, _ := s.operator.Stats(s.Context()) // the replay itself reports a server that is down
 	for _, q := range queues {
 		switch {
 		case q.Dead == 0 || s.selection.Queue != "" && q.Queue != s.selection.Queue:

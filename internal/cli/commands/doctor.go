@@ -11,7 +11,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cli/term"
-	"github.com/cairn/cairn/internal/doctor"
+	"github.com/cairn/cairn/internal/operator/doctor"
 )
 
 // Doctor returns `cairn doctor`.
@@ -41,8 +41,8 @@ func runDoctor(cmd *cobra.Command, where *servers.Flags, needs doctor.Needs) err
 		return err
 	}
 	defer s.Close()
-	needs.Namespace = s.Control.Namespace
-	findings, errExamine := doctor.Examine(ctx, s.Control.JS, s.Redis, needs)
+	needs.Namespace = s.Operator.Namespace
+	findings, errExamine := doctor.Examine(ctx, s.Operator.JS, s.Redis, needs)
 
 	dangers := 0
 	for _, f := range findings {

@@ -13,7 +13,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/commands"
 	"github.com/cairn/cairn/internal/cli/servers"
-	"github.com/cairn/cairn/internal/doctor"
+	"github.com/cairn/cairn/internal/operator/doctor"
 	"github.com/cairn/cairn/internal/testenv"
 	"github.com/cairn/cairn/internal/wire"
 )

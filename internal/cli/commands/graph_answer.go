@@ -13,7 +13,9 @@ import (
 	"github.com/cairn/cairn/internal/cli/term"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/schema"
+	"github.com/cairn/cairn/internal/sim"
 )
 
 // answer is one --answer. With no question it is for whichever comes next.
@@ -40,33 +42,35 @@ func parseAnswers(flags []string) ([]answer, error) {
 }
 
 // unpause gives a paused job one answer, or lets its clock run to the next thing due.
-func (s *session) unpause(ctx context.Context, paused engine.Outcome) error {
+func (s *session) unpause(ctx context.Context, paused engine.Result) (again bool, _ error) {
+	s.Tell(sim.LastEvent(paused))
 	open, err := paused.Records.Questions()
 	if err != nil {
-		return err
+		return false, err
 	}
 	if len(open) == 0 {
-		return errors.New("the job is paused, but has no open question")
+		return false, errors.New("the job is paused, but has no open question")
 	}
 	q, value := s.takeAnswer(open)
 	switch {
 	case value != nil:
 		err = fits(q, value)
 	case s.skipWaits && !paused.Until.IsZero():
-		return s.sleep(ctx, paused.Until)
+		return true, s.skip(ctx, paused.Until)
 	case term.Is(s.cmd.InOrStdin()):
 		value, err = s.prompt(ctx, q)
 	default:
 		err = fmt.Errorf("the job asks %q; answer with --answer %s", q.Text, term.Quote(q.Name+"=JSON"))
 	}
 	if err != nil {
-		return err
+		return false, err
 	}
-	return s.store.Commit(ctx, engine.Order{At: s.now(), Question: &q, Answer: value}.Batch())
+	s.Command(record.Command{Question: &q, Answer: value})
+	return true, nil
 }
 
 // takeAnswer uses up an answer that names an open question, or else one that names none.
-func (s *session) takeAnswer(open []engine.Question) (engine.Question, json.RawMessage) {
+func (s *session) takeAnswer(open []record.Question) (record.Question, json.RawMessage) {
 	for _, named := range []bool{true, false} {
 		for _, q := range open {
 			i := slices.IndexFunc(s.answers, func(a answer) bool { return named && a.question == q.Name || !named && a.question == "" })
@@ -80,22 +84,15 @@ func (s *session) takeAnswer(open []engine.Question) (engine.Question, json.RawM
 	return open[0], nil
 }
 
-func fits(q engine.Question, value json.RawMessage) error {
-	if q.Schema == nil {
-		return nil
-	}
-	answers, err := schema.Compile(q.Schema)
-	if err == nil {
-		err = answers.Validate(value)
-	}
-	if err != nil {
+func fits(q record.Question, value json.RawMessage) error {
+	if err := schema.Check(q.Schema, value); err != nil {
 		return fmt.Errorf("the answer to %q does not fit: %w", q.Name, err)
 	}
 	return nil
 }
 
 // prompt asks at the terminal until it gets an answer that fits.
-func (s *session) prompt(ctx context.Context, q engine.Question) (json.RawMessage, error) {
+func (s *session) prompt(ctx context.Context, q record.Question) (json.RawMessage, error) {
 	lines := bufio.NewScanner(s.cmd.InOrStdin())
 	for {
 		fmt.Fprintf(s.cmd.ErrOrStderr(), "%s: %s\nanswer (JSON): ", term.Visible(q.Name), term.Lines(q.Text))

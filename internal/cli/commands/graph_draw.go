@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cairn/cairn/internal/cli"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile"
 )
 
@@ -40,7 +40,7 @@ func graphDrawCommand(o graphfile.Options) *cobra.Command {
 	}
 }
 
-func drawAll(w io.Writer, graphs []*engine.Graph) {
+func drawAll(w io.Writer, graphs []*graph.Graph) {
 	fmt.Fprintln(w, "flowchart TD")
 	if len(graphs) == 1 {
 		draw(w, graphs[0], "")
@@ -55,7 +55,7 @@ func drawAll(w io.Writer, graphs []*engine.Graph) {
 
 // draw writes one graph. Names are not used as they are, since Mermaid reserves
 // some (class, style, call) and reads -- in one as an edge.
-func draw(w io.Writer, g *engine.Graph, prefix string) {
+func draw(w io.Writer, g *graph.Graph, prefix string) {
 	id := func(name string) string {
 		return prefix + "n_" + strings.NewReplacer("_", "__", "-", "_d").Replace(name)
 	}
@@ -78,13 +78,13 @@ func draw(w io.Writer, g *engine.Graph, prefix string) {
 	for _, n := range g.Nodes {
 		for _, route := range n.Routes {
 			if len(route.To) == 0 {
-				fmt.Fprintf(w, "  %s %s %sdone([\"end\"])\n", id(n.Name), arrow(engine.ShapeEdge{Label: route.Label}), prefix)
+				fmt.Fprintf(w, "  %s %s %sdone([\"end\"])\n", id(n.Name), arrow(graph.ShapeEdge{Label: route.Label}), prefix)
 			}
 		}
 	}
 }
 
-func box(n engine.ShapeNode) string {
+func box(n graph.ShapeNode) string {
 	notes := strings.Fields(n.Kind + " " + n.Subgraph)
 	if n.Each {
 		notes = append(notes, "for each")
@@ -102,7 +102,7 @@ func box(n engine.ShapeNode) string {
 	return "[" + label(text) + "]"
 }
 
-func arrow(e engine.ShapeEdge) string {
+func arrow(e graph.ShapeEdge) string {
 	switch {
 	case e.Kind == "error":
 		return "-.->|on error|"

@@ -16,8 +16,11 @@ import (
 
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile"
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/sim"
 	"github.com/cairn/cairn/internal/textfile"
 	"github.com/cairn/cairn/internal/wire"
 )
@@ -74,7 +77,7 @@ func (f *runFlags) run(cmd *cobra.Command, path string, input []string, o graphf
 	if err != nil {
 		return err
 	}
-	s := &session{cmd: cmd, graphs: engine.Registry{}, answers: answers, skipWaits: f.skipWaits}
+	s := &session{cmd: cmd, graphs: graph.Registry{}, answers: answers, skipWaits: f.skipWaits}
 	for _, g := range graphs {
 		if err := s.graphs.Add(g); err != nil {
 			return err
@@ -89,7 +92,7 @@ func (f *runFlags) run(cmd *cobra.Command, path string, input []string, o graphf
 	}
 	if f.from != "" {
 		err = s.openExport(f.from)
-	} else if s.graph, err = f.choose(graphs, s.graphs, path); err == nil {
+	} else if s.Graph, err = f.choose(graphs, s.graphs, path); err == nil {
 		err = s.openInput(cmp.Or(f.id, "run-"+strings.ToLower(rand.Text())), input)
 	}
 	if err != nil {
@@ -99,7 +102,7 @@ func (f *runFlags) run(cmd *cobra.Command, path string, input []string, o graphf
 }
 
 // choose picks the graph named, or that of the file, or the one that no other calls.
-func (f *runFlags) choose(loaded []*engine.Graph, graphs engine.Registry, path string) (*engine.Graph, error) {
+func (f *runFlags) choose(loaded []*graph.Graph, graphs graph.Registry, path string) (*graph.Graph, error) {
 	names := slices.Sorted(maps.Keys(graphs))
 	switch {
 	case f.graph != "" && graphs[f.graph] == nil:
@@ -133,7 +136,7 @@ func (s *session) openInput(id string, args []string) (err error) {
 	if input, err = jsonx.Object(input); err != nil {
 		return cli.Usagef("the input is %w", err)
 	}
-	s.job, s.store = engine.Job{Namespace: wire.DefaultNamespace, ID: id, Input: input, Started: time.Now()}, &engine.Memory{}
+	s.Job, s.Memory = engine.Job{Namespace: wire.DefaultNamespace, ID: id, Input: input, Started: time.Now()}, &sim.Memory{}
 	return nil
 }
 
@@ -142,19 +145,19 @@ func (s *session) openExport(path string) error {
 	if err != nil {
 		return err
 	}
-	export, err := engine.ParseExport(text)
+	export, err := record.ParseExport(text)
 	if first, _, several := bytes.Cut(bytes.TrimSpace(text), []byte("\n")); err != nil && several {
-		if _, err := engine.ParseExport(first); err == nil {
+		if _, err := record.ParseExport(first); err == nil {
 			return fmt.Errorf("%s holds several jobs; export one, by its id", path)
 		}
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	if s.graph = s.graphs.Find(export.Graph, export.Version()); s.graph == nil {
+	if s.Graph = s.graphs.Find(export.Graph, export.Version()); s.Graph == nil {
 		return fmt.Errorf("the job needs version %d of graph %q, which no file defines", max(export.Version(), 1), export.Graph)
 	}
-	s.job, s.store = export.Load(time.Now())
+	s.Job, s.Memory = sim.Replaying(export, time.Now())
 	return nil
 }
 

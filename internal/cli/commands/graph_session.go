@@ -10,19 +10,20 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cairn/cairn/events"
-	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/show"
+	"github.com/cairn/cairn/internal/clock"
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/policy"
+	"github.com/cairn/cairn/internal/sim"
 )
 
 // session is one job, run in memory to its end.
 type session struct {
+	sim.Driver
 	cmd    *cobra.Command
-	graphs engine.Registry
-	graph  *engine.Graph
-	job    engine.Job
-	store  *engine.Memory
+	graphs graph.Registry
 
 	answers   []answer
 	skipWaits bool
@@ -32,47 +33,40 @@ type session struct {
 
 func (s *session) now() time.Time { return time.Now().Add(time.Duration(s.skipped.Load())) }
 
-func (s *session) sleep(ctx context.Context, until time.Time) error {
-	if !s.skipWaits {
-		return engine.SleepUntil(ctx, until)
-	}
+func (s *session) skip(ctx context.Context, until time.Time) error {
 	s.skipped.Add(int64(max(until.Sub(s.now()), 0)))
 	return ctx.Err()
 }
 
 func (s *session) run(ctx context.Context) error {
-	o := engine.Options{Graphs: s.graphs, Retry: failure.DefaultPolicy(), Now: s.now, Observe: s.show}
-	s.show(events.Event{Kind: events.JobStarted, Message: s.graph.Name + " " + s.job.ID})
-	for {
-		outcome := s.store.Run(ctx, s.graph, s.job, o, s.sleep)
-		last := outcome.Event()
-		last.Data = nil // the output has a stream of its own
-		s.show(last)
-		switch outcome.Status {
-		case engine.Succeeded:
-			for _, unused := range s.answers {
-				warn(s.cmd, "no question took the answer %s", unused.value)
-			}
-			return cli.PrintJSON(s.cmd.OutOrStdout(), outcome.Output)
-		case engine.Failed:
-			return fmt.Errorf("%s (%s)", outcome.Failure.Detail, outcome.Failure.Class)
-		case engine.Paused:
-			if err := s.unpause(ctx, outcome); err != nil {
-				return err
-			}
-		default:
-			return outcome.Err
-		}
+	s.Options, s.Paused = engine.Options{Graphs: s.graphs, Retry: policy.Default(), Clock: clock.Func(s.now), Observe: s.show}, s.unpause
+	if s.skipWaits {
+		s.Wait = s.skip
 	}
+	result, err := s.Run(ctx)
+	switch {
+	case err != nil:
+		return err
+	case result.Status == engine.Succeeded:
+		for _, unused := range s.answers {
+			warn(s.cmd, "no question took the answer %s", unused.value)
+		}
+		return cli.PrintJSON(s.cmd.OutOrStdout(), result.Output)
+	case result.Status == engine.Failed:
+		return fmt.Errorf("%s (%s)", result.Failure.Detail, result.Failure.Class)
+	}
+	return result.Err
 }
 
 func (s *session) show(e events.Event) {
 	s.printing.Lock()
 	defer s.printing.Unlock()
-	if e.At.IsZero() {
-		e.At = s.now()
+	switch e.Kind {
+	case events.JobStarted:
+		e.Message = e.Graph + " " + e.Job
+	case events.JobEnded:
+		e.Data = nil // the output has a stream of its own
 	}
-	e.Job, e.Graph = s.job.ID, s.graph.Name
 	if cli.JSON(s.cmd) {
 		_ = cli.PrintJSON(s.cmd.ErrOrStderr(), e) // progress that cannot be shown does not stop the job
 	} else {

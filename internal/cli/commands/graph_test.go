@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
@@ -18,9 +19,12 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/internal/cli"
+	"github.com/cairn/cairn/internal/clock"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graphfile"
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/sim"
 	"github.com/cairn/cairn/internal/testenv"
 )
 
@@ -155,8 +159,8 @@ func TestRunFromAnExport(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	export := engine.Export{Namespace: "prod", ID: "j", Graph: "g", Input: []byte(`{}`), Checkpoint: map[string]json.RawMessage{}}
-	dead := engine.Run(t.Context(), graphs[0], engine.Job{Namespace: "prod", ID: "j", Input: export.Input}, engine.Options{Store: &engine.Memory{}})
+	export := record.Export{Namespace: "prod", ID: "j", Graph: "g", Input: []byte(`{}`), Checkpoint: map[string]json.RawMessage{}}
+	dead := engine.Run(t.Context(), graphs[0], engine.Job{Namespace: "prod", ID: "j", Input: export.Input}, engine.Options{Store: &sim.Memory{}, Clock: clock.Func(time.Now)})
 	for key, value := range dead.Records {
 		export.Checkpoint[key] = value
 	}

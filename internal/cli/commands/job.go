@@ -11,8 +11,8 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cli/show"
-	"github.com/cairn/cairn/internal/control"
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
@@ -35,9 +35,9 @@ func Job(where *servers.Flags) *cobra.Command {
 	return cmd
 }
 
-func unfinishedIDs(ctx context.Context, c *control.Control, typed string) (ids []string) {
+func unfinishedIDs(ctx context.Context, c *operator.Client, typed string) (ids []string) {
 	const most = 200
-	for r, err := range c.List(ctx, control.Filter{}) {
+	for r, err := range c.List(ctx, operator.Filter{}) {
 		if err != nil || r.Status == jobs.Succeeded || len(ids) == most {
 			break
 		}
@@ -54,7 +54,7 @@ func jobShowCommand(where *servers.Flags) *cobra.Command {
 		Short:   "Show a job's status, failure, state, effects and history",
 		Example: "  cairn job show order-42\n  cairn job show order-42 --json | jq .state",
 		RunE: where.With(func(cmd *cobra.Command, s *servers.Servers, args []string) error {
-			record, err := s.Control.Get(cmd.Context(), args[0])
+			record, err := s.Operator.Get(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
@@ -89,7 +89,7 @@ flight gets to finish and be recorded. A job that no worker has seen never start
 	}
 	by := cli.By(cmd.Flags())
 	cmd.RunE = where.With(func(cmd *cobra.Command, s *servers.Servers, args []string) error {
-		record, err := s.Control.Cancel(cmd.Context(), args[0], *by)
+		record, err := s.Operator.Cancel(cmd.Context(), args[0], *by)
 		if err != nil {
 			return err
 		}
@@ -102,7 +102,7 @@ flight gets to finish and be recorded. A job that no worker has seen never start
 }
 
 func jobResumeCommand(where *servers.Flags) *cobra.Command {
-	var r control.Resumption
+	var r operator.Resumption
 	cmd := &cobra.Command{
 		Use:   "resume ID",
 		Short: "Answer a paused job's question, or edit its state",
@@ -121,7 +121,7 @@ unchanged, with the reason in its history.`,
 	by := cli.By(flags)
 	cmd.RunE = where.With(func(cmd *cobra.Command, s *servers.Servers, args []string) error {
 		r.By = *by
-		record, err := s.Control.Resume(cmd.Context(), args[0], r)
+		record, err := s.Operator.Resume(cmd.Context(), args[0], r)
 		if err != nil {
 			return err
 		}

@@ -71,7 +71,7 @@ func (f *follower) follow(timeout *cli.Timeout, t *timeline) error {
 	if t != nil {
 		watch = t.print
 	}
-	err := f.servers.Control.Namespace.Follow(ctx, f.servers.NATS, f.id, func() (bool, error) {
+	err := f.servers.Operator.Namespace.Follow(ctx, f.servers.NATS, f.id, func() (bool, error) {
 		settled, err := f.load(ctx, t != nil && !t.begun)
 		if t != nil {
 			t.begin(f.record.History)
@@ -86,7 +86,7 @@ func (f *follower) follow(timeout *cli.Timeout, t *timeline) error {
 
 // load reads the whole job, which may be large, only if asked to or once it has settled.
 func (f *follower) load(ctx context.Context, whole bool) (settled bool, err error) {
-	c := f.servers.Control
+	c := f.servers.Operator
 	j, err := c.Store.Peek(ctx, f.id)
 	if err == nil && (whole || j.Status.Settled()) {
 		f.record, err = c.Get(ctx, f.id)

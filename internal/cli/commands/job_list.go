@@ -12,12 +12,12 @@ import (
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cli/show"
 	"github.com/cairn/cairn/internal/cli/term"
-	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/jobs"
 )
 
 func jobListCommand(where *servers.Flags) *cobra.Command {
-	var filter control.Filter
+	var filter operator.Filter
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List jobs, those that need attention first",
@@ -26,16 +26,16 @@ Jobs that no worker has fetched yet show as "ready" in "cairn queue stats".`,
 		Example: "  cairn job list --status paused\n  cairn job list --graph order --json | jq -r .id",
 		Args:    cli.Args(),
 		RunE: where.With(func(cmd *cobra.Command, s *servers.Servers, _ []string) error {
-			return listJobs(cmd, s.Control, filter)
+			return listJobs(cmd, s.Operator, filter)
 		}),
 	}
-	cli.Choice(cmd, cmd.Flags(), &filter.Status, "status", "", control.Statuses(), "only jobs with this status")
+	cli.Choice(cmd, cmd.Flags(), &filter.Status, "status", "", operator.Statuses(), "only jobs with this status")
 	cmd.Flags().StringVar(&filter.Graph, "graph", "", "only jobs of the graph with this `name`")
 	cmd.Flags().StringVar(&filter.Queue, "queue", "", "only jobs of the queue with this `name`")
 	return cmd
 }
 
-func listJobs(cmd *cobra.Command, c *control.Control, filter control.Filter) error {
+func listJobs(cmd *cobra.Command, c *operator.Client, filter operator.Filter) error {
 	table := term.NewTable(cmd.OutOrStdout(),
 		term.Column{Title: "ID"}, term.Column{Title: "GRAPH", Cut: true}, term.Column{Title: "QUEUE", Cut: true},
 		term.Column{Title: "STATUS", Colour: show.StatusColour}, term.Column{Title: "ENQUEUED"}, term.Column{Title: "NOTE", Cut: true})

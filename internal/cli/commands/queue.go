@@ -13,7 +13,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cli/term"
-	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/wire"
 )
 
@@ -50,7 +50,7 @@ Running jobs go on until they next wait, and producers can still enqueue.`,
 		RunE:    where.With(resumeQueue),
 	})
 	for _, command := range cmd.Commands() {
-		command.ValidArgsFunction = where.Completion(func(ctx context.Context, c *control.Control, _ string) []string {
+		command.ValidArgsFunction = where.Completion(func(ctx context.Context, c *operator.Client, _ string) []string {
 			names, _ := c.Queues(ctx) // a completion has no way to report it
 			return names
 		})
@@ -69,11 +69,11 @@ func checkQueueNames(_ *cobra.Command, names []string) error {
 
 func pauseQueue(cmd *cobra.Command, s *servers.Servers, args []string) error {
 	name := args[0]
-	known, err := s.Control.Queues(cmd.Context())
+	known, err := s.Operator.Queues(cmd.Context())
 	if err != nil {
 		return err
 	}
-	if err := s.Control.PauseQueue(cmd.Context(), name); err != nil {
+	if err := s.Operator.PauseQueue(cmd.Context(), name); err != nil {
 		return err
 	}
 	// A typo must not leave someone believing that the real queue has stopped.
@@ -85,7 +85,7 @@ func pauseQueue(cmd *cobra.Command, s *servers.Servers, args []string) error {
 }
 
 func resumeQueue(cmd *cobra.Command, s *servers.Servers, args []string) error {
-	if err := s.Control.ResumeQueue(cmd.Context(), args[0]); err != nil {
+	if err := s.Operator.ResumeQueue(cmd.Context(), args[0]); err != nil {
 		return err
 	}
 	return printSwitch(cmd, args[0], false, "is resumed")
@@ -100,13 +100,13 @@ func printSwitch(cmd *cobra.Command, name string, paused bool, words string) err
 }
 
 func queueStats(cmd *cobra.Command, s *servers.Servers, names []string) error {
-	queues, err := s.Control.Stats(cmd.Context(), names...)
+	queues, err := s.Operator.Stats(cmd.Context(), names...)
 	if err != nil {
 		return err
 	}
 	if !cli.JSON(cmd) {
 		if len(queues) == 0 {
-			fmt.Fprintf(cmd.ErrOrStderr(), "Namespace %s has no queues yet. The first job or worker makes one.\n", s.Control.Namespace)
+			fmt.Fprintf(cmd.ErrOrStderr(), "Namespace %s has no queues yet. The first job or worker makes one.\n", s.Operator.Namespace)
 		}
 		return printQueueStats(cmd.OutOrStdout(), queues, time.Now())
 	}
@@ -118,7 +118,7 @@ func queueStats(cmd *cobra.Command, s *servers.Servers, names []string) error {
 	return nil
 }
 
-func printQueueStats(w io.Writer, queues []control.QueueStats, now time.Time) error {
+func printQueueStats(w io.Writer, queues []operator.QueueStats, now time.Time) error {
 	columns := []term.Column{{Title: "QUEUE"}}
 	for _, title := range []string{"READY", "RUNNING", "WAITING", "PAUSED", "DEAD", "OLDEST", "WORKERS"} {
 		columns = append(columns, term.Column{Title: title, Right: true})
@@ -142,7 +142,7 @@ func printQueueStats(w io.Writer, queues []control.QueueStats, now time.Time) er
 }
 
 // queueNotes lists what keeps a queue's jobs from moving, with the next step.
-func queueNotes(q control.QueueStats) (notes []string) {
+func queueNotes(q operator.QueueStats) (notes []string) {
 	if q.QueuePaused {
 		notes = append(notes, fmt.Sprintf("%[1]s is paused: cairn queue resume %[1]s", q.Queue))
 	}

@@ -12,7 +12,8 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/policy"
 )
 
 // Flags is [Settings] as they were typed. Zero means zero here, and the default there.
@@ -45,7 +46,7 @@ func AddFlags(cmd *cobra.Command, where *servers.Flags) *Flags {
 }
 
 func (f *Flags) addRetry() {
-	set, p, usual := f.set, &f.typed.Retry, failure.DefaultPolicy()
+	set, p, usual := f.set, &f.typed.Retry, policy.Default()
 	cli.Positive(set, &p.Attempts, "attempts", usual.Attempts, "failures of a node before its job is dead-lettered")
 	cli.Duration(set, &p.Backoff, "backoff", usual.Backoff, "the wait before the first retry")
 	set.Float64Var(&p.Factor, "factor", usual.Factor, "each wait over the one before")
@@ -58,7 +59,7 @@ func (f *Flags) addRetry() {
 }
 
 func (f *Flags) addLimits(inputBytes int) {
-	set, l, usual := f.set, &f.typed.Limits, engine.DefaultLimits()
+	set, l, usual := f.set, &f.typed.Limits, graph.DefaultLimits()
 	cli.Positive(set, &f.typed.InputBytes, "max-input-bytes", inputBytes, "of a job's input")
 	cli.Positive(set, &l.StateBytes, "max-state-bytes", usual.StateBytes, "of a job's state, and of one response")
 	cli.Positive(set, &l.ErrorBytes, "max-error-bytes", usual.ErrorBytes, "of stored error text; the rest is cut")

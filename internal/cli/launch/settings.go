@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/policy"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/pipeline"
 )
@@ -77,7 +78,7 @@ func (s Settings) Validate() error {
 			return err
 		}
 	}
-	if err := s.Retry.Validate(); err != nil {
+	if err := policy.Validate(s.Retry); err != nil {
 		return fmt.Errorf("retry policy: %w", err)
 	}
 	return nil

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/cairn/cairn/internal/cli"
-	"github.com/cairn/cairn/internal/control"
+	"github.com/cairn/cairn/internal/operator"
 )
 
 // Flags says where both servers are.
@@ -31,9 +31,9 @@ func AddFlags(flags *pflag.FlagSet) *Flags {
 
 // Servers is a namespace on both servers.
 type Servers struct {
-	NATS    *nats.Conn
-	Redis   redis.UniversalClient
-	Control *control.Control
+	NATS     *nats.Conn
+	Redis    redis.UniversalClient
+	Operator *operator.Client
 }
 
 // Connect is for a command that does one thing: it fails at once if a server is unreachable.
@@ -63,7 +63,7 @@ func (f *Flags) With(run func(cmd *cobra.Command, s *Servers, args []string) err
 
 // Completion offers the words that list finds on the servers, for a command's first argument.
 // A shell must not hang, so it gives up soon and says nothing of errors.
-func (f *Flags) Completion(list func(ctx context.Context, c *control.Control, typed string) []string) cobra.CompletionFunc {
+func (f *Flags) Completion(list func(ctx context.Context, c *operator.Client, typed string) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		if len(args) > 0 || cli.ReadEnv(cmd) != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
@@ -75,7 +75,7 @@ func (f *Flags) Completion(list func(ctx context.Context, c *control.Control, ty
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		defer s.Close()
-		return list(ctx, s.Control, typed), cobra.ShellCompDirectiveNoFileComp
+		return list(ctx, s.Operator, typed), cobra.ShellCompDirectiveNoFileComp
 	}
 }
 
@@ -117,7 +117,7 @@ func (f *Flags) open(log zerolog.Logger, connect func() (*nats.Conn, error)) (*S
 	}
 	s := &Servers{Redis: client}
 	if s.NATS, err = connect(); err == nil {
-		s.Control, err = control.New(s.NATS, client, f.NATS.Namespace)
+		s.Operator, err = operator.New(s.NATS, client, f.NATS.Namespace)
 	}
 	if err != nil {
 		s.Close()

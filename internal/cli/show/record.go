@@ -12,7 +12,7 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/cli/term"
-	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
@@ -185,7 +185,7 @@ func nextCommand(r jobs.Record, namespace string) string {
 	}
 	// The failure's class will not do: it stays in_doubt after the effect is resolved.
 	for _, e := range r.Effects {
-		if e.Status == jobs.EffectInDoubt && e.Mode != string(engine.Reconcile) {
+		if e.Status == jobs.EffectInDoubt && e.Mode != string(graph.Reconcile) {
 			return fmt.Sprintf("Ask the provider about the call that node %s made at %s.\n", term.Visible(e.Node), e.At.UTC().Format(time.RFC3339)) +
 				"Record the answer with one of these, and then replay the job.\n" +
 				command("dlq resolve", "--happened --result JSON") + command("dlq resolve", "--did-not-happen")

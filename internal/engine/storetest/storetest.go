@@ -15,12 +15,15 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/clock"
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/record"
 )
 
 // Run runs the suite. open returns the store of a new job, with its lease held,
 // and a function that reads the job's records back.
-func Run(t *testing.T, open func(t *testing.T) (engine.Store, func() engine.Records)) {
+func Run(t *testing.T, open func(t *testing.T) (engine.Store, func() record.Records)) {
 	for _, c := range []struct {
 		name string
 		test func(subject)
@@ -43,7 +46,7 @@ func Run(t *testing.T, open func(t *testing.T) (engine.Store, func() engine.Reco
 type subject struct {
 	*testing.T
 	store   engine.Store
-	records func() engine.Records
+	records func() record.Records
 }
 
 func (s subject) must(err error) {
@@ -54,7 +57,7 @@ func (s subject) must(err error) {
 }
 
 // commit stores b twice, as a store does when a reply is lost, and applies it to want.
-func (s subject) commit(want engine.Records, b engine.Batch) {
+func (s subject) commit(want record.Records, b record.Batch) {
 	s.Helper()
 	want.Apply(b)
 	for range 2 {
@@ -63,30 +66,30 @@ func (s subject) commit(want engine.Records, b engine.Batch) {
 	}
 }
 
-func (s subject) holds(want engine.Records) {
+func (s subject) holds(want record.Records) {
 	s.Helper()
 	if got := s.records(); !maps.EqualFunc(got, want, bytes.Equal) {
 		s.Fatalf("the store holds %.2000s\nwant %.2000s", fmt.Sprintf("%q", got), fmt.Sprintf("%q", want))
 	}
 }
 
-func put(key, value string) engine.Record { return engine.Record{Key: key, Value: []byte(value)} }
+func put(key, value string) record.Record { return record.Record{Key: key, Value: []byte(value)} }
 
 func batches(s subject) {
-	want := engine.Records{}
+	want := record.Records{}
 	s.holds(want)
-	s.must(s.store.Hold(s.Context()))
-	s.commit(want, engine.Batch{})
-	s.commit(want, engine.Batch{Put: []engine.Record{put("c:", `1`), put("w:@0", `2`), put("budget", `3`)}, Progress: true})
-	s.commit(want, engine.Batch{Put: []engine.Record{put("c:", `4`)}, Delete: []string{"w:@0", "t:/never"}})
-	s.commit(want, engine.Batch{Put: []engine.Record{put("c:", `5`)}, Delete: []string{"c:"}})
-	s.commit(want, engine.Batch{Put: []engine.Record{put("h:0", `6`), put("h:0", `7`)}})
-	s.commit(want, engine.Batch{Delete: []string{"c:", "budget", "h:0"}})
+	s.must(s.store.CheckLease(s.Context()))
+	s.commit(want, record.Batch{})
+	s.commit(want, record.Batch{Put: []record.Record{put("c:", `1`), put("w:@0", `2`), put("budget", `3`)}, Progress: true})
+	s.commit(want, record.Batch{Put: []record.Record{put("c:", `4`)}, Delete: []string{"w:@0", "t:/never"}})
+	s.commit(want, record.Batch{Put: []record.Record{put("c:", `5`)}, Delete: []string{"c:"}})
+	s.commit(want, record.Batch{Put: []record.Record{put("h:0", `6`), put("h:0", `7`)}})
+	s.commit(want, record.Batch{Delete: []string{"c:", "budget", "h:0"}})
 	s.must(s.store.Sync(s.Context(), ""))
 }
 
 func oddBytes(s subject) {
-	s.commit(engine.Records{}, engine.Batch{Put: []engine.Record{
+	s.commit(record.Records{}, record.Batch{Put: []record.Record{
 		put("b:", `{"n":123456789012345678901234567890,"e":[],"o":{},"z":null,"s":"\u0000<😀>"}`),
 		put("q:/0:ask#1?a b{c}*\x00😀", `{}`),
 		put("w:@0", `"`+strings.Repeat("x", 2<<20)+`"`),
@@ -95,25 +98,25 @@ func oddBytes(s subject) {
 
 // largeBatch is as large as the end of a fan-out, which is more than Lua can unpack at once.
 func largeBatch(s subject) {
-	var fill, empty engine.Batch
+	var fill, empty record.Batch
 	for i := range 10_000 {
 		key := fmt.Sprint("t:/0:each#1.", i)
 		fill.Put, empty.Delete = append(fill.Put, put(key, `{}`)), append(empty.Delete, key)
 	}
-	want := engine.Records{}
+	want := record.Records{}
 	s.commit(want, fill)
 	s.commit(want, empty)
 }
 
 func settle(s subject) {
-	want := engine.Records{}
-	s.commit(want, engine.Batch{Put: []engine.Record{put("e:1", `"started"`)}})
-	s.must(s.store.Settle(s.Context(), "e:1", []byte(`"other"`), []byte(`"wrong"`)))
-	s.must(s.store.Settle(s.Context(), "e:absent", []byte(`"started"`), []byte(`"wrong"`)))
+	want := record.Records{}
+	s.commit(want, record.Batch{Put: []record.Record{put("e:1", `"started"`)}})
+	s.must(s.store.SwapEffect(s.Context(), "e:1", []byte(`"other"`), []byte(`"wrong"`)))
+	s.must(s.store.SwapEffect(s.Context(), "e:absent", []byte(`"started"`), []byte(`"wrong"`)))
 	s.holds(want)
 	want["e:1"] = []byte(`"done"`)
 	for range 2 {
-		s.must(s.store.Settle(s.Context(), "e:1", []byte(`"started"`), []byte(`"done"`)))
+		s.must(s.store.SwapEffect(s.Context(), "e:1", []byte(`"started"`), []byte(`"done"`)))
 		s.holds(want)
 	}
 }
@@ -142,7 +145,7 @@ func shared(s subject) {
 		}
 	}
 	s.must(s.store.Sync(s.Context(), id))
-	s.holds(engine.Records{})
+	s.holds(record.Records{})
 }
 
 func rivals(s subject) {
@@ -168,13 +171,13 @@ func rivals(s subject) {
 func resumes(s subject) {
 	var calls atomic.Int32
 	business := rand.Text()
-	g := &engine.Graph{Name: "suite", Start: []string{"each"}, Merge: map[string]engine.Op{"sum": engine.Add}, Nodes: []*engine.Node{{
+	g := &graph.Graph{Name: "suite", Start: []string{"each"}, Merge: map[string]graph.Op{"sum": graph.Add}, Nodes: []*graph.Node{{
 		Name: "each", Retry: failure.Policy{Backoff: time.Hour},
-		Each: &engine.Each{Items: func(context.Context, engine.View) ([]json.RawMessage, error) {
+		Each: &graph.Each{Items: func(context.Context, graph.View) ([]json.RawMessage, error) {
 			return []json.RawMessage{[]byte("1"), []byte("20"), []byte("9007199254740993")}, nil
 		}},
-		Run: func(ctx context.Context, t *engine.Try) ([]engine.Write, error) {
-			effect := []engine.Effect{{Mode: engine.Keyed}, {Mode: engine.AtMostOnce}, {Mode: engine.AtMostOnce, BusinessKey: business}}[t.Index]
+		Run: func(ctx context.Context, t *graph.Try) ([]graph.Write, error) {
+			effect := []graph.Effect{{Mode: graph.Keyed}, {Mode: graph.AtMostOnce}, {Mode: graph.AtMostOnce, BusinessKey: business}}[t.Index]
 			result, err := t.Effect(ctx, effect, func(context.Context, string) (json.RawMessage, error) {
 				calls.Add(1)
 				return t.Item, nil
@@ -182,16 +185,16 @@ func resumes(s subject) {
 			if err == nil && t.Attempt <= t.Index {
 				err = failure.New(failure.Transient, "not yet")
 			}
-			return []engine.Write{t.Graph.Write("sum", result)}, err
+			return []graph.Write{t.Graph.Write("sum", result)}, err
 		},
 	}}}
 	s.must(g.Compile())
 
 	now := time.Now()
-	var outcome engine.Outcome
+	var outcome engine.Result
 	for _, want := range []engine.Status{engine.Waiting, engine.Waiting, engine.Succeeded} {
 		job := engine.Job{Namespace: "suite", ID: "job", Input: []byte("{}"), Records: s.records()}
-		outcome = engine.Run(s.Context(), g, job, engine.Options{Store: s.store, Now: func() time.Time { return now }})
+		outcome = engine.Run(s.Context(), g, job, engine.Options{Store: s.store, Clock: clock.Func(func() time.Time { return now })})
 		if outcome.Status != want {
 			s.Fatalf("got status %d, want %d: %v", outcome.Status, want, outcome.Err)
 		}

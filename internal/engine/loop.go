@@ -1,0 +1,246 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/record"
+)
+
+// A commit stops gathering at either size, so that no write waits long or holds the store up.
+const (
+	maxGathered      = 128
+	maxGatheredBytes = 256 << 10
+)
+
+// run is what the loop and its tries share. Nothing in it changes, so it needs no lock.
+type run struct {
+	Options
+	job   Job // without its records
+	graph *graph.Graph
+	began time.Time
+	// ctx ends when the worker gives the job up, or the store fails. Commits use it,
+	// so that a deadline or a sibling's failure never loses finished work.
+	ctx  context.Context
+	halt context.CancelCauseFunc
+
+	inbox chan func(*loop)
+	over  chan struct{} // closed once the loop takes no more messages
+}
+
+// loop owns a job's records, and all its frames, steps and tasks. Only the
+// goroutine that called Run touches it, and it never waits for a node.
+type loop struct {
+	*run
+	records record.Records
+	journal record.Journal
+	ledger  ledger
+	// questions has the keys of the open questions.
+	questions map[string]bool
+
+	budget        record.Budget
+	budgetChanged bool      // the next commit stores it
+	openItems     int       // in fan-outs that have not merged
+	deadline      time.Time // the job's, or zero
+
+	frames int // that are running
+	// gathered is the next commit, and afterCommit what waits for it.
+	gathered      record.Batch
+	gatheredBytes int
+	afterCommit   []func(error)
+}
+
+func newLoop(ctx context.Context, g *graph.Graph, job Job, o Options) *loop {
+	l := &loop{records: job.Records, journal: job.Records.Journal()}
+	if l.records == nil {
+		l.records = record.Records{}
+	}
+	now := o.Clock.Now()
+	job.Records, job.Started = nil, cmp.Or(job.Started, now)
+	l.run = &run{Options: o, job: job, graph: g, began: now, inbox: make(chan func(*loop)), over: make(chan struct{})}
+	l.ctx, l.halt = context.WithCancelCause(ctx)
+	return l
+}
+
+func (l *loop) close() {
+	close(l.over)
+	l.halt(errTryOver)
+}
+
+// index reads the budget, and finds the open effects and questions. It reads on
+// past damage: a fresh replay ignores that, but not an effect in doubt.
+func (l *loop) index() error {
+	var errBudget error
+	l.budget, errBudget = l.records.Budget()
+	for _, key := range l.records.QuestionKeys() {
+		l.openQuestion(key)
+	}
+	effects, errEffects := l.records.Effects()
+	for _, e := range effects {
+		l.ledger.track(e)
+	}
+	return cmp.Or(errEffects, errBudget)
+}
+
+// serve handles messages and commits their writes, until every frame has ended.
+func (l *loop) serve() {
+	for l.frames > 0 || len(l.afterCommit) > 0 {
+		if len(l.afterCommit) == 0 {
+			handle := <-l.inbox
+			handle(l)
+			continue
+		}
+		l.gather()
+		batch, waiting := l.gathered, l.afterCommit
+		l.gathered, l.gatheredBytes, l.afterCommit = record.Batch{}, 0, nil
+		err := l.commit(batch)
+		for _, then := range waiting {
+			then(err)
+		}
+	}
+}
+
+// gather handles the messages that are waiting already, so that their writes share the next commit.
+func (l *loop) gather() {
+	for n := 0; n < maxGathered && l.gatheredBytes < maxGatheredBytes; n++ {
+		select {
+		case handle := <-l.inbox:
+			handle(l)
+		default:
+			return
+		}
+	}
+}
+
+// write adds a batch to the next commit, and calls then after it. Until then, l.records lacks the batch.
+func (l *loop) write(b record.Batch, then func(error)) {
+	l.gatheredBytes += b.Size()
+	l.gathered.Add(b)
+	l.afterCommit = append(l.afterCommit, then)
+}
+
+// commit stores a batch now, with any history and budget that have changed. An error ends the run.
+func (l *loop) commit(b record.Batch) error {
+	if l.ctx.Err() != nil {
+		return context.Cause(l.ctx)
+	}
+	l.journal.Flush(&b)
+	if l.budgetChanged {
+		l.budgetChanged = false
+		b.Put = append(b.Put, l.budget.Record())
+	}
+	if err := l.Store.Commit(l.ctx, b); err != nil {
+		l.halt(err)
+		return err
+	}
+	l.records.Apply(b)
+	for _, key := range b.Delete {
+		delete(l.questions, key)
+	}
+	for _, put := range b.Put {
+		if record.IsQuestion(put.Key) {
+			l.openQuestion(put.Key)
+		}
+	}
+	return nil
+}
+
+func (l *loop) openQuestion(key string) {
+	if l.questions == nil {
+		l.questions = map[string]bool{}
+	}
+	l.questions[key] = true
+}
+
+func (l *loop) questionsUnder(path string) []string {
+	var keys []string
+	for key := range l.questions {
+		if record.Under(record.AskedBy(key), path) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// note tells the observer, and keeps the event for the job's history.
+func (l *loop) note(e events.Event) {
+	if e.At.IsZero() {
+		e.At = l.Clock.Now()
+	}
+	l.journal.Add(e)
+	l.emit(e)
+}
+
+// emit only tells the observer.
+func (r *run) emit(e events.Event) {
+	if r.Observe == nil {
+		return
+	}
+	e.Job, e.Graph = r.job.ID, r.graph.Name
+	if e.At.IsZero() {
+		e.At = r.Clock.Now()
+	}
+	r.Observe(e)
+}
+
+func (r *run) draining() bool {
+	select {
+	case <-r.Drain:
+		return true
+	default:
+		return false
+	}
+}
+
+// post has the loop call handle, and reports whether it was there to take it.
+// The loop itself must never post.
+func (r *run) post(handle func(*loop)) bool {
+	select {
+	case r.inbox <- handle:
+		return true
+	case <-r.over:
+		return false
+	}
+}
+
+// request is post for a message that the loop answers, at once or later. It waits for the answer.
+func (r *run) request(handle func(l *loop, reply func(outcome))) outcome {
+	answer := make(chan outcome, 1)
+	if !r.post(func(l *loop) { handle(l, func(o outcome) { answer <- o }) }) {
+		return outcomeOf(errTryOver)
+	}
+	return <-answer
+}
+
+// onLoop has the loop call work, and waits for its error.
+func (r *run) onLoop(work func(*loop) error) error {
+	return r.request(func(l *loop, reply func(outcome)) { reply(outcomeOf(work(l))) }).asError()
+}
+
+// commitForTry has the loop commit a batch, and then call stored unless that is nil. Its error is an interrupt.
+func (r *run) commitForTry(b record.Batch, stored func(*loop)) error {
+	return r.request(func(l *loop, reply func(outcome)) {
+		l.write(b, func(err error) {
+			if err != nil {
+				reply(stoppedBy(err))
+				return
+			}
+			if stored != nil {
+				stored(l)
+			}
+			reply(succeeded)
+		})
+	}).asError()
+}
+
+// haltOn ends the run if a try's own call to the store failed, and returns the interrupt for that.
+func (r *run) haltOn(err error) error {
+	if err == nil {
+		return nil
+	}
+	r.halt(err)
+	return stoppedBy(err).asError()
+}

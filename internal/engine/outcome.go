@@ -1,0 +1,137 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/clock"
+)
+
+// Status is how a try, a step, a frame or a whole run ended.
+type Status int
+
+// The statuses, and what each means in a [Result].
+const (
+	Succeeded Status = iota + 1 // Output is set; the caller stores it, which commits the last step
+	Failed                      // Failure is set and committed
+	Waiting                     // run again at Until
+	Paused                      // run again after an answer, or at Until if that is set
+	Missing                     // this worker lacks a subgraph or node; Err says which
+	Stopped                     // drained, cancelled or cut off from the store; Err says which
+	// aborted fails the whole job, past every policy and handler on the way up. A Result has it as Failed.
+	aborted
+)
+
+func (s Status) String() string {
+	return [...]string{"none", "succeeded", "failed", "waiting", "paused", "missing", "stopped", "aborted"}[s]
+}
+
+// outcome is a status with its particulars. The zero outcome means that nothing has ended, and work goes on.
+type outcome struct {
+	status Status
+	output json.RawMessage // Succeeded: of a frame or an effect
+	until  time.Time       // Waiting, and Paused unless only an answer ends the pause
+	down   bool            // Waiting: for a dependency that is down
+	err    error           // Failed, Missing, Stopped and aborted: why
+}
+
+var (
+	succeeded     = outcome{status: Succeeded}
+	drained       = stoppedBy(errors.New("the worker is shutting down"))
+	siblingFailed = stoppedBy(errors.New("another task of the step failed"))
+	pastDeadline  = abortedBy(failure.New(failure.Expired, "the job's deadline passed"))
+	errTryOver    = stoppedBy(errors.New("the try is over")).asError()
+)
+
+func failedWith(err error) outcome       { return outcome{status: Failed, err: err} }
+func stoppedBy(err error) outcome        { return outcome{status: Stopped, err: err} }
+func abortedBy(err error) outcome        { return outcome{status: aborted, err: err} }
+func waitsUntil(until time.Time) outcome { return outcome{status: Waiting, until: until} }
+
+func missingNode(graphName, node string) outcome {
+	return outcome{status: Missing, err: fmt.Errorf("this worker has no node %q in graph %q", node, graphName)}
+}
+
+func missingGraph(name string, version int) outcome {
+	return outcome{status: Missing, err: MissingGraph(name, version)}
+}
+
+// MissingGraph is the error for a graph that a worker lacks. Version 0 means any.
+func MissingGraph(name string, version int) error {
+	if version == 0 {
+		return fmt.Errorf("this worker has no graph %q", name)
+	}
+	return fmt.Errorf("this worker has no version %d of graph %q", version, name)
+}
+
+func (o outcome) ends() bool  { return o.status != 0 }
+func (o outcome) waits() bool { return o.status == Waiting || o.status == Paused }
+
+// interrupts reports whether the outcome is neither the success nor the failure of a node.
+func (o outcome) interrupts() bool { return o.ends() && o.status != Succeeded && o.status != Failed }
+
+// wakingBy ends a wait at t, if that is sooner. A zero t changes nothing.
+func (o outcome) wakingBy(t time.Time) outcome {
+	if o.waits() {
+		o.until = clock.Earlier(o.until, t)
+	}
+	return o
+}
+
+// interrupt is an outcome on its way through a node's code or a context, which can carry only errors.
+type interrupt struct{ outcome }
+
+func (i *interrupt) DependencyDown() bool { return i.down }
+
+func (i *interrupt) Error() string {
+	switch i.status {
+	case Paused:
+		return "paused for an answer"
+	case Waiting:
+		return "waiting until " + i.until.Format(time.RFC3339)
+	default:
+		return i.err.Error()
+	}
+}
+
+// Unwrap lets a node see why it was stopped. It hides an abort's cause, which no code may take for its own failure.
+func (i *interrupt) Unwrap() error {
+	if i.status == Stopped {
+		return i.err
+	}
+	return nil
+}
+
+// asError is the outcome as a node's code sees it. outcomeOf is its inverse.
+func (o outcome) asError() error {
+	if o.interrupts() {
+		return &interrupt{o}
+	}
+	return o.err
+}
+
+func outcomeOf(err error) outcome {
+	if err == nil {
+		return succeeded
+	}
+	if i, ok := errors.AsType[*interrupt](err); ok {
+		return i.outcome
+	}
+	return failedWith(err)
+}
+
+// cutOffBy returns why ctx ended, or the zero outcome if it has not.
+func cutOffBy(ctx context.Context) outcome {
+	if ctx.Err() == nil {
+		return outcome{}
+	}
+	o := outcomeOf(context.Cause(ctx))
+	if o.status == Failed {
+		o.status = Stopped
+	}
+	return o
+}

@@ -1,0 +1,124 @@
+package engine
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/record"
+)
+
+// The small methods of graph.Runtime, and what all of them share.
+
+// slowStore is a store call slow enough to take the blame for a try's timeout.
+const slowStore = 250 * time.Millisecond
+
+// enter runs the engine's own work on behalf of the node, unless the try is over.
+// The try is not abandoned meanwhile, and an interrupt from the work becomes its outcome.
+func (t *try) enter(work func() error) error {
+	t.mu.Lock()
+	if t.closed {
+		t.mu.Unlock()
+		return errTryOver
+	}
+	t.inEngine++
+	t.tried.usedEngine = true
+	t.mu.Unlock()
+
+	err := work()
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.inEngine--
+	if o := outcomeOf(err); o.interrupts() && !t.interrupt.ends() {
+		t.interrupt = o
+	}
+	return err
+}
+
+// store is enter for work that may wait for the store.
+func (t *try) store(work func() error) error {
+	return t.enter(func() error {
+		began := t.Now()
+		err := work()
+		if t.Now().Sub(began) > slowStore {
+			t.mu.Lock()
+			t.storeWasSlow = true
+			t.mu.Unlock()
+		}
+		return err
+	})
+}
+
+// raise makes an interrupt the try's outcome, and returns it for the node to return.
+func (t *try) raise(o outcome) error { return t.enter(o.asError) }
+
+// again reports whether the try has used what before. A second use would find
+// the first one's record, and take it for its own.
+func (t *try) again(what string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.used[what] {
+		return true
+	}
+	if t.used == nil {
+		t.used = map[string]bool{}
+	}
+	t.used[what] = true
+	return false
+}
+
+func (t *try) Goto(names ...string) error {
+	for _, name := range names {
+		if !slices.Contains(t.node.Targets, name) {
+			return structural("no such route: %q is not among its targets %q", name, t.node.Targets)
+		}
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.tried.choice = &record.Choice{To: slices.Clone(names)}
+	return nil
+}
+
+func (t *try) Last() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.tried.last = true
+}
+
+func (t *try) Sleep(d time.Duration) error {
+	if t.again("sleep") {
+		return structural("a node can sleep once in a visit; to sleep again, route back to it")
+	}
+	now := t.Now()
+	t.mu.Lock()
+	if t.tried.wake.IsZero() {
+		t.tried.wake = now.Add(d)
+	}
+	wake := t.tried.wake
+	t.mu.Unlock()
+	if !now.Before(wake) {
+		return nil
+	}
+	return t.raise(waitsUntil(wake))
+}
+
+func (t *try) Postpone(d time.Duration) error { return t.raise(waitsUntil(t.Now().Add(d))) }
+
+func (t *try) Now() time.Time { return t.run.Clock.Now() }
+
+func (t *try) Misread(err error) error {
+	t.mu.Lock()
+	acted := t.acted
+	t.mu.Unlock()
+	if !acted {
+		return err
+	}
+	return t.raise(abortedBy(&failure.NodeError{Node: t.node.Name, Attempts: t.info.Attempt, Err: err}))
+}
+
+func (t *try) Progress(data json.RawMessage) {
+	t.run.emit(events.Event{Kind: events.Progress, Node: t.name, Attempt: t.info.Attempt, Data: data})
+}

@@ -1,0 +1,84 @@
+package engine
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/policy"
+	"github.com/cairn/cairn/internal/record"
+)
+
+// scope is the part of a frame that never changes, and which its tries may therefore read.
+type scope struct {
+	jobID  string
+	graph  *graph.Graph
+	parent *scope // nil for the job's own frame
+	label  string // "" or the calling nodes' names, each followed by a slash
+	depth  int
+	round  string // see graph.View
+	retry  failure.Policy
+	limits graph.Limits
+}
+
+// loadRoot reads the job's own frame, whose state is nil if it has not begun.
+func (l *loop) loadRoot() (*frame, error) {
+	f, err := l.load("", &scope{
+		jobID: l.job.ID, graph: l.graph, round: strconv.Itoa(l.budget.Replays),
+		retry: policy.Inherit(l.graph.Retry, l.Retry), limits: l.Limits,
+	})
+	f.takenOver = l.job.TakenOver
+	return f, err
+}
+
+func (l *loop) load(path string, s *scope) (*frame, error) {
+	stored, err := l.records.Frame(path, l.job.Input, s.graph)
+	return &frame{scope: s, Frame: stored}, err
+}
+
+// openRoot returns the job's own frame, begun from the input if it has no checkpoint.
+func (l *loop) openRoot() (*frame, outcome) {
+	f, err := l.loadRoot()
+	switch {
+	case err != nil:
+		return nil, failedWith(err)
+	case f.State != nil && f.Cursor.Version != l.graph.Version:
+		return nil, missingGraph(l.graph.Name, f.Cursor.Version)
+	case f.State != nil:
+		return f, outcome{}
+	}
+	state, err := f.parseInput(l.job.Input)
+	if err != nil {
+		return nil, failedWith(err)
+	}
+	l.begin(f, state, record.Cursor{})
+	return f, outcome{}
+}
+
+// parseInput checks a first state.
+func (s *scope) parseInput(input []byte) (*graph.State, error) {
+	if len(input) > s.limits.StateBytes {
+		return nil, invalid("the input is %d bytes; the limit is %d", len(input), s.limits.StateBytes)
+	}
+	if err := jsonx.CheckNesting(input, s.limits.Nesting); err != nil {
+		return nil, invalid("the input is %v", err)
+	}
+	state, err := graph.ParseState(input)
+	if err != nil {
+		return nil, invalid("the input is %v", err)
+	}
+	state = s.graph.Adopt(state)
+	if err := check(s.graph.CheckInput, state); err != nil {
+		return nil, explain(fmt.Sprintf("the input does not fit graph %q", s.graph.Name), err)
+	}
+	return state, nil
+}
+
+func check(with func(*graph.State) error, s *graph.State) error {
+	if with == nil {
+		return nil
+	}
+	return guard(func() error { return with(s) })
+}

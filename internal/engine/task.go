@@ -1,0 +1,139 @@
+package engine
+
+import (
+	"cmp"
+
+	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/policy"
+	"github.com/cairn/cairn/internal/record"
+)
+
+// tryEnded gathers the facts about a try, has task_table.go decide, and acts.
+func (l *loop) tryEnded(s *step, t *task, result tried) {
+	s.needsClearing = s.needsClearing || result.usedEngine
+	e := ending{
+		standing: standing{record: t.record, stored: t.stored, alone: s.tasks == 1, item: t.item, errorBytes: l.Limits.ErrorBytes},
+		tried:    result, cutOff: cutOffBy(s.ctx), doubt: l.ledger.doubt(t.path),
+	}
+	if result.status == Succeeded {
+		e.misfit = s.fit(result.writes)
+	}
+	d := decideTry(&e)
+	if d.action == spendAttempt {
+		d = decideAttempt(l.examine(s, t, &e, d.next.err))
+		if e.doubt != nil && d.action == failTask {
+			l.emit(events.Event{Kind: events.EffectInDoubt, Node: e.doubt.Node, Message: e.doubt.Name})
+		}
+	}
+	l.act(s, t, d)
+}
+
+// examine puts a failure to the task's policy and graph. It is where users' code has its say.
+func (l *loop) examine(s *step, t *task, e *ending, err error) *attempt {
+	f, node := s.frame, t.group.node
+	a := &attempt{standing: e.standing, node: node.Name, name: f.label + t.name(), now: l.Clock.Now()}
+	a.record = withAttempt(a.record, a.now)
+
+	// Only a failed question to the provider may be retried with an effect still open.
+	if e.doubt != nil && !retryReconciles(*e.doubt, t.path) {
+		err = e.doubt.Doubt(err)
+	}
+	var allowed, spent bool
+	panicked := guard(func() error {
+		a.wait, allowed = policy.Next(s.policy(node), err, a.record.Attempts, a.record.FirstFailed, a.now, l.Random())
+		return nil
+	})
+	a.err = cmp.Or(panicked, err)
+	a.retryLimit, spent = l.retryLimit()
+
+	if err = a.err; e.doubt != nil {
+		err = e.doubt.Doubt(err)
+	}
+	a.cause = record.NewFailure(a.nodeError(err), a.errorBytes)
+	a.cause.Path, a.cause.Uncertain = cmp.Or(a.cause.Path, t.path), l.ledger.uncertain(t.path)
+	if to, ofGraph := f.graph.HandlerFor(node, a.cause.Summary, f.Cursor.FreshStarts, f.Cursor.Caught); to != "" {
+		a.handler = &record.Choice{To: []string{to}, Error: a.cause.Safe(), Graph: ofGraph}
+	}
+	a.facts = fact(retryable, allowed) | fact(lastTry, e.last) | fact(budgetSpent, spent) |
+		fact(inDoubt, a.cause.Class == failure.InDoubt) | fact(recoverable, node.Recover != nil) |
+		fact(tolerable, t.index >= 0 && t.group.tolerated < node.Each.Tolerate) | fact(handled, a.handler != nil)
+
+	// These two are asked only if the table would take their answer.
+	if afterAttempt.find(a.facts) == recoverTask && !s.recover(t, a) {
+		a.facts &^= recoverable
+	}
+	if afterAttempt.find(a.facts) == tolerate {
+		a.writes, a.itemError = s.itemWrites(t, a.cause)
+		a.facts |= fact(itemErred, a.itemError.ends())
+	}
+	return a
+}
+
+func (s *step) policy(n *graph.Node) failure.Policy {
+	p := policy.Inherit(n.Retry, s.frame.retry)
+	if s.routing {
+		return policy.Inherit(n.Router.Retry, p)
+	}
+	return p
+}
+
+// recover reports whether the node's Recover has given the attempt its writes.
+func (s *step) recover(t *task, a *attempt) (recovered bool) {
+	err := guard(func() error {
+		a.writes, recovered = t.group.node.Recover(s.frame.view(t.group.due.Error), a.cause.Summary)
+		return nil
+	})
+	return err == nil && recovered && s.fit(a.writes) == nil
+}
+
+// itemWrites returns what a tolerated item contributes.
+func (s *step) itemWrites(t *task, cause *record.Failure) ([]graph.Write, outcome) {
+	write := t.group.node.Each.OnItemError
+	if write == nil {
+		return nil, outcome{}
+	}
+	writes, o := evaluate(s.ctx, func() ([]graph.Write, error) { return write(s.ctx, s.frame.view(cause.Safe()), t.item, t.index) })
+	if o.ends() {
+		return nil, o
+	}
+	if err := s.fit(writes); err != nil {
+		return nil, failedWith(err)
+	}
+	return writes, outcome{}
+}
+
+// act carries a decision out. The step learns of it only once it is stored.
+func (l *loop) act(s *step, t *task, d decision) {
+	t.record = d.record
+	if d.record.Done {
+		s.growth += s.frame.State.Growth(d.record.Writes)
+	}
+	switch d.action {
+	case retryLater:
+		l.countRetry()
+	case tolerate:
+		t.group.tolerated++
+	}
+	for _, e := range d.history {
+		l.note(e)
+	}
+	if d.write == noWrite {
+		l.taskEnded(s, t, d.next)
+		return
+	}
+	t.stored, s.needsClearing = true, true
+	b := d.record.Batch(t.path)
+	b.Progress = d.write != writeWait
+	if d.write == writeFailure {
+		b.Delete = l.questionsUnder(t.path)
+	}
+	next := d.next
+	l.write(b, func(err error) {
+		if err != nil {
+			next = stoppedBy(err)
+		}
+		l.taskEnded(s, t, next)
+	})
+}

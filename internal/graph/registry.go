@@ -1,0 +1,55 @@
+package graph
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// Source is anything that yields a compiled graph. Its method is unexported so
+// that public graph types can carry one without showing this package to users.
+type Source interface{ build() (*Graph, error) }
+
+// Handle makes the type that embeds it a Source.
+type Handle struct{ compile func() (*Graph, error) }
+
+// NewHandle returns a Handle that calls compile.
+func NewHandle(compile func() (*Graph, error)) Handle { return Handle{compile} }
+
+func (h Handle) build() (*Graph, error) { return h.compile() }
+
+func (g *Graph) build() (*Graph, error) { return g, nil }
+
+// Build returns the source's compiled graph.
+func Build(source Source) (*Graph, error) { return source.build() }
+
+// Registry holds graphs by name, highest version first.
+type Registry map[string][]*Graph
+
+// Add refuses a second graph of the same name and version.
+func (r Registry) Add(g *Graph) error {
+	if r.Find(g.Name, g.Version) != nil {
+		return fmt.Errorf("graph %q version %d is defined twice", g.Name, g.Version)
+	}
+	r[g.Name] = append(r[g.Name], g)
+	slices.SortFunc(r[g.Name], func(a, b *Graph) int { return cmp.Compare(b.Version, a.Version) })
+	return nil
+}
+
+// Find returns a graph, or nil. Version 0 means the highest.
+func (r Registry) Find(name string, version int) *Graph {
+	for _, g := range r[name] {
+		if version == 0 || g.Version == version {
+			return g
+		}
+	}
+	return nil
+}
+
+// Child finds a subgraph at the version that it began with, which is 0 if it has not begun.
+func (r Registry) Child(sub Sub, version int) *Graph {
+	if g := sub.Graph; g != nil && (version == 0 || version == g.Version) {
+		return g
+	}
+	return r.Find(sub.Name, version)
+}

@@ -1,0 +1,132 @@
+package graph
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+)
+
+// Try is one run of a node's code, for one item if the node fans out.
+type Try struct {
+	View
+	Graph    *Graph
+	Node     string // with the subgraph nodes above it: "ship/label"
+	NodeName string // in its own graph: "label"
+	Routing  bool   // the code is the node's router
+	Attempt  int    // from 1
+	Item     json.RawMessage
+	Index    int // of Item; -1 outside a fan-out
+	Limits   Limits
+
+	Runtime
+}
+
+// Runtime is what the engine does for a try. Once the try has returned or been
+// abandoned, its methods refuse. Any of their errors may be an [Interrupt].
+type Runtime interface {
+	// Effect returns the effect's recorded result, or makes the call and records it.
+	Effect(ctx context.Context, e Effect, call Call) (json.RawMessage, error)
+	// Misread reports that the node cannot use a result. If that is an effect's, the job fails
+	// past every handler, which would take the error for a refusal and undo work that is paid for.
+	Misread(err error) error
+	// Ask returns the answer, or pauses the task. The node runs again from its top when the answer is in.
+	Ask(a Ask) (json.RawMessage, error)
+	// Sleep interrupts the try until d has passed since the visit first called it. A node can sleep once.
+	Sleep(d time.Duration) error
+	// Postpone interrupts the try, which runs again after d with no attempt spent.
+	Postpone(d time.Duration) error
+	// Now is the job's time, which on a worker follows Redis.
+	Now() time.Time
+	// Call runs a subgraph from its own checkpoint and returns its output. input is
+	// used when a thread begins. A node can call one subgraph.
+	Call(ctx context.Context, sub Sub, input json.RawMessage) (json.RawMessage, error)
+	// Use makes a call under a dependency's breaker and limits. If the call must wait, the node
+	// may drop the interrupt and do something else, such as call a fallback.
+	Use(ctx context.Context, dependency string, call func() error) error
+	// Goto makes the named nodes the successors, in place of the node's edges. No names ends the branch.
+	Goto(names ...string) error
+	// Last rules out a retry if this try fails, whatever the policy says.
+	Last()
+	// Progress sends watchers a report, which must be valid JSON.
+	Progress(data json.RawMessage)
+}
+
+// Interrupt is the error with which the engine unwinds a node that must wait or stop.
+// It spends no attempt, and no policy or handler sees it. Except for that of
+// [Runtime.Use], it ends the try even if the node drops it.
+type Interrupt interface {
+	error
+	// DependencyDown reports whether the wait is for a breaker that is open, or for an operator's hold.
+	DependencyDown() bool
+}
+
+// IsInterrupt reports whether err is an [Interrupt]. Code that turns errors into results must return these as they are.
+func IsInterrupt(err error) bool {
+	_, ok := errors.AsType[Interrupt](err)
+	return ok
+}
+
+// IsDown reports whether err is the interrupt for a dependency that is down.
+func IsDown(err error) bool {
+	interrupt, ok := errors.AsType[Interrupt](err)
+	return ok && interrupt.DependencyDown()
+}
+
+type tryKey struct{}
+
+// WithTry returns the context for a try's code.
+func WithTry(ctx context.Context, t *Try) context.Context { return context.WithValue(ctx, tryKey{}, t) }
+
+// TryFrom returns the try that ctx belongs to, or nil outside a node.
+func TryFrom(ctx context.Context) *Try {
+	t, _ := ctx.Value(tryKey{}).(*Try)
+	return t
+}
+
+// Mode is what a provider offers against a repeated call.
+type Mode string
+
+// The modes.
+const (
+	Keyed      Mode = "keyed"
+	Reconcile  Mode = "reconcile"
+	AtMostOnce Mode = "at_most_once"
+)
+
+// Effect describes a call that changes something outside Cairn.
+type Effect struct {
+	Name string
+	Mode Mode
+	// Reconcile asks the provider. It is required in that mode, and serves a keyed
+	// effect once KeyTTL has passed.
+	Reconcile func(ctx context.Context, key string) (result json.RawMessage, happened bool, err error)
+	KeyTTL    time.Duration
+	// BusinessKey makes the effect happen once across the namespace's jobs and
+	// threads. Its record is kept for Retention, 30 days by default.
+	BusinessKey string
+	Retention   time.Duration
+}
+
+// Call is an effect's call. Its result must be valid JSON.
+type Call func(ctx context.Context, key string) (json.RawMessage, error)
+
+// Ask is a question that a node puts to a person.
+type Ask struct {
+	Name    string // tells apart the questions of one node; may be empty
+	Text    string
+	Schema  json.RawMessage // JSON Schema for the answer, checked before it is accepted
+	Expires time.Duration
+	Default json.RawMessage // the answer once it has expired; without one the node fails
+	// Check refuses an answer that the schema let through. The question is then asked again.
+	Check func(json.RawMessage) error
+}
+
+// Sub names a graph to call.
+type Sub struct {
+	Name string
+	// Graph, if set, is used in place of the worker's highest version of Name.
+	Graph *Graph
+	// Fresh starts a new thread after each failure, in place of resuming.
+	Fresh bool
+}

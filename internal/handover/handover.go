@@ -1,0 +1,49 @@
+// Package handover passes jobs between NATS and Redis: it wakes them, dead-letters
+// them, sweeps for those that were dropped on the way, and tells producers.
+//
+// The two servers share no transaction. Each hand-over here is a series of steps
+// that are safe to repeat, ordered so that a crash leaves a duplicate, never a gap.
+package handover
+
+import (
+	"cmp"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/store"
+	"github.com/cairn/cairn/internal/wire"
+)
+
+// Client is one namespace on both servers. It is safe for concurrent use.
+type Client struct {
+	Namespace wire.Namespace
+	Conn      *nats.Conn
+	JS        jetstream.JetStream
+	// Store fails at once in an outage, so that whoever asked is told.
+	Store *store.Store
+
+	dead deadStream
+}
+
+// New returns a Client. The caller keeps the connections and closes them.
+func New(conn *nats.Conn, client redis.UniversalClient, namespace string) (*Client, error) {
+	ns, err := wire.ParseNamespace(namespace)
+	if err != nil {
+		return nil, err
+	}
+	js, err := jetstream.New(conn)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{Namespace: ns, Conn: conn, JS: js, Store: store.New(client, ns, store.Options{})}, nil
+}
+
+// Emit publishes an event, best effort.
+func (c *Client) Emit(e events.Event) {
+	subject := c.Namespace.Event(cmp.Or(e.Graph, "_"), wire.IDToken(e.Job), string(e.Kind))
+	_ = c.Conn.Publish(subject, record.AppendEvent(make([]byte, 0, 192), e))
+}

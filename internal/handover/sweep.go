@@ -1,0 +1,91 @@
+package handover
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cairn/cairn/internal/store"
+	"github.com/cairn/cairn/jobs"
+)
+
+const (
+	// SweepEvery is how often workers and `cairn serve` sweep.
+	SweepEvery = 500 * time.Millisecond
+	// sweepGrace is how late JetStream's own redelivery may be. A steady flow of
+	// delayed Naks keeps resetting its timer, so in a storm the sweep does that work.
+	sweepGrace = 500 * time.Millisecond
+)
+
+// Sweep gets a queue's overdue, unleased jobs to a worker, and returns how many
+// it found. It recalls a job's own message first. If the job has none, or is
+// still overdue the next time, it publishes another; the claim drops duplicates.
+func (c *Client) Sweep(ctx context.Context, queue string) (int, error) {
+	if found, err := c.Store.AnyOverdue(ctx, queue, sweepGrace); err != nil || !found {
+		return 0, err
+	}
+	// Asking first also keeps an outage of NATS from using up the jobs' backoff.
+	consumer, err := c.JS.Consumer(ctx, c.Namespace.JobsStream(), queue)
+	if err != nil || consumer.CachedInfo().Paused {
+		return 0, err
+	}
+	overdue, err := c.Store.Sweep(ctx, queue, sweepGrace, consumer.CachedInfo().NumPending == 0)
+	var wakes errgroup.Group
+	wakes.SetLimit(32)
+	for _, o := range overdue {
+		if o.AckSubject != "" {
+			err = errors.Join(err, c.recall(o.AckSubject))
+		}
+		if o.AckSubject == "" || o.Sweeps > 1 {
+			wakes.Go(func() error {
+				j, err := c.Store.Load(ctx, o.ID)
+				if errors.Is(err, jobs.ErrUnknown) || err == nil && (j.Final != nil || j.Status == jobs.Running) {
+					return nil
+				} else if err != nil {
+					return err
+				}
+				return c.Wake(ctx, j)
+			})
+		}
+	}
+	return len(overdue), errors.Join(err, wakes.Wait())
+}
+
+// SweepUnseen closes the jobs that were cancelled before any worker saw them,
+// once the stream holds no message that is old enough to be theirs.
+func (c *Client) SweepUnseen(ctx context.Context, retention time.Duration) error {
+	if found, err := c.Store.AnyOverdue(ctx, "", 0); err != nil || !found {
+		return err
+	}
+	stream, err := c.JS.Stream(ctx, c.Namespace.JobsStream())
+	if err != nil {
+		return err
+	}
+	overdue, err := c.Store.Sweep(ctx, "", 0, false)
+	for _, o := range overdue {
+		err = errors.Join(err, c.closeUnseen(ctx, o.ID, stream.CachedInfo().State, retention))
+	}
+	return err
+}
+
+func (c *Client) closeUnseen(ctx context.Context, id string, stream jetstream.StreamState, retention time.Duration) error {
+	j, err := c.Store.Load(ctx, id)
+	if err != nil || j.Graph != "" || j.Final != nil {
+		return err
+	}
+	// A minute allows for the canceller's clock.
+	if stream.Msgs > 0 && stream.FirstTime.Before(j.Records.Ending().At.Add(time.Minute)) {
+		return nil
+	}
+	lease, err := c.Store.Amend(ctx, store.Amendment{ID: id, Generation: j.Generation, Move: store.Close, TakeLease: true})
+	if err == nil {
+		_, err = lease.Finish(ctx, j.Ended(jobs.Cancelled, nil, time.Now()), retention)
+	}
+	if errors.Is(err, store.ErrChanged) || errors.Is(err, store.ErrLost) {
+		return nil // another sweeper, or the job's message, came first
+	}
+	return err
+}

@@ -1,0 +1,55 @@
+package handover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/cairn/cairn/internal/store"
+	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/jobs"
+)
+
+// Wake publishes a message for a job that Redis holds. The job must have been loaded whole.
+func (c *Client) Wake(ctx context.Context, j *store.Job) error {
+	e := wire.Envelope{
+		ID: j.ID, Queue: j.Queue, Graph: j.Graph, Input: j.Input, NotBefore: j.NotBefore, Trace: j.Trace,
+		Wake: true, Generation: j.Generation,
+	}
+	_, err := c.JS.PublishMsg(ctx, e.Message(c.Namespace))
+	if tooLarge(err) {
+		e.Input = nil // Redis has it
+		_, err = c.JS.PublishMsg(ctx, e.Message(c.Namespace))
+	}
+	if err != nil {
+		return fmt.Errorf("waking job %q: %w", j.ID, err)
+	}
+	return nil
+}
+
+func tooLarge(err error) bool {
+	const overStreamLimit = 10054
+	refused, ok := errors.AsType[*jetstream.APIError](err)
+	return errors.Is(err, nats.ErrMaxPayload) || ok && refused.ErrorCode == overStreamLimit
+}
+
+// recall has JetStream deliver a job's own message now, ahead of fresh work.
+// Any client may Nak a message, and a plain Nak needs no timer on the server.
+func (c *Client) recall(ackSubject string) error { return c.Conn.Publish(ackSubject, []byte("-NAK")) }
+
+// Deliver gets an amended job to a worker. If it fails, the sweep will, so the
+// amendment stands and the operator need not be told.
+func (c *Client) Deliver(ctx context.Context, j *store.Job) {
+	switch {
+	case j.Final != nil, j.Leased, j.Graph == "", j.Status == jobs.Waiting, j.Status == jobs.Paused, j.Status == jobs.Dead:
+	case j.AckSubject != "":
+		_ = c.recall(j.AckSubject)
+		_ = c.Conn.FlushTimeout(time.Second)
+	default:
+		_ = c.Wake(ctx, j)
+	}
+}

@@ -1,0 +1,38 @@
+package operator
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/jobs"
+)
+
+type refusal string
+
+func (r refusal) Error() string      { return string(r) }
+func (refusal) Is(target error) bool { return target == jobs.ErrRefused }
+
+// Refuse returns an error that is jobs.ErrRefused, with a message of its own.
+func Refuse(format string, args ...any) error { return refusal(fmt.Sprintf(format, args...)) }
+
+// Argument checks a piece of JSON from an operator. It returns nil for none, and otherwise fails with jobs.ErrInvalid.
+func Argument(name string, text []byte, parse func([]byte) (json.RawMessage, error)) (json.RawMessage, error) {
+	if text == nil {
+		return nil, nil
+	}
+	value, err := parse(text)
+	if err == nil {
+		err = jsonx.CheckNesting(value, wire.DefaultNesting)
+	}
+	if err != nil {
+		return nil, badArgument(fmt.Sprintf("%s is %v", name, err))
+	}
+	return value, nil
+}
+
+type badArgument string
+
+func (b badArgument) Error() string      { return string(b) }
+func (badArgument) Is(target error) bool { return target == jobs.ErrInvalid }

@@ -1,0 +1,52 @@
+// Package operator is what people and producers ask of jobs and queues: get, list,
+// cancel, resume, count and pause. Package deadletter has what they ask of dead jobs.
+package operator
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/redis/go-redis/v9"
+	"github.com/sethvargo/go-retry"
+
+	"github.com/cairn/cairn/internal/handover"
+	"github.com/cairn/cairn/internal/store"
+	"github.com/cairn/cairn/jobs"
+)
+
+// Client works on one namespace. It is safe for concurrent use.
+type Client struct{ *handover.Client }
+
+// New returns a Client. The caller keeps the connections and closes them.
+func New(conn *nats.Conn, client redis.UniversalClient, namespace string) (*Client, error) {
+	h, err := handover.New(conn, client, namespace)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{h}, nil
+}
+
+// Get returns a job's record as operators see it, or jobs.ErrUnknown.
+func (c *Client) Get(ctx context.Context, id string) (jobs.Record, error) {
+	j, err := c.Store.Load(ctx, id)
+	if err != nil {
+		return jobs.Record{}, err
+	}
+	return j.Describe(), nil
+}
+
+// The jitter keeps two operators who race from colliding again.
+var raceBackoff = retry.WithJitterPercent(50, retry.WithCappedDuration(100*time.Millisecond, retry.NewExponential(time.Millisecond)))
+
+// RetryChanged calls amend, which reads a job and amends it, again for as long as others change the job in between.
+func RetryChanged(ctx context.Context, amend func(context.Context) error) error {
+	return retry.Do(ctx, raceBackoff, func(ctx context.Context) error {
+		err := amend(ctx)
+		if errors.Is(err, store.ErrChanged) {
+			return retry.RetryableError(err)
+		}
+		return err
+	})
+}

@@ -1,0 +1,42 @@
+package record
+
+import "slices"
+
+// Batch is a set of changes to Records that is stored whole or not at all.
+// Values are absolute, so storing a batch twice is harmless.
+type Batch struct {
+	Put    []Record
+	Delete []string // before Put
+	// Progress is set when a task finished or spent an attempt. Both are bounded,
+	// so a store may forgive earlier crashes without letting a job loop.
+	Progress bool
+}
+
+func (b *Batch) put(key string, value []byte) { b.Put = append(b.Put, Record{key, value}) }
+
+// Add makes b do what storing b and then next would do. It takes next over.
+func (b *Batch) Add(next Batch) {
+	b.Progress = b.Progress || next.Progress
+	if len(b.Put)+len(b.Delete) == 0 {
+		b.Put, b.Delete = next.Put, next.Delete
+		return
+	}
+	if len(next.Delete) > 0 {
+		// A store deletes first, so an earlier put would bring the record back.
+		deleted := make(map[string]bool, len(next.Delete))
+		for _, key := range next.Delete {
+			deleted[key] = true
+		}
+		b.Put = slices.DeleteFunc(b.Put, func(r Record) bool { return deleted[r.Key] })
+	}
+	b.Put, b.Delete = append(b.Put, next.Put...), append(b.Delete, next.Delete...)
+}
+
+// Size is the bytes of the values that the batch stores.
+func (b Batch) Size() int {
+	size := 0
+	for _, record := range b.Put {
+		size += len(record.Value)
+	}
+	return size
+}

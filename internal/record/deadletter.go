@@ -1,0 +1,48 @@
+package record
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/jsonx"
+)
+
+// DeadLetter is the summary of a dead job, which its entry in the dead-letter stream has beside the input.
+type DeadLetter struct {
+	Format     Format `json:"format"` // the job's
+	ID         string `json:"id"`
+	Graph      string `json:"graph"`
+	Queue      string `json:"queue"`
+	Generation int    `json:"generation"`
+	Thread     int    `json:"thread"`
+	// Failure has no Detail. Cause is a hash of the detail without its ids and numbers.
+	Failure  failure.Summary `json:"failure"`
+	Cause    string          `json:"cause"`
+	Enqueued time.Time       `json:"enqueued_at"`
+	Died     time.Time       `json:"died_at"`
+	// InputLeftOut is set when the input was too large to fit beside the summary.
+	InputLeftOut bool `json:"input_left_out,omitempty"`
+}
+
+// Encode returns the summary as it is stored, without the raw error.
+func (d DeadLetter) Encode() string {
+	d.Format, d.Failure.Detail = cmp.Or(d.Format, Newest), ""
+	return string(jsonx.Must(d))
+}
+
+// ParseDeadLetter reads a summary of any format up to Newest. It sets Format even for a newer one.
+func ParseDeadLetter(stored string) (DeadLetter, error) {
+	var d DeadLetter
+	switch err := json.Unmarshal([]byte(stored), &d); {
+	case d.Format.Newer():
+		return d, fmt.Errorf("the dead letter is in format %d, and this program reads %d; upgrade it", d.Format, Newest)
+	case err != nil:
+		return d, fmt.Errorf("not a dead letter: its summary: %w", err)
+	case d.Format < 1:
+		return d, fmt.Errorf("not a dead letter: its summary has the format %d", d.Format)
+	}
+	return d, nil
+}

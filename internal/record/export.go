@@ -1,0 +1,80 @@
+package record
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cairn/cairn/internal/jsonx"
+)
+
+// Export is what a line of `cairn dlq export` must hold to run its job elsewhere.
+type Export struct {
+	Namespace  string                     `json:"namespace"`
+	ID         string                     `json:"id"`
+	Graph      string                     `json:"graph"`
+	Input      json.RawMessage            `json:"input"`
+	Checkpoint map[string]json.RawMessage `json:"checkpoint"`
+}
+
+// ParseExport reads one exported job.
+func ParseExport(line []byte) (Export, error) {
+	var e Export
+	if len(bytes.TrimSpace(line)) == 0 {
+		return e, errors.New("the export is empty: its selection matched no dead letter")
+	}
+	object, err := jsonx.Object(line) // records must be compact, even if someone has indented them
+	if err == nil {
+		err = json.Unmarshal(object, &e)
+	}
+	if err == nil && (e.Namespace == "" || e.ID == "" || e.Graph == "" || e.Input == nil) {
+		err = errors.New(`it lacks "namespace", "id", "graph" or "input"`)
+	}
+	if err != nil {
+		return Export{}, fmt.Errorf("this is not one line of `cairn dlq export`: %w", err)
+	}
+	return e, nil
+}
+
+// Version is the version of the graph that the job ran, or 0 if it stored none.
+func (e Export) Version() int {
+	var c Cursor
+	_ = json.Unmarshal(e.Checkpoint[prefixCursor], &c) // the run reports any damage
+	return c.Version
+}
+
+// Replay returns the job's records with a command to replay it, and the records of its business
+// keys by id. The job's own copies stand in for those, since they are all that the export holds.
+func (e Export) Replay(now time.Time) (records Records, shared map[string][]byte) {
+	records, shared = Records{}, map[string][]byte{}
+	for key, value := range e.Checkpoint {
+		records[key] = value
+	}
+	replay := Command{N: 1, At: now, Replay: true}
+	if commands, _ := records.Commands(); len(commands) > 0 { // the run reports any damage
+		replay.N = commands[len(commands)-1].N + 1
+	}
+	records.Apply(replay.Batch())
+	effects, _ := records.Effects()
+	for _, effect := range effects {
+		if effect.Shared != "" {
+			shared[effect.Shared] = effect.Record().Value
+		}
+	}
+	return records, shared
+}
+
+// Exported returns the records as the Checkpoint of an export. One that is
+// not JSON becomes a string, and so stays damaged.
+func (r Records) Exported() map[string]json.RawMessage {
+	checkpoint := make(map[string]json.RawMessage, len(r))
+	for key, value := range r {
+		if !json.Valid(value) {
+			value = jsonx.Must(string(value))
+		}
+		checkpoint[key] = value
+	}
+	return checkpoint
+}

@@ -1,0 +1,169 @@
+package record
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/jsonx"
+)
+
+// A frame's state is stored as a base and a log of each step's writes. Once the
+// log outweighs the state it is folded into a new base, so both the bytes sent
+// and the bytes kept stay linear in what changed.
+const logSlack = 64 << 10
+
+func logKey(path string, n int) string { return prefixLog + path + "@" + strconv.Itoa(n) }
+
+// Frame is the checkpoint of one run of one graph, in memory. Its methods
+// gather the changes that they make, and Take hands those over for storing.
+type Frame struct {
+	Path   string
+	Cursor Cursor
+	State  *graph.State // nil until the frame has begun
+
+	logBytes int
+	unsaved  Batch
+}
+
+// Frame folds the records of the frame at path. input is the job's. g may be nil.
+// With an error, the cursor still has what could be read of it.
+func (r Records) Frame(path string, input []byte, g *graph.Graph) (f Frame, err error) {
+	f.Path = path
+	if r[KeyDamaged] != nil {
+		return f, damaged("the job's own fields were missing or unreadable")
+	}
+	if !r.HasFrame(path) {
+		if r[logKey(path, 0)] != nil || r[prefixBase+path] != nil {
+			return f, damaged("record %q is missing", prefixCursor+path)
+		}
+		return f, nil
+	}
+	if f.Cursor, err = r.Cursor(path); err != nil {
+		return f, err
+	}
+	if !f.Cursor.complete(path) {
+		return f, damaged("record %q is incomplete", prefixCursor+path)
+	}
+	if f.Cursor.Base {
+		input = r[prefixBase+path]
+	}
+	base, err := graph.ParseState(input)
+	if err != nil {
+		return f, damaged("the first state is %v", err)
+	}
+	if g != nil {
+		base = g.Adopt(base)
+	}
+	var log []graph.Write
+	for n := f.Cursor.LogFrom; n < f.Cursor.LogTo; n++ {
+		var writes []graph.Write
+		if found, err := r.read(logKey(path, n), &writes); err != nil {
+			return f, err
+		} else if !found {
+			return f, damaged("record %q is missing", logKey(path, n))
+		}
+		log = append(log, writes...)
+		f.logBytes += len(r[logKey(path, n)])
+	}
+	if f.State, err = base.Apply(log); err != nil {
+		return f, damaged("%v", err)
+	}
+	return f, nil
+}
+
+// Begin starts a thread at a cursor and a state, in place of any that the frame had.
+func (f *Frame) Begin(c Cursor, state *graph.State) {
+	f.dropLog()
+	f.Cursor, f.State = c, state
+	// Only the first thread of the job's own frame can start from the input.
+	if f.Path != "" || c.Thread > 0 {
+		f.Rebase()
+	}
+}
+
+// Advance moves the frame to next, which is its state after writes.
+func (f *Frame) Advance(next *graph.State, writes []graph.Write) {
+	f.State = next
+	entry := encodeWrites(writes)
+	if f.logBytes += len(entry); f.logBytes > 2*next.Size()+logSlack {
+		f.dropLog()
+		f.Rebase()
+		return
+	}
+	f.unsaved.put(logKey(f.Path, f.Cursor.LogTo), entry)
+	f.Cursor.LogTo++
+}
+
+func encodeWrites(writes []graph.Write) []byte {
+	size := len("[]")
+	for _, w := range writes {
+		size += len(`{"field":"","op":"append","value":},`) + len(w.Field) + len(w.Value)
+	}
+	entry := append(make([]byte, 0, size), '[')
+	for i, w := range writes {
+		if i > 0 {
+			entry = append(entry, ',')
+		}
+		entry = jsonx.Begin(entry).Text("field", w.Field).Text("op", string(w.Op)).Raw("value", w.Value).End()
+	}
+	return append(entry, ']')
+}
+
+func (f *Frame) dropLog() {
+	for n := f.Cursor.LogFrom; n < f.Cursor.LogTo; n++ {
+		f.unsaved.Delete = append(f.unsaved.Delete, logKey(f.Path, n))
+	}
+	f.Cursor.LogFrom, f.logBytes = f.Cursor.LogTo, 0
+}
+
+// Rebase stores the whole state as the start of the log, which must be empty.
+func (f *Frame) Rebase() {
+	f.Cursor.Base = true
+	f.unsaved.put(prefixBase+f.Path, f.State.JSON())
+}
+
+// Drop deletes records with the frame's next batch.
+func (f *Frame) Drop(keys ...string) { f.unsaved.Delete = append(f.unsaved.Delete, keys...) }
+
+// DropTask deletes the record of the task at path.
+func (f *Frame) DropTask(path string) { f.Drop(prefixTask + path) }
+
+// Unsaved reports whether the state has changed since the last Take.
+func (f *Frame) Unsaved() bool { return len(f.unsaved.Put) > 0 }
+
+// Take returns the cursor with the changes that it assumes, for the caller to commit.
+func (f *Frame) Take() Batch {
+	b := f.unsaved
+	f.unsaved = Batch{}
+	b.put(prefixCursor+f.Path, f.Cursor.encode())
+	b.Progress = true
+	return b
+}
+
+// OfTasks lists what the job's tasks and their subgraphs have stored, except effects. It scans every record.
+func (r Records) OfTasks() []string {
+	var keys []string
+	for key := range r {
+		if _, path, _ := strings.Cut(key, ":"); strings.HasPrefix(path, "/") {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// OfThread lists what a fresh replay drops: all but the history and the effects that can be read.
+func (r Records) OfThread() []string {
+	var keys []string
+	for key := range r {
+		id, isEffect := strings.CutPrefix(key, prefixEffect)
+		if isEffect {
+			_, _, err := r.Effect(id)
+			isEffect = err == nil
+		}
+		if !isEffect && !strings.HasPrefix(key, prefixHistory) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}

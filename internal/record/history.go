@@ -1,0 +1,107 @@
+package record
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/internal/jsonx"
+)
+
+// A job's history is a ring of records, so that an event costs one small write
+// and the oldest are overwritten.
+const (
+	historySize = 200
+	// MessageBytes is the most that the history keeps of an event's message.
+	MessageBytes = 512
+)
+
+// historyEntry is {"n": the event's number, "event": the event}.
+func historyEntry(n int, e events.Event) []byte {
+	entry := strconv.AppendInt(jsonx.Begin(make([]byte, 0, 128)).Key("n"), int64(n), 10)
+	return jsonx.Members(AppendEvent(jsonx.Members(entry).Key("event"), e)).End()
+}
+
+// Journal adds events to a job's history. It is for the holder of the lease,
+// or for an operator while the job is dead: two at once would overwrite each other.
+type Journal struct {
+	next    int
+	pending []events.Event
+}
+
+// Journal returns a journal that goes on after the stored events.
+func (r Records) Journal() Journal { return Journal{next: nextHistory(r)} }
+
+// Add keeps an event for the next Flush.
+func (h *Journal) Add(e events.Event) { h.pending = append(h.pending, e) }
+
+func nextHistory(r Records) int {
+	next := 0
+	for key, raw := range r {
+		if strings.HasPrefix(key, prefixHistory) {
+			next = max(next, int(gjson.GetBytes(raw, "n").Int())+1)
+		}
+	}
+	return next
+}
+
+// Flush moves the events that are kept into b.
+func (h *Journal) Flush(b *Batch) {
+	for _, e := range h.pending {
+		e.Job, e.Graph, e.Message = "", "", Cut(e.Message, MessageBytes)
+		e.At = e.At.UTC().Truncate(time.Millisecond)
+		b.put(prefixHistory+strconv.Itoa(h.next%historySize), historyEntry(h.next, e))
+		h.next++
+	}
+	h.pending = h.pending[:0]
+}
+
+// Note is a Journal for one use. The events follow any that b holds already.
+func (r Records) Note(b *Batch, list ...events.Event) {
+	inBatch := Records{}
+	inBatch.Apply(*b)
+	h := Journal{next: max(nextHistory(r), nextHistory(inBatch)), pending: list}
+	h.Flush(b)
+}
+
+// History returns the stored events as a JSON list, oldest first. Damaged
+// entries are left out: they must not hide the rest from an operator.
+func (r Records) History() []byte {
+	type entry struct {
+		n     int64
+		event string
+	}
+	entries, size := make([]entry, 0, 8), len("[]")
+	for key, raw := range r {
+		if !strings.HasPrefix(key, prefixHistory) || !gjson.ValidBytes(raw) {
+			continue
+		}
+		text := string(raw)
+		if event := gjson.Get(text, "event"); event.IsObject() {
+			entries, size = append(entries, entry{gjson.Get(text, "n").Int(), event.Raw}), size+len(event.Raw)+1
+		}
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.n, b.n) })
+	list := append(make([]byte, 0, size), '[')
+	for i, e := range entries {
+		if i > 0 {
+			list = append(list, ',')
+		}
+		list = append(list, e.event...)
+	}
+	return append(list, ']')
+}
+
+// Events is History, decoded. It is nil if an event does not decode.
+func (r Records) Events() (list []events.Event) {
+	if json.Unmarshal(r.History(), &list) != nil {
+		return nil
+	}
+	return list
+}

@@ -1,0 +1,87 @@
+package record
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cairn/cairn/events"
+)
+
+// Resolved returns the effect after an operator's word on its outcome. An effect
+// that did not happen gets a new key, since a provider may have kept an error under the old.
+func (e Effect) Resolved(happened bool, result json.RawMessage) Effect {
+	if happened {
+		if result == nil {
+			result = json.RawMessage("null")
+		}
+		e.State, e.Result = EffectDone, result
+		return e
+	}
+	e.State = EffectClear
+	e.Rekeyed++
+	return e
+}
+
+// Verdict says in words what became of the effect.
+func (e Effect) Verdict(happened bool) string {
+	if happened {
+		return fmt.Sprintf("effect %q happened", e.Name)
+	}
+	return fmt.Sprintf("effect %q did not happen", e.Name)
+}
+
+// Resolution is the change that records an operator's word on an effect of a dead job.
+type Resolution struct {
+	Batch Batch
+	// Expect must still be stored when Batch is. The call's owner may yet record the
+	// true outcome, and needs no lease for it.
+	Expect Record
+	Event  events.Event
+}
+
+// Resolve returns the change that gives one of the job's effects its outcome.
+func (r Records) Resolve(e Effect, happened bool, result json.RawMessage, by string, now time.Time) Resolution {
+	e = e.Resolved(happened, result)
+	e.ByOperator = happened
+	next := e.Record()
+	resolution := Resolution{
+		Batch:  Batch{Put: []Record{next}},
+		Expect: Record{next.Key, r[next.Key]},
+		Event:  events.Event{Kind: events.Resolved, At: now, Node: e.Node, By: by, Message: e.Verdict(happened)},
+	}
+	r.Note(&resolution.Batch, resolution.Event)
+	return resolution
+}
+
+// Correctable returns the effects whose results an operator gave.
+func (r Records) Correctable() []Effect {
+	effects, _ := r.Effects() // what is readable
+	r.markResolvedByRelease1(effects)
+	return slices.DeleteFunc(effects, func(e Effect) bool { return !e.ByOperator })
+}
+
+// markResolvedByRelease1 sets ByOperator where release 1 would have. Its only trace of a
+// resolution is an event in the history, with the words below. They are stored data,
+// and stay as they are if Verdict's wording changes.
+func (r Records) markResolvedByRelease1(effects []Effect) {
+	type trace struct{ node, message string }
+	traceOf := func(e Effect) trace { return trace{e.Node, fmt.Sprintf("effect %q happened", e.Name)} }
+	unexplained := map[trace]bool{}
+	for _, e := range r.Events() {
+		if e.Kind == events.Resolved {
+			unexplained[trace{e.Node, e.Message}] = true
+		}
+	}
+	for _, e := range effects {
+		if e.ByOperator {
+			delete(unexplained, traceOf(e))
+		}
+	}
+	for i, e := range effects {
+		if e.State == EffectDone && unexplained[traceOf(e)] {
+			effects[i].ByOperator = true
+		}
+	}
+}

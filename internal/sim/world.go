@@ -1,0 +1,252 @@
+package sim
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/clock"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/schema"
+)
+
+// Job is a job and the world around it.
+type Job struct {
+	ID    string // default "test"
+	Input json.RawMessage
+	// Export, if set, is replayed in place of ID and Input.
+	Export *record.Export
+	// Answers are given by question name, each once and in order. A question
+	// that has none left expires if it can, and otherwise ends the run as paused.
+	Answers map[string][]json.RawMessage
+	Graphs  graph.Registry // where subgraphs are found
+	Start   time.Time      // default now
+	// Concurrent runs a step's tasks side by side, as a worker does. By default
+	// they take turns, so that a run and its crash points are repeatable.
+	Concurrent bool
+	// Replays makes an operator replay the job after its crash, as after a dead letter.
+	Replays bool
+}
+
+// Report is how a job ended, and what happened on the way.
+type Report struct {
+	engine.Result
+	Events  []events.Event
+	Calls   []Call
+	Elapsed time.Duration // on the fake clock
+	// Unused names the questions that had answers left over.
+	Unused []string
+
+	writes  int
+	crashed string // the write at which the worker died, if it did
+}
+
+// Call is one call that an effect made.
+type Call struct {
+	record.Effect
+	Result json.RawMessage
+	Err    error
+}
+
+// refused reports whether the call is known to have had no effect.
+func (c Call) refused() bool {
+	return c.Err != nil && failure.Classify(c.Err).Outcome == failure.DidNotHappen
+}
+
+// Run runs a job to its end, or until it pauses for an answer that it cannot
+// get. The error is a mistake in the graph or the answers, never the job's failure.
+func Run(ctx context.Context, source graph.Source, job Job) (*Report, error) {
+	return run(ctx, source, job, Point{})
+}
+
+// world is one run's surroundings.
+type world struct {
+	Driver
+	store   *mortalStore
+	answers map[string][]json.RawMessage
+	replays bool
+	// zombies are tries that the engine has given up on and that have not returned.
+	zombies sync.WaitGroup
+
+	mu     sync.Mutex
+	now    time.Time
+	events []events.Event
+	calls  []Call
+}
+
+func run(ctx context.Context, source graph.Source, job Job, crash Point) (*Report, error) {
+	g, err := graph.Build(source)
+	if err != nil {
+		return nil, err
+	}
+	start := cmp.Or(job.Start, time.Now())
+	w := &world{now: start, answers: maps.Clone(job.Answers), replays: job.Replays}
+	w.Driver = Driver{
+		Graph: g, Memory: &Memory{}, Wait: w.jump, Paused: w.unpause, crashed: w.takeOver,
+		Job: engine.Job{Namespace: "test", ID: cmp.Or(job.ID, "test"), Input: job.Input, Started: start},
+	}
+	if job.Export != nil {
+		if job.Export.Graph != g.Name {
+			return nil, fmt.Errorf("job %q ran graph %q, not %q", job.Export.ID, job.Export.Graph, g.Name)
+		}
+		w.Job, w.Memory = Replaying(*job.Export, start)
+	}
+	w.store = &mortalStore{Memory: w.Memory, crash: crash}
+	w.Options = engine.Options{
+		Store: w.store, Graphs: job.Graphs, Serial: !job.Concurrent,
+		Clock: clock.Func(w.readClock), Retry: failure.Policy{NoJitter: true}, Random: func() float64 { return 0.5 },
+		Observe: w.observe, AroundCall: w.call, Abandoned: w.zombies.Add,
+	}
+	ended, err := w.Run(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	result := &Report{Result: ended, Events: slices.Clone(w.events), Calls: slices.Clone(w.calls), Elapsed: w.now.Sub(start)}
+	result.writes, result.crashed = w.store.report()
+	for _, name := range slices.Sorted(maps.Keys(w.answers)) {
+		if len(w.answers[name]) > 0 {
+			result.Unused = append(result.Unused, name)
+		}
+	}
+	return result, nil
+}
+
+// takeOver reports whether the run's worker died, and if so readies the job for the next.
+func (w *world) takeOver(result engine.Result) bool {
+	if result.Status == engine.Succeeded {
+		w.store.storeOutput()
+	}
+	if !w.store.dead() {
+		return false
+	}
+	w.awaitZombies()
+	w.store.revive()
+	w.Tell(events.Event{Kind: events.TakenOver})
+	w.resolve()
+	if w.replays {
+		w.Command(record.Command{Replay: true})
+	}
+	return true
+}
+
+// unpause gives the answers that it has. With none, it lets the next question expire.
+func (w *world) unpause(ctx context.Context, paused engine.Result) (again bool, err error) {
+	if answered, err := w.answer(paused.Records); answered || err != nil || paused.Until.IsZero() {
+		return answered, err
+	}
+	return true, w.jump(ctx, paused.Until)
+}
+
+// awaitZombies keeps a dead worker's nodes from running beside the next one's.
+// One that never returns is left behind.
+func (w *world) awaitZombies() {
+	gone := make(chan struct{})
+	go func() { w.zombies.Wait(); close(gone) }()
+	select {
+	case <-gone:
+	case <-time.After(5 * time.Second):
+	}
+}
+
+func (w *world) answer(records record.Records) (answered bool, err error) {
+	questions, err := records.Questions()
+	if err != nil {
+		return false, err
+	}
+	for _, q := range questions {
+		list := w.answers[q.Name]
+		if len(list) == 0 {
+			continue
+		}
+		if err := schema.Check(q.Schema, list[0]); err != nil {
+			return false, fmt.Errorf("the answer %s to question %q would be refused: %w", list[0], q.Name, err)
+		}
+		w.answers[q.Name], answered = list[1:], true
+		w.Command(record.Command{Question: &q, Answer: list[0]})
+	}
+	return answered, nil
+}
+
+// resolve plays an operator who looks up at the provider the at-most-once calls
+// that a crash cut off. It does not wait for the dead letter, because a replay
+// renews attempts and limits, and the run could then rightly end another way.
+// A doubt that the provider itself caused stays.
+func (w *world) resolve() {
+	entries, _ := w.store.Records().Effects() // the next run reports any damage
+	for _, e := range entries {
+		if !e.InDoubt() || e.Mode != graph.AtMostOnce {
+			continue
+		}
+		switch last, sent := w.lastCall(e.Key()); {
+		case !sent || last.refused():
+			e.State = record.EffectClear // under its old key, so that the two runs stay comparable
+		case last.Err == nil:
+			e = e.Resolved(true, last.Result)
+		default:
+			continue
+		}
+		w.Memory.Apply(record.Batch{Put: []record.Record{e.Record()}})
+		w.store.setShared(e)
+		w.Tell(events.Event{Kind: events.Resolved, Node: e.Node, Message: e.Name})
+	}
+}
+
+func (w *world) readClock() time.Time {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.now
+}
+
+func (w *world) jump(_ context.Context, to time.Time) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if to.After(w.now) {
+		w.now = to
+	}
+	return nil
+}
+
+func (w *world) observe(e events.Event) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.events = append(w.events, e)
+}
+
+var errNoReply = failure.New(failure.Timeout, "the call has not returned")
+
+func (w *world) call(e record.Effect, call func() (json.RawMessage, error)) (json.RawMessage, error) {
+	w.mu.Lock()
+	n := len(w.calls)
+	w.calls = append(w.calls, Call{Effect: e, Err: errNoReply})
+	w.mu.Unlock()
+
+	result, err := call()
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.calls[n] = Call{e, result, err}
+	return result, err
+}
+
+func (w *world) lastCall(key string) (Call, bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, c := range slices.Backward(w.calls) {
+		if c.Key() == key {
+			return c, true
+		}
+	}
+	return Call{}, false
+}

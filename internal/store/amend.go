@@ -1,0 +1,76 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/jobs"
+)
+
+// Why an amendment was not made.
+var (
+	ErrChanged = errors.New("the job changed meanwhile")
+	ErrLate    = errors.New("it is too late")
+)
+
+// AnyGeneration makes an amendment hold whatever other operators have done.
+const AnyGeneration = -1
+
+// Amendment is an operator's change to a job. It is made only if every condition holds.
+// If the operator gets no further, the sweep takes the job from there.
+type Amendment struct {
+	ID         string
+	Generation int
+	Move       Move          // the job must have a status from which it is allowed
+	Expect     record.Record // a record that must still have this value; optional
+	Before     time.Time     // by Redis's clock; optional
+
+	Batch record.Batch
+	// Create is the job to store if Redis has none: its Format, Graph, Queue, Meta, Input and Entry.
+	Create *Job
+	// TakeLease takes the job's token, so that the operator can Finish a job that has no worker.
+	TakeLease bool
+}
+
+// Amend makes the change and raises the job's generation. It fails with
+// ErrChanged, ErrLate, ErrNewer or jobs.ErrUnknown. The lease is for a.TakeLease.
+func (s *Store) Amend(ctx context.Context, a Amendment) (*Lease, error) {
+	lease := s.newLease(a.ID, rand.Text(), 0)
+	var expected, queue string
+	if a.Expect.Key != "" {
+		expected = recordPrefix + a.Expect.Key
+	}
+	if a.Create != nil {
+		queue = a.Create.Queue
+	}
+	args := appendBatch([]any{
+		lease.prefix, a.ID, lease.token, a.Generation, string(a.Move), expected, a.Expect.Value,
+		millis(a.Before), firstSweep.Milliseconds(), a.Create != nil, queue,
+	}, a.Batch)
+	if j := a.Create; j != nil && j.Graph != "" {
+		args = append(args, "format", int(j.Format), "graph", j.Graph, "meta", []byte(jsonx.Must(j.Meta)), "input", j.Input, "entry", j.Entry)
+	}
+	if a.TakeLease {
+		args = append(args, "token", lease.token) // with no due time, so a worker may take over at any moment
+	}
+	result, err := s.run(ctx, amendScript, lease.keys, args...)
+	if err != nil {
+		return nil, err
+	}
+	switch result.Val() {
+	case "ok":
+		return lease, nil
+	case "late":
+		return nil, ErrLate
+	case "newer":
+		return nil, ErrNewer
+	case "unknown":
+		return nil, fmt.Errorf("job %q is %w", a.ID, jobs.ErrUnknown)
+	}
+	return nil, ErrChanged
+}

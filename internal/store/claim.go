@@ -1,0 +1,123 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/jobs"
+)
+
+// Delivery is a message that a worker wants to act on.
+type Delivery struct {
+	wire.Envelope
+	Sequence   uint64
+	Stored     time.Time // when JetStream accepted it
+	AckSubject string    // its ack subject
+	// Version is the highest that this worker has of the graph, or 0. A job keeps the first it gets.
+	Version int
+	Lease   time.Duration
+	// StaleFrom, if set, is the time from which the message may not create the job.
+	StaleFrom time.Time
+	// TakeOver allows taking a lease that has run out.
+	TakeOver bool
+	// Again is set if JetStream has delivered the message before.
+	Again bool
+}
+
+// likelyNew reports whether the job may run now if it is new, and most likely is.
+func (d *Delivery) likelyNew() bool {
+	return d.NotBefore.IsZero() && d.StaleFrom.IsZero() && !d.Wake && !d.Again && !d.TakeOver
+}
+
+// Verdict is what a delivery means.
+type Verdict string
+
+// The verdicts.
+const (
+	Claimed   Verdict = "claimed"   // run the job: Lease and Job are set
+	Later     Verdict = "later"     // the job's own message, early or while it runs: Nak it for Wait
+	Expired   Verdict = "expired"   // its lease has run out: claim it again with TakeOver
+	Duplicate Verdict = "duplicate" // another message stands for the job: ack
+	Parked    Verdict = "parked"    // the job is dead or paused, and needs no message: ack
+	Finished  Verdict = "finished"  // ack; Job is set if its record is readable
+	Stale     Verdict = "stale"     // a wake-up that outlived its job's retention: ack
+	Conflict  Verdict = "conflict"  // the id belongs to the graph in Job.Graph
+	Newer     Verdict = "newer"     // a later release stored the job: put it back
+)
+
+// Claim is the answer to a delivery.
+type Claim struct {
+	Verdict Verdict
+	Job     *Job
+	Lease   *Lease
+	Wait    time.Duration
+}
+
+// Claim creates the job if it is new, and takes its lease if it should run.
+func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
+	meta := Meta{Enqueued: d.Stored.UTC(), NotBefore: d.NotBefore, Deadline: d.Deadline, Trace: d.Trace}
+	lease := s.newLease(d.ID, rand.Text(), d.Lease)
+	created := Claim{Verdict: Claimed, Lease: lease, Job: &Job{
+		ID: d.ID, Graph: d.Graph, Queue: d.Queue, Status: jobs.Running, Format: record.Newest, Meta: meta,
+		Version: d.Version, Input: d.Input, Records: record.Records{}, Leased: true, AckSubject: d.AckSubject,
+	}}
+	if d.likelyNew() {
+		g := group{createScript, lease.prefix, [3]string{d.Queue, strconv.FormatInt(d.Lease.Milliseconds(), 10), d.Graph}}
+		now, err := runGrouped[int64](ctx, s, g, lease.keys, []any{d.ID, lease.token, d.Version, d.Sequence, d.AckSubject, meta.encode(), d.Input, d.ReplyTo})
+		if err != nil {
+			return Claim{}, err
+		} else if now != 0 {
+			lease.setClock(now)
+			return created, nil
+		}
+	}
+	result, err := s.run(ctx, claimScript, lease.keys, lease.prefix, d.ID, lease.token, d.Lease.Milliseconds(), d.Graph, d.Queue,
+		d.Sequence, d.AckSubject, d.Version, meta.encode(), d.Input, millis(d.NotBefore), millis(d.StaleFrom), d.ReplyTo, d.TakeOver)
+	if err != nil {
+		return Claim{}, err
+	}
+	reply, _ := result.Val().([]any)
+	if len(reply) < 2 {
+		return Claim{}, fmt.Errorf("redis: unexpected reply to a claim: %v", result.Val())
+	}
+	reply = append(reply, nil)
+	verdict, _ := reply[0].(string)
+	now, _ := reply[1].(int64)
+	lease.setClock(now)
+
+	if verdict == "new" {
+		return created, nil
+	}
+	c := Claim{Verdict: Verdict(verdict)}
+	switch detail := reply[2].(type) {
+	case int64:
+		c.Wait = time.Duration(min(detail-now, maxWait.Milliseconds())) * time.Millisecond
+	case []any:
+		c.Lease = lease
+		if c.Job, err = parseJob(d.ID, detail); err == nil && (c.Job.Input == nil || c.Job.Enqueued.IsZero()) {
+			c.Job.Records.MarkDamaged()
+		}
+	case string:
+		if c.Verdict == Conflict {
+			c.Job = &Job{ID: d.ID, Graph: detail}
+			break
+		}
+		// A finished job never runs again, whether or not its record can be read.
+		if c.Job, err = parseFinal(d.ID, detail); errors.Is(err, ErrNewer) {
+			c.Verdict = Newer
+		} else if err == nil && c.Job.Graph != d.Graph && c.Job.Graph != "" {
+			c.Verdict = Conflict
+		}
+		err = nil
+	}
+	return c, err
+}
+
+// maxWait keeps a far-off time from overflowing a Duration. The message then just comes back once more.
+const maxWait = 365 * 24 * time.Hour

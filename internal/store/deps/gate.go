@@ -1,0 +1,165 @@
+package deps
+
+import (
+	"cmp"
+	"context"
+	cryptorand "crypto/rand"
+	"embed"
+	"errors"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/store"
+	"github.com/cairn/cairn/internal/wire"
+)
+
+const (
+	defaultCooldown = 30 * time.Second
+	// freesSlot is a wait just too long for a worker to sleep through.
+	freesSlot = 600 * time.Millisecond
+	// A name is listed for listedFor after its last use.
+	listedFor = 20 * time.Minute
+)
+
+//go:embed lua
+var sources embed.FS
+
+func script(name string) *redis.Script {
+	common, errCommon := sources.ReadFile("lua/common.lua")
+	body, err := sources.ReadFile("lua/" + name + ".lua")
+	if err = cmp.Or(errCommon, err); err != nil {
+		panic(err)
+	}
+	return redis.NewScript(strings.ReplaceAll(string(common)+string(body), "FREES_SLOT", strconv.FormatInt(freesSlot.Milliseconds(), 10)))
+}
+
+var (
+	enterScript = script("enter")
+	leaveScript = script("leave")
+	renewScript = script("renew")
+	listScript  = redis.NewScript(`redis.call('SADD', KEYS[1], ARGV[1]) return redis.call('PEXPIRE', KEYS[1], ARGV[2])`)
+)
+
+// Gate is a worker's graph.Gate.
+type Gate struct {
+	store  *store.Store
+	keys   keys
+	lease  time.Duration
+	random func() float64
+	listed sync.Map // when each name was last put on the list
+}
+
+// NewGate returns a gate whose permits outlive their worker by lease at most.
+func NewGate(store *store.Store, namespace wire.Namespace, lease time.Duration, random func() float64) *Gate {
+	return &Gate{store: store, keys: keys{namespace}, lease: lease, random: random}
+}
+
+// Enter implements graph.Gate.
+func (g *Gate) Enter(ctx context.Context, d *graph.Dependency, per string) (graph.Permit, time.Duration, error) {
+	if err := g.list(ctx, d.Name); err != nil {
+		return nil, 0, err
+	}
+	per = shorten(per)
+	p := &permit{gate: g, dependency: d, keys: g.keys.gate(d.Name, per), args: []any{cryptorand.Text(), per, g.lease.Milliseconds()}}
+	wait, err := p.eval(ctx, enterScript, d.Failures, d.Concurrency, d.Rate, max(d.RatePer.Milliseconds(), 1), g.random())
+	if wait < 0 {
+		return nil, -wait, graph.ErrDown
+	}
+	if err != nil || wait > 0 {
+		return nil, wait, err
+	}
+	p.began = time.Now()
+	// Not ctx: a call can outlast its job's lease, and holds its place for as long as it runs.
+	var held context.Context
+	held, p.letGo = context.WithCancel(context.WithoutCancel(ctx))
+	go p.renew(held)
+	return p, 0, nil
+}
+
+func (g *Gate) list(ctx context.Context, name string) error {
+	if last, ok := g.listed.Load(name); ok && time.Since(last.(time.Time)) < 5*time.Second {
+		return nil
+	}
+	g.listed.Store(name, time.Now())
+	_, err := g.store.Eval(ctx, listScript, []string{g.keys.names()}, name, listedFor.Milliseconds())
+	return err
+}
+
+type permit struct {
+	gate       *Gate
+	dependency *graph.Dependency
+	keys       []string
+	args       []any // that every script starts with
+	began      time.Time
+	letGo      context.CancelFunc
+}
+
+func (p *permit) eval(ctx context.Context, script *redis.Script, args ...any) (time.Duration, error) {
+	result, err := p.gate.store.Eval(ctx, script, p.keys, append(p.args[:len(p.args):len(p.args)], args...)...)
+	if err != nil {
+		return 0, err
+	}
+	ms, err := result.Int64()
+	return time.Duration(ms) * time.Millisecond, err
+}
+
+func (p *permit) renew(ctx context.Context) {
+	ticker := time.NewTicker(p.gate.lease / 3)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			if _, err := p.eval(ctx, renewScript); err != nil {
+				return
+			}
+		}
+	}
+}
+
+// Leave implements graph.Permit.
+func (p *permit) Leave(ctx context.Context, result error) time.Duration {
+	p.letGo()
+	ctx, cancel := context.WithTimeout(ctx, p.gate.lease) // by then the permit has expired anyway
+	defer cancel()
+	verdict, class, hold := judge(result, time.Now())
+	d := p.dependency
+	wait, _ := p.eval(ctx, leaveScript, d.Failures, cmp.Or(d.Cooldown, defaultCooldown).Milliseconds(),
+		verdict, string(class), hold.Milliseconds(), time.Since(p.began).Milliseconds())
+	return wait
+}
+
+// longestHold keeps one reply from stopping the fleet for days. The job that got it still waits in full.
+const longestHold = time.Hour
+
+// judge says what a call's result tells about its provider: up, down or none.
+func judge(result error, now time.Time) (verdict string, class failure.Class, hold time.Duration) {
+	if result == nil {
+		return "up", "", 0
+	}
+	if graph.IsInterrupt(result) {
+		return "none", "", 0
+	}
+	c := failure.Classify(result)
+	if c.Class == failure.InDoubt {
+		// What counts here is why the call went unanswered.
+		if doubt, ok := errors.AsType[*failure.Error](result); ok && doubt.Err != nil {
+			c = failure.Classify(doubt.Err)
+		}
+	}
+	hold = min(max(c.RetryAfter, c.RetryAt.Sub(now), 0), longestHold)
+	switch {
+	case c.Class == failure.Transient, c.Class == failure.Timeout, c.Class == failure.Auth, c.Class == failure.Quota:
+		return "down", c.Class, hold
+	case c.Class == failure.Invalid && c.Status != 0:
+		return "up", c.Class, 0 // it is well enough to refuse a request
+	}
+	return "none", c.Class, hold
+}

@@ -1,0 +1,93 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/jsonx"
+)
+
+// PresenceFor is how long an announcement holds.
+const PresenceFor = 15 * time.Second
+
+// Presence is a live worker.
+type Presence struct {
+	ID          string           `json:"id"`
+	Queues      []string         `json:"queues"`
+	Graphs      map[string][]int `json:"graphs"` // versions by name
+	Concurrency int              `json:"concurrency"`
+	Seen        time.Time        `json:"seen"`
+}
+
+func (s *Store) workersKey() string { return string(s.namespace) + ":workers" }
+func (s *Store) graphsKey() string  { return string(s.namespace) + ":graphs" }
+
+func shapeField(name string, version int) string { return name + ":" + strconv.Itoa(version) }
+
+// Announce lists a worker as live, and keeps the graphs' shapes for keep beyond
+// that. It reports whether Redis has forgotten the worker, and so perhaps the shapes.
+func (s *Store) Announce(ctx context.Context, p Presence, shapes []graph.Shape, keep time.Duration) (forgotten bool, err error) {
+	if p.Seen, err = s.client.Time(ctx).Result(); err != nil {
+		return false, fmt.Errorf("redis: %w", err)
+	}
+	pipe := s.client.Pipeline()
+	added := pipe.HSet(ctx, s.workersKey(), p.ID, []byte(jsonx.Must(p)))
+	pipe.PExpire(ctx, s.workersKey(), PresenceFor)
+	for _, shape := range shapes {
+		pipe.HSet(ctx, s.graphsKey(), shapeField(shape.Name, shape.Version), []byte(jsonx.Must(shape)))
+	}
+	pipe.PExpire(ctx, s.graphsKey(), keep+PresenceFor)
+	if _, err := pipe.Exec(ctx); err != nil {
+		return false, fmt.Errorf("redis: %w", err)
+	}
+	return added.Val() > 0, nil
+}
+
+// Withdraw takes a worker off the list.
+func (s *Store) Withdraw(ctx context.Context, id string) error {
+	return s.client.HDel(ctx, s.workersKey(), id).Err()
+}
+
+// Workers returns the live workers, and drops from the list those that died.
+func (s *Store) Workers(ctx context.Context) ([]Presence, error) {
+	now, err := s.client.Time(ctx).Result()
+	if err != nil {
+		return nil, fmt.Errorf("redis: %w", err)
+	}
+	all, err := s.client.HGetAll(ctx, s.workersKey()).Result()
+	if err != nil {
+		return nil, fmt.Errorf("redis: %w", err)
+	}
+	var live []Presence
+	for id, raw := range all {
+		var p Presence
+		if json.Unmarshal([]byte(raw), &p) == nil && now.Sub(p.Seen) < PresenceFor {
+			live = append(live, p)
+		} else {
+			_ = s.Withdraw(ctx, id) // housekeeping, which a read-only user may not do
+		}
+	}
+	slices.SortFunc(live, func(a, b Presence) int { return cmp.Compare(a.ID, b.ID) })
+	return live, nil
+}
+
+// Shape returns what a worker published of a graph, or nil.
+func (s *Store) Shape(ctx context.Context, name string, version int) (*graph.Shape, error) {
+	raw, err := s.client.HGet(ctx, s.graphsKey(), shapeField(name, version)).Bytes()
+	if errors.Is(err, redis.Nil) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("redis: %w", err)
+	}
+	var shape graph.Shape
+	return &shape, json.Unmarshal(raw, &shape)
+}

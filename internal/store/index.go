@@ -1,0 +1,148 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cairn/cairn/jobs"
+)
+
+// The sweep looks at a queued job after firstSweep, then twice as long each time,
+// so that a backlog is not flooded with copies. In an idle queue, nothing explains a
+// queued job but the loss of its message, and the wait is no longer than idleSweep.
+const (
+	firstSweep = 5 * time.Second
+	idleSweep  = 15 * time.Second
+	lastSweep  = 10 * time.Minute
+)
+
+// Overdue is an unleased job that should have run by now.
+type Overdue struct {
+	ID         string
+	AckSubject string
+	Sweeps     int // since it was last claimed, this one included
+}
+
+// AnyOverdue reports whether Sweep could find a job. It also drops expired jobs from the indexes.
+func (s *Store) AnyOverdue(ctx context.Context, queue string, grace time.Duration) (bool, error) {
+	found, err := s.sweep(ctx, queue, grace, 0, true)
+	return len(found) > 0, err
+}
+
+// Sweep returns some of a queue's overdue jobs, and puts off the next look at them.
+// The queue "" holds the jobs that were cancelled before any worker saw them.
+// idle says that JetStream has no undelivered message for the queue.
+func (s *Store) Sweep(ctx context.Context, queue string, grace time.Duration, idle bool) ([]Overdue, error) {
+	return s.sweep(ctx, queue, grace, 250, idle)
+}
+
+func (s *Store) sweep(ctx context.Context, queue string, grace time.Duration, limit int, idle bool) (found []Overdue, err error) {
+	longest, horizon := lastSweep, time.Duration(0)
+	if idle {
+		longest, horizon = idleSweep, idleSweep
+	}
+	calls := make([]*call, shards)
+	for i, prefix := range s.prefixes {
+		calls[i] = &call{
+			script: sweepScript, keys: []string{prefix + "sweep"},
+			args: []any{prefix, queue, grace.Milliseconds(), firstSweep.Milliseconds(), longest.Milliseconds(), limit, horizon.Milliseconds()},
+		}
+	}
+	s.batcher.exchange(ctx, calls)
+	for _, c := range calls {
+		reply, failed := c.result.Slice()
+		if failed != nil {
+			err = fmt.Errorf("redis: %w", failed)
+		}
+		for ; len(reply) >= 3; reply = reply[3:] {
+			id, _ := reply[0].(string)
+			ackSubject, _ := reply[1].(string)
+			sweeps, _ := reply[2].(int64)
+			found = append(found, Overdue{ID: id, AckSubject: ackSubject, Sweeps: int(sweeps)})
+		}
+	}
+	return found, err
+}
+
+// Counts are a queue's jobs in Redis. A job that no worker has claimed yet is only in NATS.
+type Counts struct {
+	Queued, Running, Waiting, Paused, Dead int64
+	// Due counts the waiting and paused jobs whose time has come.
+	Due int64
+	// Ending counts the cancelled and discarded jobs that a worker has yet to close.
+	Ending int64
+}
+
+// Count reads a queue's indexes.
+func (s *Store) Count(ctx context.Context, queue string) (Counts, error) {
+	now, err := s.client.Time(ctx).Result()
+	if err != nil {
+		return Counts{}, fmt.Errorf("redis: %w", err)
+	}
+	var counts Counts
+	sums := map[*redis.IntCmd]*int64{}
+	pipe := s.client.Pipeline()
+	for _, prefix := range s.prefixes {
+		index := prefix + "index:" + queue + ":"
+		for name, sum := range map[string]*int64{
+			"queued": &counts.Queued, "running": &counts.Running, "waiting": &counts.Waiting,
+			"paused": &counts.Paused, "dead": &counts.Dead, "ending": &counts.Ending,
+		} {
+			sums[pipe.ZCard(ctx, index+name)] = sum
+		}
+		for _, name := range []string{"waiting", "paused"} {
+			sums[pipe.ZCount(ctx, index+name, "-inf", strconv.FormatInt(now.UnixMilli(), 10))] = &counts.Due
+		}
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return Counts{}, fmt.Errorf("redis: %w", err)
+	}
+	for count, sum := range sums {
+		*sum += count.Val()
+	}
+	return counts, nil
+}
+
+// IDs yields, a page at a time, the ids of a queue's jobs that may have a status.
+// A job that keeps its status throughout is yielded at least once.
+func (s *Store) IDs(ctx context.Context, queue string, status jobs.Status) iter.Seq2[[]string, error] {
+	return func(yield func([]string, error) bool) {
+		for _, key := range s.indexes(queue, status) {
+			for cursor, more := uint64(0), true; more; more = cursor != 0 {
+				page, next, err := s.client.ZScan(ctx, key, cursor, "", 256).Result()
+				if err != nil {
+					yield(nil, fmt.Errorf("redis: %w", err))
+					return
+				}
+				ids := make([]string, 0, len(page)/2)
+				for i := 0; i < len(page); i += 2 {
+					ids = append(ids, page[i])
+				}
+				if cursor = next; len(ids) > 0 && !yield(ids, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (s *Store) indexes(queue string, status jobs.Status) []string {
+	var keys []string
+	for _, prefix := range s.prefixes {
+		finished := prefix + "finished:" + queue + ":" + string(status)
+		switch status {
+		case jobs.Succeeded:
+			keys = append(keys, finished)
+		case jobs.Cancelled, jobs.Discarded:
+			keys = append(keys, prefix+"index:"+queue+":ending", finished)
+		default:
+			keys = append(keys, prefix+"index:"+queue+":"+string(status))
+		}
+	}
+	return keys
+}

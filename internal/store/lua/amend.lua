@@ -1,0 +1,39 @@
+-- An operator's compare-and-set. Of two that race, one gets "changed".
+-- KEYS: job, finished job. ARGV: prefix, the arguments named below, then a batch; see Amendment.
+-- Returns ok, changed, late, unknown or newer.
+local key, finalKey, batchStart = KEYS[1], KEYS[2], 12
+local id, token, wantedGeneration, moveName, expectedField, expectedValue, before, firstSweep, mayCreate, newQueue =
+  unpack(ARGV, 2, batchStart - 1)
+wantedGeneration, before = tonumber(wantedGeneration), tonumber(before)
+
+if redis.call('EXISTS', finalKey) == 1 then return 'changed' end
+local status, queue, generation, holder, amended, format =
+  unpack(redis.call('HMGET', key, 'status', 'queue', 'generation', 'token', 'amended', 'format'))
+generation = tonumber(generation) or 0
+if amended == token then return 'ok' end
+if (tonumber(format) or 0) > NEWEST_FORMAT then return 'newer' end
+
+local exists = status and queue
+local to = moves[moveName][exists and status or 'absent']
+if exists then
+  if not to or wantedGeneration >= 0 and wantedGeneration ~= generation then return 'changed' end
+  if expectedField ~= '' and redis.call('HGET', key, expectedField) ~= expectedValue then return 'changed' end
+  if before > 0 and now >= before then return 'late' end
+else
+  if not to or mayCreate ~= '1' then return 'unknown' end
+  status, queue, generation = false, newQueue, math.max(wantedGeneration, 0)
+  redis.call('HSET', key, 'format', NEWEST_FORMAT, 'graph', '', 'queue', queue, 'token', '', 'due', 0)
+end
+
+local leased = holder and holder ~= ''
+redis.call('HSET', key, 'generation', generation + 1, 'amended', token)
+if to == 'queued' and leased then
+  redis.call('HSET', key, 'mail', 1) -- its worker learns of this when it lets go
+elseif to == 'queued' or to ~= status then -- a job that was queued already starts the sweep's backoff anew
+  setStatus(key, id, queue, status, to, now + firstSweep)
+  if not leased then redis.call('HSET', key, 'due', 0) end
+  redis.call('HDEL', key, 'sweeps', 'missing')
+  if status == 'dead' then redis.call('HDEL', key, 'crashes', 'strikes', 'alone', 'lost') end
+end
+storeBatch(key, batchStart, #ARGV)
+return 'ok'

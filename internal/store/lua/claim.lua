@@ -1,0 +1,80 @@
+-- Decides what a delivered message means, and takes the lease if the job should run.
+-- KEYS: job, finished job. ARGV: prefix, then the arguments named below. Returns {verdict, now, detail}; see Verdict.
+local key, finalKey = KEYS[1], KEYS[2]
+local id, token, length, graph, queue, seq, ackSubject, version, meta, input, notBefore, staleFrom, replyTo, takeOver =
+  unpack(ARGV, 2)
+notBefore, staleFrom, takeOver = tonumber(notBefore), tonumber(staleFrom), takeOver == '1'
+local leaseEnd = now + length
+
+local function create(status, due, holder, pinned)
+  redis.call('HSET', key, 'format', NEWEST_FORMAT, 'graph', graph, 'queue', queue, 'status', status, 'due', due,
+    'token', holder, 'seq', seq, 'carrier', ackSubject, 'version', pinned, 'meta', meta, 'input', input)
+  if replyTo ~= '' then redis.call('HSET', key, 'replies', replyTo) end
+  redis.call('ZADD', index(queue, status), due, id)
+end
+
+local function claimed() return {'claimed', now, redis.call('HGETALL', key)} end
+
+if redis.call('EXISTS', key, finalKey) == 0 then
+  if staleFrom > 0 and now >= staleFrom then return {'stale', now} end
+  if notBefore > now then
+    create(moves.delay.absent, notBefore, '', 0)
+    return {'later', now, notBefore}
+  end
+  create(moves.start.absent, leaseEnd, token, version)
+  return {'new', now}
+end
+
+local finished = redis.pcall('GET', finalKey)
+if finished then return {'finished', now, type(finished) == 'string' and finished or ''} end
+
+local fields = {'format', 'status', 'graph', 'queue', 'due', 'token', 'seq', 'version', 'replies', 'crashes', 'strikes', 'alone', 'released'}
+local job, values = {}, redis.pcall('HMGET', key, unpack(fields))
+for i, field in ipairs(fields) do job[field] = values[i] end
+local format, due, holder = tonumber(job.format), tonumber(job.due), job.token
+if format and format > NEWEST_FORMAT then return {'newer', now} end
+
+local to = moves.claim[job.status] -- nil for what is no status, and false if the move is refused
+if not (format and to ~= nil and job.graph and job.queue and due and holder) then
+  -- Rebuilt from the message, and marked so that the job is dead-lettered, not begun again.
+  if values.err then redis.call('DEL', key) end
+  for status in pairs(moves.claim) do redis.call('ZREM', index(queue, status), id) end
+  create(moves.start.absent, leaseEnd, token, version)
+  redis.call('HSET', key, DAMAGED_FIELD, 'true')
+  redis.call('HDEL', key, 'commit')
+  return claimed()
+end
+
+if holder == token then return claimed() end
+if job.released == token then return {'duplicate', now} end -- a copy that was stuck in the network
+
+if job.graph == '' then -- cancelled before any worker saw it
+  create(moves.claim.cancelled, leaseEnd, token, version)
+  redis.call('ZREM', index('', 'cancelled'), id)
+  return claimed()
+end
+if job.graph ~= graph then return {'conflict', now, job.graph} end
+
+local subjects = job.replies or ''
+if replyTo ~= '' and #subjects < 4096 and not string.find(' ' .. subjects .. ' ', ' ' .. replyTo .. ' ', 1, true) then
+  redis.call('HSET', key, 'replies', subjects .. ' ' .. replyTo)
+end
+
+if not to or job.status == 'paused' and (due == 0 or due > now) then return {'parked', now} end
+if job.queue ~= queue then return {'duplicate', now} end
+if due > now and (holder ~= '' or job.status == 'waiting') then
+  -- The job's own message is its only copy in NATS, and must not be acked.
+  if job.seq == seq then return {'later', now, due} end
+  return {'duplicate', now}
+end
+if holder ~= '' and not takeOver then return {'expired', now} end
+
+setStatus(key, id, queue, job.status, to, leaseEnd)
+redis.call('HSET', key, 'token', token, 'due', leaseEnd, 'seq', seq, 'carrier', ackSubject)
+redis.call('HDEL', key, 'commit', 'mail', 'sweeps', 'lost')
+if (tonumber(job.version) or 0) == 0 then redis.call('HSET', key, 'version', version) end
+if holder ~= '' then -- its lease ran out with no word from its worker
+  redis.call('HSET', key, 'lost', holder, 'crashes', (tonumber(job.crashes) or 0) + 1)
+  if job.alone == holder then redis.call('HSET', key, 'strikes', (tonumber(job.strikes) or 0) + 1) end
+end
+return claimed()

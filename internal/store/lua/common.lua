@@ -1,0 +1,43 @@
+-- Shared by the scripts that move a job between indexes.
+--
+-- Every script must be safe to run twice: the client sends a command again when
+-- its reply is lost. A script that fails keeps the writes it made, so each one
+-- checks first and writes last. Times are milliseconds on Redis's clock.
+--
+-- A job's hash has its records, whose names begin with a dot, and these fields:
+--
+--   format, graph, queue, version, meta, input   what the job is
+--   status, due    due is the end of the lease, the wait or the pause, or the time of death
+--   token          the lease, or '' for none
+--   commit         the number of that lease's last commit
+--   seq, carrier   the stream sequence and the ack subject of the job's message
+--   replies        the subjects that want its record, with spaces between
+--   generation     rises with each change by an operator
+--   mail           an answer or an edit came while the job was leased
+--   sweeps         how often the sweep has found it since its last claim
+--   missing        since when workers have lacked its graph
+--   entry, retention   its dead letter's sequence, and the retention of the worker that stored that
+--   lost           the last lease that ran out with no word from its worker
+--   crashes        how many did so since the job last made progress
+--   alone, strikes the last lease that had a worker to itself, and how many of the crashes were such
+--   released, amended   the tokens of the last release and amendment, by which a repeat is known
+--
+-- ARGV[1] is the shard's key prefix. Index keys are built from it, because only
+-- the job knows which queue and status it is under. They share its hash tag.
+local prefix = ARGV[1]
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+
+-- A cancelled or discarded job is "ending" until its message or dead letter is gone.
+local function index(queue, status)
+  if status == 'cancelled' or status == 'discarded' then status = 'ending' end
+  return prefix .. 'index:' .. queue .. ':' .. status
+end
+
+-- setStatus also moves the job between indexes. score is when the sweep should next look at it.
+local function setStatus(key, id, queue, from, to, score)
+  redis.call('HSET', key, 'status', to)
+  if from then redis.call('ZREM', index(queue, from), id) end
+  redis.call('ZADD', index(queue, to), score, id)
+end
+

@@ -1,0 +1,27 @@
+-- Gives up the lease, and leaves the job queued, waiting, paused or dead.
+-- KEYS: job. ARGV: prefix, the arguments named below, then a batch.
+-- Returns lost, cancelled, or the status that it now has and the reply subjects, with spaces between.
+local key, batchStart = KEYS[1], 8
+local id, token, moveName, due, firstSweep, confirmed = unpack(ARGV, 2, batchStart - 1)
+local holder, status, queue, answered, subjects, released, lastCommit =
+  unpack(redis.pcall('HMGET', key, 'token', 'status', 'queue', 'mail', 'replies', 'released', 'commit'))
+subjects, due = subjects or '', tonumber(due)
+
+if released == token then return (holder == '' and status or 'lost') .. ' ' .. subjects end
+if not (queue and holds(holder, token, lastCommit, confirmed)) then return 'lost' end
+-- An answer that came during the run has not been seen yet.
+if answered and moveName ~= 'deadLetter' then moveName, due = 'handBack', 0 end
+local to = after(moves[moveName], status)
+if not to then return refusal(status) end
+
+local score = due
+if to == 'queued' then score = now + firstSweep end
+if to == 'dead' then score, due = now, now end
+if to == 'paused' and due == 0 then score = '+inf' end
+
+setStatus(key, id, queue, status, to, score)
+redis.call('HSET', key, 'token', '', 'due', due, 'released', token)
+redis.call('HDEL', key, 'missing')
+if to == 'paused' or to == 'dead' then redis.call('HDEL', key, 'seq', 'carrier') end -- the message is about to be acked
+storeBatch(key, batchStart, #ARGV)
+return to .. ' ' .. subjects

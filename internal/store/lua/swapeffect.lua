@@ -1,0 +1,9 @@
+-- Replaces an effect's intent with its outcome. The intent holds its owner's token, so no lease is needed.
+-- KEYS: job. Returns 1 if it did, or 0.
+local key = KEYS[1]
+local field, intent, outcome = unpack(ARGV)
+if redis.pcall('HGET', key, field) ~= intent then return 0 end
+-- Deleting first lets the outcome in when Redis is full.
+redis.call('HDEL', key, field)
+redis.call('HSET', key, field, outcome)
+return 1

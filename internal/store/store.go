@@ -1,0 +1,96 @@
+// Package store keeps jobs in Redis: leases, checkpoints, effects and indexes.
+//
+// Keys are spread over a fixed number of shards, each a hash tag, so that one
+// script can change a job and its indexes on Redis Cluster too:
+//
+//	ns:{shard}:job:ID                   hash: the job's fields, and its records under "."
+//	ns:{shard}:done:ID                  string: a finished job's record; expires
+//	ns:{shard}:index:QUEUE:STATUS       sorted set of ids, by when the sweep should look
+//	ns:{shard}:finished:QUEUE:STATUS    sorted set of ids, by expiry
+//	ns:{shard}:effect:HASH              string: a business key's record
+//	ns:workers, ns:graphs               hashes: live workers and their graphs' shapes; expire
+//
+// Each change is one script in lua/, and moves.go says which changes of status they allow.
+package store
+
+import (
+	"hash/crc32"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/wire"
+)
+
+// shards is part of the stored format: changing it would lose every job.
+const shards = 16
+
+// recordPrefix keeps a job's records apart from the fields that the scripts read.
+const recordPrefix = "."
+
+// Options configure a Store.
+type Options struct {
+	// OnOutage, if set, makes calls wait out an outage of Redis until their
+	// context ends. It gets each error on the way. Without it, calls fail at once.
+	OnOutage func(error)
+	// SyncReplicas and SyncLog say what Sync waits for: that many replicas, and the append-only log.
+	SyncReplicas int
+	SyncLog      bool
+}
+
+// Store is a namespace's data in Redis. It is safe for concurrent use.
+type Store struct {
+	client    redis.UniversalClient
+	namespace wire.Namespace
+	options   Options
+	prefixes  [shards]string
+	batcher   batcher
+}
+
+// New returns a store. The caller keeps client and closes it.
+func New(client redis.UniversalClient, namespace wire.Namespace, o Options) *Store {
+	s := &Store{client: client, namespace: namespace, options: o, batcher: batcher{client: client, open: map[group]*call{}}}
+	for i := range s.prefixes {
+		s.prefixes[i] = string(namespace) + ":{" + strconv.Itoa(i) + "}:"
+	}
+	return s
+}
+
+// prefix starts every key of the id's shard. Redis takes the first pair of
+// braces as the tag, so braces in an id that follows are only text.
+func (s *Store) prefix(id string) string { return s.prefixes[crc32.ChecksumIEEE([]byte(id))%shards] }
+
+// keys returns the keys of the job while it is unfinished, and once it has finished.
+func (s *Store) keys(id string) []string {
+	prefix := s.prefix(id)
+	return []string{prefix + "job:" + id, prefix + "done:" + id}
+}
+
+// appendBatch adds a batch to a script's arguments. More fields and values may follow it.
+func appendBatch(args []any, b record.Batch) []any {
+	args = append(args, len(b.Delete))
+	for _, key := range b.Delete {
+		args = append(args, recordPrefix+key)
+	}
+	for _, put := range b.Put {
+		args = append(args, recordPrefix+put.Key, put.Value)
+	}
+	return args
+}
+
+// millis is a time as the scripts take it: 0 for none, and rounded up so that no wait is cut short.
+func millis(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return max(t.Add(time.Millisecond-1).UnixMilli(), 1)
+}
+
+func fromMillis(ms int64) time.Time {
+	if ms == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(ms).UTC()
+}

@@ -1,0 +1,136 @@
+package store
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cairn/cairn/internal/testenv"
+	"github.com/cairn/cairn/jobs"
+)
+
+// useEveryScript takes a job through every change, and checks each answer.
+func useEveryScript(f fixture) {
+	t, ctx := f.t, f.t.Context()
+	const id = "a {job}"
+	first := f.claim(delivery(id, 0), Claimed).Lease
+	f.ok(first.MarkAlone(ctx))
+	if found, err := f.Sweep(ctx, "q", 0, false); err != nil || f.job(id).Status != jobs.Queued {
+		t.Fatalf("the sweep found %v (%v), and did not queue the job", found, err)
+	}
+	taken := f.takeOver(id)
+	if j := taken.Job; j.Crashes != 1 || j.CrashesAlone != 1 {
+		t.Errorf("%d crashes and %d alone; want one of each", j.Crashes, j.CrashesAlone)
+	}
+	f.ok(first.ClearCrash(ctx))
+	if j := f.job(id); j.Crashes != 0 || j.CrashesAlone != 0 {
+		t.Errorf("%d crashes and %d alone after ClearCrash", j.Crashes, j.CrashesAlone)
+	}
+
+	lease := taken.Lease
+	f.ok(lease.Commit(ctx, put("effect", "intent")))
+	f.ok(lease.SwapEffect(ctx, "effect", []byte("intent"), []byte("outcome")))
+	if now, err := lease.SwapShared(ctx, "key", nil, []byte("mine"), time.Hour); string(now) != "mine" {
+		t.Errorf("the business key holds %q (%v)", now, err)
+	}
+	f.ok(f.Renew(ctx, []*Lease{lease})[lease])
+	if status, _, err := lease.Release(ctx, Release{Status: jobs.Paused}); status != jobs.Paused {
+		t.Fatalf("released as %q (%v)", status, err)
+	}
+	f.claim(delivery(id, time.Hour), Parked)
+
+	_, err := f.Amend(ctx, Amendment{ID: id, Move: Resume, Batch: put("answer", "1")})
+	f.ok(err)
+	last := f.claim(delivery(id, time.Hour), Claimed)
+	if j := last.Job; j.Generation != 1 || string(j.Records["effect"]) != "outcome" {
+		t.Errorf("generation %d, records %q", j.Generation, j.Records)
+	}
+	_, err = last.Lease.Finish(ctx, succeeded(), time.Hour)
+	f.ok(err)
+	f.claim(delivery(id, time.Hour), Finished)
+
+	_, err = f.Amend(ctx, Amendment{ID: "unseen", Generation: AnyGeneration, Move: Cancel, Create: &Job{}})
+	if f.ok(err); f.claim(delivery("unseen", time.Hour), Claimed).Job.Status != jobs.Cancelled {
+		t.Error("a job that was cancelled unseen may run")
+	}
+}
+
+// contents is everything in Redis but times.
+func contents(t *testing.T, client *redis.Client) map[string]map[string]string {
+	all, ctx := map[string]map[string]string{}, t.Context()
+	for _, key := range client.Keys(ctx, "*").Val() {
+		switch client.Type(ctx, key).Val() {
+		case "hash":
+			all[key] = client.HGetAll(ctx, key).Val()
+			delete(all[key], "due")
+		case "zset":
+			all[key] = map[string]string{"members": strings.Join(client.ZRange(ctx, key, 0, -1).Val(), "\n")}
+		default:
+			all[key] = map[string]string{"value": client.Get(ctx, key).Val()}
+		}
+	}
+	return all
+}
+
+func TestEveryScriptIsSafeToRunTwice(t *testing.T) {
+	t.Parallel()
+	server := testenv.StartRedis(t)
+	client, observer := server.Connect(), server.Connect()
+	ran := map[string]bool{}
+	testenv.InterceptScripts(client, func(s testenv.Script) error {
+		ran[s.Name] = true
+		if err := s.Send(s.Source); err != nil {
+			return err
+		}
+		once := contents(t, observer)
+		err := s.Send(s.Source)
+		if twice := contents(t, observer); !reflect.DeepEqual(once, twice) {
+			t.Errorf("%s.lua\n once: %q\ntwice: %q", s.Name, once, twice)
+		}
+		return err
+	})
+	useEveryScript(newFixture(t, client))
+
+	exempt := []string{"common", "batch", "fence", "moves", "kept"} // four are only parts, and one only reads
+	files, _ := sources.ReadDir("lua")
+	for _, file := range files {
+		if name := strings.TrimSuffix(file.Name(), ".lua"); !ran[name] && !slices.Contains(exempt, name) {
+			t.Errorf("%s is not among those tried: %q", file.Name(), slices.Sorted(maps.Keys(ran)))
+		}
+	}
+}
+
+// A command can be stuck in the network, and arrive after the ones that followed it.
+func TestLateCopiesChangeNothing(t *testing.T) {
+	t.Parallel()
+	server, ctx := testenv.StartRedis(t), t.Context()
+	client, observer := server.Connect(), server.Connect()
+	var sent [][]any
+	testenv.InterceptScripts(client, func(s testenv.Script) error {
+		sent = append(sent, s.Args)
+		return s.Send(s.Source)
+	})
+	f := newFixture(t, client)
+	lease := f.claim(delivery("job", time.Hour), Claimed).Lease
+	resend := func() {
+		t.Helper()
+		before := contents(t, observer)
+		for _, args := range slices.Backward(sent) {
+			f.ok(observer.Do(ctx, args...).Err())
+		}
+		if after := contents(t, observer); !reflect.DeepEqual(before, after) {
+			t.Errorf("before: %q\n after: %q", before, after)
+		}
+	}
+	f.ok(lease.Commit(ctx, put("a", "1")))
+	f.ok(lease.Commit(ctx, put("a", "2")))
+	resend()
+	_, _, err := lease.Release(ctx, Release{Status: jobs.Queued})
+	f.ok(err)
+	resend()
+}

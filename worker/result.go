@@ -1,0 +1,180 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/store"
+	"github.com/cairn/cairn/jobs"
+)
+
+// deadLetterAgain is how long a failed job waits when its dead letter cannot be stored.
+const deadLetterAgain = 2 * time.Second
+
+// storeResult turns a run's result into a write to Redis and then an answer to NATS,
+// always in that order: a crash between the two costs only a redelivery.
+func (j *job) storeResult(result engine.Result) error {
+	j.stored.Records = result.Records
+	switch result.Status {
+	case engine.Succeeded:
+		result.Records.Apply(result.Pending)
+		return j.finish(j.stored.Ended(jobs.Succeeded, result.Output, j.lease.Now()))
+	case engine.Failed:
+		return j.deadLetter(result)
+	case engine.Waiting:
+		return j.release(store.Release{Status: jobs.Waiting, Due: result.Until, Batch: result.Pending})
+	case engine.Paused:
+		return j.release(store.Release{Status: jobs.Paused, Due: result.Until, Batch: result.Pending})
+	case engine.Missing:
+		return j.putBack(result)
+	case engine.Stopped:
+	}
+	if errors.Is(result.Err, store.ErrLost) {
+		return result.Err
+	}
+	// If the job was cancelled, the release says so. Redis decides that, not a notice.
+	return j.handBack(result, store.Release{Status: jobs.Queued})
+}
+
+func (j *job) finish(final store.Final) error {
+	replies, err := j.lease.Finish(j.w.storing, final, j.w.config.Retention)
+	if err == nil {
+		err = j.ack()
+	}
+	if err != nil {
+		return err
+	}
+	j.w.handover.Reply(replies, final.Record)
+	j.emit(events.Event{Kind: events.JobEnded, Status: string(final.Status)})
+	j.logTo(j.w.log.Info()).Msg("job " + string(final.Status))
+	return nil
+}
+
+// close finishes a job that an operator has cancelled or discarded.
+func (j *job) close() error {
+	ctx := j.w.storing
+	stored, err := j.w.store.Load(ctx, j.stored.ID)
+	if errors.Is(err, jobs.ErrUnknown) || err == nil && stored.Final != nil {
+		return store.ErrLost
+	} else if err != nil {
+		return err
+	}
+	if err := j.w.handover.DropDead(ctx, stored); err != nil {
+		return err
+	}
+	return j.finish(stored.Ended(stored.Status, nil, j.lease.Now()))
+}
+
+// deadLetter takes a job whose failure is committed. The entry is stored before
+// the job shows as dead, so whoever sees the status can replay it at once.
+func (j *job) deadLetter(result engine.Result) error {
+	w, f := j.w, result.Failure
+	if err := j.lease.CheckLease(w.storing); err != nil {
+		return err
+	}
+	again := j.meta.NumDelivered > 1 || j.envelope.Wake || j.stored.TakenOver
+	entry, err := w.handover.PublishDead(w.storing, j.stored, f, j.lease.Now(), again)
+	if err != nil {
+		j.logTo(w.outageLog.Error()).Err(err).Msg("cannot store the dead letter; the job keeps its failure and waits")
+		return j.release(store.Release{Status: jobs.Waiting, Due: j.lease.Now().Add(deadLetterAgain), Batch: result.Pending})
+	}
+	ended := events.Event{Kind: events.JobEnded, At: j.lease.Now(), Status: string(jobs.Dead), Node: f.Node, Class: f.Class, Message: f.Message}
+	result.Records.Note(&result.Pending, ended)
+	if err := j.release(store.Release{Status: jobs.Dead, Batch: result.Pending, Entry: entry, Retention: w.config.Retention}); err != nil {
+		if errors.Is(err, store.ErrLost) {
+			err = errors.Join(err, w.handover.RetractDead(w.storing, j.stored, entry))
+		}
+		return err
+	}
+	j.emit(ended)
+	j.logTo(w.log.Error()).Str("node", f.Node).Int("attempt", f.Attempts).Str("class", string(f.Class)).
+		Str("error", f.Detail).Msg("job dead-lettered")
+	return nil
+}
+
+// putBack leaves a job for a worker that has its graph, until the grace period ends.
+func (j *job) putBack(result engine.Result) error {
+	now, since := j.lease.Now(), j.stored.MissingSince
+	first := since.IsZero()
+	if first {
+		since = now
+	}
+	grace, waited := j.w.config.UnknownGraphGrace, now.Sub(since)
+	if waited >= grace {
+		return j.storeResult(j.fail(failure.New(failure.UnknownGraph,
+			fmt.Sprintf("no worker could run this job of graph %q within %s: %v", j.stored.Graph, grace, result.Err))))
+	}
+	// Soon at first, when a rolling deploy is the likely reason.
+	wait := min(max(waited/4, 500*time.Millisecond), 15*time.Second, grace-waited)
+	release := store.Release{Status: jobs.Waiting, Due: now.Add(wait), MissingSince: since, Batch: result.Pending}
+	if first {
+		return j.handBack(result, release)
+	}
+	return j.release(release)
+}
+
+// handBack is release with the reason in the log and the job's history.
+func (j *job) handBack(result engine.Result, r store.Release) error {
+	e := events.Event{Kind: events.HandedBack, At: j.lease.Now(), Message: result.Err.Error(), By: j.w.id}
+	if result.Status == engine.Stopped && j.w.isDraining() {
+		e.Message += " (" + j.w.reason.Error() + ")"
+	}
+	r.Batch = result.Pending
+	result.Records.Note(&r.Batch, e)
+	if err := j.release(r); err != nil {
+		return err
+	}
+	j.measure(e)
+	j.logTo(j.w.log.Info()).Str("reason", e.Message).Msg("job handed back")
+	return nil
+}
+
+func (j *job) release(r store.Release) error {
+	status, replies, err := j.lease.Release(j.w.storing, r)
+	switch {
+	case err != nil:
+		return err
+	case status == jobs.Waiting:
+		j.nak(r.Due.Sub(j.lease.Now()))
+		return nil
+	case status != r.Status || status == jobs.Queued:
+		j.nak(0)
+		return nil
+	}
+	// Dead or paused: the job now lives without a message.
+	if err := j.ack(); err != nil {
+		return err
+	}
+	j.reply(replies)
+	if status == jobs.Paused {
+		j.emit(events.Event{Kind: events.JobPaused, Status: string(status)})
+		j.logTo(j.w.log.Info()).Msg("job paused for an answer")
+	}
+	return nil
+}
+
+func (j *job) ack() error {
+	if err := j.lease.Sync(j.w.storing, ""); err != nil {
+		return err
+	}
+	j.answer(j.msg.Ack)
+	return nil
+}
+
+func (j *job) nak(delay time.Duration) {
+	j.answer(func() error { return j.msg.NakWithDelay(delay) })
+}
+
+// answer sends the one ack or Nak. If it is lost, the message comes back and the claim deals with it.
+func (j *job) answer(send func() error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.answered = true
+	if err := send(); err != nil {
+		j.logTo(j.w.outageLog.Warn()).Err(err).Msg("could not answer NATS; the message will come back")
+	}
+}
