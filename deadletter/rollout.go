@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/cairn/cairn/internal/clock"
+	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/jobs"
 )

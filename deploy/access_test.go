@@ -2,6 +2,7 @@ package deploy_test
 
 import (
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -11,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/cairn/cairn/internal/testenv"
+	"github.com/cairn/cairn/internal/test/testenv"
 )
 
 const (
@@ -98,7 +99,13 @@ func TestEachRoleIsRefusedWhatItDoesNotNeed(t *testing.T) {
 
 // A rare path, such as a takeover, must not be the first to find a command missing.
 func TestTheRedisUsersMayRunEveryScript(t *testing.T) {
-	scripts, err := filepath.Glob("../internal/*/lua/*.lua")
+	var scripts []string
+	err := filepath.WalkDir("../internal", func(path string, _ fs.DirEntry, err error) error {
+		if filepath.Ext(path) == ".lua" {
+			scripts = append(scripts, path)
+		}
+		return err
+	})
 	if err != nil || len(scripts) == 0 {
 		t.Fatalf("found no scripts: %v", err)
 	}

@@ -1,4 +1,5 @@
-// Package docs_test holds the manual to the code: its examples compile or load, and its links lead somewhere.
+// Package docs_test holds the manual to the code: its Go examples compile, and its links lead somewhere.
+// Its graph files are loaded by a test of package modelfile, since that takes the model SDKs.
 package docs_test
 
 import (
@@ -15,9 +16,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/cairn/cairn/internal/graphfile"
-	"github.com/cairn/cairn/internal/modelfile"
 )
 
 // pages returns each page's text by its path.
@@ -27,7 +25,7 @@ func pages(t *testing.T) map[string]string {
 		t.Fatal(err)
 	}
 	texts := map[string]string{}
-	for _, path := range append(paths, "../README.md", "../CONTRIBUTING.md") {
+	for _, path := range append(paths, "../README.md", "../CONTRIBUTING.md", "../CHANGELOG.md") {
 		text, err := os.ReadFile(path)
 		if err != nil {
 			t.Fatal(err)
@@ -52,7 +50,7 @@ func blocks(page, language string) (found []string) {
 var packages = strings.Fields(`
 	bytes context encoding/json errors fmt io log net/http os strings testing time
 	github.com/nats-io/nats.go github.com/redis/go-redis/v9 github.com/rs/zerolog
-	../cairntest ../deadletter ../events ../failure ../idempotency ../jobs ../model ../pipeline ../worker`)
+	../cairntest ../checkpoints ../deadletter ../events ../failure ../idempotency ../jobs ../model ../pipeline ../worker`)
 
 func TestGoExamplesCompile(t *testing.T) {
 	listed, err := exec.Command("go", append([]string{"list", "-export", "-deps", "-f", "{{.ImportPath}}\t{{.DepOnly}}\t{{.Export}}"}, packages...)...).Output()
@@ -103,28 +101,6 @@ func programs(header string, blocks []string) (sources []string) {
 		}
 	}
 	return append(sources, header+declarations+"func _(ctx context.Context) error {\n"+statements+closing+"\nreturn nil }\n")
-}
-
-func TestGraphFileExamplesLoad(t *testing.T) {
-	whole, loaded := regexp.MustCompile(`(?m)^nodes:`), 0
-	for path, page := range pages(t) {
-		for _, block := range blocks(page, "yaml") {
-			if !whole.MatchString(block) {
-				continue
-			}
-			file := filepath.Join(t.TempDir(), "example.yaml")
-			if err := os.WriteFile(file, []byte(block), 0o600); err != nil {
-				t.Fatal(err)
-			}
-			if _, err := graphfile.Load([]string{file}, graphfile.Options{WithoutEnv: true, Kinds: modelfile.Kinds()}); err != nil {
-				t.Errorf("%s: %v in\n%s", path, err, block)
-			}
-			loaded++
-		}
-	}
-	if loaded == 0 {
-		t.Error("no page has a graph file")
-	}
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/policy"
+	"github.com/cairn/cairn/internal/graph/policy"
 )
 
 const (

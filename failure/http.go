@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/cairn/cairn/internal/credit"
-	"github.com/cairn/cairn/internal/span"
+	"github.com/cairn/cairn/internal/base/credit"
+	"github.com/cairn/cairn/internal/base/span"
 )
 
 // HTTP classifies a response. It returns nil for a 2xx status. It honours

@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/tracing"
+	"github.com/cairn/cairn/internal/telemetry/tracing"
 )
 
 // startSpan starts the span of an enqueue, which the job's message names as its parent.

@@ -14,7 +14,7 @@ import (
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/idempotency"
-	"github.com/cairn/cairn/internal/llm/llmtest"
+	"github.com/cairn/cairn/internal/agent/llm/llmtest"
 	"github.com/cairn/cairn/model"
 	"github.com/cairn/cairn/pipeline"
 )

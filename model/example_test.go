@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/cairn/cairn/internal/llm/llmtest"
+	"github.com/cairn/cairn/internal/agent/llm/llmtest"
 	"github.com/cairn/cairn/model"
 	"github.com/cairn/cairn/pipeline"
 )

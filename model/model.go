@@ -13,8 +13,8 @@ import (
 	"fmt"
 
 	"github.com/cairn/cairn/internal/agent"
+	"github.com/cairn/cairn/internal/agent/llm"
 	"github.com/cairn/cairn/internal/graph"
-	"github.com/cairn/cairn/internal/llm"
 	"github.com/cairn/cairn/internal/typed"
 	"github.com/cairn/cairn/pipeline"
 )

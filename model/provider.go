@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/cairn/cairn/internal/agent"
+	"github.com/cairn/cairn/internal/agent/llm"
 	"github.com/cairn/cairn/internal/jsonx"
-	"github.com/cairn/cairn/internal/llm"
 )
 
 // API is a provider's wire format.

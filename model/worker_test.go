@@ -13,9 +13,9 @@ import (
 
 	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/llm/llmtest"
+	"github.com/cairn/cairn/internal/agent/llm/llmtest"
 	"github.com/cairn/cairn/internal/store/deps"
-	"github.com/cairn/cairn/internal/testenv"
+	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/model"
 	"github.com/cairn/cairn/pipeline"

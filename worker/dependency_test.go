@@ -15,7 +15,7 @@ import (
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/store/deps"
-	"github.com/cairn/cairn/internal/testenv"
+	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/pipeline"
 	"github.com/cairn/cairn/worker"

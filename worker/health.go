@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/cairn/cairn/internal/metrics"
+	"github.com/cairn/cairn/internal/telemetry/metrics"
 )
 
 // Handler serves /healthz, /readyz and /metrics. The worker counts nothing until it is first called.

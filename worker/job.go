@@ -14,11 +14,11 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/clock"
+	"github.com/cairn/cairn/internal/base/clock"
+	"github.com/cairn/cairn/internal/base/stack"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
-	"github.com/cairn/cairn/internal/stack"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"

@@ -13,7 +13,7 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
-	"github.com/cairn/cairn/internal/tracing"
+	"github.com/cairn/cairn/internal/telemetry/tracing"
 	"github.com/cairn/cairn/internal/wire"
 )
 

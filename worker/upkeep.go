@@ -7,7 +7,7 @@ import (
 
 	"github.com/sethvargo/go-retry"
 
-	"github.com/cairn/cairn/internal/clock"
+	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/handover"
 	"github.com/cairn/cairn/internal/operator/doctor"

@@ -23,11 +23,11 @@ import (
 
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/handover"
-	"github.com/cairn/cairn/internal/metrics"
 	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/store/deps"
-	"github.com/cairn/cairn/internal/tracing"
+	"github.com/cairn/cairn/internal/telemetry/metrics"
+	"github.com/cairn/cairn/internal/telemetry/tracing"
 	"github.com/cairn/cairn/pipeline"
 )
 

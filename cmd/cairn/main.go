@@ -4,10 +4,10 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/cairn/cairn/internal/agent/modelfile"
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/commands"
 	"github.com/cairn/cairn/internal/cli/servers"
-	"github.com/cairn/cairn/internal/modelfile"
 )
 
 func main() {

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/cairn/cairn/internal/base/textfile"
 	"github.com/cairn/cairn/internal/jsonx"
-	"github.com/cairn/cairn/internal/textfile"
 	"github.com/cairn/cairn/internal/wire"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/show"
 	"github.com/cairn/cairn/internal/cli/term"
-	"github.com/cairn/cairn/internal/tracing/otlp"
+	"github.com/cairn/cairn/internal/telemetry/otlp"
 	"github.com/cairn/cairn/jobs"
 )
 

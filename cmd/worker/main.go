@@ -6,11 +6,11 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"github.com/cairn/cairn/internal/agent/modelfile"
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/launch"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/graphfile"
-	"github.com/cairn/cairn/internal/modelfile"
 	"github.com/cairn/cairn/pipeline"
 	"github.com/cairn/cairn/worker"
 )

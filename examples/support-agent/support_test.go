@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/cairn/cairn/cairntest"
-	"github.com/cairn/cairn/internal/llm/llmtest"
+	"github.com/cairn/cairn/internal/agent/llm/llmtest"
 	"github.com/cairn/cairn/model"
 	"github.com/cairn/cairn/pipeline"
 )

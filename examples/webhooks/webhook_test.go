@@ -12,7 +12,7 @@ import (
 
 	"github.com/cairn/cairn/cairntest"
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/testenv"
+	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/worker"
 )

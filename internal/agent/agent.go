@@ -16,10 +16,10 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/agent/llm"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
-	"github.com/cairn/cairn/internal/llm"
-	"github.com/cairn/cairn/internal/schema"
+	"github.com/cairn/cairn/internal/jsonx/schema"
 )
 
 const (

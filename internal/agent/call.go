@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/agent/llm"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
-	"github.com/cairn/cairn/internal/llm"
 )
 
 // call sends the request to the first provider that is neither exhausted nor

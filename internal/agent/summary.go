@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/agent/llm"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
-	"github.com/cairn/cairn/internal/llm"
 )
 
 const (

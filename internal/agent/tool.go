@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/agent/llm"
+	"github.com/cairn/cairn/internal/base/names"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
-	"github.com/cairn/cairn/internal/llm"
-	"github.com/cairn/cairn/internal/names"
 )
 
 // Tool is something that the model may call.

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/cairn/cairn/internal/span"
+	"github.com/cairn/cairn/internal/base/span"
 )
 
 // otherVariable is the annotation of a flag that has a customary variable beside Cairn's own.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/clock"
+	"github.com/cairn/cairn/internal/base/clock"
 )
 
 // Unless Limits.Retries is set, a job may retry this often, and more for each item of a fan-out.

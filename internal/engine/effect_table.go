@@ -65,7 +65,7 @@ const (
 	storeIntent     effectWrite = "the intent"
 	withdrawIntent  effectWrite = "the intent, withdrawn"
 	storeResult     effectWrite = "the result"
-	storeClear      effectWrite = "that nothing happened, if the call was on record"
+	storeClear      effectWrite = "that nothing happened" // only if the call was on record
 	storeUnknown    effectWrite = "that the outcome is unknown"
 	storeUnanswered effectWrite = "that the call went out"
 )

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/clock"
+	"github.com/cairn/cairn/internal/base/clock"
 )
 
 // Status is how a try, a step, a frame or a whole run ended.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/graph/policy"
 	"github.com/cairn/cairn/internal/jsonx"
-	"github.com/cairn/cairn/internal/policy"
 	"github.com/cairn/cairn/internal/record"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/cairn/cairn/internal/graph"
-	"github.com/cairn/cairn/internal/policy"
+	"github.com/cairn/cairn/internal/graph/policy"
 	"github.com/cairn/cairn/internal/record"
 )
 

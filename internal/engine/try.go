@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/clock"
+	"github.com/cairn/cairn/internal/base/clock"
+	"github.com/cairn/cairn/internal/base/stack"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
-	"github.com/cairn/cairn/internal/stack"
 )
 
 // grace is how long a try gets to notice that its context has ended.

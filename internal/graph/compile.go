@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/names"
-	"github.com/cairn/cairn/internal/policy"
+	"github.com/cairn/cairn/internal/base/names"
+	"github.com/cairn/cairn/internal/graph/policy"
 )
 
 // Error is a mistake in a graph. Node and Target let a graph file find the line.

@@ -11,9 +11,9 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/span"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
-	"github.com/cairn/cairn/internal/span"
 )
 
 // This file has the kinds of node that call nothing outside Cairn.

@@ -11,10 +11,10 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/cairn/cairn/internal/base/names"
+	"github.com/cairn/cairn/internal/base/span"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
-	"github.com/cairn/cairn/internal/names"
-	"github.com/cairn/cairn/internal/schema"
-	"github.com/cairn/cairn/internal/span"
+	"github.com/cairn/cairn/internal/jsonx/schema"
 )
 
 // Fields is a mapping whose keys have been checked.

@@ -12,10 +12,10 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/cairn/cairn/internal/base/span"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/outbound"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
-	"github.com/cairn/cairn/internal/span"
 )
 
 var mergeRules = map[string]graph.Op{"append": graph.Append, "sum": graph.Add, "merge": graph.Merge}

@@ -17,11 +17,11 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/clock"
+	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/graph/policy"
 	"github.com/cairn/cairn/internal/jsonx"
-	"github.com/cairn/cairn/internal/policy"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/sim"
 )

@@ -10,9 +10,9 @@ import (
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/cairn/cairn/internal/base/names"
 	"github.com/cairn/cairn/internal/graphfile/template"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
-	"github.com/cairn/cairn/internal/names"
 )
 
 // This file guesses what an author meant. Each hint is empty, or continues a message with "; ".

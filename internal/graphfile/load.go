@@ -18,10 +18,10 @@ import (
 	"github.com/nats-io/nats.go"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/cairn/cairn/internal/base/textfile"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/outbound"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
-	"github.com/cairn/cairn/internal/textfile"
 )
 
 const maxFileBytes = 1 << 20

@@ -16,7 +16,7 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graphfile/outbound"
 	"github.com/cairn/cairn/internal/graphfile/template"
-	"github.com/cairn/cairn/internal/tracing"
+	"github.com/cairn/cairn/internal/telemetry/tracing"
 )
 
 const tokenPattern = `[^.*>\pZ\pC]+`

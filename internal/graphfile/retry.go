@@ -8,7 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/policy"
+	"github.com/cairn/cairn/internal/graph/policy"
 )
 
 // noWait stands for a backoff of 0s, since a policy inherits a field that is zero.

@@ -13,7 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
-	"github.com/cairn/cairn/internal/schema"
+	"github.com/cairn/cairn/internal/jsonx/schema"
 )
 
 const schemaPath = "../../docs/graph.schema.json"

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/jsonx/schema"
 	"github.com/cairn/cairn/internal/record"
-	"github.com/cairn/cairn/internal/schema"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/jobs"
 )

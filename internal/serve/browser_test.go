@@ -18,7 +18,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/cairn/cairn/internal/jsonx"
-	"github.com/cairn/cairn/internal/testenv"
+	"github.com/cairn/cairn/internal/test/testenv"
 )
 
 var screenshots = flag.String("screenshots", "", "a folder for a picture of each view, light and dark")

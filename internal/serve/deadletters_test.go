@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/cairn/cairn/deadletter"
-	"github.com/cairn/cairn/internal/testenv"
+	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/internal/jsonx"
-	"github.com/cairn/cairn/internal/testenv"
+	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/cairn/cairn/internal/handover"
 	"github.com/cairn/cairn/internal/operator"
-	"github.com/cairn/cairn/internal/tracing"
+	"github.com/cairn/cairn/internal/telemetry/tracing"
 	"github.com/cairn/cairn/jobs"
 )
 

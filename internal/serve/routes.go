@@ -10,7 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/cairn/cairn/internal/metrics"
+	"github.com/cairn/cairn/internal/telemetry/metrics"
 )
 
 //go:embed page openapi.yaml

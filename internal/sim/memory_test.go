@@ -4,9 +4,9 @@ import (
 	"testing"
 
 	"github.com/cairn/cairn/internal/engine"
-	"github.com/cairn/cairn/internal/engine/storetest"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/sim"
+	"github.com/cairn/cairn/internal/test/storetest"
 )
 
 func TestMemoryPassesTheStoreSuite(t *testing.T) {

@@ -12,11 +12,11 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/clock"
+	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/jsonx/schema"
 	"github.com/cairn/cairn/internal/record"
-	"github.com/cairn/cairn/internal/schema"
 )
 
 // Job is a job and the world around it.

@@ -49,7 +49,14 @@ func (s *Store) Announce(ctx context.Context, p Presence, shapes []graph.Shape, 
 	if _, err := pipe.Exec(ctx); err != nil {
 		return false, fmt.Errorf("redis: %w", err)
 	}
-	return added.Val() > 0, nil
+	if added.Val() == 0 {
+		return false, nil
+	}
+	// Only a worker that joins clears out the dead, which is enough to bound the list. Readers write nothing.
+	if _, dead, err := s.roll(ctx); err == nil && len(dead) > 0 {
+		_ = s.client.HDel(ctx, s.workersKey(), dead...) // or the next to join does
+	}
+	return true, nil
 }
 
 // Withdraw takes a worker off the list.
@@ -57,27 +64,32 @@ func (s *Store) Withdraw(ctx context.Context, id string) error {
 	return s.client.HDel(ctx, s.workersKey(), id).Err()
 }
 
-// Workers returns the live workers, and drops from the list those that died.
+// Workers returns the live workers.
 func (s *Store) Workers(ctx context.Context) ([]Presence, error) {
+	live, _, err := s.roll(ctx)
+	return live, err
+}
+
+// roll splits the list into live workers and the ids of those that died.
+func (s *Store) roll(ctx context.Context) (live []Presence, dead []string, err error) {
 	now, err := s.client.Time(ctx).Result()
 	if err != nil {
-		return nil, fmt.Errorf("redis: %w", err)
+		return nil, nil, fmt.Errorf("redis: %w", err)
 	}
 	all, err := s.client.HGetAll(ctx, s.workersKey()).Result()
 	if err != nil {
-		return nil, fmt.Errorf("redis: %w", err)
+		return nil, nil, fmt.Errorf("redis: %w", err)
 	}
-	var live []Presence
 	for id, raw := range all {
 		var p Presence
 		if json.Unmarshal([]byte(raw), &p) == nil && now.Sub(p.Seen) < PresenceFor {
 			live = append(live, p)
 		} else {
-			_ = s.Withdraw(ctx, id) // housekeeping, which a read-only user may not do
+			dead = append(dead, id)
 		}
 	}
 	slices.SortFunc(live, func(a, b Presence) int { return cmp.Compare(a.ID, b.ID) })
-	return live, nil
+	return live, dead, nil
 }
 
 // Shape returns what a worker published of a graph, or nil.

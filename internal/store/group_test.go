@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/internal/record"
-	"github.com/cairn/cairn/internal/testenv"
+	"github.com/cairn/cairn/internal/test/testenv"
 )
 
 // together makes each call in turn while nothing is sent, and then sends them all.

@@ -9,9 +9,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cairn/cairn/internal/engine"
-	"github.com/cairn/cairn/internal/engine/storetest"
 	"github.com/cairn/cairn/internal/record"
-	"github.com/cairn/cairn/internal/testenv"
+	"github.com/cairn/cairn/internal/test/storetest"
+	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )

@@ -11,7 +11,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/cairn/cairn/internal/names"
+	"github.com/cairn/cairn/internal/base/names"
 )
 
 // Defaults and limits that producers and workers share.

@@ -11,7 +11,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/store/deps"
-	"github.com/cairn/cairn/internal/testenv"
+	"github.com/cairn/cairn/internal/test/testenv"
 )
 
 func TestHoldListAndRelease(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/cairn/cairn/deadletter"
-	"github.com/cairn/cairn/internal/testenv"
+	"github.com/cairn/cairn/internal/test/testenv"
 )
 
 const orderGraph = `

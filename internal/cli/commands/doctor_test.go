@@ -14,7 +14,7 @@ import (
 	"github.com/cairn/cairn/internal/cli/commands"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/operator/doctor"
-	"github.com/cairn/cairn/internal/testenv"
+	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/internal/wire"
 )
 

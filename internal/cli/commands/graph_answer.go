@@ -13,8 +13,8 @@ import (
 	"github.com/cairn/cairn/internal/cli/term"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/jsonx/schema"
 	"github.com/cairn/cairn/internal/record"
-	"github.com/cairn/cairn/internal/schema"
 	"github.com/cairn/cairn/internal/sim"
 )
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cairn/cairn/internal/base/textfile"
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graph"
@@ -21,7 +22,6 @@ import (
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/sim"
-	"github.com/cairn/cairn/internal/textfile"
 	"github.com/cairn/cairn/internal/wire"
 )
 

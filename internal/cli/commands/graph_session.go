@@ -10,12 +10,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/show"
-	"github.com/cairn/cairn/internal/clock"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graph"
-	"github.com/cairn/cairn/internal/policy"
+	"github.com/cairn/cairn/internal/graph/policy"
 	"github.com/cairn/cairn/internal/sim"
 )
 

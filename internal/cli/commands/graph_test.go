@@ -18,14 +18,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/cli"
-	"github.com/cairn/cairn/internal/clock"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graphfile"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/sim"
-	"github.com/cairn/cairn/internal/testenv"
+	"github.com/cairn/cairn/internal/test/testenv"
 )
 
 func cairnGraph(t *testing.T, stdin string, args ...string) (stdout, stderr string, status int) {

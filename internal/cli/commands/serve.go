@@ -11,7 +11,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/serve"
-	"github.com/cairn/cairn/internal/tracing/otlp"
+	"github.com/cairn/cairn/internal/telemetry/otlp"
 )
 
 type serveFlags struct {

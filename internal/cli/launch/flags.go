@@ -13,7 +13,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/graph"
-	"github.com/cairn/cairn/internal/policy"
+	"github.com/cairn/cairn/internal/graph/policy"
 )
 
 // Flags is [Settings] as they were typed. Zero means zero here, and the default there.

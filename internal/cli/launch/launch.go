@@ -12,7 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/cairn/cairn/internal/cli/servers"
-	"github.com/cairn/cairn/internal/tracing/otlp"
+	"github.com/cairn/cairn/internal/telemetry/otlp"
 )
 
 // Worker is what [Flags.Run] needs of a *worker.Worker.

@@ -11,7 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/policy"
+	"github.com/cairn/cairn/internal/graph/policy"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/pipeline"
 )

@@ -15,7 +15,7 @@ import (
 	"strings"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/tracing"
+	"github.com/cairn/cairn/internal/telemetry/tracing"
 )
 
 const (

@@ -1,0 +1,102 @@
+package checkpoints_test
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cairn/cairn/checkpoints"
+	"github.com/cairn/cairn/internal/test/testenv"
+	"github.com/cairn/cairn/jobs"
+	"github.com/cairn/cairn/worker"
+)
+
+const exact = 1<<53 + 1 // which no float64 holds
+
+// The permissions that the manual gives a reader.
+var readOnly = strings.Fields("on >secret ~cairn:* +@read +@connection +time +eval +evalsha")
+
+func TestReadingJobsOfEveryStatusWritesNothing(t *testing.T) {
+	ctx, conn, server := t.Context(), testenv.StartNATS(t, nil).Connect(), testenv.StartRealRedis(t)
+	admin := server.Connect()
+	stop := runWorker(ctx, worker.Config{NATS: conn, Redis: admin, Queues: []string{"default", "bulk"}})
+	producer := must(jobs.NewClient(conn, ""))
+	for id, queue := range map[string]string{"paused": "default", "in bulk": "bulk", "succeeded": "default", "cancelled": "default"} {
+		must(producer.Wait(ctx, must(producer.Enqueue(ctx, "order", Order{Total: exact}, jobs.ID(id), jobs.Queue(queue)))))
+	}
+	must(producer.Wait(ctx, must(producer.Enqueue(ctx, "order", map[string]string{"total": "a lot"}, jobs.ID("dead")))))
+	must(producer.Cancel(ctx, "cancelled"))
+	must(producer.Resume(ctx, "succeeded", "", true))
+	testenv.Eventually(t, "the answered job to end", func() bool { return must(producer.Get(ctx, "succeeded")).Status == jobs.Succeeded })
+	stop()
+	must(admin.HSet(ctx, "cairn:workers", "killed", `{"seen": "2020-01-01T00:00:00Z"}`).Result())
+
+	must(admin.ACLSetUser(ctx, "reader", readOnly...).Result())
+	client := redis.NewClient(&redis.Options{Addr: server.Addr(), Username: "reader", Password: "secret"})
+	t.Cleanup(func() { _ = client.Close() })
+	reader := must(checkpoints.NewClient(conn, client, ""))
+
+	for filter, want := range map[checkpoints.Filter][]string{
+		{}:                                   {"cancelled", "dead", "in bulk", "paused", "succeeded"},
+		{Status: jobs.Paused}:                {"in bulk", "paused"},
+		{Status: jobs.Paused, Queue: "bulk"}: {"in bulk"},
+		{Status: jobs.Dead, Graph: "order"}:  {"dead"},
+		{Graph: "refund"}:                    nil,
+	} {
+		var ids []string
+		for r, err := range reader.List(ctx, filter) {
+			ids = append(ids, must(r, err).ID)
+			if _, err := checkpoints.State[Order](r); !errors.Is(err, checkpoints.ErrNoState) {
+				t.Errorf("the state of a listed job: %v", err)
+			}
+		}
+		if slices.Sort(ids); !slices.Equal(ids, want) {
+			t.Errorf("%+v lists %q; want %q", filter, ids, want)
+		}
+	}
+
+	paused := must(reader.Get(ctx, "paused"))
+	if state := must(checkpoints.State[Order](paused)); state != (Order{Total: exact, Receipt: "ch_1"}) {
+		t.Errorf("the paused job's state is %+v", state)
+	}
+	for _, r := range []jobs.Record{paused, must(reader.Get(ctx, "cancelled"))} {
+		if len(r.Effects) != 1 || r.Effects[0].Status != jobs.EffectDone || r.Effects[0].Key == "" {
+			t.Errorf("the effects of job %q are %+v", r.ID, r.Effects)
+		}
+	}
+	if _, err := checkpoints.State[Order](must(reader.Get(ctx, "succeeded"))); !errors.Is(err, checkpoints.ErrNoState) {
+		t.Errorf("the state of a job that has ended: %v", err)
+	}
+	dead := must(reader.Get(ctx, "dead"))
+	if _, err := checkpoints.State[Order](dead); dead.Failure == nil || err == nil || !strings.Contains(err.Error(), "total") {
+		t.Errorf("a job whose input does not fit has the failure %v, and decoding its state gives %v", dead.Failure, err)
+	}
+	if _, err := reader.Get(ctx, "never seen"); !errors.Is(err, jobs.ErrUnknown) {
+		t.Errorf("an unknown job: %v", err)
+	}
+
+	// A write whose error is dropped shows only here.
+	for _, refused := range must(admin.ACLLog(ctx, 10).Result()) {
+		t.Errorf("Redis refused the %s %s", refused.Reason, refused.Object)
+	}
+}
+
+func TestBadArgumentsAreRefusedByName(t *testing.T) {
+	env := testenv.New(t)
+	reader := must(checkpoints.NewClient(env.NATS.Connect(), env.Redis.Connect(), ""))
+	if _, err := reader.Get(t.Context(), ""); !errors.Is(err, jobs.ErrInvalid) {
+		t.Errorf("an empty id: %v", err)
+	}
+	for cause, filter := range map[string]checkpoints.Filter{`status "failed"`: {Status: "failed"}, "graph name": {Graph: "a.b"}, "queue name": {Queue: "*"}} {
+		var errs []error
+		for _, err := range reader.List(t.Context(), filter) {
+			errs = append(errs, err)
+		}
+		if len(errs) != 1 || !errors.Is(errs[0], jobs.ErrInvalid) || !strings.Contains(errs[0].Error(), cause) {
+			t.Errorf("%+v gives %v; want one error about the %s", filter, errs, cause)
+		}
+	}
+}

@@ -1,0 +1,180 @@
+package engine
+
+import (
+	"iter"
+	"math/bits"
+	"strings"
+	"testing"
+
+	"github.com/cairn/cairn/internal/test/testenv"
+)
+
+// facts is every fact that the table asks about.
+func (t table[F, A]) facts() (all F) {
+	for _, r := range t {
+		all |= r.when | r.unless
+	}
+	return all
+}
+
+// subsets yields every combination of facts, whether or not it can come about.
+func subsets[F ~uint32](all F) iter.Seq[F] {
+	return func(yield func(F) bool) {
+		for set := all; yield(set) && set != 0; {
+			set = (set - 1) & all
+		}
+	}
+}
+
+func TestEveryTableEndsInACatchAllAndHasNoIdleRow(t *testing.T) {
+	wantSound(t, "afterTry", afterTry)
+	wantSound(t, "afterAttempt", afterAttempt)
+	for on, rows := range effectTable {
+		wantSound(t, eventWords[on], rows)
+	}
+}
+
+func wantSound[F ~uint32, A comparable](t *testing.T, name string, rows table[F, A]) {
+	last := len(rows) - 1
+	if rows[last].when|rows[last].unless != 0 {
+		t.Errorf("%s: the last row has a condition", name)
+	}
+	for i := range last {
+		without, matters := append(rows[:i:i], rows[i+1:]...), false
+		for facts := range subsets(rows.facts()) {
+			matters = matters || without.find(facts) != rows.find(facts)
+		}
+		if !matters {
+			t.Errorf("%s: row %d changes no decision", name, i+1)
+		}
+	}
+}
+
+// always checks a promise against every combination of the table's facts and of also.
+func always[F ~uint32, A any](t *testing.T, rows table[F, A], also F, promise string, holds func(has func(F) bool, then A) bool) {
+	t.Helper()
+	for facts := range subsets(rows.facts() | also) {
+		if then := rows.find(facts); !holds(func(f F) bool { return facts&f != 0 }, then) {
+			t.Errorf("%s, but the facts %b give %v", promise, facts, then)
+			return
+		}
+	}
+}
+
+func TestPromisesAboutTasks(t *testing.T) {
+	type has = func(taskFacts) bool
+	always(t, afterTry, 0, "only a node's own failure spends an attempt", func(has has, a taskAction) bool {
+		return a != spendAttempt || !has(tryWaits|tryStopped) && (!has(tryErred) || !has(stepCutOff|damaged))
+	})
+	always(t, afterTry, inDoubt|callMayLand|misfit, "a task is not done while a call is open", func(has has, a taskAction) bool {
+		return a != finishTask || !has(tryErred|inDoubt|callMayLand|misfit)
+	})
+	always(t, afterAttempt, inDoubt, "a doubt is never recovered, tolerated or handled", func(has has, a taskAction) bool {
+		return !has(inDoubt) || a != recoverTask && a != tolerate && a != handOver
+	})
+	always(t, afterAttempt, budgetSpent|lastTry, "retries are bounded", func(has has, a taskAction) bool {
+		return a != retryLater || has(retryable) && !has(budgetSpent|lastTry)
+	})
+}
+
+func TestPromisesAboutEffects(t *testing.T) {
+	type has = func(effectFacts) bool
+	always(t, effectTable[reached], recordedDone, "a recorded result is used", func(has has, m move) bool {
+		return has(recordedDone) == (m.action == useRecord)
+	})
+	always(t, effectTable[reached], recordedOpen|keyHolds, "an open call is repeated only under a key that holds", func(has has, m move) bool {
+		return m.action != checkLease || !has(recordedOpen) || has(keyHolds)
+	})
+	always(t, effectTable[reached], mayLand, "the provider is not asked while the call may still land", func(has has, m move) bool {
+		return m.action != askProvider || has(canAsk) && !has(mayLand)
+	})
+	always(t, effectTable[answered], erred|happened, "a call follows only the answer that nothing happened", func(has has, m move) bool {
+		return m.action != checkLease || !has(erred|happened)
+	})
+	always(t, effectTable[leaseChecked], keyed|keyIsEnough, "a call without a key waits for its intent", func(has has, m move) bool {
+		return m.action != send || has(keyed|keyIsEnough)
+	})
+	for _, on := range []effectEvent{leaseChecked, intentSynced} {
+		always(t, effectTable[on], erred|tryOver, "no call leaves without the lease, or after its try", func(has has, m move) bool {
+			return m.action != send || !has(erred|tryOver)
+		})
+	}
+	always(t, effectTable[callCutOff], keyed, "a call without a key is never cancelled", func(has has, m move) bool {
+		return m.action != cancelCall || has(keyed)
+	})
+	always(t, effectTable[callReturned], refused, "only a refusal clears a call", func(has has, m move) bool {
+		return m.write != storeClear || has(refused)
+	})
+}
+
+var taskWords = map[taskFacts]string{
+	tryWaits: "the try sleeps, asks or must wait", tryStopped: "the engine interrupted the try", tryErred: "the try failed",
+	stepCutOff: "its step was cut off", damaged: "a record is damaged", callMayLand: "it left a reconcilable call open",
+	inDoubt: "an effect is in doubt", misfit: "its writes do not fit the state",
+	retryable: "the policy allows a retry", lastTry: "the node said that this was its last try", budgetSpent: "the job has no retries left",
+	recoverable: "the node turns the failure into writes", tolerable: "the fan-out tolerates the item",
+	itemErred: "its error writes failed", handled: "a handler takes the failure",
+}
+
+var eventWords = [len(effectTable)]string{
+	reached: "A node reaches the effect", answered: "The provider was asked", leaseChecked: "The lease was checked",
+	keyTaken: "Another job took the business key", intentSynced: "The intent was synced", callCutOff: "The call is cut off",
+	callReturned: "The call returns", tryLeftCall: "The try ends with the call still out",
+}
+
+var effectWords = map[effectFacts]string{
+	keyed: "the effect is keyed", reconcilable: "the effect is reconcilable", keyIsEnough: "the effect is keyed, with no key lifetime or business key",
+	canAsk: "the provider can be asked", recordedDone: "a result is on record", recordedOpen: "a call is open",
+	recordedToAsk: "its record says to reconcile", foreign: "another job made it", mayLand: "it may still land",
+	keyHolds: "the provider still knows its key", draining: "the worker drains", runStopped: "the run has stopped (the drain's time is up, a cancel, or a lost lease)",
+	tryOver: "the try is over", erred: "there is an error", refused: "the call was refused", declined: "the class is `invalid` or `quota`",
+	earlierCall: "an earlier call may have happened", happened: "the call happened", deferred: "the call's failure is not yet counted",
+}
+
+// condition puts a row's condition into words.
+func (r row[F, A]) condition(t *testing.T, words map[F]string) string {
+	phrase := func(facts F, joint string) string {
+		var parts []string
+		for ; facts != 0; facts &= facts - 1 {
+			f := F(1) << bits.TrailingZeros32(uint32(facts))
+			if parts = append(parts, words[f]); words[f] == "" {
+				t.Errorf("the fact %b has no words", f)
+			}
+		}
+		return strings.Join(parts, joint)
+	}
+	switch when, unless := phrase(r.when, ", and "), phrase(r.unless, " or "); {
+	case when == "" && unless == "":
+		return "otherwise"
+	case unless == "":
+		return when
+	default:
+		return strings.TrimPrefix(when+", unless "+unless, ", ")
+	}
+}
+
+func TestTheManualShowsTheTables(t *testing.T) {
+	for head, rows := range map[string]table[taskFacts, taskAction]{"After a try": afterTry, "After a spent attempt": afterAttempt} {
+		shown := [][]string{{head, "then"}}
+		for _, r := range rows {
+			shown = append(shown, []string{r.condition(t, taskWords), string(r.then)})
+		}
+		testenv.WantTable(t, "architecture.md", shown)
+	}
+
+	shown := [][]string{{"When", "if", "store", "then"}}
+	for on, rows := range effectTable {
+		when := "**" + eventWords[on] + "**"
+		for _, r := range rows {
+			condition, write := r.condition(t, effectWords), string(r.then.write)
+			if len(rows) == 1 {
+				condition = "always"
+			}
+			if r.then.write == keep {
+				write = ""
+			}
+			shown, when = append(shown, []string{when, condition, write, string(r.then.action)}), ""
+		}
+	}
+	testenv.WantTable(t, "architecture.md", shown)
+}

@@ -1,0 +1,104 @@
+//go:build unix
+
+package main
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/test/testenv"
+	"github.com/cairn/cairn/jobs"
+)
+
+// unfenced makes the workers of this test binary take the fencing out of their scripts.
+const unfenced = "CHAOS_TEST_UNFENCED"
+
+func TestMain(m *testing.M) {
+	playRole(func(client *redis.Client) {
+		if os.Getenv(unfenced) == "" {
+			return
+		}
+		noFence := strings.NewReplacer("return holder == token and", "return true or", "results[i] = 'lost'", "results[i] = 'ok'")
+		testenv.InterceptScripts(client, func(s testenv.Script) error { return s.Send(noFence.Replace(s.Source)) }, "create", "claim", "load", "sweep")
+	})
+	logging.Disable()
+	m.Run()
+}
+
+func shortRun(t *testing.T, linger time.Duration) *verdict {
+	if _, err := exec.LookPath("redis-server"); err != nil {
+		testenv.Missing(t, "redis-server")
+	}
+	p := plan{seed: 1, jobs: 800, faults: len(deck), workers: 3, lease: time.Second, linger: linger}
+	v, err := p.run(t.Context(), t.TempDir(), t.Output())
+	if err != nil {
+		t.Fatal(err)
+	}
+	v.print(t.Output(), p)
+	return v
+}
+
+func TestAShortRunBreaksNoGuarantee(t *testing.T) {
+	if v := shortRun(t, patience); len(v.violations) > 0 || v.succeeded == 0 || len(v.dealt) != 4 {
+		t.Error("want every kind of fault, jobs that succeed, and no violation")
+	}
+}
+
+func TestTheRunFailsWithoutFencing(t *testing.T) {
+	t.Setenv(unfenced, "1")
+	// Unfenced, some jobs may never end, so it waits only a little for them.
+	if v := shortRun(t, 8*time.Second); v.count(ranAgain)+v.count(sentTwice) == 0 {
+		t.Error("thawed workers went on unfenced, and the judge saw nothing")
+	}
+}
+
+func TestTheJudgeKnowsEachViolation(t *testing.T) {
+	now := time.Now()
+	freezes := []freeze{{"thawed", now.Add(-time.Minute), now.Add(-time.Second)}}
+	add := func(calls ...call) func(*evidence) {
+		return func(e *evidence) { e.calls = append(e.calls, calls...) }
+	}
+	die := func(class failure.Class) func(*evidence) {
+		return func(e *evidence) {
+			e.record.Status, e.letters = jobs.Dead, []record.DeadLetter{{Failure: failure.Summary{Class: class}}}
+		}
+	}
+	straggler := call{Node: reserve, Worker: "thawed", at: now}
+	for name, c := range map[string]struct {
+		change func(*evidence)
+		want   []rule
+	}{
+		"a last node that was cut off": {add(call{Node: finish, After: "c"}), nil},
+		"in doubt":                     {die(failure.InDoubt), nil},
+		"a straggler":                  {add(straggler), nil},
+		"a straggler that goes on":     {add(straggler, straggler), []rule{ranAgain}},
+		"a late call":                  {add(call{Node: reserve, at: now}), []rule{ranAgain}},
+		"a fork":                       {add(call{Node: finish, After: "other"}), []rule{ranAgain}},
+		"a second key":                 {add(call{Node: charge, Key: "other", After: "a"}), []rule{twoKeys}},
+		"a second notice":              {add(call{Node: notify, Key: "n", After: "b"}), []rule{sentTwice}},
+		"a skipped node":               {func(e *evidence) { e.calls = e.calls[:finish] }, []rule{lost}},
+		"no end":                       {func(e *evidence) { e.record.Status = jobs.Running }, []rule{lost}},
+		"a spent attempt":              {die(failure.Transient), []rule{wrongEnd}},
+		"another answer":               {func(e *evidence) { e.record.Output = []byte(`{"marks":["x","b","c","d"]}`) }, []rule{wrongEnd}},
+	} {
+		e := evidence{
+			calls:  []call{{Node: reserve}, {Node: charge, Key: "k", After: "a"}, {Node: notify, Key: "n", After: "b"}, {Node: finish, After: "c"}},
+			record: jobs.Record{Status: jobs.Succeeded, Output: []byte(`{"marks":["a","b","c","d"]}`)},
+		}
+		c.change(&e)
+		var v verdict
+		v.weigh(e, freezes)
+		if !slices.EqualFunc(v.violations, c.want, func(found violation, want rule) bool { return found.rule == want }) {
+			t.Errorf("%s: %v; want %q", name, v.violations, c.want)
+		}
+	}
+}

@@ -1,0 +1,71 @@
+//go:build unix
+
+// Command chaos runs jobs through random kills, freezes and server restarts, and
+// judges Cairn by the provider's log and the streams. It needs redis-server on
+// PATH, and talks only to processes that it starts. See docs/guarantees.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/spf13/cobra"
+
+	"github.com/cairn/cairn/internal/cli"
+)
+
+// plan is what a run does.
+type plan struct {
+	seed                  uint64
+	jobs, faults, workers int
+	lease                 time.Duration
+	// linger is how long the last jobs get to end after the provider's last call.
+	linger time.Duration
+}
+
+func main() {
+	playRole(func(*redis.Client) {})
+	logging.Disable()
+	p := plan{linger: patience}
+	cmd := &cobra.Command{
+		Use: "chaos", Short: "Run jobs through random faults, and check Cairn's guarantees", Args: cli.Args(),
+		Example: "  go run ./internal/test/chaos\n  go run ./internal/test/chaos --jobs 100000 --faults 200 --seed 1",
+		RunE:    func(cmd *cobra.Command, _ []string) error { return p.command(cmd) },
+	}
+	cmd.Flags().Uint64Var(&p.seed, "seed", 0, "fixes the order, moments and lengths of the faults (default random)")
+	cmd.Flags().IntVar(&p.jobs, "jobs", 2000, "jobs, of four nodes each")
+	cmd.Flags().IntVar(&p.faults, "faults", 16, "kills, freezes and server restarts")
+	cmd.Flags().IntVar(&p.workers, "workers", 3, "worker processes")
+	cli.Duration(cmd.Flags(), &p.lease, "lease", time.Second, "the workers' lease")
+	cli.Main(cmd)
+}
+
+func (p plan) command(cmd *cobra.Command) error {
+	if p.faults < 1 || p.jobs < p.faults || p.workers < 2 || p.lease < time.Second {
+		return cli.Usagef("it takes a fault or more, a job for each fault, two workers and a lease of 1s")
+	}
+	if p.seed == 0 {
+		p.seed = rand.Uint64()
+	}
+	dir, err := os.MkdirTemp("", "cairn-chaos-")
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(cmd.ErrOrStderr(), "seed %d; data and logs are in %s, which is kept if the run fails\n", p.seed, dir)
+	v, err := p.run(cmd.Context(), dir, cmd.ErrOrStderr())
+	if errors.Is(err, context.Canceled) {
+		return errors.Join(err, os.RemoveAll(dir))
+	} else if err != nil {
+		return err
+	}
+	if v.print(cmd.OutOrStdout(), p); len(v.violations) > 0 {
+		return cli.ErrReported
+	}
+	return os.RemoveAll(dir)
+}

@@ -1,0 +1,176 @@
+package faults
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cairn/cairn/deadletter"
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/idempotency"
+	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/test/testenv"
+	"github.com/cairn/cairn/jobs"
+	"github.com/cairn/cairn/pipeline"
+	"github.com/cairn/cairn/worker"
+)
+
+// story is a job's life, with an operator who moves it on whenever it stops.
+type story struct {
+	graph string
+	end   jobs.Status
+}
+
+var stories = []story{
+	// It waits, is answered, is declined and replayed, and is in doubt, resolved and replayed.
+	{"saga", jobs.Succeeded},
+	{"doomed", jobs.Discarded},
+	{"asleep", jobs.Cancelled},
+}
+
+func storyGraphs(c caller) []pipeline.AnyGraph {
+	g := newGraph("saga")
+	g.Start(g.Node("reserve", c.plain)).
+		Then(g.Node("nap", sleeper(700*time.Millisecond))).
+		Then(g.Node("approve", asker)).
+		Then(g.Node("charge", c.effect(idempotency.BusinessKey("charge", 0)))).
+		Then(g.Node("notify", c.effect(idempotency.AtMostOnce()))).
+		Then(g.Node("close", c.plain))
+	return []pipeline.AnyGraph{g, single("doomed", c.plain), single("asleep", sleeper(time.Hour))}
+}
+
+// trial is one telling of a story.
+type trial struct {
+	*rig
+	story
+	wire          *tripwire
+	worker, human *actor
+	stopWorker    func()
+	funded        atomic.Bool
+}
+
+const storyID = "job"
+
+func runTrial(t *testing.T, servers testenv.Env, s story, wire *tripwire) {
+	env := servers.For(t)
+	tr := &trial{rig: rigWith(t, env.NATS.Connect(), env.Redis.Connect(), rand.Text()), story: s, wire: wire}
+	tr.Env = env
+	tr.decline(func(c call) bool { return c.Node == "doomed" || c.Node == "charge" && !tr.funded.Load() })
+	tr.answer(func(c call) int { return map[string]int{"notify": http.StatusBadGateway}[c.Node] })
+	tr.enqueue(s.graph, storyID)
+
+	testenv.Eventually(t, "the story to end", func() bool {
+		tr.replaceCrashed()
+		time.Sleep(30 * time.Millisecond) // many trials poll at once
+		j, err := tr.operator.Store.Load(t.Context(), storyID)
+		if err != nil {
+			return false
+		}
+		tr.act(j.Describe())
+		return j.Final != nil && tr.jobStream().CachedInfo().State.Msgs == 0
+	})
+	tr.judge()
+}
+
+func (tr *trial) replaceCrashed() {
+	if tr.worker == nil || tr.worker.crashed.Load() {
+		if tr.worker != nil {
+			tr.worker.close()
+			go tr.stopWorker() // the test's end waits for it
+		}
+		tr.worker = newActor("worker", tr.Env, tr.wire)
+		config := worker.Config{NATS: tr.worker.nats, Redis: tr.worker.redis, Lease: time.Second}
+		_, tr.stopWorker = tr.start(config, storyGraphs(tr.caller())...)
+	}
+	if tr.human == nil || tr.human.crashed.Load() {
+		tr.human = newActor("operator", tr.Env, tr.wire)
+	}
+}
+
+// act does what the job's record calls for. It ignores errors and goes by the record
+// alone, so a change that was cut off after its first write is left for Cairn to finish.
+func (tr *trial) act(record jobs.Record) {
+	ctx, namespace := tr.t.Context(), string(tr.operator.Namespace)
+	person := must(operator.New(tr.human.nats, tr.human.redis, namespace))
+	letters := must(deadletter.NewClient(tr.human.nats, tr.human.redis, namespace))
+	job := deadletter.Selection{IDs: []string{storyID}}
+	inDoubt := slices.ContainsFunc(record.Effects, func(e jobs.Effect) bool { return e.Status == jobs.EffectInDoubt })
+	switch {
+	case record.Status == jobs.Waiting && tr.end == jobs.Cancelled:
+		_, _ = person.Cancel(ctx, storyID, "")
+	case record.Status == jobs.Paused:
+		_, _ = person.Resume(ctx, storyID, operator.Resumption{Answer: []byte("true")})
+	case record.Status != jobs.Dead:
+	case record.Failure.Class != failure.Invalid && record.Failure.Class != failure.InDoubt:
+		tr.t.Fatalf("the job died of %+v", record.Failure)
+	case tr.deadStream().CachedInfo().State.Msgs == 0:
+		tr.t.Fatal("the job is dead, and has no dead letter")
+	case tr.end == jobs.Discarded:
+		_, _ = letters.Discard(ctx, job, deadletter.Options{})
+	case inDoubt && len(tr.calls(at("notify"))) > 0:
+		_, _ = letters.Resolve(ctx, job, deadletter.ResolveOptions{Outcome: deadletter.Happened, Result: []byte("true")})
+	case inDoubt:
+		_, _ = letters.Resolve(ctx, job, deadletter.ResolveOptions{Outcome: deadletter.DidNotHappen})
+	default:
+		tr.funded.Store(true)
+		_, _ = letters.Replay(ctx, job, deadletter.ReplayOptions{})
+	}
+}
+
+func (tr *trial) judge() {
+	record := tr.reaches(storyID, tr.end)
+	tr.empties(0)
+	if tr.end != jobs.Succeeded {
+		return
+	}
+	tr.completes(storyID, 3) // the charge is declined once, and the fault may repeat one call
+	calls := tr.calls(ofJob(storyID))
+	inOrder := func(a, b call) int { return slices.Index(steps, a.Node) - slices.Index(steps, b.Node) }
+	if !slices.IsSortedFunc(calls, inOrder) || len(tr.calls(at("notify"))) != 1 {
+		tr.t.Errorf("a committed node or an at-most-once call ran again; the output is %s", record.Output)
+	}
+}
+
+// Not parallel: its trials keep every core busy, and would starve other tests' heartbeats until their leases ran out.
+func TestAFaultAtEveryWrite(t *testing.T) {
+	servers := testenv.Env{NATS: testenv.StartNATS(t, nil), Redis: testenv.StartRealRedis(t)}
+	var trials errgroup.Group // not t.Parallel, whose limit suits tests that wait less
+	trials.SetLimit(24)
+	var tripped sync.Map
+	for _, s := range stories {
+		undisturbed := &tripwire{}
+		t.Run(s.graph, func(t *testing.T) { runTrial(t, servers, s, undisturbed) })
+		for _, w := range undisturbed.writes() {
+			for _, f := range faults {
+				if f == lostReply && (w.kind == "ack" || w.kind == "nak") {
+					continue // these have no reply
+				}
+				trials.Go(func() error {
+					wire := &tripwire{target: w, fault: f}
+					t.Run(fmt.Sprintf("%s, %s, %s", s.graph, w, f.name), func(t *testing.T) { runTrial(t, servers, s, wire) })
+					if slices.Contains(wire.writes(), w) {
+						tripped.Store(w.actor+" "+w.kind, true)
+					}
+					return nil
+				})
+			}
+		}
+	}
+	check(trials.Wait())
+	for _, kind := range []string{
+		"worker claim", "worker commit", "worker swapeffect", "worker swapshared", "worker release", "worker finish",
+		"worker ack", "worker nak", "worker letter",
+		"operator amend", "operator wake", "operator delete", "operator finish", "operator nak",
+	} {
+		if _, ok := tripped.Load(kind); !ok {
+			t.Errorf("no fault met a write of the kind %q", kind)
+		}
+	}
+}

@@ -1,0 +1,174 @@
+package format
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/cairn/cairn/deadletter"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/test/testenv"
+	"github.com/cairn/cairn/jobs"
+	"github.com/cairn/cairn/worker"
+)
+
+var sampling = flag.Bool("sample", false, "take the samples that today's format lacks")
+
+const (
+	id         = "order {42}.*"
+	wantOutput = `{"account":12345678901234567890,"items":["tea","🫖"],` +
+		`"lines":["authorize done","capture done","reserve done","email done"],"parcel":"label done by post","total":7}`
+)
+
+// A story stops the job at a status. Going on from there must make exactly the calls that are left.
+type story struct {
+	name, broken string
+	stopsAt      jobs.Status
+	callsLeft    []string
+}
+
+var stories = []story{
+	{"queued", "", jobs.Queued, []string{"authorize", "capture", "email", "label", "reserve"}},
+	{"waiting-in-a-branch", "capture", jobs.Waiting, []string{"capture", "email", "label"}},
+	{"paused-in-a-subgraph", "", jobs.Paused, []string{"email"}},
+	{"dead-in-doubt", "email", jobs.Dead, nil},
+	{"finished", "", jobs.Succeeded, nil},
+}
+
+func TestEveryFormatOpensAndFinishes(t *testing.T) {
+	for format := 1; format <= int(record.Newest); format++ {
+		for _, story := range stories {
+			t.Run(fmt.Sprintf("%d/%s", format, story.name), func(t *testing.T) {
+				t.Parallel()
+				path := filepath.Join("testdata", fmt.Sprint(format), story.name+".json")
+				if _, err := os.Stat(path); *sampling && format == int(record.Newest) && err != nil {
+					story.record(t, path)
+				}
+				var stored sample
+				if err := json.Unmarshal(must(os.ReadFile(path)), &stored); err != nil {
+					t.Fatal(err)
+				}
+				story.finish(t, stored)
+			})
+		}
+	}
+}
+
+func (s story) finish(t *testing.T, stored sample) {
+	r := newRig(t, "")
+	if err := stored.restore(r.ctx, r.js, r.Redis.Connect()); err != nil {
+		t.Fatal(err)
+	}
+	stop := r.startWorker()
+	switch s.stopsAt {
+	case jobs.Dead:
+		r.resolveAndReplay()
+	case jobs.Succeeded:
+		r.enqueue() // the id is taken, so nothing may run
+	}
+	if record := r.runTo(jobs.Succeeded); string(record.Output) != wantOutput {
+		t.Errorf("the output is\n%s\nwant\n%s", record.Output, wantOutput)
+	}
+	r.awaitAcks()
+	stop()
+	if got := slices.Sorted(slices.Values(r.provider.calls)); !slices.Equal(got, s.callsLeft) {
+		t.Errorf("the provider was called for %q, want %q", got, s.callsLeft)
+	}
+	for name, key := range r.provider.keys {
+		if before, called := stored.Keys[name]; called && before != key {
+			t.Errorf("%s went out under key %s, and before under %s", name, key, before)
+		}
+	}
+}
+
+func (s story) record(t *testing.T, path string) {
+	r := newRig(t, s.broken)
+	r.enqueue()
+	if s.stopsAt != jobs.Queued {
+		stop := r.startWorker()
+		r.runTo(s.stopsAt)
+		if s.stopsAt.Settled() {
+			r.awaitAcks()
+		}
+		stop()
+	}
+	taken := take(t, r.js, r.Redis.Connect())
+	taken.Keys = r.provider.keys
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(path, append(must(json.MarshalIndent(taken, "", "  ")), '\n'), 0o644); err != nil {
+		t.Fatal(err)
+	}
+}
+
+type rig struct {
+	testenv.Env
+	t        *testing.T
+	ctx      context.Context
+	js       jetstream.JetStream
+	client   *jobs.Client
+	provider *provider
+}
+
+func newRig(t *testing.T, broken string) *rig {
+	env := testenv.New(t)
+	conn := env.NATS.Connect()
+	return &rig{env, t, t.Context(), must(jetstream.New(conn)), must(jobs.NewClient(conn, "")), &provider{broken: broken, keys: map[string]string{}}}
+}
+
+func (r *rig) startWorker() (stop func()) {
+	w := must(worker.New(worker.Config{NATS: r.NATS.Connect(), Redis: r.Redis.Connect()}, r.provider.graph()))
+	ctx, cancel := context.WithCancel(r.ctx)
+	done := make(chan error, 1)
+	go func() { done <- w.Run(ctx) }()
+	stop = sync.OnceFunc(func() {
+		cancel()
+		if err := testenv.Receive(r.t, "the worker to stop", done); err != nil {
+			r.t.Error(err)
+		}
+	})
+	r.t.Cleanup(stop)
+	return stop
+}
+
+func (r *rig) enqueue() {
+	start := time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
+	must(r.client.Enqueue(r.ctx, "order", input, jobs.ID(id), jobs.At(start), jobs.Deadline(start.AddDate(200, 0, 0))))
+}
+
+// runTo waits for a status, and answers the job's question if that lies on the way.
+func (r *rig) runTo(want jobs.Status) (record jobs.Record) {
+	testenv.Eventually(r.t, "the job to be "+string(want), func() bool {
+		record, _ = r.client.Get(r.ctx, id)
+		if record.Status == jobs.Paused && want != jobs.Paused {
+			must(r.client.Resume(r.ctx, id, "ship/confirm", "post"))
+		}
+		return record.Status == want
+	})
+	return record
+}
+
+func (r *rig) awaitAcks() {
+	testenv.Eventually(r.t, "the job's messages to be acked", func() bool {
+		return must(r.js.Stream(r.ctx, namespace.JobsStream())).CachedInfo().State.Msgs == 0
+	})
+}
+
+func (r *rig) resolveAndReplay() {
+	operator, job := must(deadletter.NewClient(r.NATS.Connect(), r.Redis.Connect(), "")), deadletter.Selection{IDs: []string{id}}
+	if refused := must(operator.Replay(r.ctx, job, deadletter.ReplayOptions{})); refused.Refused != 1 {
+		r.t.Fatalf("a replay with the effect in doubt: %+v; want a refusal", refused)
+	}
+	must(operator.Resolve(r.ctx, job, deadletter.ResolveOptions{Outcome: deadletter.Happened, Result: json.RawMessage(`"email done"`)}))
+	must(operator.Replay(r.ctx, job, deadletter.ReplayOptions{}))
+}
