@@ -114,7 +114,7 @@ func (w *shift) play(ctx context.Context, moment string) (err error) {
 		case "crash":
 			w.stop(errCrash)
 		case "rival": // that job gets a worker of its own
-			trace := w.story.run(w.story.job([]datadriven.CmdArg{{Key: argument}}), "")
+			trace := w.run(w.story.job([]datadriven.CmdArg{{Key: argument}}), "")
 			w.tell("meanwhile, job %s %s", argument, strings.TrimSpace(trace[strings.LastIndex(trace, "=>"):]))
 		default:
 			w.t.Errorf("a script cannot say %q", what)
