@@ -24,7 +24,7 @@ func Each[S, I any](g *Graph[S], name string, items func(S) []I, run func(ctx co
 func defineEach[S, I any](d *typed.Draft, items func(S) []I, run func(context.Context, I) (S, error)) error {
 	d.Owner.Needs(d.Node.Name, "Each", items != nil && run != nil)
 	owner := d.Owner.Graph
-	zero, _ := typed.EncodeState(new(S)) // New has reported any error
+	zero, _ := typed.StateText(new(S)) // New has reported any error
 	contribute := func(data json.RawMessage, from func(I) (S, error)) ([]graph.Write, error) {
 		item, err := typed.DecodeValue[I]("the item", data)
 		if err != nil {
@@ -34,7 +34,7 @@ func defineEach[S, I any](d *typed.Draft, items func(S) []I, run func(context.Co
 		if err != nil {
 			return nil, err
 		}
-		encoded, err := typed.EncodeState(&part)
+		encoded, err := typed.StateText(&part)
 		if err != nil {
 			return nil, err
 		}

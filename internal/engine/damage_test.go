@@ -135,7 +135,7 @@ func FuzzDiff(f *testing.F) {
 		}
 		for _, rule := range []graph.Op{"", graph.Append, graph.Add, graph.Merge} {
 			g := graph.Graph{Merge: map[string]graph.Op{"f": rule}}
-			got, err := before.Apply(g.Diff(before.JSON(), after.JSON()))
+			got, err := before.Apply(g.Diff(string(before.JSON()), string(after.JSON())))
 			if err != nil || !sameValue(got.Value()["f"], after.Value()["f"]) {
 				t.Fatalf("under %q, %s to %s gives %+v, %v", rule, was, is, got, err)
 			}

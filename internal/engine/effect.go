@@ -21,7 +21,7 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (j
 	if err != nil {
 		return nil, err
 	}
-	k := &knowledge{spec: spec, foreign: s.foreign, deferred: t.record.Deferred}
+	k := &knowledge{spec: spec, foreign: s.foreign, deferred: t.deferred}
 	var limit context.Context // ends at the call's deadline, and no sooner
 	for on := reached; ; {
 		k.now, k.draining, k.tryError = t.Now(), t.run.draining(), ctx.Err()

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"math/rand/v2"
 	"time"
 
 	"github.com/cairn/cairn/events"
@@ -45,6 +46,12 @@ type loop struct {
 	budgetChanged bool      // the next commit stores it
 	openItems     int       // in fan-outs that have not merged
 	deadline      time.Time // the job's, or zero
+	// releaseDeadline frees the deadline's timer, if there is one.
+	releaseDeadline context.CancelFunc
+
+	root          *frame          // the job's own, if it could be read
+	ended         outcome         // the job's
+	storedFailure *record.Failure // that an earlier run committed
 
 	frames int // that are running
 	// gathered is the next commit, and afterCommit what waits for it.
@@ -53,19 +60,26 @@ type loop struct {
 	afterCommit   []func(error)
 }
 
-func newLoop(ctx context.Context, g *graph.Graph, job Job, o Options) *loop {
+func newLoop(ctx context.Context, g *graph.Graph, job *Job, o *Options) *loop {
+	if o.Random == nil {
+		o.Random = rand.Float64
+	}
+	o.Limits = g.Limits.Inherit(o.Limits.Inherit(graph.DefaultLimits()))
 	l := &loop{records: job.Records, journal: job.Records.Journal()}
 	if l.records == nil {
 		l.records = record.Records{}
 	}
 	now := o.Clock.Now()
 	job.Records, job.Started = nil, cmp.Or(job.Started, now)
-	l.run = &run{Options: o, job: job, graph: g, began: now, inbox: make(chan func(*loop)), over: make(chan struct{})}
+	l.run = &run{Options: *o, job: *job, graph: g, began: now, inbox: make(chan func(*loop)), over: make(chan struct{})}
 	l.ctx, l.halt = context.WithCancelCause(ctx)
 	return l
 }
 
 func (l *loop) close() {
+	if l.releaseDeadline != nil {
+		l.releaseDeadline()
+	}
 	close(l.over)
 	l.halt(errTryOver)
 }
@@ -198,6 +212,11 @@ func (r *run) draining() bool {
 // post has the loop call handle, and reports whether it was there to take it.
 // The loop itself must never post.
 func (r *run) post(handle func(*loop)) bool {
+	select {
+	case r.inbox <- handle: // the loop is usually waiting, and this is cheaper than the select below
+		return true
+	default:
+	}
 	select {
 	case r.inbox <- handle:
 		return true

@@ -15,7 +15,6 @@ package engine
 import (
 	"context"
 	"encoding/json"
-	"math/rand/v2"
 	"time"
 
 	"github.com/cairn/cairn/events"
@@ -80,38 +79,37 @@ type Result struct {
 
 // Run steps the graph from the job's records until it ends or has to wait.
 // Cancelling ctx stops it and spends no attempt.
+//
+// A worker holds thousands of these calls, and a plain job fits a stack of 8 KiB. Keep the frames
+// between here and taskEnded small: one more doubling costs a twentieth of the worker's CPU.
 func Run(ctx context.Context, g *graph.Graph, job Job, o Options) Result {
-	if o.Random == nil {
-		o.Random = rand.Float64
-	}
-	o.Limits = g.Limits.Inherit(o.Limits.Inherit(graph.DefaultLimits()))
-	l := newLoop(ctx, g, job, o)
+	l := newLoop(ctx, g, &job, &o)
 	defer l.close()
-
-	result := l.runJob()
-	result.Records = l.records
-	l.journal.Flush(&result.Pending)
-	return result
+	l.startJob()
+	l.serve()
+	return l.result()
 }
 
-func (l *loop) runJob() Result {
+// startJob starts the job's own frame under the job's deadline, or sets l.ended.
+func (l *loop) startJob() {
 	commands, err := l.records.Commands()
 	if err == nil && len(commands) == 0 {
-		var earlier *record.Failure
-		if earlier, err = l.records.Failure(); earlier != nil {
-			return l.conclude(failedWith(earlier), alreadyStored)
+		if l.storedFailure, err = l.records.Failure(); l.storedFailure != nil {
+			err = l.storedFailure
 		}
 	}
 	if err != nil {
-		return l.conclude(failedWith(err), l.commitFailure)
+		l.ended = failedWith(err)
+		return
 	}
-	root, o := l.open(commands)
-	if o.ends() {
-		return l.conclude(o, l.commitFailure)
+	if l.root, l.ended = l.open(commands); l.ended.ends() {
+		return
 	}
-	result := l.conclude(l.runRoot(root), l.commitFailure)
-	result.State = root.State
-	return result
+	ctx := l.ctx
+	if l.deadline = deadlineOf(l.job, l.Limits.Time, l.budget.Renewed); !l.deadline.IsZero() {
+		ctx, l.releaseDeadline = l.Clock.WithTimeout(ctx, l.deadline.Sub(l.Clock.Now()), pastDeadline.asError())
+	}
+	l.start(ctx, l.root, l.rootEnded)
 }
 
 // open reads the records, applies operators' commands, and returns the job's own frame.
@@ -127,24 +125,25 @@ func (l *loop) open(commands []record.Command) (*frame, outcome) {
 	return l.openRoot()
 }
 
-// runRoot runs the job's own frame under the job's deadline.
-func (l *loop) runRoot(root *frame) (o outcome) {
-	ctx := l.ctx
-	if l.deadline = deadlineOf(l.job, l.Limits.Time, l.budget.Renewed); !l.deadline.IsZero() {
-		var cancel context.CancelFunc
-		ctx, cancel = l.Clock.WithTimeout(ctx, l.deadline.Sub(l.Clock.Now()), pastDeadline.asError())
-		defer cancel()
-	}
-	l.start(ctx, root, func(ended outcome) { o = ended })
-	l.serve()
+func (l *loop) rootEnded(o outcome) {
 	if o.status == aborted {
-		return l.blameStep(root, failedWith(o.err))
+		o = l.blameStep(l.root, failedWith(o.err))
 	}
-	return o.wakingBy(l.deadline)
+	l.ended = o.wakingBy(l.deadline)
 }
 
-// conclude turns the root's outcome into the run's result. store commits a failure, and returns it as stored.
-func (l *loop) conclude(o outcome, store func(*record.Failure) (*record.Failure, error)) Result {
+// result turns the job's outcome into the run's result, and commits it if it is a new failure.
+func (l *loop) result() Result {
+	result := l.conclude(l.ended)
+	if l.root != nil {
+		result.State = l.root.State
+	}
+	result.Records = l.records
+	l.journal.Flush(&result.Pending)
+	return result
+}
+
+func (l *loop) conclude(o outcome) Result {
 	switch {
 	case o.status == Succeeded:
 		return Result{Status: Succeeded, Output: o.output}
@@ -153,14 +152,15 @@ func (l *loop) conclude(o outcome, store func(*record.Failure) (*record.Failure,
 	case o.status != Failed:
 		return Result{Status: o.status, Until: o.until, Err: o.err}
 	}
-	f, err := store(failureOf(o.err, l.Limits.ErrorBytes))
-	if err != nil {
-		return Result{Status: Stopped, Err: err}
+	f := failureOf(o.err, l.Limits.ErrorBytes)
+	if l.storedFailure == nil {
+		var err error
+		if f, err = l.commitFailure(f); err != nil {
+			return Result{Status: Stopped, Err: err}
+		}
 	}
 	return Result{Status: Failed, Failure: f, Err: f.Unwrap()}
 }
-
-func alreadyStored(f *record.Failure) (*record.Failure, error) { return f, nil }
 
 // commitFailure stores the job's failure. An effect in doubt comes before whatever
 // else went wrong, since an operator must deal with it first.

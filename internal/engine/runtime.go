@@ -32,8 +32,8 @@ func (t *try) enter(work func() error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.inEngine--
-	if o := outcomeOf(err); o.interrupts() && !t.interrupt.ends() {
-		t.interrupt = o
+	if o := outcomeOf(err); o.interrupts() && !t.tried.ends() {
+		t.tried.outcome = o
 	}
 	return err
 }

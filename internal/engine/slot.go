@@ -30,7 +30,7 @@ type slot struct {
 // admit refuses an effect that the try must not reach.
 func (t *try) admit(spec graph.Effect) error {
 	t.mu.Lock()
-	closed, interrupt := t.closed, t.interrupt
+	closed, interrupt := t.closed, t.tried.outcome
 	t.mu.Unlock()
 	switch {
 	case closed:

@@ -29,7 +29,7 @@ func (l *loop) startChild(ctx context.Context, caller *try, sub graph.Sub, input
 		ended(o)
 		return
 	}
-	next := record.Cursor{Restarts: caller.record.Restarts}
+	next := record.Cursor{Restarts: caller.restarts}
 	if f.State != nil {
 		if !sub.Fresh || f.Cursor.Restarts == next.Restarts {
 			f.takenOver = caller.takenOver // a thread that begins now has made no call
@@ -72,7 +72,7 @@ func (l *loop) loadChild(caller *try, sub graph.Sub) (*frame, outcome) {
 	}
 	s := &scope{
 		jobID: parent.jobID, graph: g, parent: parent, label: caller.name + "/", depth: parent.depth + 1,
-		round: parent.round + "." + strconv.Itoa(caller.record.Attempts),
+		round: parent.round + "." + strconv.Itoa(caller.info.Attempt-1),
 		retry: policy.Inherit(g.Retry, l.Retry), limits: g.Limits.Inherit(parent.limits),
 	}
 	if inner {

@@ -10,12 +10,18 @@ import (
 	"github.com/cairn/cairn/internal/record"
 )
 
-// tryEnded gathers the facts about a try, has task_table.go decide, and acts.
-func (l *loop) tryEnded(s *step, t *task, result tried) {
+func (l *loop) tryEnded(s *step, t *task, result *tried) {
+	if next, storing := l.decideAndAct(s, t, result); !storing {
+		l.taskEnded(s, t, next)
+	}
+}
+
+// decideAndAct gathers the facts about a try, has task_table.go decide, and returns what act does.
+func (l *loop) decideAndAct(s *step, t *task, result *tried) (next outcome, storing bool) {
 	s.needsClearing = s.needsClearing || result.usedEngine
 	e := ending{
 		standing: standing{record: t.record, stored: t.stored, alone: s.tasks == 1, item: t.item, errorBytes: l.Limits.ErrorBytes},
-		tried:    result, cutOff: cutOffBy(s.ctx), doubt: l.ledger.doubt(t.path),
+		tried:    *result, cutOff: cutOffBy(s.ctx), doubt: l.ledger.doubt(t.path),
 	}
 	if result.status == Succeeded {
 		e.misfit = s.fit(result.writes)
@@ -27,7 +33,7 @@ func (l *loop) tryEnded(s *step, t *task, result tried) {
 			l.emit(events.Event{Kind: events.EffectInDoubt, Node: e.doubt.Node, Message: e.doubt.Name})
 		}
 	}
-	l.act(s, t, d)
+	return l.act(s, t, &d)
 }
 
 // examine puts a failure to the task's policy and graph. It is where users' code has its say.
@@ -104,8 +110,9 @@ func (s *step) itemWrites(t *task, cause *record.Failure) ([]graph.Write, outcom
 	return writes, outcome{}
 }
 
-// act carries a decision out. The step learns of it only once it is stored.
-func (l *loop) act(s *step, t *task, d decision) {
+// act carries a decision out. If that takes a write, the step learns of it once it is stored.
+// Otherwise the caller tells the step, so that the rest of the job does not run on top of these large frames.
+func (l *loop) act(s *step, t *task, d *decision) (next outcome, storing bool) {
 	t.record = d.record
 	if d.record.Done {
 		s.growth += s.frame.State.Growth(d.record.Writes)
@@ -120,8 +127,7 @@ func (l *loop) act(s *step, t *task, d decision) {
 		l.note(e)
 	}
 	if d.write == noWrite {
-		l.taskEnded(s, t, d.next)
-		return
+		return d.next, false
 	}
 	t.stored, s.needsClearing = true, true
 	b := d.record.Batch(t.path)
@@ -129,11 +135,12 @@ func (l *loop) act(s *step, t *task, d decision) {
 	if d.write == writeFailure {
 		b.Delete = l.questionsUnder(t.path)
 	}
-	next := d.next
+	stored := d.next
 	l.write(b, func(err error) {
 		if err != nil {
-			next = stoppedBy(err)
+			stored = stoppedBy(err)
 		}
-		l.taskEnded(s, t, next)
+		l.taskEnded(s, t, stored)
 	})
+	return outcome{}, true
 }

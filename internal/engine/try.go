@@ -24,77 +24,81 @@ var (
 )
 
 // try runs a node's code once, and is that code's graph.Runtime. An abandoned try
-// outlives its step and even its run, so it holds copies, and nothing that the loop changes.
+// outlives its step and even its run, so it holds copies, and reads nothing that the loop changes.
 type try struct {
 	info      graph.Try
 	run       *run
 	scope     *scope
 	node      *graph.Node
 	path      string
-	name      string      // the task's, as events have it
-	record    record.Task // as it stood before the try
-	takenOver bool        // see frame
+	name      string // the task's, as events have it
+	takenOver bool   // see frame
+	// These are from the task's record.
+	deferred *failure.Summary
+	restarts int
+
+	// Only the loop looks into these.
+	step *step
+	task *task
+
+	stepCtx context.Context
+	limited context.Context // stepCtx under the try's time limit
+	limit   time.Duration   // or zero
+	observe func(error)     // or nil
 
 	// mu guards the rest, since a node may call from several goroutines.
 	mu           sync.Mutex
-	tried        tried
-	interrupt    outcome // the first, which stands even if the node swallows it
+	tried        tried // its outcome is the first interrupt, which stands even if the node swallows it
 	closed       bool
-	acted        bool                     // an effect has given it a result
+	returned     bool
+	acted        bool // an effect has given it a result
+	storeWasSlow bool
+	watched      chan struct{}            // nil until a watcher needs it; closed when the node returns
 	used         map[string]bool          // the effects, questions, sleep and subgraph so far
 	open         map[string]record.Effect // by id: the calls that have gone out and have no recorded outcome
 	inEngine     int                      // store calls and subgraphs under way
 	calls        []context.Context        // the time limits of the effect calls under way
-	storeWasSlow bool
 }
 
 func (l *loop) startTry(s *step, task *task) {
 	f, node := s.frame, task.group.node
 	t := &try{
-		run: l.run, scope: f.scope, node: node, path: task.path, name: f.label + task.name(),
-		record: task.record, takenOver: f.takenOver, tried: tried{wake: task.record.Wake},
+		run: l.run, scope: f.scope, node: node, path: task.path, name: f.label + task.name(), takenOver: f.takenOver,
+		deferred: task.record.Deferred, restarts: task.record.Restarts,
+		step: s, task: task, stepCtx: s.ctx, tried: tried{wake: task.record.Wake},
 	}
 	t.info = graph.Try{
 		View: f.view(task.group.due.Error), Graph: f.graph, Node: f.label + node.Name, NodeName: node.Name, Routing: s.routing,
 		Attempt: task.record.Attempts + 1, Item: task.item, Index: task.index, Limits: f.limits, Runtime: t,
 	}
-	go t.execute(s.ctx, func(l *loop, result tried) { l.tryEnded(s, task, result) })
+	go t.execute(task.record.Deadline)
 }
 
-// execute runs the node, and sends the loop how the try ended. If the node
-// ignores the end of its context, a watcher sends that in its place.
-func (t *try) execute(stepCtx context.Context, ended func(*loop, tried)) {
+// execute runs the node, and reports how the try ended. If the node
+// ignores the end of its context, a watcher reports in its place.
+func (t *try) execute(storedDeadline time.Time) {
 	stack.Grow()
-	limit, left := t.timeLimit()
-	limited := graph.WithTry(stepCtx, &t.info)
-	if limit > 0 {
+	var left time.Duration
+	t.limit, left = t.timeLimit(storedDeadline)
+	t.limited = graph.WithTry(t.stepCtx, &t.info)
+	if t.limit > 0 {
 		var cancel context.CancelFunc
-		limited, cancel = t.run.Clock.WithTimeout(limited, left, nil)
+		t.limited, cancel = t.run.Clock.WithTimeout(t.limited, left, nil)
 		defer cancel()
 	}
-	ctx, observe := limited, func(error) {}
+	ctx := t.limited
 	if t.run.Around != nil {
-		ctx, observe = t.run.Around(ctx, &t.info)
-	}
-	report := func(writes []graph.Write, err error) {
-		var ranOut time.Duration
-		if limited.Err() != nil && stepCtx.Err() == nil {
-			ranOut = limit
-		}
-		result := t.conclude(writes, err, ranOut)
-		observe(result.asError())
-		t.run.post(func(l *loop) { ended(l, result) })
+		ctx, t.observe = t.run.Around(ctx, &t.info)
 	}
 
-	returned := make(chan struct{})
-	unwatch := context.AfterFunc(limited, func() { t.watch(returned, report) })
+	unwatch := context.AfterFunc(t.limited, t.watch)
 	var writes []graph.Write
 	err := errGoexit
 	defer func() {
 		unwatch()
-		close(returned)
+		t.markReturned()
 		if t.close() {
-			report(writes, err)
+			t.report(writes, err)
 		}
 	}()
 	err = guard(func() (err error) {
@@ -103,9 +107,18 @@ func (t *try) execute(stepCtx context.Context, ended func(*loop, tried)) {
 	})
 }
 
+// report sends the loop how the try ended.
+func (t *try) report(writes []graph.Write, err error) {
+	result := t.conclude(writes, err)
+	if t.observe != nil {
+		t.observe(result.asError())
+	}
+	t.run.post(func(l *loop) { l.tryEnded(t.step, t.task, &result) })
+}
+
 // timeLimit returns the try's limit and how much of it is left. A subgraph's
 // try spans waits and workers, so its deadline is stored.
-func (t *try) timeLimit() (limit, left time.Duration) {
+func (t *try) timeLimit(storedDeadline time.Time) (limit, left time.Duration) {
 	switch {
 	case t.info.Routing:
 		return t.node.Router.Timeout, t.node.Router.Timeout
@@ -113,7 +126,7 @@ func (t *try) timeLimit() (limit, left time.Duration) {
 		return t.node.Timeout, t.node.Timeout
 	}
 	now := t.Now()
-	t.tried.deadline = clock.Earlier(t.record.Deadline, now.Add(t.node.Timeout))
+	t.tried.deadline = clock.Earlier(storedDeadline, now.Add(t.node.Timeout))
 	return t.node.Timeout, t.tried.deadline.Sub(now)
 }
 
@@ -138,7 +151,15 @@ func (t *try) work(ctx context.Context) (writes []graph.Write, err error) {
 }
 
 // watch abandons a try whose context has ended, unless it returns in time.
-func (t *try) watch(returned <-chan struct{}, report func([]graph.Write, error)) {
+func (t *try) watch() {
+	returned := make(chan struct{})
+	t.mu.Lock()
+	late := t.returned
+	t.watched = returned
+	t.mu.Unlock()
+	if late {
+		return
+	}
 	// Twice idle in a row, so that a node gets a full grace after its call returns.
 	for wasBusy := t.busy(); ; {
 		select {
@@ -162,7 +183,15 @@ func (t *try) watch(returned <-chan struct{}, report func([]graph.Write, error))
 			count(-1)
 		}()
 	}
-	report(nil, errAbandoned)
+	t.report(nil, errAbandoned)
+}
+
+func (t *try) markReturned() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.returned = true; t.watched != nil {
+		close(t.watched)
+	}
 }
 
 // busy reports whether the try is in something that must get to finish.
@@ -183,19 +212,20 @@ func (t *try) close() (first bool) {
 	return first
 }
 
-// conclude turns what the node returned into the try's outcome. ranOut is the try's time limit, if that has passed.
-func (t *try) conclude(writes []graph.Write, err error, ranOut time.Duration) tried {
+// conclude turns what the node returned into the try's outcome.
+func (t *try) conclude(writes []graph.Write, err error) tried {
+	ranOut := t.limit > 0 && t.limited.Err() != nil && t.stepCtx.Err() == nil
 	t.mu.Lock()
-	result, interrupt, slow, open := t.tried, t.interrupt, t.storeWasSlow, t.open
+	result, slow, open := t.tried, t.storeWasSlow, t.open
 	t.open = nil
 	t.mu.Unlock()
 
-	result.writes, result.outcome = writes, interrupt
-	if !interrupt.ends() {
+	result.writes = writes
+	if !result.ends() {
 		result.outcome = outcomeOf(err)
 	}
-	if ranOut > 0 {
-		result.outcome = timedOut(result.outcome, ranOut, slow, t.Now())
+	if ranOut {
+		result.outcome = timedOut(result.outcome, t.limit, slow, t.Now())
 	}
 	if result.landsBy, err = t.recordOpenCalls(open); err != nil {
 		result.outcome = outcomeOf(err)

@@ -11,9 +11,9 @@ import (
 // Diff returns the writes that turn before into after, two compact objects from
 // the same encoder. A change that a field's merge rule cannot express is a set.
 // Fields in neither object are left alone, which keeps those that a struct lacks.
-func (g *Graph) Diff(before, after json.RawMessage) []Write {
+func (g *Graph) Diff(before, after string) []Write {
 	var oldRoom, nowRoom [8]member
-	old, now := sortedMembers(oldRoom[:0], string(before)), sortedMembers(nowRoom[:0], string(after))
+	old, now := sortedMembers(oldRoom[:0], before), sortedMembers(nowRoom[:0], after)
 	var writes []Write
 	for _, m := range now {
 		if was := findMember(old, m.name); was != m.raw {

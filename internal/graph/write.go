@@ -44,6 +44,12 @@ func (s *State) Apply(writes []Write) (*State, error) {
 		return s, nil
 	}
 	next := s.clone()
+	if len(writes) == 1 { // most steps
+		if err := next.applyTo(writes[0].Field, writes); err != nil {
+			return nil, err
+		}
+		return next, nil
+	}
 	byField := make(map[string][]Write, min(len(writes), 8))
 	for _, w := range writes {
 		byField[w.Field] = append(byField[w.Field], w)
@@ -54,19 +60,27 @@ func (s *State) Apply(writes []Write) (*State, error) {
 			continue
 		}
 		delete(byField, w.Field)
-		raw, err := fold(s.Field(w.Field), group)
-		switch old := s.fields[w.Field]; {
-		case err != nil:
-			return nil, fmt.Errorf("field %q: %w", w.Field, err)
-		case raw == "":
-			next.put(w.Field, nil)
-		case old != nil:
-			next.put(w.Field, &field{key: old.key, raw: raw})
-		default:
-			next.put(w.Field, &field{key: string(jsonx.AppendString(nil, w.Field)), raw: raw})
+		if err := next.applyTo(w.Field, group); err != nil {
+			return nil, err
 		}
 	}
 	return next, nil
+}
+
+// applyTo changes one field of a state that nobody else holds yet.
+func (s *State) applyTo(name string, writes []Write) error {
+	raw, err := fold(s.Field(name), writes)
+	switch old := s.fields[name]; {
+	case err != nil:
+		return fmt.Errorf("field %q: %w", name, err)
+	case raw == "":
+		s.put(name, nil)
+	case old != nil:
+		s.put(name, &field{key: old.key, raw: raw})
+	default:
+		s.put(name, &field{key: string(jsonx.AppendString(nil, name)), raw: raw})
+	}
+	return nil
 }
 
 // fold applies one field's writes, a run of the same operation at a time.

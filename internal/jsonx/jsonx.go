@@ -15,12 +15,23 @@ import (
 // Marshal encodes v on one line.
 func Marshal(v any) (json.RawMessage, error) {
 	var out line
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(v); err != nil {
+	if err := encode(&out, v); err != nil {
 		return nil, err
 	}
 	return json.RawMessage(out[:len(out)-1]), nil
+}
+
+// Text is Marshal for a caller that wants a string, and saves it a copy.
+func Text(v any) (string, error) {
+	var out strings.Builder
+	err := encode(&out, v)
+	return strings.TrimSuffix(out.String(), "\n"), err
+}
+
+func encode(to io.Writer, v any) error {
+	encoder := json.NewEncoder(to)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(v)
 }
 
 // line takes an encoder's one write with one allocation, where a bytes.Buffer makes two.

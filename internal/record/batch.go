@@ -12,7 +12,12 @@ type Batch struct {
 	Progress bool
 }
 
-func (b *Batch) put(key string, value []byte) { b.Put = append(b.Put, Record{key, value}) }
+func (b *Batch) put(key string, value []byte) {
+	if b.Put == nil {
+		b.Put = make([]Record, 0, 3) // a step's writes, its cursor and its event
+	}
+	b.Put = append(b.Put, Record{key, value})
+}
 
 // Add makes b do what storing b and then next would do. It takes next over.
 func (b *Batch) Add(next Batch) {

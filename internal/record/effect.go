@@ -142,8 +142,10 @@ func (r Records) Effects() (effects []Effect, damage error) {
 			effects = append(effects, e)
 		}
 	}
-	slices.SortFunc(effects, func(a, b Effect) int {
-		return cmp.Or(a.First.Compare(b.First), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Name, b.Name))
-	})
+	if len(effects) > 1 { // the sort's frame is so large that even an empty one would double each job's stack
+		slices.SortFunc(effects, func(a, b Effect) int {
+			return cmp.Or(a.First.Compare(b.First), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Name, b.Name))
+		})
+	}
 	return effects, damage
 }

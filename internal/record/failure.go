@@ -83,8 +83,11 @@ func Cut(text string, limit int) string {
 
 // Failure returns the job's committed failure, or nil.
 func (r Records) Failure() (*Failure, error) {
+	if _, found := r[KeyFailure]; !found {
+		return nil, nil // before f is allocated, since every run asks
+	}
 	var f Failure
-	if found, err := r.read(KeyFailure, &f); !found || err != nil {
+	if _, err := r.read(KeyFailure, &f); err != nil {
 		return nil, err
 	}
 	if f.Class == "" {

@@ -4,8 +4,8 @@
 package typed
 
 import (
-	"bytes"
 	"encoding/json"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/cairn/cairn/failure"
@@ -29,28 +29,40 @@ func DecodeValue[T any](what string, data json.RawMessage) (T, error) {
 
 // Encode encodes what value points to, so that methods on pointers are found.
 // what names it in the error.
-func Encode[T any](what string, value *T) (json.RawMessage, error) {
-	data, err := jsonx.Marshal(value)
+func Encode[T any](what string, value *T) (json.RawMessage, error) { return raw(text(what, value)) }
+
+func text(what string, value any) (string, error) {
+	encoded, err := jsonx.Text(value)
 	if err != nil {
-		return nil, &failure.Error{Class: failure.Invalid, Message: what + " cannot be encoded as JSON", Err: err}
+		return "", &failure.Error{Class: failure.Invalid, Message: what + " cannot be encoded as JSON", Err: err}
 	}
 	// The encoder mends strings, but not raw JSON, and a record that is not UTF-8 reads as damaged.
-	if !utf8.Valid(data) {
-		data = bytes.ToValidUTF8(data, []byte("\uFFFD"))
+	if !utf8.ValidString(encoded) {
+		encoded = strings.ToValidUTF8(encoded, "\uFFFD")
 	}
-	return data, nil
+	return encoded, nil
+}
+
+func raw(encoded string, err error) (json.RawMessage, error) {
+	if err != nil {
+		return nil, err
+	}
+	return json.RawMessage(encoded), nil
 }
 
 // EncodeState is Encode for a state, where a nil map is an empty object.
-func EncodeState[S any](state *S) (json.RawMessage, error) {
-	data, err := Encode("the state", state)
+func EncodeState[S any](state *S) (json.RawMessage, error) { return raw(StateText(state)) }
+
+// StateText is EncodeState as a string, for a graph's Diff.
+func StateText[S any](state *S) (string, error) {
+	encoded, err := text("the state", state)
 	switch {
-	case err != nil || data[0] == '{':
-		return data, err
-	case data[0] == 'n':
-		return json.RawMessage("{}"), nil
+	case err != nil || encoded[0] == '{':
+		return encoded, err
+	case encoded[0] == 'n':
+		return "{}", nil
 	}
-	return nil, failure.New(failure.Invalid, "the state is encoded as "+jsonx.Kind(data)+", not a JSON object")
+	return "", failure.New(failure.Invalid, "the state is encoded as "+jsonx.Kind([]byte(encoded))+", not a JSON object")
 }
 
 // Edit lets change work on a private copy of the try's state, and returns the difference.
@@ -60,14 +72,14 @@ func Edit[S any](t *graph.Try, change func(*S) error) ([]graph.Write, error) {
 		return nil, err
 	}
 	// Not the stored text: that may spell the same values otherwise, or hold fields that S lacks.
-	before, err := EncodeState(&state)
+	before, err := StateText(&state)
 	if err != nil {
 		return nil, err
 	}
 	if err := change(&state); err != nil {
 		return nil, err
 	}
-	after, err := EncodeState(&state)
+	after, err := StateText(&state)
 	if err != nil {
 		return nil, err
 	}
