@@ -231,7 +231,7 @@ func (l *loop) announce(s *step, g *group) {
 	}
 	if !g.announced && !s.routing {
 		g.announced = true
-		l.emit(events.Event{Kind: events.NodeStarted, Node: s.frame.label + g.node.Name})
+		l.emit(events.Event{Kind: events.NodeStarted, At: g.began, Node: s.frame.label + g.node.Name})
 	}
 }
 

@@ -54,6 +54,9 @@ type loop struct {
 	storedFailure *record.Failure // that an earlier run committed
 
 	frames int // that are running
+	// lone is the latest try that only the end of ctx can cut off, as most are. The loop
+	// notices that end for it, which is cheaper than a registration with the context.
+	lone *try
 	// gathered is the next commit, and afterCommit what waits for it.
 	gathered      record.Batch
 	gatheredBytes int
@@ -103,8 +106,7 @@ func (l *loop) index() error {
 func (l *loop) serve() {
 	for l.frames > 0 || len(l.afterCommit) > 0 {
 		if len(l.afterCommit) == 0 {
-			handle := <-l.inbox
-			handle(l)
+			l.await()
 			continue
 		}
 		l.gather()
@@ -114,6 +116,21 @@ func (l *loop) serve() {
 		for _, then := range waiting {
 			then(err)
 		}
+	}
+}
+
+// await handles the next message, or starts the lone try's watcher.
+func (l *loop) await() {
+	var stopped <-chan struct{}
+	if l.lone != nil {
+		stopped = l.ctx.Done()
+	}
+	select {
+	case handle := <-l.inbox:
+		handle(l)
+	case <-stopped:
+		go l.lone.watch()
+		l.lone = nil
 	}
 }
 

@@ -60,14 +60,14 @@ func (l *loop) follow(f *frame) {
 }
 
 func (l *loop) pickSuccessors(f *frame) outcome {
-	choices := make([]record.Choice, len(f.Cursor.Due))
-	for i, d := range f.Cursor.Due {
+	choices := make([]record.Choice, 0, 2)
+	for _, d := range f.Cursor.Due {
 		c, o := f.choose(d)
 		if o.ends() {
 			return l.blame(f, d, o)
 		}
 		c.Error = cmp.Or(c.Error, d.Error)
-		choices[i] = c
+		choices = append(choices, c)
 	}
 	// The graph's handler takes over from every branch.
 	if i := slices.IndexFunc(choices, func(c record.Choice) bool { return c.Graph }); i >= 0 {

@@ -53,7 +53,7 @@ type Options struct {
 
 	// Observe gets each event. It is called from many goroutines and must not block.
 	Observe func(events.Event)
-	// Around wraps each try, for logs and traces. Its second result gets the try's error.
+	// Around wraps each try, for logs and traces, and must not block. Its second result gets the try's error.
 	Around func(context.Context, *graph.Try) (context.Context, func(error))
 	// Abandoned gets +1 for a try that ignored its context, and -1 if it ever returns.
 	Abandoned func(delta int)

@@ -156,7 +156,11 @@ func (l *loop) merge(s *step) outcome {
 	for _, g := range s.groups {
 		g.countTolerated()
 		for _, t := range g.tasks {
-			writes = append(writes, t.record.Writes...)
+			if writes == nil {
+				writes = slices.Clip(t.record.Writes) // most steps have one task, and need no copy
+			} else {
+				writes = append(writes, t.record.Writes...)
+			}
 		}
 	}
 	if g, err := s.conflict(); err != nil {

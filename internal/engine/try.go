@@ -41,10 +41,11 @@ type try struct {
 	step *step
 	task *task
 
-	stepCtx context.Context
-	limited context.Context // stepCtx under the try's time limit
-	limit   time.Duration   // or zero
-	observe func(error)     // or nil
+	stepCtx      context.Context
+	limited      context.Context    // stepCtx under the try's time limit
+	limit        time.Duration      // or zero
+	releaseLimit context.CancelFunc // or nil
+	observe      func(error)        // or nil
 
 	// mu guards the rest, since a node may call from several goroutines.
 	mu           sync.Mutex
@@ -71,31 +72,43 @@ func (l *loop) startTry(s *step, task *task) {
 		View: f.view(task.group.due.Error), Graph: f.graph, Node: f.label + node.Name, NodeName: node.Name, Routing: s.routing,
 		Attempt: task.record.Attempts + 1, Item: task.item, Index: task.index, Limits: f.limits, Runtime: t,
 	}
-	go t.execute(task.record.Deadline)
+	ctx := t.prepare(task.record.Deadline)
+	lone := t.limit == 0 && s.ctx == l.ctx
+	if lone {
+		l.lone = t
+	}
+	go t.execute(ctx, lone)
 }
 
-// execute runs the node, and reports how the try ended. If the node
-// ignores the end of its context, a watcher reports in its place.
-func (t *try) execute(storedDeadline time.Time) {
-	stack.Grow()
+// prepare sets the try's time limit, and returns the context for its node.
+func (t *try) prepare(storedDeadline time.Time) context.Context {
 	var left time.Duration
 	t.limit, left = t.timeLimit(storedDeadline)
 	t.limited = graph.WithTry(t.stepCtx, &t.info)
 	if t.limit > 0 {
-		var cancel context.CancelFunc
-		t.limited, cancel = t.run.Clock.WithTimeout(t.limited, left, nil)
-		defer cancel()
+		t.limited, t.releaseLimit = t.run.Clock.WithTimeout(t.limited, left, nil)
 	}
 	ctx := t.limited
 	if t.run.Around != nil {
 		ctx, t.observe = t.run.Around(ctx, &t.info)
 	}
+	return ctx
+}
 
-	unwatch := context.AfterFunc(t.limited, t.watch)
+// execute runs the node, and reports how the try ended. If the node
+// ignores the end of its context, a watcher reports in its place.
+func (t *try) execute(ctx context.Context, watchedByLoop bool) {
+	stack.Grow()
+	if t.releaseLimit != nil {
+		defer t.releaseLimit()
+	}
+	if !watchedByLoop {
+		unwatch := context.AfterFunc(t.limited, t.watch)
+		defer unwatch()
+	}
 	var writes []graph.Write
 	err := errGoexit
 	defer func() {
-		unwatch()
 		t.markReturned()
 		if t.close() {
 			t.report(writes, err)
