@@ -37,7 +37,8 @@ func NewClient(conn *nats.Conn, client redis.UniversalClient, namespace string) 
 	return &Client{operator: o}, nil
 }
 
-// Get returns a job as its last checkpoint left it, read in one instant. Its position is in Done and Due.
+// Get returns a job as its last checkpoint left it, read in one instant. Its position is in Done and Due,
+// which are empty until its first step is committed: the start nodes are then due, and only its graph names them.
 //
 // A job that has succeeded keeps its output and history, and one that was cancelled or discarded its
 // effects and history. Neither keeps its input, state or position. The error is [jobs.ErrUnknown] if no worker
@@ -55,15 +56,19 @@ type Filter struct {
 	Graph, Queue string
 }
 
+// ErrInvalidFilter means that a filter has a status or a name that no job could have.
+var ErrInvalidFilter = errors.New("invalid filter")
+
 // List yields each job that a worker has seen at most once, by status and otherwise in no order.
-// It is no snapshot: a job that changes its status meanwhile may be missed.
+// It is no snapshot: a job that changes its status meanwhile may be missed. Unless the filter
+// names a queue, it reads those that have a consumer, a message or a live worker.
 //
 // The records have a job's names, status, times, failure and open questions; [Client.Get] has the rest.
-// An error comes last, and is [jobs.ErrInvalid] for a bad filter.
+// An error comes last, and is [ErrInvalidFilter] for a bad filter.
 func (c *Client) List(ctx context.Context, f Filter) iter.Seq2[jobs.Record, error] {
 	if err := f.validate(); err != nil {
 		return func(yield func(jobs.Record, error) bool) {
-			yield(jobs.Record{}, fmt.Errorf("%w: %w", jobs.ErrInvalid, err))
+			yield(jobs.Record{}, fmt.Errorf("%w: %w", ErrInvalidFilter, err))
 		}
 	}
 	return c.operator.List(ctx, operator.Filter(f))
@@ -82,8 +87,8 @@ func (f Filter) validate() (err error) {
 	return err
 }
 
-// ErrNoState means that a record holds no state: its job has ended or has an input that is
-// no JSON object, or the record came from [Client.List].
+// ErrNoState means that a record holds no state: its job has succeeded or was cancelled or discarded,
+// its input is no JSON object, or the record came from [Client.List].
 var ErrNoState = errors.New("the record has no state")
 
 // State decodes a record's state as a node of a Go graph would get it.

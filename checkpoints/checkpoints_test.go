@@ -6,9 +6,12 @@ import (
 	"strings"
 	"testing"
 
+	natsserver "github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cairn/cairn/checkpoints"
+	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/worker"
@@ -17,10 +20,19 @@ import (
 const exact = 1<<53 + 1 // which no float64 holds
 
 // The permissions that the manual gives a reader.
-var readOnly = strings.Fields("on >secret ~cairn:* +@read +@connection +time +eval +evalsha")
+var (
+	readOnly   = strings.Fields("on >secret ~cairn:* +@read +@connection +time +eval +evalsha")
+	surveyOnly = &natsserver.Permissions{
+		Publish:   &natsserver.SubjectPermission{Allow: []string{"$JS.API.STREAM.INFO.CAIRN_JOBS", "$JS.API.CONSUMER.LIST.CAIRN_JOBS"}},
+		Subscribe: &natsserver.SubjectPermission{Allow: []string{"_INBOX.reader.>"}},
+	}
+)
 
 func TestReadingJobsOfEveryStatusWritesNothing(t *testing.T) {
-	ctx, conn, server := t.Context(), testenv.StartNATS(t, nil).Connect(), testenv.StartRealRedis(t)
+	bus := testenv.StartNATS(t, func(o *natsserver.Options) {
+		o.Users = []*natsserver.User{{Username: "admin", Password: "secret"}, {Username: "reader", Password: "secret", Permissions: surveyOnly}}
+	})
+	ctx, conn, server := t.Context(), bus.Connect(nats.UserInfo("admin", "secret")), testenv.StartRealRedis(t)
 	admin := server.Connect()
 	stop := runWorker(ctx, worker.Config{NATS: conn, Redis: admin, Queues: []string{"default", "bulk"}})
 	producer := must(jobs.NewClient(conn, ""))
@@ -37,7 +49,8 @@ func TestReadingJobsOfEveryStatusWritesNothing(t *testing.T) {
 	must(admin.ACLSetUser(ctx, "reader", readOnly...).Result())
 	client := redis.NewClient(&redis.Options{Addr: server.Addr(), Username: "reader", Password: "secret"})
 	t.Cleanup(func() { _ = client.Close() })
-	reader := must(checkpoints.NewClient(conn, client, ""))
+	readerConn := bus.Connect(nats.UserInfo("reader", "secret"), nats.CustomInboxPrefix("_INBOX.reader"))
+	reader := must(checkpoints.NewClient(readerConn, client, ""))
 
 	for filter, want := range map[checkpoints.Filter][]string{
 		{}:                                   {"cancelled", "dead", "in bulk", "paused", "succeeded"},
@@ -86,7 +99,20 @@ func TestReadingJobsOfEveryStatusWritesNothing(t *testing.T) {
 
 func TestBadArgumentsAreRefusedByName(t *testing.T) {
 	env := testenv.New(t)
-	reader := must(checkpoints.NewClient(env.NATS.Connect(), env.Redis.Connect(), ""))
+	conn, client := env.NATS.Connect(), env.Redis.Connect()
+	if _, err := checkpoints.NewClient(nil, client, ""); err == nil || !strings.Contains(err.Error(), "NATS") {
+		t.Errorf("no NATS connection: %v", err)
+	}
+	if _, err := checkpoints.NewClient(conn, nil, ""); err == nil || !strings.Contains(err.Error(), "Redis") {
+		t.Errorf("no Redis client: %v", err)
+	}
+	if _, err := deadletter.NewClient(nil, client, ""); err == nil || !strings.Contains(err.Error(), "NATS") {
+		t.Errorf("no NATS connection for dead letters: %v", err)
+	}
+	if _, err := jobs.NewClient(nil, ""); err == nil || !strings.Contains(err.Error(), "NATS") {
+		t.Errorf("no NATS connection for a producer: %v", err)
+	}
+	reader := must(checkpoints.NewClient(conn, client, ""))
 	if _, err := reader.Get(t.Context(), ""); !errors.Is(err, jobs.ErrInvalid) {
 		t.Errorf("an empty id: %v", err)
 	}
@@ -95,7 +121,7 @@ func TestBadArgumentsAreRefusedByName(t *testing.T) {
 		for _, err := range reader.List(t.Context(), filter) {
 			errs = append(errs, err)
 		}
-		if len(errs) != 1 || !errors.Is(errs[0], jobs.ErrInvalid) || !strings.Contains(errs[0].Error(), cause) {
+		if len(errs) != 1 || !errors.Is(errs[0], checkpoints.ErrInvalidFilter) || !strings.Contains(errs[0].Error(), cause) {
 			t.Errorf("%+v gives %v; want one error about the %s", filter, errs, cause)
 		}
 	}

@@ -46,6 +46,9 @@ type Client struct {
 
 // NewClient returns a client for a namespace, "cairn" if empty. The caller keeps conn and closes it.
 func NewClient(conn *nats.Conn, namespace string) (*Client, error) {
+	if conn == nil {
+		return nil, errors.New("a client needs a NATS connection")
+	}
 	ns, err := wire.ParseNamespace(namespace)
 	if err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ package handover
 
 import (
 	"cmp"
+	"errors"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -31,6 +32,9 @@ type Client struct {
 
 // New returns a Client. The caller keeps the connections and closes them.
 func New(conn *nats.Conn, client redis.UniversalClient, namespace string) (*Client, error) {
+	if conn == nil || client == nil {
+		return nil, errors.New("a client needs both a NATS connection and a Redis client")
+	}
 	ns, err := wire.ParseNamespace(namespace)
 	if err != nil {
 		return nil, err
