@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"iter"
 	"math/bits"
 	"strings"
@@ -111,7 +112,7 @@ var taskWords = map[taskFacts]string{
 	tryWaits: "the try sleeps, asks or must wait", tryStopped: "the engine interrupted the try", tryErred: "the try failed",
 	stepCutOff: "its step was cut off", damaged: "a record is damaged", callMayLand: "it left a reconcilable call open",
 	inDoubt: "an effect is in doubt", misfit: "its writes do not fit the state",
-	retryable: "the policy allows a retry", lastTry: "the node said that this was its last try", budgetSpent: "the job has no retries left",
+	retryable: "the policy allows a retry", budgetSpent: "the job has no retries left",
 	recoverable: "the node turns the failure into writes", tolerable: "the fan-out tolerates the item",
 	itemErred: "its error writes failed", handled: "a handler takes the failure",
 }
@@ -124,40 +125,41 @@ var eventWords = [len(effectTable)]string{
 
 var effectWords = map[effectFacts]string{
 	keyed: "the effect is keyed", reconcilable: "the effect is reconcilable", keyIsEnough: "the effect is keyed, with no key lifetime or business key",
-	canAsk: "the provider can be asked", recordedDone: "a result is on record", recordedOpen: "a call is open",
+	recordedDone: "a result is on record", recordedOpen: "an open call is on record",
 	recordedToAsk: "its record says to reconcile", foreign: "another job made it", mayLand: "it may still land",
 	keyHolds: "the provider still knows its key", draining: "the worker drains", runStopped: "the run has stopped (the drain's time is up, a cancel, or a lost lease)",
 	tryOver: "the try is over", erred: "there is an error", refused: "the call was refused", declined: "the class is `invalid` or `quota`",
-	earlierCall: "an earlier call may have happened", happened: "the call happened", deferred: "the call's failure is not yet counted",
+	happened: "the call happened", deferred: "the call's failure is not yet counted",
 }
 
+// The facts that some row needs to be false.
+var (
+	taskDenials   = map[taskFacts]string{lastTry: "the node has not called this its last try"}
+	effectDenials = map[effectFacts]string{
+		keyed: "the effect is not keyed", canAsk: "the provider cannot be asked", recordedOpen: "no open call is on record",
+		erred: "there is no error", earlierCall: "no earlier call may have happened",
+	}
+)
+
 // condition puts a row's condition into words.
-func (r row[F, A]) condition(t *testing.T, words map[F]string) string {
-	phrase := func(facts F, joint string) string {
-		var parts []string
+func (r row[F, A]) condition(t *testing.T, words, denials map[F]string) string {
+	phrases := func(facts F, words map[F]string) (parts []string) {
 		for ; facts != 0; facts &= facts - 1 {
 			f := F(1) << bits.TrailingZeros32(uint32(facts))
 			if parts = append(parts, words[f]); words[f] == "" {
 				t.Errorf("the fact %b has no words", f)
 			}
 		}
-		return strings.Join(parts, joint)
+		return parts
 	}
-	switch when, unless := phrase(r.when, ", and "), phrase(r.unless, " or "); {
-	case when == "" && unless == "":
-		return "otherwise"
-	case unless == "":
-		return when
-	default:
-		return strings.TrimPrefix(when+", unless "+unless, ", ")
-	}
+	return cmp.Or(strings.Join(append(phrases(r.when, words), phrases(r.unless, denials)...), ", and "), "otherwise")
 }
 
 func TestTheManualShowsTheTables(t *testing.T) {
 	for head, rows := range map[string]table[taskFacts, taskAction]{"After a try": afterTry, "After a spent attempt": afterAttempt} {
 		shown := [][]string{{head, "then"}}
 		for _, r := range rows {
-			shown = append(shown, []string{r.condition(t, taskWords), string(r.then)})
+			shown = append(shown, []string{r.condition(t, taskWords, taskDenials), string(r.then)})
 		}
 		testenv.WantTable(t, "architecture.md", shown)
 	}
@@ -166,7 +168,7 @@ func TestTheManualShowsTheTables(t *testing.T) {
 	for on, rows := range effectTable {
 		when := "**" + eventWords[on] + "**"
 		for _, r := range rows {
-			condition, write := r.condition(t, effectWords), string(r.then.write)
+			condition, write := r.condition(t, effectWords, effectDenials), string(r.then.write)
 			if len(rows) == 1 {
 				condition = "always"
 			}
