@@ -1,8 +1,8 @@
 // Package cairntest tests graphs in memory, with no server and no waiting.
 //
 // [Run] runs a job on a fake clock, so a week's sleep takes no time. [Sweep]
-// runs it again and again, killing its worker before and after every write in
-// turn, and fails the test if any crash changes the outcome. [Replay] runs a
+// runs it again and again, with a crash, a cancel, a deploy and more at
+// every write in turn, and fails the test if any changes the outcome or pays twice. [Replay] runs a
 // dead job from production on your own machine.
 //
 // Tasks take turns in declared order, so every run is repeatable and fakes need
@@ -75,6 +75,8 @@ func runOnce[S any](t testing.TB, g *pipeline.Graph[S], c config) Result[S] {
 	t.Helper()
 	if c.ignore != nil {
 		t.Fatalf("cairntest: Ignore is only for Sweep")
+	} else if c.next != nil {
+		t.Fatalf("cairntest: NextRelease is only for Sweep")
 	}
 	result, err := sim.Run(context.Background(), g, c.job)
 	must(t, err)
@@ -82,15 +84,18 @@ func runOnce[S any](t testing.TB, g *pipeline.Graph[S], c config) Result[S] {
 	return resultOf[S](t, result)
 }
 
-// Sweep proves that crashes do not change a job's outcome. It runs the job
-// undisturbed, and returns that result. Then, for each write that the run made,
-// it runs the job twice more: the worker dies just before that write, and just
-// after, and another takes over.
+// Sweep runs the job undisturbed, and returns that result. Then it runs the job again for each
+// disturbance just before and just after each write, and fails the test at the first that goes wrong:
 //
-// The test fails, naming the crash point, if the job ends another way or in
-// another state, if an effect goes out under a second key, or if an at-most-once
-// call is sent twice. When a crash cuts off such a call, Sweep plays the
-// operator, and records what really happened.
+//   - After a crash, a drain or a repeated answer, the job must end the same way, in the same
+//     state and under the same keys. Sweep plays the operator for an at-most-once call that was cut off.
+//   - After a cancel, it must have paid nothing that it does not pay undisturbed.
+//   - After an outage of a day, it may be in doubt or go another way.
+//   - After a deploy of the [NextRelease], it must stop visibly, or end as one of the
+//     two releases does. It must pay only what one of them pays.
+//
+// In every run, each call must be on record, and no effect may pay twice. Money
+// counts if a [Provider] moves it.
 //
 // build is called for each run, and must make new fakes each time. Use [Verify]
 // to check what they saw.
@@ -99,10 +104,10 @@ func Sweep[S any](t testing.TB, build func() *pipeline.Graph[S], input S, option
 	c := configure(t, options)
 	c.job.Input = encode(t, &input)
 	result, points, err := sim.Sweep{
-		Build: func() graph.Source { return build() }, Job: c.job, Ignore: c.ignore, Verify: c.check,
+		Build: func() graph.Source { return build() }, Next: c.next, Job: c.job, Ignore: c.ignore, Verify: c.check,
 	}.Run(context.Background())
 	must(t, err)
-	t.Logf("cairntest: the outcome is the same at all %d crash points", points)
+	t.Logf("cairntest: nothing goes wrong at any of %d points", points)
 	return resultOf[S](t, result)
 }
 

@@ -151,7 +151,7 @@ func TestSweepCatchesAWrongGraph(t *testing.T) {
 					return err
 				}
 			},
-			[]string{`before write 1 of 3 (the result of effect "charge" in node "charge")`, `field "receipt" is "receipt-2"; undisturbed, it is "receipt-1"`},
+			[]string{`before write 2 of 4 (the result of effect "charge" in node "charge")`, `field "receipt" is "receipt-2"; undisturbed, it is "receipt-1"`},
 		},
 		"a name that varies": {
 			func(b *bank) func(context.Context, *Order) error {

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/sim"
 	"github.com/cairn/cairn/internal/typed"
+	"github.com/cairn/cairn/pipeline"
 )
 
 // Option is a setting for [Run], [Sweep] or [Replay].
@@ -17,6 +19,7 @@ type Option struct{ apply func(*config) error }
 type config struct {
 	job    sim.Job
 	ignore []string
+	next   func() graph.Source
 	verify []func() error
 }
 
@@ -42,6 +45,7 @@ func (c config) check(r *sim.Report) error {
 // Answer answers a question once, as soon as it is asked. Repeat it for a
 // question that is asked again. The name is the one that `cairn job resume
 // --question` takes: "approve", "ship/confirm" in a subgraph, "check[2]" for an item.
+// It needs no number: "approve" also answers "approve#2".
 //
 // A question with no answer expires if it can. Otherwise the job stays paused.
 func Answer(question string, answer any) Option {
@@ -70,8 +74,17 @@ func Ignore(fields ...string) Option {
 	}}
 }
 
-// Verify calls check after each run, and fails the test if it returns an error.
-// It is the place to count what a fake provider was asked to do.
+// NextRelease makes [Sweep] also deploy another graph at every write. build is called after
+// Sweep's own, and must use the fakes which that has just made.
+func NextRelease[S any](build func() *pipeline.Graph[S]) Option {
+	return Option{func(c *config) error {
+		c.next = func() graph.Source { return build() }
+		return nil
+	}}
+}
+
+// Verify calls check after each run, and fails the test if it returns an error. It is the place
+// to count what a fake was asked to do. [Sweep] leaves out the runs that rightly end another way.
 func Verify(check func() error) Option {
 	return Option{func(c *config) error {
 		c.verify = append(c.verify, check)

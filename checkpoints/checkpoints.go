@@ -38,10 +38,11 @@ func NewClient(conn *nats.Conn, client redis.UniversalClient, namespace string) 
 }
 
 // Get returns a job as its last checkpoint left it, read in one instant. Its position is in Done and Due,
-// which are empty until its first step is committed: the start nodes are then due, and only its graph names them.
+// which are empty while its first node is on its first try and has stored nothing.
 //
-// A job that has succeeded keeps its output and history, and one that was cancelled or discarded its
-// effects and history. Neither keeps its input, state or position. The error is [jobs.ErrUnknown] if no worker
+// A job that has ended keeps its effects and history, and its output or a discarded job's failure.
+// The effects of one that succeeded have no results. None keeps its input, state or position.
+// The error is [jobs.ErrUnknown] if no worker
 // has seen the id or its retention has ended, and [jobs.ErrInvalid] if no job could have it.
 func (c *Client) Get(ctx context.Context, id string) (jobs.Record, error) {
 	if err := wire.CheckID(id); err != nil {

@@ -9,12 +9,14 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/jobs"
 )
 
 // exported is an Entry that record.ParseExport can read.
 type exported struct {
 	Entry
+	Format     record.Format              `json:"format"`
 	Namespace  string                     `json:"namespace"`
 	Checkpoint map[string]json.RawMessage `json:"checkpoint"`
 }
@@ -44,7 +46,7 @@ func (c *Client) export(ctx context.Context, l letter) ([]byte, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	line := exported{Entry: e, Namespace: string(c.handover.Namespace), Checkpoint: j.Records.Exported()}
+	line := exported{Entry: e, Format: j.Format, Namespace: string(c.handover.Namespace), Checkpoint: j.Records.Exported()}
 	if line.Input == nil {
 		line.Input = jsonx.Must(string(j.Input)) // which is no object either, so the run fails as the job did
 	}

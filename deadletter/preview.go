@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
@@ -22,7 +23,7 @@ type Preview struct {
 
 	// Nodes are those that the replayable jobs run first.
 	Nodes []NodeCount `json:"nodes"`
-	// Effects are all those on record, in refused jobs too. A replay skips those that
+	// Effects are those that happened or may have, in refused jobs too. A replay skips those that
 	// are done, and calls those that are uncertain again under the same key.
 	Effects []EffectCount `json:"effects"`
 	// FreshRepeats counts the effects that have or may have happened, and that a fresh
@@ -75,7 +76,7 @@ func (c *Client) Preview(ctx context.Context, s Selection, o ReplayOptions) (Pre
 		Preview: Preview{Through: s.Through},
 		nodes:   map[NodeCount]int{}, effects: map[EffectCount]int{}, starts: map[graphVersion]int{},
 	}
-	for f, err := range ordered(c.letters(ctx, s), func(l letter) (forecast, error) { return c.forecast(ctx, s, l, o.Fresh) }) {
+	for f, err := range ordered(c.letters(ctx, s), func(l letter) (forecast, error) { return c.forecast(ctx, s, l, o) }) {
 		if err != nil {
 			return Preview{}, err
 		}
@@ -93,7 +94,7 @@ func (c *Client) Preview(ctx context.Context, s Selection, o ReplayOptions) (Pre
 	return t.sorted(), nil
 }
 
-func (c *Client) forecast(ctx context.Context, s Selection, l letter, fresh bool) (forecast, error) {
+func (c *Client) forecast(ctx context.Context, s Selection, l letter, o ReplayOptions) (forecast, error) {
 	f := forecast{letter: l, verdict: l.absent}
 	if l.absent != nil {
 		return f, nil
@@ -107,11 +108,11 @@ func (c *Client) forecast(ctx context.Context, s Selection, l letter, fresh bool
 		f.missing = at != current
 		if !f.missing {
 			position, _ := j.Records.Inspect(j.Input) // what is readable
-			if f.version, f.effects = j.Version, position.Effects; !fresh {
+			if f.version, f.effects = j.Version, position.Effects; !o.Fresh {
 				f.due = position.Due
 			}
 		}
-		err = c.checkReplay(ctx, s, l, j, at, fresh)
+		err = c.checkReplay(ctx, s, l, j, at, o)
 	}
 	if refused(err) {
 		f.verdict, err = err, nil
@@ -139,7 +140,13 @@ func (t *tally) add(f forecast) {
 	}
 	repeats, inDoubt := 0, false
 	for _, e := range f.effects {
-		t.effects[EffectCount{Graph: graph, Node: e.Node, Name: e.Name, Status: store.EffectStatus(e)}]++
+		status := store.EffectStatus(e)
+		if status == jobs.EffectRefused {
+			continue
+		} else if status == jobs.EffectUncertain && e.KeyExpired(time.Now()) {
+			status = jobs.EffectInDoubt
+		}
+		t.effects[EffectCount{Graph: graph, Node: e.Node, Name: e.Name, Status: status}]++
 		if inDoubt = inDoubt || e.InDoubt(); e.Shared == "" {
 			repeats++
 		}

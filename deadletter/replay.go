@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/record"
@@ -62,8 +61,9 @@ func (o ReplayOptions) checked() (ReplayOptions, error) {
 // attempts, budgets and deadlines renewed. Finished nodes and recorded effects do
 // not run again. It waits for no job but the canaries, and never replays one twice.
 //
-// It refuses a job with an effect in doubt until that is resolved, and a job whose
-// checkpoint is missing unless the replay is fresh. It can fail with [ErrHalted].
+// It refuses a job with an effect in doubt, and an edit beside a call with no known outcome,
+// until the effect is resolved. It refuses a job whose checkpoint is missing unless the
+// replay is fresh. It can fail with [ErrHalted].
 func (c *Client) Replay(ctx context.Context, s Selection, o ReplayOptions) (Summary, error) {
 	o, err := o.checked()
 	if err != nil {
@@ -79,7 +79,7 @@ func (c *Client) Replay(ctx context.Context, s Selection, o ReplayOptions) (Summ
 // replay hands one job over: Redis, then the wake-up, then the entry. A stop after
 // the first step leaves the rest to the next replay, or to the sweep and the worker.
 func (r *rollout) replay(ctx context.Context, l letter, j *store.Job, at standing) error {
-	if err := r.checkReplay(ctx, r.selection, l, j, at, r.plan.Fresh); err != nil {
+	if err := r.checkReplay(ctx, r.selection, l, j, at, r.plan); err != nil {
 		return err
 	}
 	command := record.Command{By: r.plan.By, At: time.Now(), Replay: true, Fresh: r.plan.Fresh, Set: r.plan.Set, Merge: r.plan.Merge}
@@ -108,17 +108,17 @@ func (r *rollout) replay(ctx context.Context, l letter, j *store.Job, at standin
 }
 
 // checkReplay refuses a job that is unsafe or impossible to replay.
-func (c *Client) checkReplay(ctx context.Context, s Selection, l letter, j *store.Job, at standing, fresh bool) error {
+func (c *Client) checkReplay(ctx context.Context, s Selection, l letter, j *store.Job, at standing, o ReplayOptions) error {
 	switch {
 	case l.unreadable != nil:
 		return operator.Refuse("%s: %v", l.ID, l.unreadable)
 	case at == superseded:
 		return operator.Refuse("job %q has lost its checkpoint, and a later job has its id; export or discard the dead letter", l.ID)
 	case at != orphaned:
-		return c.checkDoubts(ctx, j, fresh)
+		return cmp.Or(c.checkDoubts(ctx, j, o.Fresh), checkEdit(j, o))
 	case l.InputLeftOut:
 		return operator.Refuse("job %q has lost its checkpoint, and its input was too large for the dead letter; enqueue it again", l.ID)
-	case !fresh:
+	case !o.Fresh:
 		return operator.Refuse("job %q has lost its checkpoint; only a fresh replay (--fresh) can run it, and that may repeat its effects", l.ID)
 	case l.Failure.Class == failure.InDoubt && !s.singlesOut(l):
 		return operator.Refuse("job %q has lost its checkpoint with an effect in doubt; look the effect up, then replay the job by its id", l.ID)
@@ -126,11 +126,18 @@ func (c *Client) checkReplay(ctx context.Context, s Selection, l letter, j *stor
 	return nil
 }
 
+func checkEdit(j *store.Job, o ReplayOptions) error {
+	if o.Fresh {
+		return nil
+	}
+	return operator.CheckEdit(j, record.Command{Set: o.Set, Merge: o.Merge})
+}
+
 func (c *Client) checkDoubts(ctx context.Context, j *store.Job, fresh bool) error {
 	effects, _ := j.Records.Effects() // the worker reports any damage
 	for _, e := range effects {
 		// A replay asks the provider about an effect that can be reconciled. A fresh one would never come to it.
-		open := e.InDoubt() && (fresh || e.Mode == graph.AtMostOnce)
+		open := e.NeedsResolving() || fresh && e.InDoubt()
 		if open && !fresh && e.Shared != "" {
 			shared, err := c.readShared(ctx, j, e)
 			if err != nil {

@@ -68,7 +68,7 @@ func TestExpiredToken(t *testing.T) {
 	r.wantEntries()
 	record = r.reach(jobs.Discarded, declined...)
 	wantEvent(t, record, events.Discarded, "on-call")
-	if record.Failure == nil || len(record.Effects) != 1 {
+	if record.Failure == nil || len(record.Effects) != 2 || record.Effects[0].State != jobs.StateDone || record.Effects[1].State != jobs.StateRefused {
 		t.Errorf("the discarded job has lost its failure or its effects: %+v", record)
 	}
 }

@@ -27,8 +27,9 @@ const (
 	Progress      Kind = "progress"       // a node's own report, in Data
 	EffectSkipped Kind = "effect_skipped" // its recorded result was used
 	EffectInDoubt Kind = "effect_in_doubt"
-	HandedBack    Kind = "handed_back" // a worker gave the job up; Message says why
-	TakenOver     Kind = "taken_over"  // the previous worker's lease ran out
+	HandedBack    Kind = "handed_back"   // a worker gave the job up; Message says why
+	TakenOver     Kind = "taken_over"    // the previous worker's lease ran out
+	InputIgnored  Kind = "input_ignored" // the id was enqueued again, with another input
 )
 
 // What people do to a job. By says who.

@@ -30,6 +30,9 @@ type Error struct {
 	RetryAfter time.Duration
 	RetryAt    time.Time
 	Outcome    Outcome
+	// KeyUsed says that the provider refused an idempotency key which it knows from another request.
+	// That one may have gone through, so the effect is in doubt. [HTTP] sets it for Stripe's idempotency_error.
+	KeyUsed bool
 	// Err is the raw cause. Only operators see it.
 	Err error
 }
@@ -46,7 +49,7 @@ func Mark(class Class, err error) error {
 		return nil
 	}
 	inner := Classify(err)
-	marked := &Error{Class: class, Status: inner.Status, RetryAfter: inner.RetryAfter, RetryAt: inner.RetryAt, Err: err}
+	marked := &Error{Class: class, Status: inner.Status, RetryAfter: inner.RetryAfter, RetryAt: inner.RetryAt, KeyUsed: inner.KeyUsed, Err: err}
 	// A new class changes what is retried, not what is known about the call.
 	if inner.Class != Unclassified {
 		marked.Outcome = inner.Outcome

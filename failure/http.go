@@ -31,6 +31,7 @@ func HTTP(status int, header http.Header, body []byte) error {
 	if body = bytes.TrimSpace(body); len(body) > 0 {
 		e.Err = errors.New(string(body))
 	}
+	e.KeyUsed = e.Class == Invalid && refusalOf(body).Type == "idempotency_error"
 	return &e
 }
 
@@ -60,18 +61,23 @@ func ofStatus(status int) Error {
 	return e
 }
 
-// outOfCredit looks where OpenAI and Anthropic put their codes.
-func outOfCredit(body []byte) bool {
-	var reply struct {
-		Error struct {
-			Type, Code string
-			Details    struct {
-				ErrorCode string `json:"error_code"`
-			}
-		}
+// refusal is where OpenAI, Anthropic and Stripe put their codes.
+type refusal struct {
+	Type, Code string
+	Details    struct {
+		ErrorCode string `json:"error_code"`
 	}
+}
+
+func refusalOf(body []byte) refusal {
+	var reply struct{ Error refusal }
 	_ = json.Unmarshal(body, &reply) // a body of another shape names no code
-	return credit.Spent(reply.Error.Type, reply.Error.Code, reply.Error.Details.ErrorCode)
+	return reply.Error
+}
+
+func outOfCredit(body []byte) bool {
+	r := refusalOf(body)
+	return credit.Spent(r.Type, r.Code, r.Details.ErrorCode)
 }
 
 func retryHint(header http.Header) (time.Duration, time.Time) {

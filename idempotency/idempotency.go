@@ -1,11 +1,11 @@
 // Package idempotency makes a node's calls to the outside world safe to retry.
 //
-// [Do] records a call's result as soon as it is known, and returns the record
-// in place of calling again. What happens when a call is cut off before its
+// [Do] records a call before it leaves, and its result as soon as that is known. It
+// returns the record in place of calling again. What happens when a call is cut off before its
 // result is known depends on what the provider offers:
 //
-//   - By default the call is repeated under the same key. Send that key to a
-//     provider that honours idempotency keys.
+//   - By default the call is repeated under the same key, for a day. Send that
+//     key to a provider that honours idempotency keys.
 //   - With [Reconcile], Cairn asks the provider, and calls again only if nothing happened.
 //   - With [AtMostOnce], the job stops as in doubt until an operator says what happened.
 package idempotency
@@ -43,7 +43,7 @@ func Do[T any](ctx context.Context, name string, call func(ctx context.Context, 
 	if err != nil {
 		return none, err
 	}
-	recorded, err := try.Effect(ctx, effect, func(ctx context.Context, key string) (json.RawMessage, error) {
+	recorded, err := try.Effect(ctx, effect, func(ctx context.Context, key string, _ graph.Mode) (json.RawMessage, error) {
 		result, err := call(ctx, key)
 		if err != nil {
 			return nil, err
@@ -129,9 +129,14 @@ func Reconcile[T any](ask func(ctx context.Context, key string) (result T, happe
 	}}
 }
 
+// Forever is the [KeyLifetime] of a call that is harmless to repeat under its key at any time.
+const Forever time.Duration = graph.Forever
+
 // KeyLifetime says how long the provider remembers a key. Within that time a
 // call with no known outcome is repeated. After it, the effect is reconciled if
 // it has [Reconcile] too, and is otherwise in doubt.
+//
+// The default is 24 hours, or the For of the node's retry policy if that is longer.
 func KeyLifetime(lifetime time.Duration) Option {
 	return Option{apply: func(e *graph.Effect) string {
 		if lifetime <= 0 {

@@ -331,18 +331,20 @@ func TestKeysNeverChange(t *testing.T) {
 	renamed := pipeline.New[Order]("order", pipeline.Version(2))
 	renamed.Start(renamed.Node("collect", charge, pipeline.Was("pay", "bill")))
 
-	for want, g := range map[string]*graph{
-		"9f152616c15595ef9add15db547f06aa": single(charge), // effect test order order-42 /0:pay#1 charge
-		"ceecb715101558c3da2e8084c8692548": each,           // effect test order order-42 /0:pay#1.1 charge
-		"f711b10d3d0d05fe5aff174178a46c46": parent,         // effect test order order-42 /0:sub#1/0:pay#1 charge
-		"b2465f04cc66e27db6f588ca47a21a98": fresh,          // effect test order order-42 /1:pay#1 charge
+	// The keys of a job in format 1, and in format 2.
+	for want, g := range map[[2]string]*graph{
+		{"9f152616c15595ef9add15db547f06aa", "585f5b5d19887b61710c833d20b0167f"}: single(charge), // effect test order order-42 /0:pay#1 charge
+		{"ceecb715101558c3da2e8084c8692548", "801f7b5c55dff71afe43d9664fa6901e"}: each,           // effect test order order-42 /0:pay#1.1 charge
+		{"f711b10d3d0d05fe5aff174178a46c46", "58fa03223d7b9464088efdf395ccd485"}: parent,         // effect test order order-42 /0:sub#1/0:pay#1 charge
+		{"b2465f04cc66e27db6f588ca47a21a98", "1c7f4c7f5e33ce534acc13b3b6c28dd7"}: fresh,          // effect test order order-42 /1:pay#1 charge
 
 		// business test refund:42
-		"d58713954bf0af0c6a536602a6cb9c8b": single(new(provider).charge(idempotency.BusinessKey("refund:42", 0))),
+		{"d58713954bf0af0c6a536602a6cb9c8b", "d58713954bf0af0c6a536602a6cb9c8b"}: single(new(provider).charge(idempotency.BusinessKey("refund:42", 0))),
 	} {
+		old := cairntest.Replay(t, g, []byte(`{"namespace": "test", "id": "order-42", "graph": "order", "input": {}}`)).Calls
 		calls := cairntest.Run(t, g, Order{}, cairntest.JobID("order-42")).Calls
-		if got := calls[len(calls)-1].Key; got != want {
-			t.Errorf("got the key %s, want %s", got, want)
+		if got := [2]string{old[len(old)-1].Key, calls[len(calls)-1].Key}; got != want {
+			t.Errorf("got the keys %s, want %s", got, want)
 		}
 	}
 	if a, b := cairntest.Run(t, renamed, Order{}), cairntest.Run(t, single(charge), Order{}); a.Calls[0].Key != b.Calls[0].Key {

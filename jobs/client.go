@@ -71,8 +71,8 @@ func (c *Client) Cancel(ctx context.Context, id string) (Record, error) {
 	return c.ask(ctx, "cancel", wire.Request{ID: id})
 }
 
-// Resume answers a paused job's question. question may be empty if only one is
-// open. An answer that is early, late or off the schema gives [ErrRefused].
+// Resume answers a paused job's question. question is a name from the job's record, and may
+// be empty only for its first. An answer that is early, late, repeated or off the schema gives [ErrRefused].
 func (c *Client) Resume(ctx context.Context, id, question string, answer any) (Record, error) {
 	raw, err := jsonx.Marshal(answer)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 	"unicode/utf8"
 
@@ -23,7 +24,8 @@ type Option func(*envelope)
 type envelope struct{ wire.Envelope }
 
 // ID names the job. While its record is kept, enqueuing the same id again does
-// nothing, which makes it safe to repeat an enqueue that timed out. The default is random.
+// nothing, which makes it safe to repeat an enqueue that timed out. The first input
+// wins; [Record.HasOtherInput] tells whether that was yours. The default is random.
 func ID(id string) Option { return func(e *envelope) { e.ID = id } }
 
 // Queue puts the job on a queue other than "default".
@@ -37,6 +39,10 @@ func Delay(d time.Duration) Option { return func(e *envelope) { e.NotBefore = ti
 
 // Deadline dead-letters the job as expired if it has not ended by t.
 func Deadline(t time.Time) Option { return func(e *envelope) { e.Deadline = t } }
+
+// Version pins the version of the graph that the job runs, such as the one that its input was written for.
+// With 0, the default, it takes the highest that the first worker to see it has.
+func Version(version int) Option { return func(e *envelope) { e.Version = version } }
 
 // Request is one job of a bulk enqueue.
 type Request struct {
@@ -135,6 +141,9 @@ func (c *Client) prepare(ctx context.Context, graph string, request Request) (st
 	err := cmp.Or(wire.CheckName("graph", graph), wire.CheckName("queue", e.Queue), wire.CheckID(e.ID), errInput)
 	if err == nil && !e.Deadline.IsZero() && e.Deadline.Before(e.NotBefore) {
 		err = errors.New("the deadline comes before the job may start")
+	}
+	if err == nil && (e.Version < 0 || e.Version > math.MaxInt32) {
+		err = fmt.Errorf("the version is %d; a graph's version is a whole number from 1", e.Version)
 	}
 	if err != nil {
 		return "", nil, fmt.Errorf("%w: %w", ErrInvalid, err)

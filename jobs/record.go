@@ -11,6 +11,7 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/jsonx"
 )
 
 // Status is where a job stands.
@@ -38,6 +39,8 @@ type Record struct {
 	Version int    `json:"version,omitempty"`
 	Queue   string `json:"queue"`
 	Status  Status `json:"status"`
+	// InputDigest stands for the input that the job was enqueued with; see [Record.HasOtherInput].
+	InputDigest string `json:"input_digest,omitempty"`
 
 	Output    json.RawMessage  `json:"output,omitempty"`
 	Failure   *failure.Summary `json:"failure"`
@@ -59,8 +62,16 @@ type Record struct {
 	History    []events.Event  `json:"history,omitempty"`
 }
 
+// HasOtherInput reports whether the job is known to have an input other than this one, as JSON
+// values. That is so when its id was taken, and enqueuing this input under it did nothing.
+func (r Record) HasOtherInput(input any) bool {
+	text, err := jsonx.Marshal(input)
+	return r.InputDigest != "" && (err != nil || jsonx.InputDigest(r.ID, text) != r.InputDigest)
+}
+
 // Question is what a paused job wants to know.
 type Question struct {
+	// Name identifies one asking: "approve", and in the next round of a loop "approve#2".
 	Name      string          `json:"name"`
 	Text      string          `json:"text"`
 	Schema    json.RawMessage `json:"schema,omitempty"`
@@ -68,25 +79,46 @@ type Question struct {
 	ExpiresAt time.Time       `json:"expires_at,omitzero"`
 }
 
-// EffectStatus is what is known about an effect.
+// EffectState is what is known about an effect.
+type EffectState string
+
+// The states of an effect.
+const (
+	StateDone      EffectState = "done"
+	StateRefused   EffectState = "refused"   // it did not happen
+	StateUncertain EffectState = "uncertain" // it may have happened, or its call is still out
+)
+
+// EffectStatus is an [EffectState] that also says whether an uncertain effect is safe to repeat.
 type EffectStatus string
 
 // The statuses of an effect.
 const (
-	EffectDone EffectStatus = "done"
+	EffectDone    EffectStatus = "done"
+	EffectRefused EffectStatus = "refused"
 	// EffectUncertain may have happened, and is safe to repeat under its key.
 	EffectUncertain EffectStatus = "uncertain"
 	// EffectInDoubt may have happened, and is not safe to repeat.
 	EffectInDoubt EffectStatus = "in_doubt"
 )
 
-// Effect is an entry in a job's ledger.
+// State returns the state that the status tells of.
+func (s EffectStatus) State() EffectState {
+	if s == EffectInDoubt {
+		return StateUncertain
+	}
+	return EffectState(s)
+}
+
+// Effect is an entry in a job's ledger. An effect that was called under several keys has one for each.
 type Effect struct {
 	Name   string          `json:"name"`
 	Node   string          `json:"node"`
+	Index  *int            `json:"index,omitempty"` // of the fan-out's item, if it is one's
 	Mode   string          `json:"mode"`
 	Key    string          `json:"key"` // as the provider saw it
+	State  EffectState     `json:"state"`
 	Status EffectStatus    `json:"status"`
-	Result json.RawMessage `json:"result,omitempty"`
-	At     time.Time       `json:"at,omitzero"` // of the first call
+	Result json.RawMessage `json:"result,omitempty"` // not kept once the job has succeeded
+	At     time.Time       `json:"at,omitzero"`      // of the first call
 }

@@ -284,6 +284,7 @@ func TestACrashAnywhereChangesNothing(t *testing.T) {
 	var emails int
 	build := func() *pipeline.Graph[ticket] {
 		refunds, emails = map[string]bool{}, 0
+		answered.Store(0)
 		email := model.Effect("email", "Mails the customer.", func(context.Context, ticket, struct{}, string) (string, error) {
 			emails++
 			return "sent", nil
@@ -298,7 +299,7 @@ func TestACrashAnywhereChangesNothing(t *testing.T) {
 	}
 	result := cairntest.Sweep(t, build, question, cairntest.Answer("reply/confirm", true), cairntest.Verify(func() error {
 		const needed = 7 + 2 // a crash may add the one whose reply it lost
-		if calls := answered.Swap(0); len(refunds) != 1 || emails != 1 || calls > needed+1 {
+		if calls := answered.Load(); len(refunds) != 1 || emails != 1 || calls > needed+1 {
 			return fmt.Errorf("%d refunds, %d emails and %d model calls", len(refunds), emails, calls)
 		}
 		return nil

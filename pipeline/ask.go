@@ -19,7 +19,7 @@ import (
 type Question[T any] struct {
 	Text string
 	// Name tells apart the questions of one node, which must each have their own.
-	// People answer "node/name", or "node" if it is empty.
+	// People answer "node/name", or "node" if it is empty. A later asking, as in a loop, has a number: "node#2".
 	Name string
 	// Schema is a JSON Schema that an answer must meet. The default asks for T's JSON
 	// type. Of a struct it wants each field that is not a pointer, omitempty or omitzero, and no other.
@@ -57,6 +57,13 @@ func (q Question[T]) untyped() (ask graph.Ask, err error) {
 			return failure.New(failure.Invalid, typed.Misfit[T](answer, err))
 		}
 		return nil
+	}
+	switch any(new(T)).(type) {
+	case *any, *json.RawMessage:
+	case *bool, *string:
+		ask.Typed = q.Schema != nil
+	default:
+		ask.Typed = true
 	}
 	if q.Expires < 0 || q.Default != nil && q.Expires == 0 {
 		return ask, failure.New(failure.Structural, "a question's Expires cannot be negative, and its Default needs one")

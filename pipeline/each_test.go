@@ -101,16 +101,23 @@ func TestItemsConflictOnAFieldWithNoRule(t *testing.T) {
 	wantFailure(t, r, failure.Structural, `each[0] and each[1] both write field "text"`)
 }
 
-func TestAListThatShiftsIsRefused(t *testing.T) {
-	list := []int{1, 2}
-	g := build(func(g *graph) {
-		g.Start(pipeline.Each(g, "each", func(State) []int { return list }, func(_ context.Context, n int) (State, error) {
-			if n == 2 {
-				list = []int{2, 1}
-				return State{}, unavailable
-			}
-			return State{}, nil
-		}))
-	})
-	wantFailure(t, cairntest.Run(t, g, State{}), failure.Structural, "the list must keep its order")
+func TestAnItemKeepsItsResultWhenItsListShifts(t *testing.T) {
+	run := func(shifted ...int) (cairntest.Result[State], []int) {
+		list, ran := []int{1, 2}, []int{}
+		g := build(func(g *graph) {
+			g.Start(pipeline.Each(g, "each", func(State) []int { return list }, func(ctx context.Context, n int) (State, error) {
+				if ran = append(ran, n); n == 2 && pipeline.Current(ctx).Attempt == 1 {
+					list = shifted
+					return State{}, unavailable
+				}
+				return State{Log: []string{fmt.Sprint(n)}}, nil
+			}))
+		})
+		return cairntest.Run(t, g, State{}), ran
+	}
+	if r, ran := run(2, 1); r.Err != nil || fmt.Sprint(ran, r.State.Log) != "[1 2 2] [2 1]" {
+		t.Errorf("got the tries %v, the log %v and the error %v", ran, r.State.Log, r.Err)
+	}
+	r, _ := run(2, 3)
+	wantFailure(t, r, failure.Structural, "item 0 has finished or made an effect, and the list no longer has it")
 }

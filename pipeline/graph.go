@@ -94,6 +94,7 @@ func (g *Graph[S]) FreshStart(attempts int, input func(last S, cause failure.Sum
 // the whole state, which producers then see.
 func Output[S, O any](g *Graph[S], output func(S) O) {
 	g.def.Needs("", "Output", output != nil)
+	g.def.Edit().Reads.Add(graph.AnyField)
 	g.def.Edit().Output = func(_ context.Context, view graph.View) (json.RawMessage, error) {
 		state, err := typed.Decode[S](view.State)
 		if err != nil {

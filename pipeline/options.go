@@ -51,6 +51,12 @@ func Was(names ...string) NodeOption {
 	return typed.Setting{Fits: typed.AnyNode, Rule: "Was is for nodes, not for Route", Set: func(d *typed.Draft) { d.Node.Was = append(d.Node.Was, names...) }}
 }
 
+// Skippable says that jobs can do without a new node. By default, a job that had passed the node's
+// place before it was deployed stops, since the nodes that follow may read what it writes.
+func Skippable() NodeOption {
+	return typed.Setting{Fits: typed.AnyNode, Rule: "Skippable is for nodes, not for Route", Set: func(d *typed.Draft) { d.Node.Skippable = true }}
+}
+
 // Uses puts each try under the breaker and limits of a [Dependency].
 func Uses(dependency string) NodeOption {
 	return typed.Setting{Fits: typed.AnyNode, Rule: "Uses is for nodes, not for Route", Set: func(d *typed.Draft) { d.Node.Uses = dependency }}
@@ -61,7 +67,7 @@ type versionOption int
 func (o versionOption) applyGraph(g *graph.Graph) { g.Version = int(o) }
 
 // Version sets the graph's version; the default is 1. A worker can hold several.
-// A new job takes the highest, and keeps it to its end.
+// A job takes the highest that the first worker to see it has, unless its producer pinned one, and keeps it to its end.
 func Version(version int) GraphOption { return versionOption(version) }
 
 // Limits is the [GraphOption] that bounds a run. A field left at zero takes the

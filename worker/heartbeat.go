@@ -101,7 +101,7 @@ func (w *Worker) renew(held []*job) {
 		// nodes go on: if nobody takes over, their work still counts.
 		if err == nil || errors.Is(err, record.ErrCancelled) {
 			j.keepMessage()
-		} else if !errors.Is(err, store.ErrLost) {
+		} else if !errors.Is(err, store.ErrLost) && !w.stopIfLasting(j.stored.ID, err) {
 			w.outageLog.Warn().Err(err).Msg("cannot renew leases in Redis")
 		}
 	}

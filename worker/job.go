@@ -80,6 +80,7 @@ func (w *Worker) start(msg jetstream.Msg, done func()) {
 		if err == nil {
 			j.handle(claim)
 		} else {
+			w.stopIfLasting(j.envelope.ID, err)
 			j.nak(0)
 		}
 	})
@@ -93,7 +94,7 @@ func (j *job) claim() (store.Claim, error) {
 		Envelope: j.envelope, Sequence: j.meta.Sequence.Stream, Stored: j.meta.Timestamp,
 		AckSubject: j.msg.Reply(), Lease: w.config.Lease, Again: j.meta.NumDelivered > 1,
 	}
-	if g := w.graphs.Find(d.Graph, 0); g != nil {
+	if g := w.graphs.Find(d.Graph, 0); g != nil && d.Version == 0 {
 		d.Version = g.Version
 	}
 	if d.Wake && j.meta.NumDelivered == 1 {
@@ -128,9 +129,12 @@ func conflictID(id string, meta *jetstream.MsgMetadata) string {
 }
 
 func (j *job) handle(claim store.Claim) {
+	j.reportOtherInput(claim)
 	switch claim.Verdict {
 	case store.Claimed:
-		j.stored, j.lease = claim.Job, claim.Lease
+		if j.stored, j.lease = claim.Job, claim.Lease; claim.Created && j.refusal == nil {
+			j.refusal = j.checkForgotten()
+		}
 		j.work()
 	case store.Later:
 		j.nak(claim.Wait)
@@ -138,8 +142,9 @@ func (j *job) handle(claim store.Claim) {
 		j.logTo(j.w.outageLog.Warn()).Msg("the job is stored in a newer format; put back")
 		j.nak(newerWait)
 	case store.Finished, store.Parked:
-		if j.w.store.Sync(j.w.running, j.envelope.ID) != nil {
-			return // only at shutdown; the message comes back
+		if err := j.w.store.Sync(j.w.running, j.envelope.ID); err != nil {
+			j.w.stopIfLasting(j.envelope.ID, err)
+			return // the worker is stopping, and the message comes back
 		}
 		if j.envelope.ReplyTo != "" {
 			j.reply([]string{j.envelope.ReplyTo})
@@ -180,6 +185,7 @@ func (j *job) work() {
 		j.span.AddEvent("lease_lost")
 		_ = j.lease.ClearCrash(j.w.storing) // fails only at shutdown
 	case err != nil:
+		j.w.stopIfLasting(j.stored.ID, err)
 		j.logTo(j.w.log.Warn()).Err(err).Msg("could not store the job's result; it moves on when its lease ends")
 	}
 }
@@ -220,11 +226,11 @@ func (j *job) run(ctx context.Context) engine.Result {
 		w.metrics.Load().Started(j.envelope.Queue, j.lease.Now().Sub(started))
 	}
 	return engine.Run(ctx, g, engine.Job{
-		Namespace: string(w.handover.Namespace), ID: stored.ID, Input: stored.Input, Records: stored.Records,
+		Format: stored.Format, Namespace: string(w.handover.Namespace), ID: stored.ID, Input: stored.Input, Records: stored.Records,
 		Started: started, Deadline: stored.Deadline, TakenOver: stored.TakenOver,
 	}, engine.Options{
 		Store: lease, Gate: w.gate, Graphs: w.graphs, Retry: w.config.Retry, Limits: graph.Limits(w.config.Limits),
-		Clock: clock.Func(j.lease.Now), ShortWait: shortWait, Drain: w.draining,
+		Clock: clock.Func(j.lease.Now), Program: w.program, ShortWait: shortWait, Drain: w.draining,
 		Observe: j.observe, Around: j.around, Abandoned: j.countAbandoned,
 	})
 }

@@ -38,15 +38,17 @@ To try it with nothing installed, start "worker --dev" first.`,
 		if err := flags.Check(); err != nil {
 			return err
 		}
+		newWorker := func(settings launch.Settings) (launch.Worker, error) { return New(Config(settings), graphs...) }
+		if flags.Checks {
+			return flags.RunCheck(cmd, newWorker)
+		}
 		log := logs.Logger(cmd)
 		s, err := where.Keep(name, log)
 		if err != nil {
 			return err
 		}
 		defer s.Close()
-		return flags.Run(cmd.Context(), s, log, func(settings launch.Settings) (launch.Worker, error) {
-			return New(Config(settings), graphs...)
-		})
+		return flags.Run(cmd.Context(), s, log, newWorker)
 	}
 	cli.Main(cmd)
 }

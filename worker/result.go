@@ -2,7 +2,6 @@ package worker
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/cairn/cairn/events"
@@ -36,6 +35,13 @@ func (j *job) storeResult(result engine.Result) error {
 	if errors.Is(result.Err, store.ErrLost) {
 		return result.Err
 	}
+	// A key of the job's own, such as a business key's, may be the cause. Then it must not stop every worker in turn.
+	if errors.Is(result.Err, store.ErrScript) {
+		if result = j.fail(&failure.Error{Class: failure.Structural, Message: "Redis refused a write of the job", Err: result.Err}); result.Status == engine.Failed {
+			return j.deadLetter(result)
+		}
+	}
+	j.w.stopIfLasting(j.stored.ID, result.Err)
 	// If the job was cancelled, the release says so. Redis decides that, not a notice.
 	return j.handBack(result, store.Release{Status: jobs.Queued})
 }
@@ -94,27 +100,6 @@ func (j *job) deadLetter(result engine.Result) error {
 	j.logTo(w.log.Error()).Str("node", f.Node).Int("attempt", f.Attempts).Str("class", string(f.Class)).
 		Str("error", f.Detail).Msg("job dead-lettered")
 	return nil
-}
-
-// putBack leaves a job for a worker that has its graph, until the grace period ends.
-func (j *job) putBack(result engine.Result) error {
-	now, since := j.lease.Now(), j.stored.MissingSince
-	first := since.IsZero()
-	if first {
-		since = now
-	}
-	grace, waited := j.w.config.UnknownGraphGrace, now.Sub(since)
-	if waited >= grace {
-		return j.storeResult(j.fail(failure.New(failure.UnknownGraph,
-			fmt.Sprintf("no worker could run this job of graph %q within %s: %v", j.stored.Graph, grace, result.Err))))
-	}
-	// Soon at first, when a rolling deploy is the likely reason.
-	wait := min(max(waited/4, 500*time.Millisecond), 15*time.Second, grace-waited)
-	release := store.Release{Status: jobs.Waiting, Due: now.Add(wait), MissingSince: since, Batch: result.Pending}
-	if first {
-		return j.handBack(result, release)
-	}
-	return j.release(release)
 }
 
 // handBack is release with the reason in the log and the job's history.

@@ -8,7 +8,6 @@ import (
 	"github.com/sethvargo/go-retry"
 
 	"github.com/cairn/cairn/internal/base/clock"
-	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/handover"
 	"github.com/cairn/cairn/internal/operator/doctor"
 	"github.com/cairn/cairn/internal/store"
@@ -64,14 +63,7 @@ func (w *Worker) examine(ctx context.Context) {
 
 // announce keeps the worker and its graphs' shapes listed in Redis until ctx ends.
 func (w *Worker) announce(ctx context.Context) {
-	p := store.Presence{ID: w.id, Queues: w.config.Queues, Concurrency: w.config.Concurrency, Graphs: map[string][]int{}}
-	var all []graph.Shape
-	for name, versions := range w.graphs {
-		for _, g := range versions {
-			p.Graphs[name] = append(p.Graphs[name], g.Version)
-			all = append(all, g.Shape())
-		}
-	}
+	p, all := w.presence()
 	for shapes := all; ; {
 		wait := store.PresenceFor / 3
 		// The sweep reports an outage.

@@ -20,6 +20,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/time/rate"
 
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/handover"
@@ -38,6 +39,7 @@ const handBackLimit = 2 * time.Second
 type Worker struct {
 	config   Config
 	id       string
+	program  string
 	graphs   graph.Registry
 	handover *handover.Client
 	store    *store.Store // waits out outages, unlike handover's
@@ -52,7 +54,8 @@ type Worker struct {
 	// A shutdown has three stages. Nothing new starts once draining is closed,
 	// nodes are cut off when running ends, and the servers are given up when storing ends.
 	draining chan struct{}
-	reason   error // for the drain; set before draining is closed
+	reason   error                   // for the drain; set before draining is closed
+	stop     context.CancelCauseFunc // begins the drain
 	running  context.Context
 	storing  context.Context
 
@@ -60,6 +63,7 @@ type Worker struct {
 	held      heldJobs
 	claiming  claimOrder
 	isolation *isolation
+	peers     peers
 	watched   watchList
 	started   atomic.Bool
 	consumers atomic.Int64 // queues whose consumer is known to exist
@@ -80,10 +84,11 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 	}
 	host, _ := os.Hostname() // only a label
 	w := &Worker{
-		config: config, id: host + "-" + rand.Text()[:6], graphs: graph.Registry{},
+		config: config, id: host + "-" + rand.Text()[:6], program: program(), graphs: graph.Registry{},
 		log: *config.Logger, draining: make(chan struct{}), isolation: newIsolation(), tracer: tracing.Tracer(),
 	}
 	w.outageLog = w.log.Sample(&zerolog.BurstSampler{Burst: 2, Period: 5 * time.Second})
+	w.peers.quickTurns = rate.NewLimiter(quickTurnsPerSecond, quickTurnsPerSecond)
 	w.ackWait.Store(int64(config.Lease))
 	for _, source := range graphs {
 		g, err := graph.Build(source)
@@ -108,13 +113,14 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 
 // Run works until ctx ends, and then drains: running nodes get Config.Drain to
 // finish, and every job is handed back with no attempt spent. It rides out
-// outages of either server. It returns nil after a drain, and can be called once.
+// outages of either server, and returns an error that no waiting would mend, such as a
+// missing permission. It returns nil after a drain, and can be called once.
 func (w *Worker) Run(ctx context.Context) error {
 	if w.started.Swap(true) {
 		return errors.New("the worker has run already")
 	}
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
+	ctx, w.stop = context.WithCancelCause(ctx)
+	defer w.stop(nil)
 	var cutOff, giveUp context.CancelCauseFunc
 	w.storing, giveUp = context.WithCancelCause(context.WithoutCancel(ctx))
 	w.running, cutOff = context.WithCancelCause(w.storing)
@@ -129,7 +135,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	for _, name := range w.config.Queues {
 		pulls.Go(func() {
 			if err := newQueue(w, name).pull(ctx); err != nil {
-				fail(&fatal{err})
+				w.stop(&fatal{err})
 			}
 		})
 	}
@@ -163,6 +169,16 @@ var errShutdown = errors.New("the worker is shutting down")
 
 // fatal is an error that no waiting will mend.
 type fatal struct{ error }
+
+// stopIfLasting ends the worker for an error from Redis that no waiting will mend, and reports whether
+// it did. Its jobs stay as they are, for a worker that Redis serves.
+func (w *Worker) stopIfLasting(id string, err error) bool {
+	lasting := errors.Is(err, store.ErrDenied) || errors.Is(err, store.ErrScript)
+	if lasting {
+		w.stop(&fatal{fmt.Errorf("job %q: %w", id, err)})
+	}
+	return lasting
+}
 
 // within waits for work, but not past the end of the drain: a write to a hung server cannot be cancelled.
 func (w *Worker) within(work func()) {

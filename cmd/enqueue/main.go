@@ -15,7 +15,7 @@ type enqueue struct {
 	nats               *cli.NATS
 	id, idField, queue string
 	file               string
-	fileBytes          int
+	fileBytes, version int
 	delay              time.Duration
 	at, deadline       string
 	wait               bool
@@ -44,6 +44,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	flags := cmd.Flags()
 	flags.StringVar(&e.id, "id", "", "the job's `id` (default: random)")
 	flags.StringVar(&e.queue, "queue", wire.DefaultQueue, "the queue's `name`")
+	cli.Positive(flags, &e.version, "graph-version", 0, "run this version of the graph (default: the highest that a worker has)")
 	flags.StringVar(&e.file, "file", "", "`path` of one object, an array of them, or JSON Lines; - for standard input")
 	flags.StringVar(&e.idField, "id-field", "", "the `field` of each input that holds its job's id")
 	cli.Positive(flags, &e.fileBytes, "max-file-bytes", 256<<20, "the largest --file, which is held in memory")

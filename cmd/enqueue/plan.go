@@ -59,7 +59,7 @@ func (e *enqueue) options(now time.Time) ([]jobs.Option, error) {
 			return nil, errors.New("--deadline ends before the job may start; a duration counts from now")
 		}
 	}
-	return []jobs.Option{jobs.Queue(e.queue), jobs.At(start), jobs.Deadline(deadline)}, nil
+	return []jobs.Option{jobs.Queue(e.queue), jobs.At(start), jobs.Deadline(deadline), jobs.Version(e.version)}, nil
 }
 
 func parseDeadline(text string, now time.Time) (time.Time, error) {

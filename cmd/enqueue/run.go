@@ -47,7 +47,7 @@ func (e *enqueue) run(cmd *cobra.Command, args []string) error {
 		return errors.Join(e.explain(err, entries, ids), printIDs(cmd, ids))
 	}
 	if e.wait {
-		return e.await(cmd, client, args[0], ids)
+		return e.await(cmd, client, args[0], ids, entries)
 	}
 	return printIDs(cmd, ids)
 }
@@ -112,7 +112,7 @@ func printIDs(cmd *cobra.Command, ids []string) error {
 const patience = 3 * time.Second
 
 // await prints the records in the order of the jobs.
-func (e *enqueue) await(cmd *cobra.Command, client *jobs.Client, graph string, ids []string) error {
+func (e *enqueue) await(cmd *cobra.Command, client *jobs.Client, graph string, ids []string, entries []entry) error {
 	ctx, cancel := e.timeout.Bound(cmd.Context())
 	defer cancel()
 	var failed []error
@@ -128,7 +128,13 @@ func (e *enqueue) await(cmd *cobra.Command, client *jobs.Client, graph string, i
 		}
 		if record.Graph != graph && record.Graph != "" {
 			failed = append(failed, fmt.Errorf("id %q belongs to a job of graph %q, so this one does not run", id, record.Graph))
-		} else if record.Status != jobs.Succeeded {
+			continue
+		}
+		if record.HasOtherInput(entries[i].input) {
+			fmt.Fprintln(cmd.ErrOrStderr(), term.Visible(fmt.Sprintf(
+				"%sThis input was ignored: id %q belongs to a job with another input, and the record is that job's.", e.place(entries[i]), id)))
+		}
+		if record.Status != jobs.Succeeded {
 			failed = append(failed, &jobs.StatusError{Record: record})
 		}
 	}

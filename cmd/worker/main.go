@@ -35,6 +35,7 @@ func main() {
 Every flag also reads CAIRN_<FLAG>, such as CAIRN_CONCURRENCY.`,
 		Example: `  worker --dev --graphs order.yaml      with nothing installed
   worker --dev                          only the servers, for a worker of your own
+  worker --graphs graphs/ --check       before a deploy: could these graphs finish the jobs under way?
   worker --graphs graphs/ --queue default --queue refunds --listen :9090`,
 		Args: cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error { return s.run(cmd) },
@@ -50,6 +51,9 @@ func (s *stock) run(cmd *cobra.Command) error {
 	if len(s.paths) == 0 && !s.dev.on {
 		return cli.Usagef("name a graph file or a folder of them with --graphs")
 	}
+	if s.flags.Checks && s.dev.on {
+		return cli.Usagef("--check reads the jobs of running servers, and --dev starts empty ones; leave one out")
+	}
 	if err := s.flags.Check(); err != nil {
 		return err
 	}
@@ -57,6 +61,12 @@ func (s *stock) run(cmd *cobra.Command) error {
 	graphs, err := s.load(log)
 	if err != nil {
 		return err
+	}
+	newWorker := func(settings launch.Settings) (launch.Worker, error) {
+		return worker.New(worker.Config(settings), graphs...)
+	}
+	if s.flags.Checks {
+		return s.flags.RunCheck(cmd, newWorker)
 	}
 	if s.dev.on {
 		defer s.dev.stop()
@@ -80,9 +90,7 @@ func (s *stock) run(cmd *cobra.Command) error {
 		<-ctx.Done()
 		return nil
 	}
-	return s.flags.Run(ctx, s.servers, log, func(settings launch.Settings) (launch.Worker, error) {
-		return worker.New(worker.Config(settings), graphs...)
-	})
+	return s.flags.Run(ctx, s.servers, log, newWorker)
 }
 
 func (s *stock) load(log zerolog.Logger) ([]pipeline.AnyGraph, error) {

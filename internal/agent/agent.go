@@ -109,6 +109,7 @@ func Install(node *graph.Node, spec Spec) (Run, error) {
 			return nil, err
 		}
 		// Or the attempts of a call would multiply with those of the node.
+		node.Child = l.graph
 		node.Retry, node.Timeout, run = failure.Policy{Attempts: 1}, 0, l.run
 	}
 	return func(ctx context.Context, t *graph.Try, in Input) (json.RawMessage, error) {

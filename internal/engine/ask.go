@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"encoding/json"
 
 	"github.com/cairn/cairn/events"
@@ -25,34 +24,41 @@ func (t *try) Ask(a graph.Ask) (answer json.RawMessage, err error) {
 }
 
 // ask returns the answer. If there is none, it makes sure that a question is open: q, if none is yet.
-func (t *try) ask(a graph.Ask, q record.Question) (answer json.RawMessage, _ error) {
+func (t *try) ask(a graph.Ask, q record.Question) (json.RawMessage, error) {
+	var answer record.Answer
 	var open *record.Question
+	var count record.Record
 	var errOpen error
 	if err := t.run.onLoop(func(l *loop) (err error) {
+		q.Edits = l.budget.Edits
+		if q, count, err = l.records.Number(q); err != nil {
+			return err
+		}
 		open, errOpen = l.records.Question(q.Key)
 		answer, err = l.records.Answer(q.Key)
 		return err
 	}); err != nil {
 		return nil, err
 	}
-	if answer != nil {
-		if a.Check == nil {
-			return answer, nil
+	opening := q.Open(answer.Value != nil)
+	opening.Put = append(opening.Put, count)
+	if answer.Value != nil {
+		refusal := checkAnswer(a, answer.Value)
+		if refusal == "" {
+			return answer.Value, t.takeAnswer(q, answer)
 		}
-		refusal := a.Check(answer)
-		if refusal == nil {
-			return answer, nil
-		}
-		refused := events.Event{Kind: events.EditRefused, Node: t.name, Message: "the answer does not fit: " + refusal.Error()}
-		t.run.post(func(l *loop) { l.note(refused) })
+		opening.Put = append(opening.Put, record.Refusal(answer.Unchecked, refusal))
+		t.run.post(func(l *loop) { l.note(events.Event{Kind: events.EditRefused, Node: t.name, Message: refusal}) })
 	}
 	switch {
 	case errOpen != nil:
 		return nil, errOpen
-	case open == nil:
-		if err := t.run.commitForTry(q.Open(answer != nil), nil); err != nil {
+	// An edit that changes what is asked makes a new asking, or a yes to the old text would stand for the new.
+	case open == nil, open.Edits != q.Edits && open.Text != q.Text:
+		if err := t.run.commitForTry(opening, nil); err != nil {
 			return nil, err
 		}
+		open = &q
 	// Against the run's start: an answer given in time since then is not visible yet.
 	case !open.Expires.IsZero() && !t.run.began.Before(open.Expires):
 		if a.Default == nil {
@@ -60,13 +66,31 @@ func (t *try) ask(a graph.Ask, q record.Question) (answer json.RawMessage, _ err
 		}
 		return a.Default, t.run.commitForTry(open.Close(a.Default), nil)
 	}
-	return nil, outcome{status: Paused, until: cmp.Or(open, &q).Expires}.asError()
+	return nil, outcome{status: Paused, until: open.Expires}.asError()
+}
+
+// checkAnswer returns why the node cannot use an answer, or nothing.
+func checkAnswer(a graph.Ask, answer json.RawMessage) string {
+	if a.Check != nil {
+		if err := a.Check(answer); err != nil {
+			return "the answer does not fit: " + err.Error()
+		}
+	}
+	return ""
+}
+
+// takeAnswer tells whoever waits to hear that the node could use the answer.
+func (t *try) takeAnswer(q record.Question, answer record.Answer) error {
+	if answer.Unchecked == 0 {
+		return nil
+	}
+	return t.run.commitForTry(record.Batch{Put: []record.Record{q.Answered(record.Answer{Value: answer.Value})}}, nil)
 }
 
 func (t *try) question(a graph.Ask) record.Question {
 	q := record.Question{
 		Key: record.QuestionKey(t.path, a.Name), Name: t.name,
-		Text: record.Cut(a.Text, questionBytes), Schema: a.Schema, Asked: t.Now().UTC(),
+		Text: record.Cut(a.Text, questionBytes), Schema: a.Schema, Typed: a.Typed, Asked: t.Now().UTC(),
 	}
 	if a.Name != "" {
 		q.Name += "/" + a.Name

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -19,6 +20,11 @@ func (l *loop) apply(c record.Command) outcome {
 	if doubt := l.ledger.doubt(""); doubt != nil && c.Fresh {
 		return failedWith(doubt.Doubt(nil))
 	}
+	if len(c.Fields()) > 0 && !c.Fresh {
+		if open := l.records.Unsettled(); open != nil {
+			return l.refuse(c, previous, errors.New(open.EditRefusal()))
+		}
+	}
 	edit, err := l.prepare(c, previous)
 	if err != nil {
 		return failedWith(err)
@@ -26,20 +32,15 @@ func (l *loop) apply(c record.Command) outcome {
 	if edit.refusal != nil {
 		return l.refuse(c, previous, edit.refusal)
 	}
-	event := events.Event{Kind: events.Resumed, At: c.At, By: c.By}
 	if c.Replay {
-		event.Kind = events.Replayed
-		l.budget = record.Budget{Replays: l.budget.Replays + 1, Renewed: l.Clock.Now(), Items: l.budget.Items}
+		l.budget = record.Budget{Replays: l.budget.Replays + 1, Renewed: l.Clock.Now(), Edits: l.budget.Edits, Items: l.budget.Items}
 		l.budgetChanged = true
 	}
-	if c.Fresh {
-		event.Message = "from the start, under a new thread"
-	}
-	if c.Question != nil {
-		event.Node = c.Question.Name
-	}
-	l.note(event)
+	l.note(c.Event())
+	edit.batch.Delete = append(edit.batch.Delete, l.records.Conflicting(previous)...)
 	if fields := c.Fields(); len(fields) > 0 {
+		l.budget.Edits++
+		l.budgetChanged = true
 		l.note(events.Event{Kind: events.Edited, At: c.At, By: c.By, Message: strings.Join(fields, ", ")})
 	}
 	if err := l.commit(c.Applied(edit.batch)); err != nil {
@@ -51,15 +52,16 @@ func (l *loop) apply(c record.Command) outcome {
 func (l *loop) refuse(c record.Command, previous *record.Failure, reason error) outcome {
 	const what = "the edit was refused"
 	f := record.NewFailure(explain(what, reason), l.Limits.ErrorBytes)
-	l.note(events.Event{Kind: events.EditRefused, By: c.By, Message: strings.TrimPrefix(f.Message, what+": ")})
+	why := strings.TrimPrefix(f.Message, what+": ")
+	l.note(events.Event{Kind: events.EditRefused, By: c.By, Message: why})
 	if c.Replay {
 		if previous != nil {
-			f.Node, f.Path = previous.Node, previous.Path
+			f.Node, f.Path, f.Conflict = previous.Node, previous.Path, previous.Conflict
 			f.Detail = record.Cut(f.Detail+"; the job had failed with: "+previous.Detail, l.Limits.ErrorBytes)
 		}
 		return failedWith(f)
 	}
-	if err := l.commit(c.Refused()); err != nil {
+	if err := l.commit(c.Refused(why)); err != nil {
 		return stoppedBy(err)
 	}
 	return outcome{}

@@ -63,7 +63,7 @@ func TestABadEditChangesNothing(t *testing.T) {
 		`field "total" must be a whole number`: {Set: []byte(`{"total":"ten"}`)},
 		"append takes a list, not a string":    {Merge: []byte(`{"log":"x"}`)},
 		"the limit is 200":                     {Set: []byte(`{"card":"` + strings.Repeat("x", 200) + `"}`)},
-		"the list must keep its order":         {Set: []byte(`{"items":[2,1]}`)},
+		"item 0 has finished":                  {Set: []byte(`{"items":[2,3]}`)},
 	} {
 		wantFailure(t, j.replay(g, order), failure.Invalid, want)
 		if after := string(j.position().State); after != before {
@@ -153,14 +153,16 @@ func TestOnlyAnOperatorEndsADoubt(t *testing.T) {
 func TestASiblingsFailureLeavesAnUnreconciledCallToTheReplay(t *testing.T) {
 	lost := charges(func(context.Context, string) (string, error) { return "", unavailable },
 		idempotency.Reconcile(func(context.Context, string) (string, bool, error) { return "found", true, nil }))
-	g := build(func(g *testGraph) { g.Start(g.Node("charge", lost), g.Node("pay", needsGoodCard)) })
+	beside := func(pay work) *testGraph {
+		return build(func(g *testGraph) { g.Start(g.Node("charge", lost), g.Node("pay", pay)) })
+	}
 	j := newJob(t, `{}`)
-	got := j.run(g)
+	got := j.run(beside(needsGoodCard))
 	wantFailure(t, got, failure.InDoubt, `effect "charge"`)
 	if !strings.Contains(got.Failure.Detail, `node "pay" failed after 1 attempt: HTTP 400`) {
 		t.Errorf("the detail must keep the other failure: %s", got.Failure.Detail)
 	}
-	wantLog(t, j.replay(g, goodCard), "found")
+	wantLog(t, j.replay(beside(func(context.Context, *State) error { return nil }), record.Command{}), "found")
 }
 
 func TestAResumeWithABadEditLeavesTheQuestionOpen(t *testing.T) {

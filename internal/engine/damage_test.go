@@ -54,7 +54,8 @@ func TestADamagedRecordFailsTheJobPastAnyHandler(t *testing.T) {
 			t.Run(key+"="+broken, func(t *testing.T) {
 				j, _ := pausedJob(t)
 				j.load(record.Records{key: []byte(broken)})
-				if strings.HasPrefix(key, "h:") { // history is for people, and decides nothing
+				// History is for people, and an outline is read only once the graph has changed.
+				if strings.HasPrefix(key, "h:") || strings.HasPrefix(key, "g:") {
 					wantLog(t, j.run(g), undamaged)
 					return
 				}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
 )
 
@@ -25,9 +26,9 @@ func (t *try) Use(ctx context.Context, name string, call func() error) (err erro
 	}
 	var permit graph.Permit
 	var wait time.Duration
-	var down bool
+	var down, probed bool
 	if err := t.store(func() (err error) {
-		permit, wait, err = r.Gate.Enter(r.ctx, d, per)
+		permit, wait, err = r.Gate.Enter(r.ctx, d, per, t.probes)
 		if down = errors.Is(err, graph.ErrDown); down {
 			return nil
 		}
@@ -44,14 +45,33 @@ func (t *try) Use(ctx context.Context, name string, call func() error) (err erro
 	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
 		result = cutOffBy(ctx).asError()
 	}
-	leave := func() error { wait = permit.Leave(context.WithoutCancel(ctx), result); return nil }
+	leave := func() error { wait, probed = permit.Leave(context.WithoutCancel(ctx), result); return nil }
 	if t.store(leave) != nil {
 		_ = leave() // the try was abandoned, and the place is still taken
 	}
-	if wait > 0 && !t.inDoubt() {
-		return outcome{status: Waiting, until: r.Clock.Now().Add(wait), down: true}.asError()
+	if wait == 0 || t.inDoubt() {
+		return err
 	}
-	return err
+	o := waitsUntil(r.Clock.Now().Add(wait))
+	if probed {
+		o = t.countProbe(o, err)
+	}
+	o.down = true
+	return o.asError()
+}
+
+// countProbe spends one of the job's retries on a probe that failed, since the fault may lie in its own
+// request. It returns the wait, or the job's end if no retry was left.
+func (t *try) countProbe(wait outcome, cause error) outcome {
+	return t.run.request(func(l *loop, reply func(outcome)) {
+		if limit, spent := l.retryLimit(); spent {
+			reply(abortedBy(&failure.NodeError{Node: t.node.Name, Attempts: t.info.Attempt - 1, Err: outOfRetries(limit, cause)}))
+			return
+		}
+		l.budget.Probes++
+		l.countRetry()
+		reply(wait)
+	})
 }
 
 func (t *try) inDoubt() (found bool) {

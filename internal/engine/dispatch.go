@@ -46,7 +46,7 @@ func (l *loop) startStep(s *step, ended func(outcome)) {
 			}
 			g.unfinished++
 		}
-		if len(g.tasks) == 0 {
+		if len(g.tasks) == 0 && !g.passedOver {
 			l.announce(s, g)
 			l.completed(s, g)
 		}

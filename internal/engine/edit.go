@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
@@ -45,6 +46,9 @@ func (l *loop) prepare(c record.Command, previous *record.Failure) (edit, error)
 	frames, err := l.framesTo(root, at)
 	if err != nil {
 		return edit{}, err
+	}
+	if previous != nil && previous.Class == failure.UnknownGraph {
+		l.excuse(frames)
 	}
 	return l.editFrames(frames, c), nil
 }
@@ -109,7 +113,7 @@ func (l *loop) framesTo(root *frame, path string) ([]*frame, error) {
 		s := &scope{jobID: parent.jobID, graph: opaque, parent: parent, limits: parent.limits}
 		if n := parent.graph.Node(record.NodeOf(path)); n != nil {
 			stored, _ := l.records.Cursor(path) // load reports the damage
-			s.graph = cmp.Or(l.Graphs.Child(graph.Sub{Name: n.Subgraph, Graph: n.Child}, stored.Version), opaque)
+			s.graph = cmp.Or(l.Graphs.Child(n.Sub(), stored.Version), opaque)
 		}
 		child, err := l.load(path, s)
 		if err != nil || child.State == nil {
@@ -141,7 +145,24 @@ func (l *loop) editFrames(frames []*frame, c record.Command) (e edit) {
 	return e
 }
 
+// excuse takes an edit of a job that died of a deploy as the operator's word on what the nodes that it has passed would have written.
+func (l *loop) excuse(frames []*frame) {
+	for _, f := range frames {
+		if drift, o := l.drift(f); !o.ends() && drift.Editable {
+			f.Cursor.Moved, f.Cursor.Lacks = drift.Moved, nil
+			l.ride(l.records.Adopt(&f.Frame, f.graph)...)
+		}
+	}
+}
+
 func (l *loop) editFrame(f *frame, writes []graph.Write) error {
+	plans := f.graph != opaque && !f.Cursor.Routing
+	if plans {
+		// A fan-out that release 1 began has no numbers on record, and only the list as it was can give them.
+		if s, o := l.plan(l.ctx, f); !o.ends() && len(s.withdrawn) == 0 {
+			l.ride(s.numbering...)
+		}
+	}
 	next, err := f.State.Apply(writes)
 	if err != nil {
 		return err
@@ -156,8 +177,8 @@ func (l *loop) editFrame(f *frame, writes []graph.Write) error {
 		return err
 	}
 	f.Advance(next, writes)
-	// Planning finds an edit that moves items which a fan-out has done already.
-	if f.graph != opaque && !f.Cursor.Routing {
+	// Planning finds an edit that takes away an item which a fan-out has done already.
+	if plans {
 		if _, o := l.plan(l.ctx, f); o.status == Failed {
 			return o.err
 		}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/graph/policy"
 	"github.com/cairn/cairn/internal/record"
 )
 
@@ -21,10 +23,17 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (j
 	if err != nil {
 		return nil, err
 	}
-	k := &knowledge{spec: spec, foreign: s.foreign, deferred: t.deferred}
-	var limit context.Context // ends at the call's deadline, and no sooner
+	spec.KeyTTL = cmp.Or(spec.KeyTTL, max(graph.DefaultKeyTTL, policy.Inherit(t.node.Retry, t.scope.retry).For))
+	k := &knowledge{spec: spec, program: t.run.Program, changes: t.changes, foreign: s.foreign, deferred: t.deferred}
+	if s.record.State == record.EffectClear || s.own == nil {
+		k.overtaken, k.renamed = t.skipsEffects(k.request())
+		k.renamed = k.renamed && s.own == nil && spec.Request == "" && spec.BusinessKey == ""
+	}
 	for on := reached; ; {
-		k.now, k.draining, k.tryError = t.Now(), t.run.draining(), ctx.Err()
+		k.now, k.draining, k.tryError, k.callTime = t.Now(), t.run.draining(), cmp.Or(ctx.Err(), t.stepCtx.Err()), t.callTime(ctx)
+		if on == leaseChecked {
+			k.leftAt = k.now
+		}
 		d := decideEffect(on, s.record, k)
 		taken, err := s.write(d)
 		switch {
@@ -38,24 +47,38 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (j
 			on = answered
 			t.reconcile(ctx, s.record, k)
 		case d.action == checkLease:
-			var cancel context.CancelFunc
-			limit, cancel = t.callLimit(ctx)
-			defer cancel() // this action comes once
-			on, k.earlierCall = leaseChecked, s.record.State == record.EffectStarted || t.takenOver && spec.Mode == graph.Keyed
+			on, k.earlierCall = leaseChecked, s.record.State == record.EffectStarted || t.unrecorded && s.own == nil && spec.Mode == graph.Keyed
 			k.err = t.checkLease()
-			deadline, _ := limit.Deadline()
-			k.callTime = t.run.Clock.Until(deadline)
 		case d.action == syncIntent:
-			on = intentSynced
-			if k.err = s.sync(); k.err == nil {
+			on, k.err = intentStored, s.sync()
+			if k.err == nil {
 				k.err = t.checkLease()
 			}
 		case d.action == send:
 			on = callReturned
-			defer t.calling(limit)() // likewise, and it lasts until the outcome is recorded
-			t.send(ctx, limit, s, k, call)
+			// It ends at the deadline on record at the latest, and nothing cancels it early.
+			limit, cancel := t.run.Clock.WithTimeout(context.WithoutCancel(ctx), min(k.callTime, s.record.Deadline.Sub(k.now)), nil)
+			defer cancel()           // this action comes once
+			defer t.calling(limit)() // and lasts until the outcome is recorded
+			t.send(limit, s, k, call)
+			if k.err != nil && limit.Err() != nil {
+				t.callRanOut(ctx)
+			}
 		}
 	}
+}
+
+// skipsEffects reports whether the task has an effect that happened, or may have, and that this try has yet to
+// come to. otherBuild says that it has, and that none of its effects is from the program that request names.
+func (t *try) skipsEffects(request string) (skips, otherBuild bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	otherBuild = true
+	for name, e := range t.earlier {
+		skips = skips || e.acted && !t.used["effect "+name]
+		otherBuild = otherBuild && e.request != request
+	}
+	return skips, skips && otherBuild
 }
 
 func (t *try) effectEnded(d effectDecision) (json.RawMessage, error) {
@@ -88,12 +111,24 @@ func (t *try) reconcile(ctx context.Context, e record.Effect, k *knowledge) {
 	}
 }
 
-// callLimit returns a context with the values and the deadline of ctx, which nothing cancels early.
-func (t *try) callLimit(ctx context.Context) (context.Context, context.CancelFunc) {
+// callTime is how long a call that leaves now may take.
+func (t *try) callTime(ctx context.Context) time.Duration {
 	if deadline, ok := ctx.Deadline(); ok {
-		return context.WithDeadline(context.WithoutCancel(ctx), deadline)
+		return t.run.Clock.Until(deadline)
 	}
-	return t.run.Clock.WithTimeout(context.WithoutCancel(ctx), callLimit, nil)
+	return callLimit
+}
+
+// callRanOut ends the try's time with that of its call, which may be a little shorter. Otherwise
+// the class of the failure would hang on which of the two ended first.
+func (t *try) callRanOut(ctx context.Context) {
+	if t.timer == nil {
+		return
+	}
+	own, _ := t.timer.Deadline()
+	if deadline, ok := ctx.Deadline(); ok && !deadline.Before(own) { // the node may have given the call less
+		t.timer.Expire()
+	}
 }
 
 // calling keeps the try from being abandoned before limit ends, or done is called.
@@ -109,45 +144,35 @@ func (t *try) calling(limit context.Context) (done func()) {
 }
 
 // send makes the call, and leaves what it gave in k.
-func (t *try) send(tryCtx, limit context.Context, s *slot, k *knowledge, call graph.Call) {
+func (t *try) send(limit context.Context, s *slot, k *knowledge, call graph.Call) {
 	ctx, cancel := context.WithCancel(limit)
 	defer cancel()
-	for _, cut := range [...]struct {
-		by         context.Context
-		runStopped bool
-	}{{tryCtx, false}, {t.run.ctx, true}} {
-		if decideEffect(callCutOff, s.record, &knowledge{spec: k.spec, runStopped: cut.runStopped}).action == cancelCall {
-			defer context.AfterFunc(cut.by, cancel)()
+	intent := s.record
+	defer context.AfterFunc(t.run.ctx, func() {
+		if decideEffect(callCutOff, intent, &knowledge{givenUp: t.run.givenUp()}).action == cancelCall {
+			cancel()
 		}
-	}
-
+	})()
 	s.setOpen(true)
-	key := s.record.Key()
 	if around := t.run.AroundCall; around != nil {
-		k.result, k.err = around(s.record, func() (json.RawMessage, error) { return call(ctx, key) })
+		k.result, k.err = around(ctx, intent, func(ctx context.Context) (json.RawMessage, error) { return call(ctx, intent.Key(), intent.Mode) })
 	} else {
-		k.result, k.err = call(ctx, key)
+		k.result, k.err = call(ctx, intent.Key(), intent.Mode)
 	}
 	if k.err == nil {
 		k.err = checkResult(k.spec.Name, k.result, t.scope.limits)
-	} else if k.spec.Mode == graph.Keyed {
+	} else if intent.Mode == graph.Keyed {
 		k.err = underKey(k.err)
 	}
 }
 
-// recordOpenCalls deals with the calls that a try left without an outcome. It
-// returns the time after which those that can be reconciled can no longer land.
-func (t *try) recordOpenCalls(open map[string]record.Effect) (landsBy time.Time, _ error) {
+// landsBy takes the calls that a try left without an outcome. It returns the
+// time after which those that can be reconciled can no longer land.
+func landsBy(open map[string]record.Effect) (last time.Time) {
 	for _, e := range open {
-		d := decideEffect(tryLeftCall, e, &knowledge{spec: graph.Effect{Mode: e.Mode}})
-		if d.ends.until.After(landsBy) {
-			landsBy = d.ends.until
-		}
-		if d.write != keep {
-			if err := t.run.commitEffect(d.record, d.record.Record()); err != nil {
-				return landsBy, err
-			}
+		if until := decideEffect(tryLeftCall, e, &knowledge{}).ends.until; until.After(last) {
+			last = until
 		}
 	}
-	return landsBy, nil
+	return last
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -22,7 +23,7 @@ const (
 	answered                        // the provider has been asked whether an earlier call happened
 	leaseChecked                    // a call is about to go out
 	keyTaken                        // another job stored its intent for the business key first
-	intentSynced                    // the intent is as durable as the operator asked
+	intentStored                    // the intent is stored, as durably as its mode needs
 	callCutOff                      // the try's context ends while the call is out
 	callReturned
 	tryLeftCall // the try ends, and its call has no recorded outcome
@@ -33,23 +34,27 @@ type effectFacts uint32
 const (
 	keyed        effectFacts = 1 << iota // the provider drops a repeated key
 	reconcilable                         // the provider drops nothing, but can be asked
-	keyIsEnough                          // keyed, with no KeyTTL and no business key
-	canAsk                               // the effect has a Reconcile function
+	canAsk                               // the effect has a Reconcile function, and its open call was not at-most-once
 
 	recordedDone  // the record has a result
 	recordedOpen  // the record has a call with no outcome
 	recordedToAsk // that record is this task's, and says to reconcile
 	foreign       // another job or thread made that call
 	mayLand       // its deadline has not passed
-	keyHolds      // it was keyed, and the provider still knows the key
+	keyHolds      // it was keyed, the provider still knows the key, and the request is as it was
+	renamed       // the effect is new, and a new build has come to it before one that is on record
+	keySpent      // the provider declined the key, and the job has been replayed or edited since, or is another
 
-	draining   // the worker has begun to drain
-	runStopped // the drain's time is up, the job was cancelled, or its lease is lost
-	tryOver    // the try's context has ended
+	draining  // the worker has begun to drain
+	givenUp   // the drain's time is up, or the lease is lost
+	tryOver   // the try's context has ended
+	keyLapsed // the key of the earlier call has grown too old meanwhile
+	late      // storing the intent took more than a tenth of the call's time
 
 	erred       // the call, the question or the store gave an error
 	refused     // the error shows that this call had no effect
 	declined    // the provider weighed the key, and said invalid or quota
+	ambiguous   // it may have said so because an earlier call used the key
 	earlierCall // an earlier call under this key may have had one
 	happened    // the provider says that the earlier call happened
 	deferred    // that call's failure has not been counted yet
@@ -59,15 +64,20 @@ const (
 type effectWrite string
 
 const (
-	keep            effectWrite = "nothing"
-	markInDoubt     effectWrite = "in doubt"
-	markToAsk       effectWrite = "to be reconciled"
-	storeIntent     effectWrite = "the intent"
-	withdrawIntent  effectWrite = "the intent, withdrawn"
-	storeResult     effectWrite = "the result"
-	storeClear      effectWrite = "that nothing happened" // only if the call was on record
-	storeUnknown    effectWrite = "that the outcome is unknown"
-	storeUnanswered effectWrite = "that the call went out"
+	keep           effectWrite = "nothing"
+	markInDoubt    effectWrite = "in doubt"
+	markRenamed    effectWrite = "in doubt, since it may be that one under a new name"
+	markToAsk      effectWrite = "to be reconciled"
+	storeIntent    effectWrite = "the intent"
+	storeNewKey    effectWrite = "the intent, under a new key"
+	extendIntent   effectWrite = "the intent, with a later deadline"
+	withdrawIntent effectWrite = "the intent, withdrawn"
+	storeResult    effectWrite = "the result"
+	storeClear     effectWrite = "that nothing happened"
+	storeDecline   effectWrite = "that nothing happened, and that the key was declined"
+	storeKeyUsed   effectWrite = "in doubt, since the key may have been used"
+	storeToAsk     effectWrite = "that the provider must be asked"
+	storeUnknown   effectWrite = "that the outcome is unknown"
 )
 
 type effectAction string
@@ -76,7 +86,7 @@ const (
 	useRecord    effectAction = "return the recorded result, and do not call"
 	askProvider  effectAction = "ask the provider"
 	checkLease   effectAction = "check the lease, to call"
-	syncIntent   effectAction = "wait until the intent is durable"
+	syncIntent   effectAction = "check the lease again, once an unkeyed intent is durable"
 	send         effectAction = "call"
 	cancelCall   effectAction = "cancel the call; if the job runs again, it repeats the call under its key"
 	letRun       effectAction = "let the call run to its deadline, or until the process exits"
@@ -106,6 +116,7 @@ var effectTable = [...]table[effectFacts, move]{
 		{when: recordedOpen | mayLand, then: move{keep, waitToLand}},
 		{when: recordedOpen | recordedToAsk, then: move{keep, askProvider}},
 		{when: recordedOpen, then: move{markToAsk, askProvider}},
+		{when: renamed, then: move{markRenamed, returnDoubt}},
 		{then: move{keep, checkLease}},
 	},
 	answered: {
@@ -118,39 +129,39 @@ var effectTable = [...]table[effectFacts, move]{
 		{when: erred, then: move{keep, returnError}},
 		{when: draining, unless: keyed, then: move{keep, handBack}},
 		{when: tryOver, then: move{keep, giveUp}},
-		{when: keyIsEnough, then: move{keep, send}},
-		{when: keyed, then: move{storeIntent, send}},
+		{when: keySpent, then: move{storeNewKey, syncIntent}},
 		{then: move{storeIntent, syncIntent}},
 	},
 	keyTaken: {
 		{then: move{withdrawIntent, lookAgain}},
 	},
-	// Syncing may have taken long, and a call that never left must not be held in doubt.
-	// No earlier call is open: without a key, the rows for reached let no call follow one that is.
-	intentSynced: {
-		{when: erred, then: move{storeClear, returnError}},
-		{when: draining, then: move{storeClear, handBack}},
-		{when: tryOver, then: move{storeClear, giveUp}},
+	// Storing may have taken long, and a call that never left must not stay open.
+	intentStored: {
+		{when: erred, then: move{withdrawIntent, returnError}},
+		{when: draining, unless: keyed, then: move{withdrawIntent, handBack}},
+		{when: tryOver, then: move{withdrawIntent, giveUp}},
+		{when: keyLapsed, then: move{withdrawIntent, lookAgain}},
+		{when: late, then: move{extendIntent, syncIntent}},
 		{then: move{keep, send}},
 	},
 	callCutOff: {
-		{when: keyed | runStopped, then: move{keep, cancelCall}},
+		{when: keyed | givenUp, then: move{keep, cancelCall}},
 		{then: move{keep, letRun}},
 	},
-	// A refusal says nothing about an earlier call, unless the provider weighed the key and declined.
+	// A refusal says nothing about an earlier call, unless the provider weighed the same request and declined.
+	// One that may be about the key must not pass for a decline, or a handler would undo what is paid for.
 	callReturned: {
 		{unless: erred, then: move{storeResult, returnResult}},
+		{when: ambiguous | earlierCall | canAsk, then: move{storeToAsk, waitToLand}},
+		{when: ambiguous, then: move{storeKeyUsed, returnDoubt}},
+		{when: refused | declined, then: move{storeDecline, returnError}},
 		{when: refused, unless: earlierCall, then: move{storeClear, returnError}},
-		{when: refused | declined, then: move{storeClear, returnError}},
 		{when: reconcilable, then: move{keep, returnError}},
 		{when: keyed, then: move{storeUnknown, returnError}},
 		{then: move{storeUnknown, returnDoubt}},
 	},
-	// A keyed call that was abandoned or panicked may have no record yet. It gets one,
-	// or a handler would compensate for a call that may have gone through.
 	tryLeftCall: {
 		{when: reconcilable, then: move{keep, waitToLand}},
-		{when: keyed, unless: recordedOpen, then: move{storeUnanswered, nothingMore}},
 		{then: move{keep, nothingMore}},
 	},
 }
@@ -164,15 +175,23 @@ const (
 
 // knowledge is what bears on an effect, beside its record.
 type knowledge struct {
-	spec        graph.Effect
-	now         time.Time
-	foreign     bool
+	spec     graph.Effect // with its KeyTTL set
+	program  string       // see Options
+	changes  int          // the job's; see record.Budget
+	now      time.Time
+	foreign  bool
+	draining bool
+	givenUp  bool
+	deferred *failure.Summary
+	tryError error         // of the try's context
+	callTime time.Duration // that the call may take
+	// overtaken says that the node went on from this effect to another. If that stood in for it
+	// after a decline, as a second card does, a new key could make both happen.
+	overtaken bool
+	renamed   bool
+	// These two are from just before the intent.
 	earlierCall bool
-	draining    bool
-	runStopped  bool
-	deferred    *failure.Summary
-	tryError    error         // of the try's context
-	callTime    time.Duration // left before the call's deadline
+	leftAt      time.Time
 
 	// What the last call, question or write gave.
 	result   json.RawMessage
@@ -180,20 +199,107 @@ type knowledge struct {
 	err      error
 }
 
+// request stands for what this call sends. Where a node's own code builds that, only the same program is known to build the same.
+func (k *knowledge) request() string { return cmp.Or(k.spec.Request, "program "+k.program) }
+
+// mode is that of the open call, whatever a deploy has since said about the node.
+func (k *knowledge) mode(e record.Effect) graph.Mode {
+	if e.State == record.EffectStarted {
+		return e.Mode
+	}
+	return k.spec.Mode
+}
+
+// hold says why the open call can go on neither under its key nor by asking, or is empty.
+func (k *knowledge) hold(e record.Effect) record.Hold {
+	switch {
+	case e.Mode == graph.AtMostOnce:
+		return e.Held
+	case e.Mode == graph.Reconcile:
+		return record.ModeChanged
+	case e.KeyExpired(k.now), k.spec.Mode == graph.Keyed && k.now.Sub(e.First) >= k.spec.KeyTTL:
+		return record.KeyExpired
+	case k.spec.Request == "" && k.spec.Mode != graph.Keyed: // the node's new code may not send the key
+		return record.ModeChanged
+	case k.spec.Request != "" && e.Request != "" && e.Request != k.spec.Request:
+		return record.RequestChanged
+	}
+	return ""
+}
+
 func (k *knowledge) facts(e record.Effect) effectFacts {
-	isKeyed := k.spec.Mode == graph.Keyed
-	facts := fact(keyed, isKeyed) | fact(reconcilable, k.spec.Mode == graph.Reconcile) | fact(canAsk, k.spec.Reconcile != nil) |
-		fact(keyIsEnough, isKeyed && k.spec.KeyTTL == 0 && k.spec.BusinessKey == "") |
+	mode := k.mode(e)
+	facts := fact(keyed, mode == graph.Keyed) | fact(reconcilable, mode == graph.Reconcile) |
+		fact(canAsk, k.spec.Reconcile != nil && mode != graph.AtMostOnce) |
 		fact(recordedDone, e.State == record.EffectDone) | fact(recordedOpen, e.State == record.EffectStarted) |
 		fact(recordedToAsk, e.Mode == graph.Reconcile && !k.foreign) | fact(foreign, k.foreign) | fact(mayLand, k.now.Before(e.Deadline)) |
-		fact(keyHolds, isKeyed && e.Mode == graph.Keyed && (k.spec.KeyTTL == 0 || k.now.Sub(e.First) < k.spec.KeyTTL)) |
-		fact(draining, k.draining) | fact(runStopped, k.runStopped) | fact(tryOver, k.tryError != nil) |
+		fact(keyHolds, e.Mode == graph.Keyed && k.hold(e) == "") |
+		fact(keySpent, e.State == record.EffectClear && e.Declined && (k.foreign || e.Changes != k.changes) && !k.overtaken) | fact(renamed, k.renamed) |
+		fact(draining, k.draining) | fact(givenUp, k.givenUp) | fact(tryOver, k.tryError != nil) |
+		fact(keyLapsed, k.earlierCall && e.KeyExpired(k.now)) | fact(late, e.Deadline.Sub(k.now) < k.callTime-k.callTime/10) |
 		fact(earlierCall, k.earlierCall) | fact(happened, k.happened) | fact(deferred, k.deferred != nil)
-	if k.err != nil {
-		c := failure.Classify(k.err)
-		facts |= erred | fact(refused, c.Outcome == failure.DidNotHappen) | fact(declined, c.Class == failure.Invalid || c.Class == failure.Quota)
+	if k.err == nil {
+		return facts
 	}
-	return facts
+	c := failure.Classify(k.err)
+	weighed := c.Outcome == failure.DidNotHappen && (c.Class == failure.Invalid || c.Class == failure.Quota)
+	// A provider that says so has an earlier call, even if Cairn's record of it is lost. A declined one explains that.
+	keyUsed := c.KeyUsed && (k.earlierCall || !e.Declined)
+	mayBeAboutKey := k.earlierCall && (c.Status == http.StatusUnprocessableEntity || e.Request != k.request())
+	return facts | erred | fact(refused, c.Outcome == failure.DidNotHappen) | fact(declined, weighed) |
+		fact(ambiguous, mode == graph.Keyed && weighed && (keyUsed || mayBeAboutKey))
+}
+
+// intent returns the record of an effect whose call is about to leave.
+func (k *knowledge) intent(e record.Effect) record.Effect {
+	if !k.earlierCall {
+		e.Request = k.request()
+	} else if e.Request != k.request() || k.foreign && k.spec.Request == "" {
+		e.Request = ""
+	}
+	if e.State != record.EffectStarted {
+		e.State, e.Mode, e.First, e.Lifetime = record.EffectStarted, k.spec.Mode, k.now, 0
+	}
+	if e.Mode == graph.Keyed {
+		e.Lifetime = cmp.Or(e.Lifetime, k.spec.KeyTTL)
+	}
+	e.Deadline, e.Held = k.now.Add(k.callTime), ""
+	return e
+}
+
+// written returns what a write makes of the record.
+func (k *knowledge) written(w effectWrite, e record.Effect) record.Effect {
+	switch w {
+	case markInDoubt:
+		e.Held = k.hold(e)
+	case markRenamed:
+		e.State, e.Mode, e.Held, e.First, e.Request = record.EffectStarted, graph.AtMostOnce, record.Renamed, k.now, k.request()
+	case markToAsk, storeToAsk:
+		e.Mode, e.Held = graph.Reconcile, ""
+	case storeIntent:
+		e = k.intent(e)
+	case storeNewKey:
+		e = k.intent(e.WithNewKey())
+	case extendIntent: // twice the time so far, so that even a store that stays slow is soon allowed for
+		e.Deadline = k.now.Add(k.callTime + 2*min(k.now.Sub(k.leftAt), k.callTime+time.Minute))
+	case withdrawIntent:
+		if !k.earlierCall {
+			e.State = record.EffectClear
+		}
+	case storeResult:
+		e.State, e.Result, e.Held = record.EffectDone, k.result, ""
+	case storeClear:
+		e.State, e.Held = record.EffectClear, ""
+	case storeDecline:
+		e.State, e.Declined, e.Changes = record.EffectClear, true, k.changes
+	case storeKeyUsed:
+		e.Held, e.Request = record.KeyUsed, ""
+	case storeUnknown:
+		if k.spec.Reconcile == nil {
+			e.Deadline = k.now // nobody will ask, so no other job need wait any longer
+		}
+	}
+	return e
 }
 
 // effectDecision is a move, worked out.
@@ -205,37 +311,15 @@ type effectDecision struct {
 }
 
 func decideEffect(on effectEvent, e record.Effect, k *knowledge) effectDecision {
-	d := effectDecision{move: effectTable[on].find(k.facts(e)), record: e}
-	if on == leaseChecked && (d.action == send || d.action == syncIntent) {
-		if e.State != record.EffectStarted {
-			d.record.First = k.now
-		}
-		d.record.Mode, d.record.Deadline = k.spec.Mode, k.now.Add(k.callTime)
-	}
-	switch d.write {
-	case markInDoubt:
-		d.record.Mode = graph.AtMostOnce
-	case markToAsk:
-		d.record.Mode = graph.Reconcile
-	case storeIntent, storeUnanswered:
-		d.record.State = record.EffectStarted
-	case storeResult:
-		d.record.State, d.record.Result = record.EffectDone, k.result
-	case storeClear, withdrawIntent:
-		d.record.State, d.record.Result = record.EffectClear, nil
-	case storeUnknown:
-		d.record.State, d.record.Result = record.EffectStarted, nil
-		if k.spec.Reconcile == nil {
-			d.record.Deadline = k.now // nobody will ask, so no other job need wait any longer
-		}
-	}
+	d := effectDecision{move: effectTable[on].find(k.facts(e))}
+	d.record = k.written(d.write, e)
 	switch d.action {
 	case useRecord, returnResult:
 		d.ends = outcome{status: Succeeded, output: d.record.Result}
 	case returnError:
 		d.ends = failedWith(k.err)
 	case returnDoubt:
-		d.ends = failedWith(e.Doubt(k.err))
+		d.ends = failedWith(d.record.Doubt(k.err))
 	case countFailure:
 		d.ends = failedWith(record.Restore(*k.deferred))
 	case giveUp:

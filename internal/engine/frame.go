@@ -17,8 +17,8 @@ import (
 type frame struct {
 	*scope
 	record.Frame
-	// takenOver means that the tasks now due may have been cut off in mid-call.
-	takenOver bool
+	// unrecorded means that the tasks now due may have made keyed calls that are not on record.
+	unrecorded bool
 
 	// These are set when it starts.
 	ctx   context.Context
@@ -60,6 +60,10 @@ func (l *loop) runDue(f *frame) {
 		l.stepFailed(f, o)
 		return
 	}
+	if o := l.storePlan(s); o.ends() {
+		l.end(f, o)
+		return
+	}
 	l.startStep(s, func(o outcome) {
 		if o.status == Succeeded {
 			o = l.merge(s)
@@ -70,6 +74,17 @@ func (l *loop) runDue(f *frame) {
 		}
 		l.advance(f)
 	})
+}
+
+// storePlan stores what planning a step has found out about its fan-outs.
+func (l *loop) storePlan(s *step) outcome {
+	l.ride(s.numbering...)
+	if len(s.withdrawn) > 0 {
+		if err := l.commit(record.Batch{Delete: s.withdrawn}); err != nil {
+			return stoppedBy(err)
+		}
+	}
+	return outcome{}
 }
 
 // stepFailed takes any step that did not succeed. It ends the frame, unless that may begin a new thread.
@@ -208,6 +223,7 @@ func (l *loop) begin(f *frame, state *graph.State, from record.Cursor) {
 	from.Version, from.Replays, from.Visits = f.graph.Version, l.budget.Replays, map[string]int{}
 	f.Begin(from, state)
 	f.schedule([]record.Choice{{To: f.graph.Start}}) // Compile has found every start node
+	l.ride(l.records.Adopt(&f.Frame, f.graph)...)
 }
 
 // dropTasks deletes what the frame's tasks and their subgraphs left, except effects.

@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/idempotency"
 	"github.com/cairn/cairn/internal/engine"
@@ -87,7 +88,7 @@ func TestADrainStartsNoUnsafeCallAndSpendsNoAttempt(t *testing.T) {
 	wantLog(t, j.run(single(charge, once)), "paid")
 }
 
-func TestATakeoverCastsDoubtOnlyOnTheStepThatWasRunning(t *testing.T) {
+func TestInFormat1AHandOverCastsDoubtOnlyOnTheStepThatWasRunning(t *testing.T) {
 	limited := charges(func(context.Context, string) (string, error) { return "", failure.HTTP(429, nil, nil) })
 	once := pipeline.Retry(failure.Policy{Attempts: 1})
 	later := func() *testGraph {
@@ -95,16 +96,24 @@ func TestATakeoverCastsDoubtOnlyOnTheStepThatWasRunning(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		g         *testGraph
+		format    record.Format
 		uncertain bool
 	}{
-		"the first step":             {single(limited, once), true},
-		"a later step":               {later(), false},
-		"a subgraph that begins now": {build(func(g *testGraph) { g.Start(calls(g, "sub", later(), once)) }), false},
+		"the first step":             {single(limited, once), 1, true},
+		"a later step":               {later(), 1, false},
+		"a subgraph that begins now": {build(func(g *testGraph) { g.Start(calls(g, "sub", later(), once)) }), 1, false},
+		"a job with every intent":    {single(limited, once), 2, false},
 	} {
-		j := newJob(t, `{}`)
-		j.TakenOver = true
-		if got := j.run(c.g); got.Failure == nil || got.Failure.Uncertain != c.uncertain {
-			t.Errorf("%s: got %+v", name, got.Failure)
+		for _, crashed := range []bool{true, false} {
+			j := newJob(t, `{}`)
+			if j.Format, j.TakenOver = c.format, crashed; !crashed {
+				var b record.Batch
+				j.store.Records().Note(&b, events.Event{Kind: events.HandedBack})
+				j.commit(b)
+			}
+			if got := j.run(c.g); got.Failure == nil || got.Failure.Uncertain != c.uncertain {
+				t.Errorf("%s, crashed %v: got %+v", name, crashed, got.Failure)
+			}
 		}
 	}
 }

@@ -5,24 +5,44 @@ import (
 	"github.com/cairn/cairn/internal/record"
 )
 
-// ledger has the job's effects that have no known outcome, by id.
-type ledger map[string]record.Effect
+// ledger is what the loop keeps at hand about the job's effects.
+type ledger struct {
+	open map[string]record.Effect // those with no known outcome, by id
+	// acted has the paths of the tasks whose effects happened or may have, of the tasks above them, and of their visits.
+	acted map[string]bool
+	// byTask has each task's effects by name.
+	byTask map[string]map[string]trace
+}
+
+// trace is what the other effects of a task need to know of one.
+type trace struct {
+	request string // see record.Effect
+	acted   bool
+}
 
 // track takes an effect's record as it has just been stored.
 func (l *ledger) track(e record.Effect) {
-	if e.State != record.EffectStarted {
-		delete(*l, e.ID)
+	delete(l.open, e.ID)
+	if l.acted == nil {
+		l.open, l.acted, l.byTask = map[string]record.Effect{}, map[string]bool{}, map[string]map[string]trace{}
+	}
+	if l.byTask[e.Path] == nil {
+		l.byTask[e.Path] = map[string]trace{}
+	}
+	if l.byTask[e.Path][e.Name] = (trace{e.Request, e.State != record.EffectClear}); e.State == record.EffectClear {
 		return
 	}
-	if *l == nil {
-		*l = ledger{}
+	if e.State == record.EffectStarted {
+		l.open[e.ID] = e
 	}
-	(*l)[e.ID] = e
+	for _, path := range append(record.FramesAbove(e.Path), e.Path) {
+		l.acted[path], l.acted[record.VisitOf(path)] = true, true
+	}
 }
 
 // doubt returns an effect in doubt at or below path, or nil.
 func (l *ledger) doubt(path string) (found *record.Effect) {
-	for _, e := range *l {
+	for _, e := range l.open {
 		// One that cannot be reconciled comes first, since no retry may pass it.
 		if e.InDoubt() && record.Under(e.Path, path) && (found == nil || retryReconciles(*found, path)) {
 			found = new(e)
@@ -33,7 +53,7 @@ func (l *ledger) doubt(path string) (found *record.Effect) {
 
 // uncertain reports whether any effect at or below path may have happened unrecorded.
 func (l *ledger) uncertain(path string) bool {
-	for _, e := range *l {
+	for _, e := range l.open {
 		if record.Under(e.Path, path) {
 			return true
 		}
@@ -43,5 +63,5 @@ func (l *ledger) uncertain(path string) bool {
 
 // retryReconciles reports whether another try of the task at path would ask the provider about e.
 func retryReconciles(e record.Effect, path string) bool {
-	return e.Mode == graph.Reconcile && e.Path == path
+	return e.Mode == graph.Reconcile && e.Held == "" && e.Path == path
 }

@@ -3,11 +3,14 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
 )
 
@@ -23,6 +26,8 @@ type run struct {
 	job   Job // without its records
 	graph *graph.Graph
 	began time.Time
+	// inputDigest is what the job's keys take from its input.
+	inputDigest func() string
 	// ctx ends when the worker gives the job up, or the store fails. Commits use it,
 	// so that a deadline or a sibling's failure never loses finished work.
 	ctx  context.Context
@@ -57,6 +62,9 @@ type loop struct {
 	// lone is the latest try that only the end of ctx can cut off, as most are. The loop
 	// notices that end for it, which is cheaper than a registration with the context.
 	lone *try
+	// riders need no commit of their own, and must be stored no later than the next. records has them already.
+	riders []record.Record
+
 	// gathered is the next commit, and afterCommit what waits for it.
 	gathered      record.Batch
 	gatheredBytes int
@@ -75,8 +83,16 @@ func newLoop(ctx context.Context, g *graph.Graph, job *Job, o *Options) *loop {
 	now := o.Clock.Now()
 	job.Records, job.Started = nil, cmp.Or(job.Started, now)
 	l.run = &run{Options: *o, job: *job, graph: g, began: now, inbox: make(chan func(*loop)), over: make(chan struct{})}
+	l.inputDigest = sync.OnceValue(l.digestInput)
 	l.ctx, l.halt = context.WithCancelCause(ctx)
 	return l
+}
+
+func (r *run) digestInput() string {
+	if !r.job.Format.KeysFollowInput() {
+		return ""
+	}
+	return jsonx.InputDigest(r.job.ID, r.job.Input)
 }
 
 func (l *loop) close() {
@@ -94,6 +110,9 @@ func (l *loop) index() error {
 	l.budget, errBudget = l.records.Budget()
 	for _, key := range l.records.QuestionKeys() {
 		l.openQuestion(key)
+	}
+	if l.job.Format == 1 {
+		l.ride(l.records.UncountedAskings()...)
 	}
 	effects, errEffects := l.records.Effects()
 	for _, e := range effects {
@@ -153,16 +172,29 @@ func (l *loop) write(b record.Batch, then func(error)) {
 	l.afterCommit = append(l.afterCommit, then)
 }
 
-// commit stores a batch now, with any history and budget that have changed. An error ends the run.
-func (l *loop) commit(b record.Batch) error {
-	if l.ctx.Err() != nil {
-		return context.Cause(l.ctx)
-	}
-	l.journal.Flush(&b)
+// ride has the next commit store records, unless it has a word of its own on them.
+func (l *loop) ride(records ...record.Record) {
+	l.records.Apply(record.Batch{Put: records})
+	l.riders = append(l.riders, records...)
+}
+
+// addRiders moves the riders into b, with any history and budget that have changed.
+func (l *loop) addRiders(b *record.Batch) {
+	b.Underlay(l.riders)
+	l.riders = nil
+	l.journal.Flush(b)
 	if l.budgetChanged {
 		l.budgetChanged = false
 		b.Put = append(b.Put, l.budget.Record())
 	}
+}
+
+// commit stores a batch now. An error ends the run.
+func (l *loop) commit(b record.Batch) error {
+	if l.ctx.Err() != nil {
+		return context.Cause(l.ctx)
+	}
+	l.addRiders(&b)
 	if err := l.Store.Commit(l.ctx, b); err != nil {
 		l.halt(err)
 		return err
@@ -224,6 +256,11 @@ func (r *run) draining() bool {
 	default:
 		return false
 	}
+}
+
+// givenUp reports whether the run has stopped for good. One that was cancelled still waits for its calls.
+func (r *run) givenUp() bool {
+	return r.ctx.Err() != nil && !errors.Is(context.Cause(r.ctx), record.ErrCancelled)
 }
 
 // post has the loop call handle, and reports whether it was there to take it.

@@ -35,7 +35,7 @@ type outcome struct {
 	status Status
 	output json.RawMessage // Succeeded: of a frame or an effect
 	until  time.Time       // Waiting, and Paused unless only an answer ends the pause
-	down   bool            // Waiting: for a dependency that is down
+	down   bool            // Waiting and aborted: because a dependency is down
 	err    error           // Failed, Missing, Stopped and aborted: why
 }
 
@@ -52,20 +52,39 @@ func stoppedBy(err error) outcome        { return outcome{status: Stopped, err: 
 func abortedBy(err error) outcome        { return outcome{status: aborted, err: err} }
 func waitsUntil(until time.Time) outcome { return outcome{status: Waiting, until: until} }
 
-func missingNode(graphName, node string) outcome {
-	return outcome{status: Missing, err: fmt.Errorf("this worker has no node %q in graph %q", node, graphName)}
+func missingNode(f *frame, node string) outcome {
+	return unfit(f, fmt.Sprintf("this worker has no node %q in graph %q", node, f.graph.Name))
+}
+
+// unfit is the outcome of a frame that this worker's graph cannot carry on.
+func unfit(f *frame, problem string) outcome {
+	return outcome{status: Missing, err: &Need{Graph: f.graph.Name, Version: f.graph.Version, Changed: true, Outline: f.Cursor.Outline, problem: problem}}
 }
 
 func missingGraph(name string, version int) outcome {
 	return outcome{status: Missing, err: MissingGraph(name, version)}
 }
 
+// Need is the error of a run that is Missing. It says what a worker must have to carry the job on.
+type Need struct {
+	Graph   string
+	Version int // 0 for any
+	// Changed says that this worker has that version in another form. Outline is the digest of the one that the job knows.
+	Changed bool
+	Outline string
+
+	problem string
+}
+
+func (n *Need) Error() string { return n.problem }
+
 // MissingGraph is the error for a graph that a worker lacks. Version 0 means any.
 func MissingGraph(name string, version int) error {
+	problem := fmt.Sprintf("this worker has no version %d of graph %q", version, name)
 	if version == 0 {
-		return fmt.Errorf("this worker has no graph %q", name)
+		problem = fmt.Sprintf("this worker has no graph %q", name)
 	}
-	return fmt.Errorf("this worker has no version %d of graph %q", version, name)
+	return &Need{Graph: name, Version: version, problem: problem}
 }
 
 func (o outcome) ends() bool  { return o.status != 0 }

@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/cairn/cairn/cairntest"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/idempotency"
 	"github.com/cairn/cairn/internal/graph"
@@ -21,7 +23,7 @@ import (
 
 var (
 	seeds  = flag.Int("seeds", 20, "random graphs to try in each way of running")
-	points = flag.Int("points", 8, "crash points to try in each random graph; 0 tries all")
+	points = flag.Int("points", 8, "points to try for each disturbance in each random graph; 0 tries all")
 )
 
 // generator makes one random graph. Every node's answer depends only on the
@@ -35,7 +37,11 @@ type generator struct {
 	handled bool
 	// A replay rightly grants a sub-agent more threads, so replayed graphs have none.
 	replayed bool
+	// deploy, if set, makes this the next release: it draws the changes, so that the rest of the graph stays the same.
+	deploy *rand.Rand
 }
+
+func (r generator) changes(percent int) bool { return r.deploy != nil && r.deploy.IntN(100) < percent }
 
 func (r generator) chance(percent int) bool { return r.IntN(100) < percent }
 
@@ -99,6 +105,12 @@ func (r generator) node(g *testGraph, name string, depth int) *node {
 	if r.chance(35) {
 		options = append(options, pipeline.Join())
 	}
+	id := name
+	if r.changes(30) {
+		if name += "-renamed"; r.changes(70) {
+			options = append(options, pipeline.Was(id))
+		}
+	}
 	switch kind := r.IntN(10); {
 	case kind < 2 && depth < 2:
 		if !r.replayed && r.chance(50) {
@@ -108,7 +120,7 @@ func (r generator) node(g *testGraph, name string, depth int) *node {
 	case kind < 4:
 		works := make([]work, r.IntN(4))
 		for i := range works {
-			works[i] = r.work(fmt.Sprint(name, ".", i))
+			works[i] = r.work(fmt.Sprint(id, ".", i))
 		}
 		return pipeline.Each(g, name, func(s State) []State {
 			items := make([]State, len(works))
@@ -122,11 +134,11 @@ func (r generator) node(g *testGraph, name string, depth int) *node {
 		}, append(options, pipeline.Parallel(1+r.IntN(3)), pipeline.Tolerate(1),
 			pipeline.OnItemError(func(State, failure.Summary) State { return State{Log: []string{"tolerated"}} }))...)
 	}
-	return g.Node(name, r.work(name), options...)
+	return g.Node(name, r.work(id), options...)
 }
 
 func (r generator) work(name string) work {
-	before, after := r.action(), r.failure()
+	before, after := r.action(name), r.failure()
 	return func(ctx context.Context, s *State) error {
 		seen := crc32.ChecksumIEEE(fmt.Append(nil, *s, pipeline.Caught(ctx) != nil))
 		s.Log, s.Total = append(s.Log, fmt.Sprint(name, ":", seen)), s.Total+int(seen%5)
@@ -137,7 +149,13 @@ func (r generator) work(name string) work {
 	}
 }
 
-func (r generator) action() work {
+func (r generator) action(payee string) work {
+	payment := cairntest.Payment{To: payee, Cents: 500}
+	if r.changes(50) {
+		payment.Details = "a new field"
+	}
+	unkeyed := func(ctx context.Context, key string) (string, error) { return r.happened.unkeyed(ctx, key, payment) }
+	keyed := func(ctx context.Context, key string) (string, error) { return r.happened.Pay(ctx, key, payment) }
 	switch r.IntN(10) {
 	case 0:
 		return sleeps
@@ -147,13 +165,18 @@ func (r generator) action() work {
 			s.Log = append(s.Log, answer)
 			return err
 		}
-	case 2:
-		return charges(r.happened.keyed)
+	case 2, 5:
+		if r.chance(20) {
+			payment.Cents = declinedCents
+		} else if r.changes(30) {
+			return charges(unkeyed, idempotency.AtMostOnce())
+		}
+		return charges(keyed)
 	case 3:
-		return charges(r.happened.unkeyed, idempotency.AtMostOnce())
+		return charges(unkeyed, idempotency.AtMostOnce())
 	case 4:
 		if r.handled {
-			return charges(r.happened.unkeyed, idempotency.Reconcile(r.happened.find))
+			return charges(unkeyed, idempotency.Reconcile(r.happened.find))
 		}
 	}
 	return func(context.Context, *State) error { return nil }
@@ -174,25 +197,28 @@ func (r generator) failure() work {
 	}
 }
 
-// ledger is a provider. Its receipts are the keys, so a changed key shows in the state.
+const declinedCents = 13
+
+// ledger is a provider that also takes calls whose keys it does not honour, and counts those.
 type ledger struct {
-	mu    sync.Mutex
-	times map[string]int
+	cairntest.Provider
+	mu       sync.Mutex
+	times    map[string]int
+	receipts map[string]string
 }
 
-func (l *ledger) keyed(_ context.Context, key string) (string, error) { return key[:6], nil }
-
-func (l *ledger) unkeyed(_ context.Context, key string) (string, error) {
+func (l *ledger) unkeyed(ctx context.Context, key string, p cairntest.Payment) (receipt string, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.times[key]++
-	return key[:6], nil
+	l.receipts[key], err = l.Pay(ctx, "", p)
+	return l.receipts[key], err
 }
 
 func (l *ledger) find(_ context.Context, key string) (string, bool, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return key[:6], l.times[key] > 0, nil
+	return l.receipts[key], l.times[key] > 0, nil
 }
 
 func (l *ledger) check() error {
@@ -211,8 +237,20 @@ func sweepRandomGraph(t *testing.T, seed uint64, job sim.Job) (*sim.Report, int)
 	handled := job.Concurrent || seed%2 == 1
 	var happened *ledger
 	build := func() graph.Source {
-		happened = &ledger{times: map[string]int{}}
-		return generator{rand.New(rand.NewPCG(seed, 0)), happened, handled, job.Replays}.graph(0)
+		happened = &ledger{times: map[string]int{}, receipts: map[string]string{}}
+		happened.Declines = func(p cairntest.Payment) bool { return p.Cents == declinedCents }
+		return generator{rand.New(rand.NewPCG(seed, 0)), happened, handled, job.Replays, nil}.graph(0)
+	}
+	next := func() graph.Source {
+		return generator{rand.New(rand.NewPCG(seed, 0)), happened, handled, job.Replays, rand.New(rand.NewPCG(seed, 2))}.graph(0)
+	}
+	// The job's own nodes are answered, each time otherwise. The questions of items and subgraphs expire.
+	job.Answers = map[string][]json.RawMessage{}
+	for node := range 7 {
+		for asking := range 40 {
+			name := fmt.Sprint("n", node)
+			job.Answers[name] = append(job.Answers[name], fmt.Appendf(nil, `"answer %d"`, asking))
+		}
 	}
 	if handled || job.Replays {
 		// The step limit cancels siblings too, and a replay renews it.
@@ -221,14 +259,15 @@ func sweepRandomGraph(t *testing.T, seed uint64, job sim.Job) (*sim.Report, int)
 		}
 	}
 	result, tried, err := sim.Sweep{
-		Job: job, Build: build,
+		Job: job, Build: build, Next: next,
 		Verify: func(*sim.Report) error { return happened.check() },
-		Pick: func(writes int) []sim.Point {
-			var list []sim.Point
-			for _, n := range rand.New(rand.NewPCG(seed, 1)).Perm(2 * writes) {
-				list = append(list, sim.Point{Write: n/2 + 1, After: n%2 == 1})
-			}
-			return list[:min(cmp.Or(*points, len(list)), len(list))]
+		Pick: func(all []sim.Point) []sim.Point {
+			rand.New(rand.NewPCG(seed, 1)).Shuffle(len(all), func(a, b int) { all[a], all[b] = all[b], all[a] })
+			tried := map[sim.Disturbance]int{}
+			return slices.DeleteFunc(all, func(p sim.Point) bool {
+				tried[p.Disturbance]++
+				return *points > 0 && tried[p.Disturbance] > *points
+			})
 		},
 	}.Run(t.Context())
 	if err != nil {
@@ -238,7 +277,7 @@ func sweepRandomGraph(t *testing.T, seed uint64, job sim.Job) (*sim.Report, int)
 }
 
 // For a longer search: go test ./internal/engine -run RandomGraph -seeds 1000 -points 0
-func TestNoCrashChangesARandomGraph(t *testing.T) {
+func TestNothingGoesWrongInARandomGraph(t *testing.T) {
 	for i, name := range []string{"in turn", "side by side", "replayed"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -248,7 +287,7 @@ func TestNoCrashChangesARandomGraph(t *testing.T) {
 				endings[cmp.Or(string(sim.LastEvent(result.Result).Class), "succeeded")]++
 				crashes += tried
 			}
-			t.Logf("%d crashes; undisturbed endings: %v", crashes, endings)
+			t.Logf("%d disturbances; undisturbed endings: %v", crashes, endings)
 			if endings["succeeded"] < *seeds/2 {
 				t.Error("too few of the graphs succeed for the test to prove much")
 			}

@@ -83,7 +83,7 @@ func (f *frame) choose(d record.Due) (record.Choice, outcome) {
 	}
 	n := f.graph.Node(d.ID)
 	if n == nil {
-		return record.Choice{}, missingNode(f.graph.Name, d.ID)
+		return record.Choice{}, missingNode(f, d.ID)
 	}
 	for _, route := range n.Routes {
 		holds, o := route.If == nil, outcome{}
@@ -112,7 +112,7 @@ func (f *frame) schedule(choices []record.Choice) outcome {
 		for _, name := range choice.To {
 			n := f.graph.Node(name)
 			if n == nil {
-				return missingNode(f.graph.Name, name)
+				return missingNode(f, name)
 			}
 			reached = append(reached, n)
 			if choice.Error != nil && caught[n] == nil {

@@ -26,6 +26,7 @@ import (
 
 // Job is one job as its store holds it.
 type Job struct {
+	Format        record.Format // the newest if zero
 	Namespace, ID string
 	Input         []byte
 	Records       record.Records // Run takes it over
@@ -46,6 +47,9 @@ type Options struct {
 	Limits graph.Limits
 	Gate   graph.Gate // without one, dependencies hold nothing back
 
+	// Program tells one build of the nodes' code from another. Calls of two builds may send different requests.
+	Program string
+
 	// ShortWait is the longest wait that is slept through. A longer one ends the run as Waiting.
 	ShortWait time.Duration
 	// Drain, once closed, lets running tries finish and starts no more.
@@ -58,7 +62,7 @@ type Options struct {
 	// Abandoned gets +1 for a try that ignored its context, and -1 if it ever returns.
 	Abandoned func(delta int)
 	// AroundCall wraps each call that an effect makes. It must call call once.
-	AroundCall func(e record.Effect, call func() (json.RawMessage, error)) (json.RawMessage, error)
+	AroundCall func(ctx context.Context, e record.Effect, call func(context.Context) (json.RawMessage, error)) (json.RawMessage, error)
 	// Serial runs one task at a time, in declared order, which makes a test repeatable.
 	Serial bool
 }
@@ -72,7 +76,7 @@ type Result struct {
 	Err     error
 	// State is the job's last merged state, or nil if the run did not get to read it.
 	State *graph.State
-	// Records are as the run left them. Pending is history that no commit has carried yet.
+	// Records are as the run left them. Pending is what no commit has carried yet, such as history.
 	Records record.Records
 	Pending record.Batch
 }
@@ -139,7 +143,9 @@ func (l *loop) result() Result {
 		result.State = l.root.State
 	}
 	result.Records = l.records
-	l.journal.Flush(&result.Pending)
+	// A run that was stopped may have counted a retry that it could not store.
+	l.budgetChanged = l.budgetChanged && l.ctx.Err() == nil
+	l.addRiders(&result.Pending)
 	return result
 }
 

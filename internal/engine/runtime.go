@@ -12,9 +12,6 @@ import (
 
 // The small methods of graph.Runtime, and what all of them share.
 
-// slowStore is a store call slow enough to take the blame for a try's timeout.
-const slowStore = 250 * time.Millisecond
-
 // enter runs the engine's own work on behalf of the node, unless the try is over.
 // The try is not abandoned meanwhile, and an interrupt from the work becomes its outcome.
 func (t *try) enter(work func() error) error {
@@ -38,18 +35,13 @@ func (t *try) enter(work func() error) error {
 	return err
 }
 
-// store is enter for work that may wait for the store.
+// store is enter for work that may wait for the store. That time is not the node's, so its limit stands still.
 func (t *try) store(work func() error) error {
-	return t.enter(func() error {
-		began := t.Now()
-		err := work()
-		if t.Now().Sub(began) > slowStore {
-			t.mu.Lock()
-			t.storeWasSlow = true
-			t.mu.Unlock()
-		}
-		return err
-	})
+	if t.timer != nil {
+		t.timer.Pause()
+		defer t.timer.Resume()
+	}
+	return t.enter(work)
 }
 
 // raise makes an interrupt the try's outcome, and returns it for the node to return.

@@ -29,7 +29,7 @@ func (l *loop) loadRoot() (*frame, error) {
 		jobID: l.job.ID, graph: l.graph, round: strconv.Itoa(l.budget.Replays),
 		retry: policy.Inherit(l.graph.Retry, l.Retry), limits: l.Limits,
 	})
-	f.takenOver = l.job.TakenOver
+	f.unrecorded = !l.job.Format.HasEveryIntent() && (l.job.TakenOver || l.records.HandedBack())
 	return f, err
 }
 
@@ -47,13 +47,22 @@ func (l *loop) openRoot() (*frame, outcome) {
 	case f.State != nil && f.Cursor.Version != l.graph.Version:
 		return nil, missingGraph(l.graph.Name, f.Cursor.Version)
 	case f.State != nil:
-		return f, outcome{}
+		return f, l.carryOver(f)
 	}
 	state, err := f.parseInput(l.job.Input)
 	if err != nil {
 		return nil, failedWith(err)
 	}
+	// Release 1 stored no position before the first step's end.
+	if l.job.Format == 1 {
+		for _, id := range l.records.Begun() {
+			if l.graph.Node(id) == nil {
+				return nil, missingNode(f, id)
+			}
+		}
+	}
 	l.begin(f, state, record.Cursor{})
+	l.ride(f.Position())
 	return f, outcome{}
 }
 

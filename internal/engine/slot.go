@@ -58,8 +58,21 @@ func (t *try) openSlot(spec graph.Effect) (*slot, error) {
 			return err
 		})
 	})
-	if err == nil && spec.BusinessKey != "" && s.record.State != record.EffectDone {
-		err = s.readShared(id, spec)
+	if err != nil {
+		return nil, err
+	}
+	var sharedID string
+	switch own := s.record; {
+	case own.State == record.EffectDone:
+	case own.State == record.EffectStarted: // an open call keeps its key, whatever the node says now
+		sharedID = own.Shared
+	case spec.BusinessKey != "":
+		sharedID = record.SharedID(r.job.Namespace, spec.BusinessKey)
+	case s.own == nil || own.Shared != "":
+		s.record = record.Effect{Input: r.inputDigest()}
+	}
+	if sharedID != "" {
+		err = s.readShared(id, sharedID, spec)
 	}
 	s.record.ID, s.record.Name, s.record.Node, s.record.Path = id, spec.Name, t.name, t.path
 	if err == nil && s.record.State == record.EffectDone && s.shared != nil {
@@ -68,9 +81,8 @@ func (t *try) openSlot(spec graph.Effect) (*slot, error) {
 	return s, err
 }
 
-func (s *slot) readShared(id string, spec graph.Effect) error {
+func (s *slot) readShared(id, sharedID string, spec graph.Effect) error {
 	t, r := s.try, s.try.run
-	sharedID := record.SharedID(r.job.Namespace, spec.BusinessKey)
 	err := t.store(func() (err error) {
 		s.shared, err = r.Store.SwapShared(r.ctx, sharedID, nil, nil, 0)
 		return r.haltOn(err)
@@ -83,32 +95,31 @@ func (s *slot) readShared(id string, spec graph.Effect) error {
 		if e, err = record.ParseShared(s.shared); err != nil {
 			return err
 		}
-		s.foreign = e.ID != id
+		s.foreign = e.ID != id || e.Input != r.inputDigest()
 		if e.Job == r.job.ID && record.NodeOf(e.Path)+e.Name != record.NodeOf(t.path)+spec.Name {
 			return structural("its business key is also that of effect %q in node %q; give each effect its own", e.Name, e.Node)
 		}
 	}
-	e.Shared, e.Keep = sharedID, cmp.Or(spec.Retention, defaultRetention)
+	e.Shared, e.Input, e.Keep = sharedID, r.inputDigest(), cmp.Or(spec.Retention, defaultRetention)
 	s.record = e
 	return nil
 }
 
 // write stores what a decision asks for. taken means that an intent came too late for its business key.
 func (s *slot) write(d effectDecision) (taken bool, err error) {
-	before := s.record
 	s.record = d.record
-	switch onRecord := before.State == record.EffectStarted; {
-	case d.write == keep:
+	switch d.write {
+	case keep:
 		return false, nil
-	case d.write == storeIntent:
+	case storeIntent, storeNewKey, extendIntent:
 		return s.claim()
-	case d.write == storeClear && !onRecord:
-		s.setOpen(false)
-		return false, nil
-	case onRecord && before.Token != "" && (d.write == storeResult || d.write == storeClear || d.write == storeUnknown):
-		return false, s.replaceIntent()
+	case markInDoubt, markRenamed, markToAsk:
+		return false, s.commit()
 	}
-	return false, s.commit()
+	if s.record.Token == "" { // release 1 gave a keyed call none
+		return false, s.commit()
+	}
+	return false, s.replaceIntent()
 }
 
 // commit stores the record with the job, under the lease.
@@ -149,7 +160,11 @@ func (s *slot) claim() (taken bool, err error) {
 	return !won, err
 }
 
+// sync waits until an unkeyed intent is durable. If a keyed one is lost, its key still guards the call.
 func (s *slot) sync() error {
+	if s.record.Mode == graph.Keyed {
+		return nil
+	}
 	r := s.try.run
 	return s.try.store(func() error { return r.haltOn(r.Store.Sync(r.ctx, s.record.Shared)) })
 }

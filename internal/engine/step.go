@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -26,6 +25,10 @@ type step struct {
 	// needsClearing is set once a task may have stored something that the merge must delete.
 	needsClearing bool
 
+	// numbering has the fan-outs' records that are new, and withdrawn the questions of items that have left their lists.
+	numbering []record.Record
+	withdrawn []string
+
 	dispatcher
 }
 
@@ -36,6 +39,8 @@ type group struct {
 	tasks     []*task
 	parallel  int
 	tolerated int
+	// passedOver is set for a node that has run already, in the place from which a deploy moved it.
+	passedOver bool
 
 	ready      []*task
 	running    int
@@ -71,7 +76,9 @@ func (l *loop) plan(ctx context.Context, f *frame) (*step, outcome) {
 		s.groups = append(s.groups, g)
 		switch {
 		case g.node == nil:
-			return nil, missingNode(f.graph.Name, d.ID)
+			return nil, missingNode(f, d.ID)
+		case slices.Contains(f.Cursor.Moved, d.ID):
+			g.passedOver = true
 		case g.node.Each != nil:
 			if o := l.addItems(ctx, s, g); o.ends() {
 				return nil, l.blame(f, *d, o)
@@ -83,32 +90,6 @@ func (l *loop) plan(ctx context.Context, f *frame) (*step, outcome) {
 		}
 	}
 	return s, outcome{}
-}
-
-func (l *loop) addItems(ctx context.Context, s *step, g *group) outcome {
-	f, each := s.frame, g.node.Each
-	items, o := evaluate(ctx, func() ([]json.RawMessage, error) { return each.Items(ctx, f.view(g.due.Error)) })
-	if o.ends() {
-		return o
-	}
-	if len(items) > f.limits.Items {
-		return failedWith(structural("it has %d items; the limit for one fan-out is %d", len(items), f.limits.Items))
-	}
-	g.parallel = cmp.Or(each.Parallel, defaultParallel)
-	s.items += len(items)
-	path := f.TaskPath(*g.due)
-	for i, item := range items {
-		t := &task{path: record.ItemPath(path, i), index: i, item: item}
-		if err := l.addTask(s, g, t); err != nil {
-			return failedWith(err)
-		}
-		// Keys go by position, so a list that shifted would pair items with other items' effects.
-		if t.record.Done && t.record.Item != record.Checksum(item) {
-			return failedWith(structural("item %d is not the item that was done in that place; "+
-				"the list must keep its order, so change an item rather than remove it", i))
-		}
-	}
-	return outcome{}
 }
 
 func (l *loop) addTask(s *step, g *group, t *task) (err error) {
@@ -163,8 +144,8 @@ func (l *loop) merge(s *step) outcome {
 			}
 		}
 	}
-	if g, err := s.conflict(); err != nil {
-		return l.blame(f, *g.due, failedWith(err))
+	if g, conflict := s.conflict(); conflict != nil {
+		return l.blame(f, *g.due, failedWith(conflict))
 	}
 	next, err := f.State.Apply(writes)
 	if err != nil {
@@ -172,9 +153,11 @@ func (l *loop) merge(s *step) outcome {
 	}
 	f.Advance(next, writes)
 	f.Cursor.Step++
-	f.Cursor.Routing, f.takenOver = true, false
+	f.Cursor.Routing, f.unrecorded = true, false
 	for _, g := range s.groups {
-		g.due.Choice = g.choice()
+		if g.due.Choice = g.choice(); g.passedOver {
+			f.Cursor.Moved = slices.DeleteFunc(f.Cursor.Moved, func(id string) bool { return id == g.due.ID })
+		}
 	}
 	l.clear(s)
 	if s.items > 0 {
@@ -237,7 +220,7 @@ func (g *group) choice() *record.Choice {
 }
 
 // conflict finds two tasks that write one field without a merge rule, and returns the later one's group.
-func (s *step) conflict() (*group, error) {
+func (s *step) conflict() (*group, *record.Failure) {
 	if s.tasks < 2 {
 		return nil, nil
 	}
@@ -251,8 +234,10 @@ func (s *step) conflict() (*group, error) {
 			for _, w := range t.record.Writes {
 				sole := w.Op != s.frame.graph.Merge[w.Field]
 				if other, ok := writers[w.Field]; ok && other.task != t && (sole || other.sole) {
-					return g, structural("merge conflict: %s and %s both write field %q in one step; write it through a merge rule, or from one node",
-						other.task.name(), t.name(), w.Field)
+					conflict := record.NewFailure(structural("merge conflict: %s and %s both write field %q in one step; write it through a merge rule, or from one node",
+						other.task.name(), t.name(), w.Field), s.frame.limits.ErrorBytes)
+					conflict.Conflict = w.Field
+					return g, conflict
 				}
 				writers[w.Field] = writer{t, sole}
 			}

@@ -17,6 +17,7 @@ import (
 //	keyed, at-most-once, reconcile, key-lifetime=D, business-key  "pay" makes an effect, in this way
 //	swallows                 and drops its error
 //	attempts=N, timeout=D    of "pay"; by default 3, and a minute
+//	program=NAME             another build of the nodes' code
 //	job-retries=N            of the whole job
 //	handler                  "refund" takes the failures of "pay"
 //	items=N, tolerate=N      "pay" fans out
@@ -25,6 +26,8 @@ func (s *story) deploy(args []datadriven.CmdArg) {
 	for _, arg := range args {
 		given[arg.Key] = append(arg.Vals, "")[0]
 	}
+	s.program = given["program"]
+	delete(given, "program")
 	s.graph = func(w *shift) *testGraph {
 		policy, timeout := failure.Policy{Attempts: 3, NoJitter: true}, time.Minute
 		var limits pipeline.Limits

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/cockroachdb/datadriven"
@@ -49,7 +50,7 @@ func (s *story) run(j *storyJob, script string) string {
 		s.t.Fatal(err)
 	}
 	job := engine.Job{Namespace: "test", ID: j.id, Input: []byte("{}"), Records: j.Records(), Started: j.started, TakenOver: j.crashed}
-	r := engine.Run(w.ctx, g, job, engine.Options{Store: w, Clock: clock.Func(time.Now), Drain: w.drain, Serial: true})
+	r := engine.Run(w.ctx, g, job, engine.Options{Store: w, Clock: clock.Func(time.Now), Program: s.program, Drain: w.drain, Serial: true})
 	j.crashed = w.crashed() != nil
 
 	switch r.Status {
@@ -93,6 +94,10 @@ func (w *shift) play(ctx context.Context, moment string) (err error) {
 			err = failure.HTTP(status, nil, nil)
 		case "reply-lost":
 			err = io.ErrUnexpectedEOF
+		case "unreachable":
+			err = syscall.ECONNREFUSED
+		case "key-used":
+			err = failure.HTTP(400, nil, []byte(`{"error": {"type": "idempotency_error"}}`))
 		case "panic":
 			panic("a bug")
 		case "takes": // and heeds its context

@@ -37,12 +37,13 @@ func TestStories(t *testing.T) {
 }
 
 type story struct {
-	t      *testing.T
-	began  time.Time
-	graph  func(*shift) *testGraph
-	jobs   map[string]*storyJob
-	shared sim.Memory     // has the business keys
-	keys   map[string]int // numbers the idempotency keys, as they appear
+	t       *testing.T
+	began   time.Time
+	program string
+	graph   func(*shift) *testGraph
+	jobs    map[string]*storyJob
+	shared  sim.Memory     // has the business keys
+	keys    map[string]int // numbers the idempotency keys, as they appear
 }
 
 type storyJob struct {
@@ -157,7 +158,7 @@ func (s *story) describe(r record.Record) string {
 func (s *story) describeEffect(e record.Effect) string {
 	switch e.State {
 	case record.EffectStarted:
-		return fmt.Sprintf("effect open (%s)", e.Mode)
+		return fmt.Sprintf("effect open (%s)", strings.TrimSuffix(string(e.Mode)+", "+string(e.Held), ", "))
 	case record.EffectDone:
 		return "effect done"
 	default:

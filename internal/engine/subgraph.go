@@ -32,7 +32,11 @@ func (l *loop) startChild(ctx context.Context, caller *try, sub graph.Sub, input
 	next := record.Cursor{Restarts: caller.restarts}
 	if f.State != nil {
 		if !sub.Fresh || f.Cursor.Restarts == next.Restarts {
-			f.takenOver = caller.takenOver // a thread that begins now has made no call
+			if o := l.carryOver(f); o.ends() {
+				ended(o)
+				return
+			}
+			f.unrecorded = caller.unrecorded // a thread that begins now has made no call
 			l.start(ctx, f, ended)
 			return
 		}

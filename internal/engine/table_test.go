@@ -92,19 +92,19 @@ func TestPromisesAboutEffects(t *testing.T) {
 	always(t, effectTable[answered], erred|happened, "a call follows only the answer that nothing happened", func(has has, m move) bool {
 		return m.action != checkLease || !has(erred|happened)
 	})
-	always(t, effectTable[leaseChecked], keyed|keyIsEnough, "a call without a key waits for its intent", func(has has, m move) bool {
-		return m.action != send || has(keyed|keyIsEnough)
-	})
-	for _, on := range []effectEvent{leaseChecked, intentSynced} {
-		always(t, effectTable[on], erred|tryOver, "no call leaves without the lease, or after its try", func(has has, m move) bool {
-			return m.action != send || !has(erred|tryOver)
+	for on, rows := range effectTable {
+		always(t, rows, 0, "every call waits for its intent", func(_ has, m move) bool {
+			return m.action != send || effectEvent(on) == intentStored
 		})
 	}
+	always(t, effectTable[intentStored], erred|tryOver|keyLapsed, "no call leaves without the lease, after its try or under a lapsed key", func(has has, m move) bool {
+		return m.action != send || !has(erred|tryOver|keyLapsed)
+	})
 	always(t, effectTable[callCutOff], keyed, "a call without a key is never cancelled", func(has has, m move) bool {
 		return m.action != cancelCall || has(keyed)
 	})
 	always(t, effectTable[callReturned], refused, "only a refusal clears a call", func(has has, m move) bool {
-		return m.write != storeClear || has(refused)
+		return m.write != storeClear && m.write != storeDecline || has(refused) && !has(ambiguous)
 	})
 }
 
@@ -119,15 +119,19 @@ var taskWords = map[taskFacts]string{
 
 var eventWords = [len(effectTable)]string{
 	reached: "A node reaches the effect", answered: "The provider was asked", leaseChecked: "The lease was checked",
-	keyTaken: "Another job took the business key", intentSynced: "The intent was synced", callCutOff: "The call is cut off",
+	keyTaken: "Another job took the business key", intentStored: "The intent was stored", callCutOff: "The call is cut off",
 	callReturned: "The call returns", tryLeftCall: "The try ends with the call still out",
 }
 
 var effectWords = map[effectFacts]string{
-	keyed: "the effect is keyed", reconcilable: "the effect is reconcilable", keyIsEnough: "the effect is keyed, with no key lifetime or business key",
+	keyed: "the effect is keyed", reconcilable: "the effect is reconcilable", canAsk: "the provider can be asked",
+	keySpent: "its key was declined before the last replay or edit, or for another job", earlierCall: "an earlier call may have happened",
+	keyLapsed: "an earlier call's key has grown too old meanwhile", late: "storing took over a tenth of the call's time",
+	renamed:      "a new build has come to a new effect before one that is on record",
+	ambiguous:    "the refusal may be about a key that was used",
 	recordedDone: "a result is on record", recordedOpen: "an open call is on record",
 	recordedToAsk: "its record says to reconcile", foreign: "another job made it", mayLand: "it may still land",
-	keyHolds: "the provider still knows its key", draining: "the worker drains", runStopped: "the run has stopped (the drain's time is up, a cancel, or a lost lease)",
+	keyHolds: "the provider still knows its key, and the request is as it was", draining: "the worker drains", givenUp: "the drain's time is up, or the lease is lost",
 	tryOver: "the try is over", erred: "there is an error", refused: "the call was refused", declined: "the class is `invalid` or `quota`",
 	happened: "the call happened", deferred: "the call's failure is not yet counted",
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -26,51 +27,56 @@ var (
 // try runs a node's code once, and is that code's graph.Runtime. An abandoned try
 // outlives its step and even its run, so it holds copies, and reads nothing that the loop changes.
 type try struct {
-	info      graph.Try
-	run       *run
-	scope     *scope
-	node      *graph.Node
-	path      string
-	name      string // the task's, as events have it
-	takenOver bool   // see frame
+	info       graph.Try
+	run        *run
+	scope      *scope
+	node       *graph.Node
+	path       string
+	name       string // the task's, as events have it
+	unrecorded bool   // see frame
+	// These two are from the job's record.Budget.
+	probes, changes int
 	// These are from the task's record.
 	deferred *failure.Summary
 	restarts int
+	// earlier has the effects that the task's earlier tries have made, by name.
+	earlier map[string]trace
 
 	// Only the loop looks into these.
 	step *step
 	task *task
 
-	stepCtx      context.Context
-	limited      context.Context    // stepCtx under the try's time limit
-	limit        time.Duration      // or zero
-	releaseLimit context.CancelFunc // or nil
-	observe      func(error)        // or nil
+	stepCtx context.Context
+	limited context.Context // stepCtx under the try's time limit
+	limit   time.Duration   // or zero
+	timer   *clock.Limit    // or nil
+	observe func(error)     // or nil
 
 	// mu guards the rest, since a node may call from several goroutines.
-	mu           sync.Mutex
-	tried        tried // its outcome is the first interrupt, which stands even if the node swallows it
-	closed       bool
-	returned     bool
-	acted        bool // an effect has given it a result
-	storeWasSlow bool
-	watched      chan struct{}            // nil until a watcher needs it; closed when the node returns
-	used         map[string]bool          // the effects, questions, sleep and subgraph so far
-	open         map[string]record.Effect // by id: the calls that have gone out and have no recorded outcome
-	inEngine     int                      // store calls and subgraphs under way
-	calls        []context.Context        // the time limits of the effect calls under way
+	mu       sync.Mutex
+	tried    tried // its outcome is the first interrupt, which stands even if the node swallows it
+	closed   bool
+	returned bool
+	acted    bool                     // an effect has given it a result
+	watched  chan struct{}            // nil until a watcher needs it; closed when the node returns
+	used     map[string]bool          // the effects, questions, sleep and subgraph so far
+	open     map[string]record.Effect // by id: the calls that have gone out and have no recorded outcome
+	inEngine int                      // store calls and subgraphs under way
+	calls    []context.Context        // the time limits of the effect calls under way
 }
 
 func (l *loop) startTry(s *step, task *task) {
 	f, node := s.frame, task.group.node
 	t := &try{
-		run: l.run, scope: f.scope, node: node, path: task.path, name: f.label + task.name(), takenOver: f.takenOver,
-		deferred: task.record.Deferred, restarts: task.record.Restarts,
+		run: l.run, scope: f.scope, node: node, path: task.path, name: f.label + task.name(), unrecorded: f.unrecorded,
+		changes: l.budget.Changes(), probes: l.budget.Probes,
+		deferred: task.record.Deferred, restarts: task.record.Restarts, earlier: maps.Clone(l.ledger.byTask[task.path]),
 		step: s, task: task, stepCtx: s.ctx, tried: tried{wake: task.record.Wake},
 	}
 	t.info = graph.Try{
 		View: f.view(task.group.due.Error), Graph: f.graph, Node: f.label + node.Name, NodeName: node.Name, Routing: s.routing,
 		Attempt: task.record.Attempts + 1, Item: task.item, Index: task.index, Limits: f.limits, Runtime: t,
+		Acted: l.ledger.acted[task.path],
 	}
 	ctx := t.prepare(task.record.Deadline)
 	lone := t.limit == 0 && s.ctx == l.ctx
@@ -86,7 +92,7 @@ func (t *try) prepare(storedDeadline time.Time) context.Context {
 	t.limit, left = t.timeLimit(storedDeadline)
 	t.limited = graph.WithTry(t.stepCtx, &t.info)
 	if t.limit > 0 {
-		t.limited, t.releaseLimit = t.run.Clock.WithTimeout(t.limited, left, nil)
+		t.limited, t.timer = t.run.Clock.WithLimit(t.limited, left)
 	}
 	ctx := t.limited
 	if t.run.Around != nil {
@@ -99,8 +105,8 @@ func (t *try) prepare(storedDeadline time.Time) context.Context {
 // ignores the end of its context, a watcher reports in its place.
 func (t *try) execute(ctx context.Context, watchedByLoop bool) {
 	stack.Grow()
-	if t.releaseLimit != nil {
-		defer t.releaseLimit()
+	if t.timer != nil {
+		defer t.timer.Release()
 	}
 	if !watchedByLoop {
 		unwatch := context.AfterFunc(t.limited, t.watch)
@@ -209,7 +215,7 @@ func (t *try) markReturned() {
 
 // busy reports whether the try is in something that must get to finish.
 func (t *try) busy() bool {
-	if ctx := t.run.ctx; ctx.Err() != nil && !errors.Is(context.Cause(ctx), record.ErrCancelled) {
+	if t.run.givenUp() {
 		return false
 	}
 	t.mu.Lock()
@@ -227,9 +233,9 @@ func (t *try) close() (first bool) {
 
 // conclude turns what the node returned into the try's outcome.
 func (t *try) conclude(writes []graph.Write, err error) tried {
-	ranOut := t.limit > 0 && t.limited.Err() != nil && t.stepCtx.Err() == nil
+	ranOut := t.timer != nil && t.timer.Err() != nil && t.stepCtx.Err() == nil
 	t.mu.Lock()
-	result, slow, open := t.tried, t.storeWasSlow, t.open
+	result, open := t.tried, t.open
 	t.open = nil
 	t.mu.Unlock()
 
@@ -238,20 +244,16 @@ func (t *try) conclude(writes []graph.Write, err error) tried {
 		result.outcome = outcomeOf(err)
 	}
 	if ranOut {
-		result.outcome = timedOut(result.outcome, t.limit, slow, t.Now())
+		result.outcome = timedOut(result.outcome, t.limit)
 	}
-	if result.landsBy, err = t.recordOpenCalls(open); err != nil {
-		result.outcome = outcomeOf(err)
-	}
+	result.landsBy = landsBy(open)
 	result.outcome = result.wakingBy(result.deadline)
 	return result
 }
 
 // timedOut is the outcome of a try that passed its time limit, whatever it returned.
-func timedOut(o outcome, limit time.Duration, storeWasSlow bool, now time.Time) outcome {
+func timedOut(o outcome, limit time.Duration) outcome {
 	switch {
-	case storeWasSlow:
-		return waitsUntil(now) // not the node's fault, so no attempt
 	case o.down:
 		return o
 	case o.interrupts():

@@ -45,7 +45,11 @@ func (g *Graph) Compile() error {
 			return err
 		}
 	}
-	return g.analyse()
+	if err := g.analyse(); err != nil {
+		return err
+	}
+	g.describe()
+	return nil
 }
 
 func (g *Graph) problem() string {

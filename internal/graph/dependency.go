@@ -22,7 +22,8 @@ type Dependency struct {
 type Gate interface {
 	// Enter returns a permit, or nil and how long to wait before asking again.
 	// The wait comes with [ErrDown] if a breaker or a hold, and not a limit, is the reason.
-	Enter(ctx context.Context, d *Dependency, per string) (Permit, time.Duration, error)
+	// probes is how many failed probes the job has made, by which jobs take turns at the next.
+	Enter(ctx context.Context, d *Dependency, per string, probes int) (Permit, time.Duration, error)
 }
 
 // ErrDown says that a dependency's breaker is open, or that an operator holds it.
@@ -32,5 +33,6 @@ var ErrDown = errors.New("the dependency is down")
 type Permit interface {
 	// Leave reports how the call went; an [Interrupt] says nothing about the provider.
 	// If it returns a wait, the failure is put down to an outage, and spends no attempt.
-	Leave(ctx context.Context, result error) time.Duration
+	// probed says that the call was a breaker's probe.
+	Leave(ctx context.Context, result error) (wait time.Duration, probed bool)
 }

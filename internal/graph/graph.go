@@ -42,7 +42,13 @@ type Graph struct {
 	// Output makes the result from the last state. Nil means the state itself.
 	Output func(context.Context, View) (json.RawMessage, error)
 
-	byName map[string]*Node // old names too
+	// Reads is what Output and the other code outside the nodes take from the state.
+	Reads Fields
+
+	byName        map[string]*Node // old names too
+	outline       Outline
+	outlineText   []byte
+	outlineDigest string
 }
 
 // Node finds a node by its name or an earlier one. It returns nil if there is none.
@@ -54,6 +60,11 @@ type Node struct {
 	Was  []string // earlier names, oldest first
 	Kind string   // a label for drawings, such as "http"
 	Join bool
+
+	// Reads and Writes are the fields of the state that the node, with its routes, may read and write.
+	Reads, Writes Fields
+	// Skippable lets a job go on that had passed the node's place before a deploy added it.
+	Skippable bool
 
 	// Run does one try and returns its writes. Nil does nothing.
 	Run     func(context.Context, *Try) ([]Write, error)
@@ -80,6 +91,14 @@ type Node struct {
 	order     int            // position in Graph.Nodes
 	rank      int            // position in reverse postorder from the start
 	upstreams map[*Node]bool // for a join: the nodes that can reach it
+}
+
+// Sub returns the graph that the node calls. Its Name is empty if there is none.
+func (n *Node) Sub() Sub {
+	if n.Child != nil {
+		return Sub{Name: n.Child.Name, Graph: n.Child}
+	}
+	return Sub{Name: n.Subgraph}
 }
 
 // ID names the node in keys and records, and survives a renaming.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"math"
 	"time"
 )
 
@@ -18,6 +19,8 @@ type Try struct {
 	Item     json.RawMessage
 	Index    int // of Item; -1 outside a fan-out
 	Limits   Limits
+	// Acted says that the task has an effect on record which happened, or may have.
+	Acted bool
 
 	Runtime
 }
@@ -99,17 +102,28 @@ type Effect struct {
 	Name string
 	Mode Mode
 	// Reconcile asks the provider. It is required in that mode, and serves a keyed
-	// effect once KeyTTL has passed.
+	// effect whose key no longer holds.
 	Reconcile func(ctx context.Context, key string) (result json.RawMessage, happened bool, err error)
-	KeyTTL    time.Duration
+	// KeyTTL is how long the provider knows a key. The default is DefaultKeyTTL, or the
+	// time for which the node retries if that is longer.
+	KeyTTL time.Duration
+	// Request is a digest of what the call sends, if Cairn builds that. Such a call follows the mode that it is given.
+	Request string
 	// BusinessKey makes the effect happen once across the namespace's jobs and
 	// threads. Its record is kept for Retention, 30 days by default.
 	BusinessKey string
 	Retention   time.Duration
 }
 
-// Call is an effect's call. Its result must be valid JSON.
-type Call func(ctx context.Context, key string) (json.RawMessage, error)
+// Lifetimes of a key.
+const (
+	DefaultKeyTTL               = 24 * time.Hour
+	Forever       time.Duration = math.MaxInt64
+)
+
+// Call is an effect's call. Its result must be valid JSON. mode is the effect's
+// own, unless the call repeats an open one that was made in another.
+type Call func(ctx context.Context, key string, mode Mode) (json.RawMessage, error)
 
 // Ask is a question that a node puts to a person.
 type Ask struct {
@@ -120,6 +134,8 @@ type Ask struct {
 	Default json.RawMessage // the answer once it has expired; without one the node fails
 	// Check refuses an answer that the schema let through. The question is then asked again.
 	Check func(json.RawMessage) error
+	// Typed says that Check is stricter than Schema.
+	Typed bool
 }
 
 // Sub names a graph to call.

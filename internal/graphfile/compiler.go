@@ -43,6 +43,8 @@ type file struct {
 	secrets secrets
 	// keyReads counts the expressions so far that read $key.
 	keyReads int
+	// reads and writes gather the fields that the node being compiled uses, or else the graph itself.
+	reads, writes graph.Fields
 
 	// What is checked once all nodes, or all files, are known.
 	nameLine                 int

@@ -22,6 +22,9 @@ func (c *Compiler) subgraph(spec *yaml.Node, f Fields, node *graph.Node) Action 
 	sub := graph.Sub{Name: c.Subgraph(spec), Fresh: c.Bool(f.Get("fresh"))}
 	node.Subgraph = sub.Name
 	input := c.object(f.Get("input"), "input")
+	if input == nil {
+		c.reads.Add(graph.AnyField)
+	}
 	return func(ctx context.Context, s *Scope) (json.RawMessage, error) {
 		first, err := input.Render(ctx, s)
 		if err != nil {

@@ -2,10 +2,15 @@ package graphfile
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"regexp"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -19,8 +24,30 @@ import (
 // every try and differ between the calls of one node. Its error is redacted.
 type Call func(ctx context.Context, s *Scope, name string) (json.RawMessage, error)
 
-// request fills in a request's templates, and returns the function that sends it.
-type request func(context.Context, *Scope) (sender, error)
+// request is a compiled http or nats request.
+type request struct {
+	// prepare fills in the templates, and returns the function that sends it.
+	prepare func(context.Context, *Scope) (sender, error)
+	// meaning renders the parts that say what it asks for. Other headers may change between repeats, as a token does.
+	meaning []renderer
+}
+
+type renderer func(context.Context, *Scope) ([]byte, error)
+
+// digest tells whether a repeat asks for the same as the first call. Values of env count by their names:
+// they may be secrets, and a provider that moves or a token that is renewed changes no request.
+func (r request) digest(ctx context.Context, s *Scope) (string, error) {
+	masked, sum := *s, sha256.New()
+	masked.hidesEnv = true
+	for _, render := range r.meaning {
+		part, err := render(ctx, &masked)
+		if err != nil {
+			return "", err
+		}
+		fmt.Fprintf(sum, "%d:%s", len(part), part)
+	}
+	return hex.EncodeToString(sum.Sum(nil)[:8]), nil
+}
 
 // sender makes one call and returns the reply's body.
 type sender func(context.Context, delivery) ([]byte, error)
@@ -66,7 +93,7 @@ func (c *Compiler) call(spec, effect *yaml.Node, compile func(*Compiler, *yaml.N
 	f.onlyWith(name != repeatable, "the modes keyed and at_most_once", "key", "reconcile")
 	f.onlyWith(k.Mode == graph.Keyed, "mode: keyed", "key_ttl")
 	f.onlyWith(f.Get("key") != nil, "key", "retention")
-	k.KeyTTL, k.Retention, k.businessKey = c.Duration(f.Get("key_ttl")), c.Duration(f.Get("retention")), c.Text(f.Get("key"))
+	k.KeyTTL, k.Retention, k.businessKey = c.keyTTL(f.Get("key_ttl")), c.Duration(f.Get("retention")), c.Text(f.Get("key"))
 	if key := f.Get("key"); key != nil && forgottenBraces.MatchString(key.Value) {
 		c.Failf(key, "every job would share the key %.60q; write ${%.60[1]s} for its value", key.Value)
 	}
@@ -87,23 +114,35 @@ func (c *Compiler) call(spec, effect *yaml.Node, compile func(*Compiler, *yaml.N
 	return k.do
 }
 
+func (c *Compiler) keyTTL(n *yaml.Node) time.Duration {
+	if n != nil && n.Value == "forever" {
+		return graph.Forever
+	}
+	return c.Duration(n)
+}
+
 func (k *call) do(ctx context.Context, s *Scope, name string) (json.RawMessage, error) {
-	if k.Mode == "" {
+	if k.Mode == "" && !s.Try.Acted {
 		return k.exchange(ctx, s, k.request, delivery{})
 	}
 	e := k.Effect
-	e.Name = name
+	// With no mode, a deploy has made the node repeatable since its call, whose record still decides.
+	e.Name, e.Mode = name, cmp.Or(e.Mode, graph.AtMostOnce)
 	var err error
 	if e.BusinessKey, err = k.businessKey.render(ctx, s, keyPart); err != nil {
 		return nil, err
 	}
 	// A template that fails must do so before the ledger notes a call, or the
 	// failure would be taken for the provider's answer.
-	send, err := k.request(ctx, withKey(s, "key"))
+	sample := withKey(s, "key")
+	send, err := k.request.prepare(ctx, sample)
+	if err == nil {
+		e.Request, err = k.request.digest(ctx, sample)
+	}
 	if err != nil {
 		return nil, k.redact(err)
 	}
-	if k.reconcile != nil {
+	if k.reconcile.prepare != nil {
 		e.Reconcile = func(ctx context.Context, key string) (json.RawMessage, bool, error) {
 			result, err := k.exchange(ctx, withKey(s, key), k.reconcile, delivery{})
 			if err != nil && failure.Classify(err).Status == http.StatusNotFound {
@@ -112,9 +151,9 @@ func (k *call) do(ctx context.Context, s *Scope, name string) (json.RawMessage, 
 			return result, err == nil, err
 		}
 	}
-	return s.Try.Effect(ctx, e, func(ctx context.Context, key string) (json.RawMessage, error) {
-		d := delivery{key: key, once: k.Mode != graph.Keyed}
-		if k.Mode == graph.AtMostOnce {
+	return s.Try.Effect(ctx, e, func(ctx context.Context, key string, mode graph.Mode) (json.RawMessage, error) {
+		d := delivery{key: key, once: mode != graph.Keyed}
+		if mode == graph.AtMostOnce {
 			d.key = ""
 		}
 		if k.quotesKey {
@@ -125,7 +164,7 @@ func (k *call) do(ctx context.Context, s *Scope, name string) (json.RawMessage, 
 }
 
 func withKey(s *Scope, key string) *Scope {
-	return &Scope{s.Try, s.view, &binding{name: "$key", value: key, outer: s.bound}}
+	return &Scope{Try: s.Try, view: s.view, bound: &binding{name: "$key", value: key, outer: s.bound}}
 }
 
 // keyPart refuses an empty value, which would make all such jobs share one effect.
@@ -137,7 +176,7 @@ func keyPart(i int, value any) (string, error) {
 }
 
 func (k *call) exchange(ctx context.Context, s *Scope, r request, d delivery) (json.RawMessage, error) {
-	send, err := r(ctx, s)
+	send, err := r.prepare(ctx, s)
 	if err != nil {
 		return nil, k.redact(err)
 	}

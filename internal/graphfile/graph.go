@@ -42,6 +42,7 @@ func (c *Compiler) compileGraph(root *yaml.Node) {
 	if input, _ := c.Schema(f.Get("input_schema")); input != nil {
 		g.CheckInput = func(s *graph.State) error { return input.ValidateDecoded(s.Value()) }
 	}
+	g.Reads = c.reads
 	places := map[string]*yaml.Node{"": f.Get("start")}
 	for key, spec := range c.Pairs(f.Need("nodes"), "nodes") {
 		places[key.Value] = key

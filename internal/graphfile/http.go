@@ -55,7 +55,7 @@ func (c *Compiler) httpRequest(n *yaml.Node) request {
 			base.SecretHeaders = append(base.SecretHeaders, h.name)
 		}
 	}
-	return func(ctx context.Context, s *Scope) (_ sender, err error) {
+	prepare := func(ctx context.Context, s *Scope) (_ sender, err error) {
 		r := base
 		r.Limit, r.Header = s.Try.Limits.StateBytes, http.Header{"User-Agent": {"cairn"}}
 		if r.URL, err = target.render(ctx, s); err != nil {
@@ -84,4 +84,9 @@ func (c *Compiler) httpRequest(n *yaml.Node) request {
 			return c.client.Do(ctx, r)
 		}, nil
 	}
+	return request{prepare, []renderer{
+		func(context.Context, *Scope) ([]byte, error) { return []byte(base.Method), nil },
+		func(ctx context.Context, s *Scope) ([]byte, error) { return query.Render(ctx, s) },
+		target.text.bytes, headers.find(keyHeader).bytes, body.render,
+	}}
 }

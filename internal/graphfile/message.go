@@ -49,8 +49,14 @@ func (c *Compiler) headers(n *yaml.Node) headers {
 	return all
 }
 
-func (hs headers) has(name string) bool {
-	return slices.ContainsFunc(hs, func(h header) bool { return strings.EqualFold(h.name, name) })
+func (hs headers) has(name string) bool { return hs.find(name) != nil }
+
+// find returns a header's value, or nil.
+func (hs headers) find(name string) *Text {
+	if i := slices.IndexFunc(hs, func(h header) bool { return strings.EqualFold(h.name, name) }); i >= 0 {
+		return hs[i].value
+	}
+	return nil
 }
 
 // render passes each header to set, except one that is a single expression whose value is null.
@@ -81,7 +87,7 @@ func (hs headers) render(ctx context.Context, s *Scope, set func(name, value str
 type body struct {
 	contentType string
 	secret      bool
-	content     func(context.Context, *Scope) ([]byte, error)
+	content     renderer
 }
 
 func (c *Compiler) body(f Fields) body {
@@ -91,10 +97,7 @@ func (c *Compiler) body(f Fields) body {
 		return body{"application/json", v.secret, func(ctx context.Context, s *Scope) ([]byte, error) { return v.Render(ctx, s) }}
 	case "text":
 		t := c.Text(n)
-		return body{"text/plain; charset=utf-8", t.secret, func(ctx context.Context, s *Scope) ([]byte, error) {
-			text, err := t.Render(ctx, s)
-			return []byte(text), err
-		}}
+		return body{"text/plain; charset=utf-8", t.secret, t.bytes}
 	case "form":
 		v := c.object(asWritten(n), key)
 		return body{"application/x-www-form-urlencoded", v.secret, func(ctx context.Context, s *Scope) ([]byte, error) {

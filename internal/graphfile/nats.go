@@ -41,7 +41,7 @@ func (c *Compiler) nats(spec, effect *yaml.Node) Call {
 func (c *Compiler) natsRequest(n *yaml.Node) request {
 	f := c.Fields(n, "nats", "subject", "headers", "body", "text")
 	subject, headers, body := c.subject(f.Need("subject")), c.headers(f.Get("headers")), c.body(f)
-	return func(ctx context.Context, s *Scope) (_ sender, err error) {
+	prepare := func(ctx context.Context, s *Scope) (_ sender, err error) {
 		m := nats.NewMsg("")
 		if m.Subject, err = subject.render(ctx, s, token); err != nil {
 			return nil, err
@@ -73,6 +73,7 @@ func (c *Compiler) natsRequest(n *yaml.Node) request {
 			return natsReply(reply, s.Try.Limits.StateBytes)
 		}, nil
 	}
+	return request{prepare, []renderer{subject.bytes, headers.find(keyHeader).bytes, body.render}}
 }
 
 // connection holds the node back during an outage of NATS, which is not its failure.

@@ -26,7 +26,7 @@ var (
 	builtinKinds = []string{"http", "nats", "graph", "ask", "sleep", "fail", "model", "agent"}
 	nodeKeys     = []string{
 		"set", "next", "route", "join", "effect", "input", "fresh", "each", "parallel", "tolerate", "on_item_error",
-		"retry", "timeout", "on_error", "uses", "was", "description",
+		"retry", "timeout", "on_error", "uses", "was", "skippable", "description",
 	}
 )
 
@@ -51,9 +51,10 @@ func (c *Compiler) compileNode(key, spec *yaml.Node) *graph.Node {
 	f.onlyWith(f.Get("each") != nil, "each", "parallel", "tolerate", "on_item_error")
 	f.onlyWith(f.Get("tolerate") != nil, "tolerate", "on_item_error")
 	c.String(f.Get("description"))
+	c.reads, c.writes = nil, nil
 
 	node := &graph.Node{
-		Name: name, Kind: kind, Join: c.Bool(f.Get("join")), Retry: c.nodeRetry(f.Get("retry")),
+		Name: name, Kind: kind, Join: c.Bool(f.Get("join")), Skippable: c.Bool(f.Get("skippable")), Retry: c.nodeRetry(f.Get("retry")),
 		Timeout: c.Duration(f.Get("timeout")), Uses: c.Uses(f.Get("uses")), OnError: c.handlers(f.Get("on_error")),
 		Routes: c.routes(f.Get("route")), Next: c.targetsOf(f.Get("next")),
 	}
@@ -83,6 +84,7 @@ func (c *Compiler) compileNode(key, spec *yaml.Node) *graph.Node {
 		task = task.With("$result")
 	}
 	node.Run = c.runner(action, task.set(f.Get("set"), "set"), kind != "graph")
+	node.Reads, node.Writes = c.reads, c.writes
 	return node
 }
 
@@ -152,6 +154,7 @@ func (c *Compiler) set(n *yaml.Node, key string) setter {
 		return nil
 	}
 	if n.Kind != yaml.MappingNode {
+		c.writes.Add(graph.AnyField)
 		return c.setAll(c.object(n, key), key)
 	}
 	var fields []string
@@ -162,6 +165,7 @@ func (c *Compiler) set(n *yaml.Node, key string) setter {
 		}
 		fields, values = append(fields, field.Value), append(values, c.Value(value))
 	}
+	c.writes.Add(fields...)
 	return func(ctx context.Context, s *Scope) ([]graph.Write, error) {
 		writes := make([]graph.Write, len(fields))
 		for i, field := range fields {

@@ -18,6 +18,8 @@ type Scope struct {
 
 	view  *graph.View
 	bound *binding
+	// hidesEnv makes an expression with env give its own source.
+	hidesEnv bool
 }
 
 // binding is a variable's value, which is decoded only if an expression reads it.
@@ -52,7 +54,7 @@ func (s *Scope) With(variable string, value json.RawMessage) *Scope {
 
 // with is With for a value that is known to be compact.
 func (s *Scope) with(variable string, value json.RawMessage) *Scope {
-	return &Scope{s.Try, s.view, &binding{name: variable, text: value, outer: s.bound}}
+	return &Scope{Try: s.Try, view: s.view, bound: &binding{name: variable, text: value, outer: s.bound}}
 }
 
 // State returns some fields of the state, or all for nil. Nothing may change them.

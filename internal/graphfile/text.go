@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/template"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
 )
@@ -69,6 +70,11 @@ func (c *Compiler) expression(n *yaml.Node, source string) part {
 			c.Failf(n, "%s: %s has no field %q%s", shown, m[0], m[1], suggestOrList(m[1], known))
 		}
 	}
+	if fields, all := expr.Reads(); all {
+		c.reads.Add(graph.AnyField)
+	} else {
+		c.reads.Add(fields...)
+	}
 	if expr.Uses("$key") {
 		c.keyReads++
 	}
@@ -104,6 +110,12 @@ func (t *Text) Render(ctx context.Context, s *Scope) (string, error) {
 	return t.render(ctx, s, nil)
 }
 
+// bytes is Render as a renderer.
+func (t *Text) bytes(ctx context.Context, s *Scope) ([]byte, error) {
+	text, err := t.Render(ctx, s)
+	return []byte(text), err
+}
+
 // render passes each expression's value through show, if there is one.
 func (t *Text) render(ctx context.Context, s *Scope, show func(index int, value any) (string, error)) (string, error) {
 	if t == nil {
@@ -137,7 +149,9 @@ func (t *Text) eval(ctx context.Context, s *Scope) (any, error) {
 }
 
 func (p part) eval(ctx context.Context, s *Scope) (any, error) {
-	if p.expr == nil {
+	if p.expr == nil && p.where != "" && s != nil && s.hidesEnv {
+		return p.where, nil
+	} else if p.expr == nil {
 		return p.value, nil
 	}
 	value, err := p.expr.Eval(ctx, s)

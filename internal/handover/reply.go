@@ -41,7 +41,7 @@ func (c *Client) EncodeReply(r jobs.Record) ([]byte, error) {
 // what may pass, so that a field added later stays private.
 func ForProducer(r jobs.Record) jobs.Record {
 	safe := jobs.Record{
-		ID: r.ID, Graph: r.Graph, Version: r.Version, Queue: r.Queue, Status: r.Status, Output: r.Output,
+		ID: r.ID, Graph: r.Graph, Version: r.Version, Queue: r.Queue, Status: r.Status, InputDigest: r.InputDigest, Output: r.Output,
 		Questions: r.Questions, EnqueuedAt: r.EnqueuedAt, WakesAt: r.WakesAt, EndedAt: r.EndedAt,
 	}
 	if r.Failure != nil {

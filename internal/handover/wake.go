@@ -17,7 +17,7 @@ import (
 // Wake publishes a message for a job that Redis holds. The job must have been loaded whole.
 func (c *Client) Wake(ctx context.Context, j *store.Job) error {
 	e := wire.Envelope{
-		ID: j.ID, Queue: j.Queue, Graph: j.Graph, Input: j.Input, NotBefore: j.NotBefore, Trace: j.Trace,
+		ID: j.ID, Queue: j.Queue, Graph: j.Graph, Input: j.Input, NotBefore: j.NotBefore, Trace: j.Trace, Version: j.Version,
 		Wake: true, Generation: j.Generation,
 	}
 	_, err := c.JS.PublishMsg(ctx, e.Message(c.Namespace))

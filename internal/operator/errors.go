@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
@@ -36,3 +38,14 @@ type badArgument string
 
 func (b badArgument) Error() string      { return string(b) }
 func (badArgument) Is(target error) bool { return target == jobs.ErrInvalid }
+
+// CheckEdit refuses an edit that no graph could make safe. A worker checks the rest.
+func CheckEdit(j *store.Job, c record.Command) error {
+	if len(c.Fields()) == 0 {
+		return nil
+	}
+	if open := j.Records.Unsettled(); open != nil {
+		return Refuse("job %q: %s", j.ID, open.EditRefusal())
+	}
+	return nil
+}

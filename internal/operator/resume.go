@@ -5,8 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
+
+	"github.com/sethvargo/go-retry"
 
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/jsonx/schema"
@@ -23,8 +24,16 @@ type Resumption struct {
 	By         string
 }
 
-// Resume files the resumption and wakes the job. The worker checks the edit; if
-// it is bad, the job pauses again unchanged, with the reason in its history.
+// How long Resume waits for a worker's verdict on an edit, and on an answer that only its node can judge.
+const (
+	editPatience   = 10 * time.Second
+	answerPatience = 3 * time.Second
+)
+
+var errUnchecked = errors.New("no worker has checked it yet")
+
+// Resume files the resumption and wakes the job. Only a worker can check an edit, so Resume waits for
+// one to do so. A refusal, which leaves the job as it was, is jobs.ErrRefused.
 func (c *Client) Resume(ctx context.Context, id string, r Resumption) (jobs.Record, error) {
 	command := record.Command{By: r.By}
 	var errAnswer, errSet, errMerge error
@@ -35,7 +44,7 @@ func (c *Client) Resume(ctx context.Context, id string, r Resumption) (jobs.Reco
 		return jobs.Record{}, err
 	}
 	// Another operator may be answering another question of the same job.
-	err := RetryChanged(ctx, func(ctx context.Context) error { return c.fileResumption(ctx, id, r.Question, command) })
+	err := RetryChanged(ctx, func(ctx context.Context) error { return c.fileResumption(ctx, id, r.Question, &command) })
 	if err != nil {
 		return jobs.Record{}, err
 	}
@@ -44,72 +53,92 @@ func (c *Client) Resume(ctx context.Context, id string, r Resumption) (jobs.Reco
 		return jobs.Record{}, err
 	}
 	c.Deliver(ctx, j)
+	if err := c.awaitVerdict(ctx, id, command); err != nil {
+		return jobs.Record{}, err
+	}
 	return j.Describe(), nil
 }
 
-func (c *Client) fileResumption(ctx context.Context, id, question string, command record.Command) error {
+func (c *Client) fileResumption(ctx context.Context, id, question string, command *record.Command) error {
 	j, err := c.Store.Load(ctx, id)
 	if err != nil {
 		return err
 	}
 	// A job can have an open question while its other branches run.
-	_, allowed := store.Resume.From(j.Status)
-	questions, err := j.Records.Questions()
+	if _, allowed := store.Resume.From(j.Status); !allowed {
+		return Refuse("job %q is %s, and has no open question%s", id, j.Status, record.AnsweredIn(j.Describe().History, question))
+	}
+	open, err := j.Records.Questions()
 	if err != nil {
 		return err
 	}
-	if len(questions) == 0 || !allowed {
-		return Refuse("job %q is %s, and has no open question", id, j.Status)
-	}
+	picked, err := j.Records.Pick(open, question)
 	a := store.Amendment{ID: id, Generation: j.Generation, Move: store.Resume}
-	if command.Answer != nil {
-		if command.Question, err = pick(id, questions, question); err != nil {
-			return err
-		}
-		if err := schema.Check(command.Question.Schema, command.Answer); errors.Is(err, schema.ErrUnusable) {
-			return fmt.Errorf("question %q: %w", command.Question.Name, err)
+	switch {
+	case len(open) == 0:
+		return Refuse("job %q is %s, and %v", id, j.Status, err)
+	case command.Answer == nil && command.Set == nil && command.Merge == nil:
+		return Refuse("job %q needs an answer to %s", id, record.QuestionNames(open))
+	case command.Answer == nil:
+	case err != nil:
+		return Refuse("job %q %v", id, err)
+	default:
+		if err := schema.Check(picked.Schema, command.Answer); errors.Is(err, schema.ErrUnusable) {
+			return fmt.Errorf("question %q: %w", picked.Name, err)
 		} else if err != nil {
-			return Refuse("the answer does not fit question %q: %v", command.Question.Name, err)
+			return Refuse("the answer does not fit question %q: %v", picked.Name, err)
 		}
-		a.Expect, a.Before = record.Record{Key: command.Question.Key, Value: j.Records[command.Question.Key]}, command.Question.Expires
-	} else if command.Set == nil && command.Merge == nil {
-		return Refuse("job %q needs an answer to %s", id, names(questions))
+		command.Question, a.Expect, a.Before = picked, record.Record{Key: picked.Key, Value: j.Records[picked.Key]}, picked.Expires
+	}
+	if err := CheckEdit(j, *command); err != nil {
+		return err
 	}
 	command.N, command.At = j.Generation+1, time.Now()
 	a.Batch = command.Batch()
 	if _, err = c.Store.Amend(ctx, a); errors.Is(err, store.ErrLate) {
-		return Refuse("question %q of job %q expired at %s", command.Question.Name, id, command.Question.Expires.Format(time.RFC3339))
+		return Refuse("question %q of job %q expired at %s", picked.Name, id, picked.Expires.Format(time.RFC3339))
 	}
 	return err
 }
 
-// pick finds a question by its full name, or by the end of it where that is enough.
-func pick(id string, open []record.Question, name string) (*record.Question, error) {
-	var matches []record.Question
-	for _, q := range open {
-		if q.Name == name {
-			return &q, nil
+// awaitVerdict waits until a worker has taken or refused a command that it could refuse.
+func (c *Client) awaitVerdict(ctx context.Context, id string, command record.Command) error {
+	edits, patience := len(command.Fields()) > 0, answerPatience
+	if edits {
+		patience = editPatience
+	} else if command.Question == nil || !command.Question.Typed {
+		return nil
+	}
+	var applied bool
+	began, polls := time.Now(), retry.WithCappedDuration(100*time.Millisecond, retry.NewExponential(5*time.Millisecond))
+	unchecked := func() error {
+		if time.Since(began) > patience {
+			return errUnchecked
 		}
-		if name == "" || strings.HasSuffix(q.Name, "/"+name) {
-			matches = append(matches, q)
+		return retry.RetryableError(errUnchecked)
+	}
+	err := retry.Do(ctx, polls, func(ctx context.Context) error {
+		j, err := c.Store.Peek(ctx, id, command.VerdictKeys()...)
+		if err != nil {
+			return unchecked() // the command is filed, whatever Redis says now
 		}
+		var checked bool
+		var reason string
+		switch applied, checked, reason = j.Records.Verdict(command); {
+		case reason != "":
+			return Refuse("job %q is unchanged, and still waits for an answer: %s", id, reason)
+		case j.Status == jobs.Cancelled && !applied:
+			return Refuse("job %q has been cancelled meanwhile", id)
+		case !checked:
+			return unchecked()
+		}
+		return nil
+	})
+	switch {
+	case !errors.Is(err, errUnchecked):
+		return err
+	case edits && !applied:
+		return fmt.Errorf("the edit of job %q is stored, but %w; if it does not fit, the job stays as it was, and `cairn job show` has the reason", id, err)
 	}
-	switch len(matches) {
-	case 0:
-		return nil, Refuse("job %q has no open question %q; it has %s", id, name, names(open))
-	case 1:
-		return &matches[0], nil
-	}
-	return nil, Refuse("job %q has %d open questions; name one of %s", id, len(matches), names(matches))
-}
-
-func names(questions []record.Question) string {
-	var quoted []string
-	for _, q := range questions[:min(len(questions), 20)] {
-		quoted = append(quoted, fmt.Sprintf("%q", q.Name))
-	}
-	if len(quoted) < len(questions) {
-		quoted = append(quoted, "and more")
-	}
-	return strings.Join(quoted, ", ")
+	return nil // the answer fits its schema. If its node refuses it after all, the question opens again
 }

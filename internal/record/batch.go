@@ -37,6 +37,15 @@ func (b *Batch) Add(next Batch) {
 	b.Put, b.Delete = append(b.Put, next.Put...), append(b.Delete, next.Delete...)
 }
 
+// Underlay makes b do what storing records and then b would do.
+func (b *Batch) Underlay(records []Record) {
+	for _, r := range slices.Backward(records) {
+		if !slices.Contains(b.Delete, r.Key) && !slices.ContainsFunc(b.Put, func(put Record) bool { return put.Key == r.Key }) {
+			b.Put = append(b.Put, r)
+		}
+	}
+}
+
 // Size is the bytes of the values that the batch stores.
 func (b Batch) Size() int {
 	size := 0

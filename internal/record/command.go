@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 )
@@ -50,18 +51,67 @@ func (c Command) Applied(b Batch) Batch {
 		b.Delete = append(b.Delete, KeyFailure)
 	}
 	if c.Question != nil {
-		b.Put = append(b.Put, c.Question.answer(c.Answer))
+		a := Answer{Value: c.Answer}
+		if c.Question.Typed {
+			a.Unchecked = c.N
+		}
+		b.Put = append(b.Put, c.Question.Answered(a))
 	}
 	return b
 }
 
+// Event is the command as the job's history has it, once it is carried out.
+func (c Command) Event() events.Event {
+	e := events.Event{Kind: events.Resumed, At: c.At, By: c.By}
+	if c.Replay {
+		e.Kind = events.Replayed
+	}
+	if c.Fresh {
+		e.Message = "from the start, under a new thread"
+	}
+	if c.Question != nil {
+		e.Node = c.Question.Name
+	}
+	return e
+}
+
+// Refusal returns the record that tells whoever gave the command with a number why it was refused.
+func Refusal(n int, reason string) Record {
+	return Record{prefixRefusal + strconv.Itoa(n), jsonx.Must(refusal{Cut(reason, MessageBytes)})}
+}
+
+type refusal struct {
+	Reason string `json:"reason"`
+}
+
+// VerdictKeys lists the records that Verdict reads.
+func (c Command) VerdictKeys() []string {
+	keys := []string{c.key(), prefixRefusal + strconv.Itoa(c.N)}
+	if c.Question != nil {
+		keys = append(keys, answerKey(c.Question.Key))
+	}
+	return keys
+}
+
+// Verdict says how far a worker has come with the command. reason is empty unless it was refused.
+func (r Records) Verdict(c Command) (applied, checked bool, reason string) {
+	var refused refusal
+	_, _ = r.read(prefixRefusal+strconv.Itoa(c.N), &refused) // only Refusal writes it
+	applied = r[c.key()] == nil
+	if checked = applied; c.Question != nil {
+		a, _ := r.Answer(c.Question.Key) // the run reports any damage
+		checked = applied && a.Unchecked != c.N
+	}
+	return applied, checked, refused.Reason
+}
+
 // Refused returns the change that undoes Batch.
-func (c Command) Refused() Batch {
+func (c Command) Refused(reason string) Batch {
 	var b Batch
 	if c.Question != nil {
 		b = c.Question.Open(false)
 	}
-	b.Delete = []string{c.key()}
+	b.Delete, b.Put = []string{c.key()}, append(b.Put, Refusal(c.N, reason))
 	return b
 }
 

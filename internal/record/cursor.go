@@ -2,8 +2,11 @@ package record
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/graph"
 )
 
 // Cursor is where a frame stands. It is rewritten with every step.
@@ -14,6 +17,11 @@ type Cursor struct {
 	Due     []Due          `json:"due,omitempty"`
 	Joins   []Due          `json:"joins,omitempty"` // reached, and waiting for other branches
 	Visits  map[string]int `json:"visits,omitempty"`
+	// Outline is the digest of the graph's outline when the frame last ran. graph.Drift has the other two.
+	Outline string            `json:"outline,omitempty"`
+	Moved   []string          `json:"moved,omitempty"`
+	Lacks   map[string]string `json:"lacks,omitempty"`
+
 	// Routing means that Due has run and merged, and only its successors are unknown.
 	Routing bool `json:"routing,omitempty"`
 	// Caught means that the graph's handler has had its one turn.
@@ -57,6 +65,58 @@ type Choice struct {
 func (r Records) Cursor(path string) (c Cursor, err error) {
 	_, err = r.read(prefixCursor+path, &c)
 	return c, err
+}
+
+// Outline returns the outline that a cursor names, or nil if it names none.
+func (r Records) Outline(c Cursor) (graph.Outline, error) {
+	var o graph.Outline
+	_, err := r.read(prefixOutline+c.Outline, &o)
+	return o, err
+}
+
+// Adopt notes that the frame runs under g from now on. It returns the record of g's outline, unless that is stored.
+func (r Records) Adopt(f *Frame, g *graph.Graph) []Record {
+	digest, outline := g.Outline()
+	f.Cursor.Outline = digest
+	if key := prefixOutline + digest; digest != "" && r[key] == nil {
+		return []Record{{key, outline}}
+	}
+	return nil
+}
+
+// Position returns the record of the frame's cursor alone, for a frame whose state is as it is stored.
+func (f *Frame) Position() Record { return Record{prefixCursor + f.Path, f.Cursor.encode()} }
+
+// Finished returns the ids of the nodes whose latest visit has finished, and of those that have finished any.
+func (r Records) Finished(f *Frame) (latest, ever map[string]bool) {
+	latest, ever = map[string]bool{}, map[string]bool{}
+	for id := range f.Cursor.Visits {
+		latest[id], ever[id] = true, true
+	}
+	for _, d := range f.Cursor.Due {
+		if t, _, _ := r.Task(f.TaskPath(d), ""); !t.Done && !f.Cursor.Routing { // unreadable counts as not done
+			latest[d.ID], ever[d.ID] = false, d.Visit > 1
+		}
+	}
+	return latest, ever
+}
+
+// Begun lists the nodes of the job's own graph whose tasks have stored anything. It scans every record.
+func (r Records) Begun() []string {
+	var paths, ids []string
+	for _, key := range r.OfTasks() {
+		paths = append(paths, key[len(prefixTask):])
+	}
+	effects, _ := r.Effects() // the run reports any damage
+	for _, e := range effects {
+		paths = append(paths, e.Path)
+	}
+	for _, path := range paths {
+		_, rest, _ := strings.Cut(path, ":")
+		id, _, _ := strings.Cut(rest, "#")
+		ids = append(ids, id)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(ids)))
 }
 
 // HasFrame reports whether the frame at path has begun.

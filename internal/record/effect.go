@@ -27,6 +27,27 @@ const (
 	EffectClear   EffectState = "clear" // no call has had any effect
 )
 
+// Hold is why an open call cannot go on as its mode says.
+type Hold string
+
+// The holds.
+const (
+	KeyExpired     Hold = "key_expired"
+	RequestChanged Hold = "request_changed"
+	ModeChanged    Hold = "mode_changed"
+	KeyUsed        Hold = "key_used"
+	// Renamed is for an effect with no call, which a new build has put in the place of one that has.
+	Renamed Hold = "renamed"
+)
+
+var holdWords = map[Hold]string{
+	KeyExpired:     ", and its key is too old for the provider to know",
+	RequestChanged: ", and its request has changed since",
+	ModeChanged:    ", and its mode has changed since",
+	KeyUsed:        ", and the provider's refusal may be about a key that it has seen before",
+	Renamed:        ", under the name that the node had for it before a deploy",
+}
+
 // Effect is an effect's record. A business key's shared record has the same form.
 type Effect struct {
 	ID     string          `json:"id"`
@@ -36,7 +57,9 @@ type Effect struct {
 	Mode   graph.Mode      `json:"mode"`
 	State  EffectState     `json:"state"`
 	Result json.RawMessage `json:"result,omitempty"`
-	// Rekeyed counts the times an operator said that it did not happen.
+	// Input is the digest of the job's input, if the key follows that.
+	Input string `json:"input,omitempty"`
+	// Rekeyed counts the keys that were given up, after calls that did not happen.
 	Rekeyed int `json:"rekeyed,omitempty"`
 	// ByOperator says that an operator of this job gave the result, and so may correct it.
 	ByOperator bool `json:"by_operator,omitempty"`
@@ -44,6 +67,16 @@ type Effect struct {
 	Token    string    `json:"token,omitempty"`   // makes each intent unlike any other
 	First    time.Time `json:"first,omitzero"`    // the first call under this key
 	Deadline time.Time `json:"deadline,omitzero"` // after which the call cannot land
+	// Lifetime is how long after First the provider knows the key. Zero means that the record does not say.
+	Lifetime time.Duration `json:"lifetime,omitempty"`
+	// Request is a digest of what the open calls sent, or of the program that sent them. It is empty if they may have differed.
+	Request string `json:"request,omitempty"`
+	Held    Hold   `json:"held,omitempty"`
+
+	// Declined says that the provider weighed a call under this key, and refused it as invalid or
+	// quota. It may give that answer for as long as it knows the key. Changes is the job's count of them then.
+	Declined bool `json:"declined,omitempty"`
+	Changes  int  `json:"changes,omitempty"`
 
 	Shared string        `json:"shared,omitempty"` // the id of the business key's record
 	Job    string        `json:"job,omitempty"`    // its owner
@@ -74,27 +107,63 @@ func digest(parts ...string) string {
 // Key is the idempotency key that the provider sees.
 func (e Effect) Key() string {
 	key := cmp.Or(e.Shared, e.ID)
+	if e.Shared == "" && e.Input != "" {
+		key = digest("input", key, e.Input)
+	}
 	if e.Rekeyed > 0 {
 		return digest("rekeyed", key, strconv.Itoa(e.Rekeyed))
 	}
 	return key
 }
 
+// WithNewKey returns the record of an effect that did not happen, under a key that no call has used.
+func (e Effect) WithNewKey() Effect {
+	e.State, e.Held, e.Declined, e.First = EffectClear, "", false, time.Time{}
+	e.Rekeyed++
+	return e
+}
+
+// ByKey returns the effect once for each key under which it was called, oldest first.
+func (e Effect) ByKey() []Effect {
+	var list []Effect
+	for n := range e.Rekeyed {
+		earlier := e
+		earlier.State, earlier.Result, earlier.Rekeyed, earlier.First = EffectClear, nil, n, time.Time{}
+		list = append(list, earlier)
+	}
+	if e.State != EffectClear || !e.First.IsZero() {
+		list = append(list, e)
+	}
+	return list
+}
+
+// KeyExpired reports whether the provider may have forgotten the key of an open call.
+func (e Effect) KeyExpired(now time.Time) bool {
+	return e.Lifetime > 0 && now.Sub(e.First) >= e.Lifetime
+}
+
+// NeedsResolving reports whether no replay can get past the effect until an operator has said what happened.
+func (e Effect) NeedsResolving() bool {
+	return e.InDoubt() && (e.Mode == graph.AtMostOnce || e.Held == KeyExpired)
+}
+
 // InDoubt reports whether the effect may have happened and is unsafe to repeat.
-func (e Effect) InDoubt() bool { return e.State == EffectStarted && e.Mode != graph.Keyed }
+func (e Effect) InDoubt() bool {
+	return e.State == EffectStarted && (e.Mode != graph.Keyed || e.Held != "")
+}
 
 // Doubt returns the failure of a task that leaves the effect in doubt. cause may be nil.
 func (e Effect) Doubt(cause error) error {
 	if cause != nil && failure.Classify(cause).Class == failure.InDoubt {
 		return cause
 	}
-	message := fmt.Sprintf("effect %q may or may not have happened", e.Name)
+	message := fmt.Sprintf("effect %q may or may not have happened%s", e.Name, holdWords[e.Held])
 	return &failure.Error{Class: failure.InDoubt, Message: message, Err: cause}
 }
 
-// Retention is how long a business key's record is kept. One in doubt is kept for ever.
+// Retention is how long a business key's record is kept. One that is open is kept for ever, unless repeats are harmless.
 func (e Effect) Retention() time.Duration {
-	if e.InDoubt() {
+	if e.State == EffectStarted && e.Lifetime != graph.Forever {
 		return 0
 	}
 	return e.Keep
@@ -128,7 +197,7 @@ func ParseShared(stored []byte) (e Effect, err error) {
 	return e, nil
 }
 
-// Effects returns the effects that happened or may have, oldest first. It reads on past
+// Effects returns the job's effects, oldest first. It reads on past
 // damage, so that one broken record cannot hide an effect in doubt.
 func (r Records) Effects() (effects []Effect, damage error) {
 	for key := range r {
@@ -138,7 +207,7 @@ func (r Records) Effects() (effects []Effect, damage error) {
 		}
 		if e, _, err := r.Effect(id); err != nil {
 			damage = err
-		} else if e.State != EffectClear {
+		} else {
 			effects = append(effects, e)
 		}
 	}
@@ -148,4 +217,37 @@ func (r Records) Effects() (effects []Effect, damage error) {
 		})
 	}
 	return effects, damage
+}
+
+// Unsettled returns an open call that the job may yet repeat or ask about, or nil. An edit must
+// wait for its outcome: the call would go out with other data, or stand for data that it never had.
+func (r Records) Unsettled() *Effect {
+	effects, _ := r.Effects() // the run reports any damage
+	for _, e := range effects {
+		if e.State == EffectStarted && r.unfinished(e.Path) {
+			return &e
+		}
+	}
+	return nil
+}
+
+// EditRefusal says why no edit is taken beside the open call.
+func (e Effect) EditRefusal() string {
+	return fmt.Sprintf("effect %q of node %q may have happened with the data as it is; "+
+		"an edit must wait until its call returns, or until `cairn dlq resolve` has recorded the outcome", e.Name, e.Node)
+}
+
+// unfinished reports whether the task at path may be tried again.
+func (r Records) unfinished(path string) bool {
+	frame := ""
+	for _, task := range append(FramesAbove(path), path) {
+		c, _ := r.Cursor(frame)
+		f := Frame{Path: frame, Cursor: c}
+		due := slices.ContainsFunc(c.Due, func(d Due) bool { return VisitOf(task) == f.TaskPath(d) })
+		if t, _, _ := r.Task(task, ""); t.Done || r.HasFrame(frame) && !due {
+			return false
+		}
+		frame = task
+	}
+	return true
 }

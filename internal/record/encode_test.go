@@ -40,15 +40,16 @@ func TestCursorEncodingAgreesWithTheEncoder(t *testing.T) {
 	}
 	c := Cursor{Version: 1}
 	for field, value := range reflect.ValueOf(&c).Elem().Fields() {
-		switch value.Kind() {
-		case reflect.Int:
-			value.SetInt(int64(len(field.Name)))
-		case reflect.Bool:
-			value.SetBool(true)
-		case reflect.Map:
-			value.Set(reflect.ValueOf(map[string]int{field.Name: 1, d.ID: 0, "z": -1}))
-		default:
-			value.Set(reflect.ValueOf([]Due{d, {ID: field.Name}}))
+		for _, sample := range []any{
+			len(field.Name), true, d.ID, []string{field.Name, d.ID}, []Due{d, {ID: field.Name}},
+			map[string]int{field.Name: 1, d.ID: 0, "z": -1}, map[string]string{field.Name: d.ID},
+		} {
+			if reflect.TypeOf(sample) == field.Type {
+				value.Set(reflect.ValueOf(sample))
+			}
+		}
+		if value.IsZero() {
+			t.Fatalf("this test has no value for %s", field.Name)
 		}
 		if got, want := c.encode(), jsonx.Must(c); string(got) != string(want) {
 			t.Errorf("with %s: got %s, want %s", field.Name, got, want)

@@ -2,6 +2,7 @@ package record
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 // Export is what a line of `cairn dlq export` must hold to run its job elsewhere.
 type Export struct {
+	Format     Format                     `json:"format"` // 1 if left out
 	Namespace  string                     `json:"namespace"`
 	ID         string                     `json:"id"`
 	Graph      string                     `json:"graph"`
@@ -34,6 +36,9 @@ func ParseExport(line []byte) (Export, error) {
 	}
 	if err != nil {
 		return Export{}, fmt.Errorf("this is not one line of `cairn dlq export`: %w", err)
+	}
+	if e.Format = cmp.Or(e.Format, 1); e.Format.Newer() {
+		return Export{}, fmt.Errorf("the job is in format %d, and this program reads %d; upgrade it", e.Format, Newest)
 	}
 	return e, nil
 }

@@ -2,10 +2,12 @@ package record
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 )
 
@@ -16,6 +18,9 @@ type Failure struct {
 	// Path is the innermost task that failed.
 	Path string `json:"path,omitempty"`
 
+	// Conflict is the field that tasks of its step both wrote, if that is the failure.
+	Conflict string `json:"conflict,omitempty"`
+
 	cause error // the original, while the process that saw it lasts
 }
 
@@ -24,7 +29,7 @@ func NewFailure(err error, limit int) *Failure {
 	f := &Failure{Summary: failure.Summarize(err), cause: err}
 	f.Message, f.Detail = Cut(f.Message, limit), Cut(f.Detail, limit)
 	if inner, ok := errors.AsType[*Failure](err); ok {
-		f.Path, f.Uncertain = inner.Path, inner.Uncertain
+		f.Path, f.Uncertain, f.Conflict = inner.Path, inner.Uncertain, inner.Conflict
 	}
 	return f
 }
@@ -102,4 +107,18 @@ func (r Records) Fail(f *Failure) Batch {
 	b := Batch{Delete: r.keys(prefixCommand)}
 	b.put(KeyFailure, jsonx.Must(f))
 	return b
+}
+
+// Conflicting lists the records of the tasks whose writes are the failure's conflict. A replay drops
+// them, since they would conflict again under any graph. The tasks run again, and find their effects on record.
+func (r Records) Conflicting(f *Failure) []string {
+	if f == nil || f.Conflict == "" {
+		return nil
+	}
+	frame := f.Path[:strings.LastIndexByte(f.Path, '/')+1]
+	return slices.DeleteFunc(r.keys(prefixTask+frame), func(key string) bool {
+		path := strings.TrimPrefix(key, prefixTask)
+		t, _, _ := r.Task(path, "") // the run reports any damage
+		return strings.Contains(path[len(frame):], "/") || !slices.ContainsFunc(t.Writes, func(w graph.Write) bool { return w.Field == f.Conflict })
+	})
 }

@@ -5,7 +5,14 @@ package record
 type Format int
 
 // Newest is the format of the jobs that this release creates. It reads every earlier one too.
-const Newest Format = 1
+const Newest Format = 2
 
 // Newer reports whether a later release wrote the format. This one must leave such a job untouched.
 func (f Format) Newer() bool { return f > Newest }
+
+// KeysFollowInput reports whether a job's keys depend on its input. A job in format 1 ends under the keys that it began with.
+func (f Format) KeysFollowInput() bool { return f != 1 }
+
+// HasEveryIntent reports whether every call of a job was on record before it left.
+// In format 1, a keyed call may have been recorded only when it returned.
+func (f Format) HasEveryIntent() bool { return f != 1 }

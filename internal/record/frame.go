@@ -85,6 +85,11 @@ func (f *Frame) Begin(c Cursor, state *graph.State) {
 // Advance moves the frame to next, which is its state after writes.
 func (f *Frame) Advance(next *graph.State, writes []graph.Write) {
 	f.State = next
+	for _, w := range writes {
+		if w.Op == graph.Set || w.Op == graph.Delete {
+			delete(f.Cursor.Lacks, w.Field)
+		}
+	}
 	entry := encodeWrites(writes)
 	if f.logBytes += len(entry); f.logBytes > 2*next.Size()+logSlack {
 		f.dropLog()
@@ -152,7 +157,7 @@ func (r Records) OfTasks() []string {
 	return keys
 }
 
-// OfThread lists what a fresh replay drops: all but the history and the effects that can be read.
+// OfThread lists what a fresh replay drops: all but the history, the counts of askings, the outlines and the effects that can be read.
 func (r Records) OfThread() []string {
 	var keys []string
 	for key := range r {
@@ -161,7 +166,8 @@ func (r Records) OfThread() []string {
 			_, _, err := r.Effect(id)
 			isEffect = err == nil
 		}
-		if !isEffect && !strings.HasPrefix(key, prefixHistory) {
+		kept := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
+		if !isEffect && !kept(prefixHistory) && !kept(prefixAskings) && !kept(prefixOutline) {
 			keys = append(keys, key)
 		}
 	}

@@ -105,3 +105,9 @@ func (r Records) Events() (list []events.Event) {
 	}
 	return list
 }
+
+// HandedBack reports whether the last worker to run the job gave it up before its time.
+func (r Records) HandedBack() bool {
+	list := r.Events()
+	return len(list) > 0 && list[len(list)-1].Kind == events.HandedBack
+}

@@ -14,7 +14,7 @@ type Position struct {
 	State  json.RawMessage
 	Thread int
 	// Done lists the nodes that have finished a visit, and Due those that run
-	// next. Due is empty before the first commit, when the start nodes are due.
+	// next. Due is empty until the job has stored anything.
 	Done, Due []string
 	Effects   []Effect
 	Questions []Question
@@ -43,16 +43,14 @@ func (r Records) Inspect(input []byte) (Position, error) {
 }
 
 func (r Records) progress(f *Frame) (done, next []string) {
-	c := f.Cursor
-	pending := map[string]bool{}
-	for _, d := range c.Due {
-		if t, _, _ := r.Task(f.TaskPath(d), ""); !t.Done { // unreadable counts as not done
-			next = append(next, d.Node())
-			pending[d.ID] = true
+	latest, ever := r.Finished(f)
+	for _, d := range f.Cursor.Due {
+		if !latest[d.ID] || f.Cursor.Routing { // a node whose routing failed is where a replay goes on
+			next, ever[d.ID] = append(next, d.Node()), d.Visit > 1
 		}
 	}
-	for id, visits := range c.Visits {
-		if visits > 1 || !pending[id] {
+	for id, finished := range ever {
+		if finished {
 			done = append(done, id)
 		}
 	}

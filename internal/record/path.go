@@ -44,3 +44,12 @@ func Under(path, prefix string) bool {
 	rest, ok := strings.CutPrefix(path, prefix)
 	return ok && (rest == "" || rest[0] == '/' || rest[0] == '?')
 }
+
+// VisitOf returns the path of the visit that a task, an item or a router belongs to.
+func VisitOf(path string) string {
+	visit := strings.LastIndexByte(path, '#') + 1
+	if end := strings.IndexAny(path[visit:], ".>"); end >= 0 {
+		return path[:visit+end]
+	}
+	return path
+}

@@ -12,12 +12,27 @@ import (
 // Question is an open question, as stored.
 type Question struct {
 	Key     string          `json:"key"`
-	Name    string          `json:"name"` // what `job resume --question` takes
+	Name    string          `json:"name"`             // what `job resume --question` takes
+	Asking  int             `json:"asking,omitempty"` // the number in Name, if it has one
 	Text    string          `json:"text"`
 	Schema  json.RawMessage `json:"schema,omitempty"`
 	Asked   time.Time       `json:"asked"`
 	Expires time.Time       `json:"expires,omitzero"`
+	// Typed says that the node may refuse an answer which fits the schema.
+	Typed bool `json:"typed,omitempty"`
+	// Edits is the job's count of them when it asked.
+	Edits int `json:"edits,omitempty"`
 }
+
+// Answer is the answer to a question, as stored.
+type Answer struct {
+	Value json.RawMessage `json:"answer"`
+	// Unchecked is the number of the command that brought it, until its node has taken it.
+	Unchecked int `json:"unchecked,omitempty"`
+}
+
+// Base is the question's name without its number, which all of its askings share.
+func (q Question) Base() string { return strings.TrimSuffix(q.Name, askingSuffix(q.Asking)) }
 
 // QuestionKey is the Key of the question that the task at path asks under a name.
 func QuestionKey(path, name string) string { return prefixQuestion + path + "?" + name }
@@ -43,12 +58,11 @@ func (q Question) Open(answered bool) Batch {
 
 // Close returns the change that replaces the question with its answer.
 func (q Question) Close(answer json.RawMessage) Batch {
-	return Batch{Delete: []string{q.Key}, Put: []Record{q.answer(answer)}}
+	return Batch{Delete: []string{q.Key}, Put: []Record{q.Answered(Answer{Value: answer})}}
 }
 
-func (q Question) answer(answer json.RawMessage) Record {
-	return Record{answerKey(q.Key), jsonx.Must(map[string]json.RawMessage{"answer": answer})}
-}
+// Answered returns the record of the question's answer.
+func (q Question) Answered(a Answer) Record { return Record{answerKey(q.Key), jsonx.Must(a)} }
 
 // Question returns the open question with a key, or nil.
 func (r Records) Question(key string) (*Question, error) {
@@ -59,14 +73,13 @@ func (r Records) Question(key string) (*Question, error) {
 	return &q, nil
 }
 
-// Answer returns the answer to the question with a key, or nil.
-func (r Records) Answer(key string) (json.RawMessage, error) {
-	var stored struct{ Answer json.RawMessage }
-	found, err := r.read(answerKey(key), &stored)
-	if found && err == nil && stored.Answer == nil {
+// Answer returns the answer to the question with a key. It is zero if there is none.
+func (r Records) Answer(key string) (a Answer, err error) {
+	found, err := r.read(answerKey(key), &a)
+	if found && err == nil && a.Value == nil {
 		err = damaged("record %q is incomplete", answerKey(key))
 	}
-	return stored.Answer, err
+	return a, err
 }
 
 // QuestionKeys lists the keys of the open questions.

@@ -34,6 +34,10 @@ const (
 	prefixTask     = "t:" // + task path: Task
 	prefixQuestion = "q:" // + task path + "?" + name: Question
 	prefixAnswer   = "a:" // + task path + "?" + name: the answer
+	prefixAskings  = "n:" // + a question's name without its number: Askings
+	prefixItems    = "i:" // + the path of a fan-out's visit: Items
+	prefixOutline  = "g:" // + its digest: graph.Outline
+	prefixRefusal  = "r:" // + n: why that command was refused
 	prefixEffect   = "e:" // + effect id: Effect
 	prefixCommand  = "o:" // + n: Command
 	prefixHistory  = "h:" // + n modulo historySize: historyEntry

@@ -16,12 +16,10 @@ func (e Effect) Resolved(happened bool, result json.RawMessage) Effect {
 		if result == nil {
 			result = json.RawMessage("null")
 		}
-		e.State, e.Result = EffectDone, result
+		e.State, e.Result, e.Held = EffectDone, result, ""
 		return e
 	}
-	e.State = EffectClear
-	e.Rekeyed++
-	return e
+	return e.WithNewKey()
 }
 
 // Verdict says in words what became of the effect.

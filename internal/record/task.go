@@ -53,16 +53,21 @@ func (t Task) Batch(path string) Batch {
 // Handled reports whether the task failed, and a handler would take the failure.
 func (t Task) Handled() bool { return t.Choice != nil && t.Choice.Error != nil }
 
-// Checksum stands for a fan-out's item in its task's record.
+// Checksum stands for a fan-out's item in its task's record. It is all that ties the two in a job that has no Items yet.
 func Checksum(item []byte) uint32 { return crc32.ChecksumIEEE(item) }
 
 // Budget is what the job's frames share.
 type Budget struct {
 	Replays int       `json:"replays,omitempty"`
 	Renewed time.Time `json:"renewed,omitzero"` // the last replay
+	Edits   int       `json:"edits,omitempty"`
 	Retries int       `json:"retries,omitempty"`
-	Items   int       `json:"items,omitempty"` // in fan-outs that have merged
+	Probes  int       `json:"probes,omitempty"` // those of the retries that were a breaker's failed probes
+	Items   int       `json:"items,omitempty"`  // in fan-outs that have merged
 }
+
+// Changes counts the times that an operator has replayed or edited the job.
+func (b Budget) Changes() int { return b.Replays + b.Edits }
 
 // Budget returns the job's budget.
 func (r Records) Budget() (b Budget, err error) {

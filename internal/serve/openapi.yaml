@@ -58,6 +58,7 @@ paths:
                 input: {$ref: "#/components/schemas/Object"}
                 id: {type: string, description: "With an id the request is safe to repeat: the first input wins. Default: random."}
                 queue: {$ref: "#/components/schemas/Name"}
+                version: {type: integer, description: "Of the graph. Default: the highest that a worker has."}
                 not_before: {$ref: "#/components/schemas/Time"}
                 deadline: {$ref: "#/components/schemas/Time"}
       responses:
@@ -122,7 +123,7 @@ paths:
               type: object
               properties:
                 answer: {$ref: "#/components/schemas/Value"}
-                question: {type: string, description: Needed when several are open.}
+                question: {type: string, description: A name from the job's record. Only its first question needs none.}
                 set: {$ref: "#/components/schemas/Object"}
                 merge: {$ref: "#/components/schemas/Object"}
       responses:
@@ -427,6 +428,7 @@ components:
         version: {type: integer}
         queue: {type: string}
         status: {$ref: "#/components/schemas/Status"}
+        input_digest: {type: string, description: Stands for the input that the job was enqueued with.}
         output: {$ref: "#/components/schemas/Value"}
         failure: {$ref: "#/components/schemas/Failure"}
         questions: {type: array, items: {$ref: "#/components/schemas/Question"}}
@@ -465,13 +467,15 @@ components:
         expires_at: {$ref: "#/components/schemas/Time"}
     Effect:
       type: object
-      required: [name, node, mode, key, status]
+      required: [name, node, mode, key, state, status]
       properties:
         name: {type: string}
         node: {type: string}
         mode: {type: string}
         key: {type: string, description: As the provider saw it.}
-        status: {type: string, enum: [done, uncertain, in_doubt]}
+        index: {type: integer, description: Of the fan-out's item.}
+        state: {type: string, enum: [done, refused, uncertain]}
+        status: {type: string, enum: [done, refused, uncertain, in_doubt], description: The state; in_doubt is uncertain and unsafe to repeat.}
         result: {$ref: "#/components/schemas/Value"}
         at: {$ref: "#/components/schemas/Time"}
     Event:

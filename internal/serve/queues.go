@@ -28,6 +28,9 @@ func (s *Server) switchQueue(done string, set func(context.Context, string) erro
 
 func (s *Server) workers(c *call) error {
 	workers, err := s.operator.Store.Workers(c.ctx)
+	for i := range workers {
+		workers[i].Format, workers[i].Outlines, workers[i].Subgraphs = 0, nil, nil // these are for other workers
+	}
 	return replyAll(c, workers, err)
 }
 

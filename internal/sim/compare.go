@@ -23,6 +23,10 @@ func differences(want, got *Report, ignore []string) []string {
 	if len(problems) == 0 && want.Status == engine.Succeeded {
 		problems = changedFields("output", want.Output, got.Output, ignore)
 	}
+	problems = append(problems, overpayments(got, want)...)
+	if len(got.Payments) < len(want.Payments) {
+		problems = append(problems, fmt.Sprintf("it makes %d payments; undisturbed, %d", len(got.Payments), len(want.Payments)))
+	}
 	return append(problems, strangeKeys(want.Calls, got.Calls)...)
 }
 
@@ -95,7 +99,7 @@ func excerpt(text string, at int) string {
 	return string(before) + string(after)
 }
 
-// strangeKeys finds the calls under a key that the undisturbed run never used.
+// strangeKeys finds the calls under a key that the undisturbed run never used. A key that follows a declined one is no such key.
 func strangeKeys(want, got []Call) []string {
 	known := map[string]bool{}
 	for _, c := range want {
@@ -103,7 +107,7 @@ func strangeKeys(want, got []Call) []string {
 	}
 	var problems []string
 	for _, c := range got {
-		if !known[c.Key()] {
+		if !known[c.Key()] && c.Rekeyed == 0 {
 			known[c.Key()] = true
 			problems = append(problems, fmt.Sprintf("effect %q of node %q went out under a second key, which the undisturbed run never used", c.Name, c.Node))
 		}

@@ -1,7 +1,7 @@
 // Package sim runs jobs in memory, with no server.
 //
 // A [Driver] plays the workers of one job, for pipeline's Run, `cairn graph run` and
-// package cairntest alike. [Run] adds a fake clock and an operator, and a [Sweep] adds crashes.
+// package cairntest alike. [Run] adds a fake clock and an operator, and a [Sweep] adds disturbances.
 package sim
 
 import (
@@ -29,8 +29,9 @@ type Driver struct {
 	// Paused may answer a job's questions with Command, or wait for them to expire. It reports
 	// whether the job should run again. Nil leaves the job paused.
 	Paused func(ctx context.Context, paused engine.Result) (again bool, err error)
-	// crashed is asked after each run. If it says so, nothing that the worker had yet to store is kept.
-	crashed func(engine.Result) bool
+	// shift, if set, runs each turn of a worker in place of engine.Run. It reports whether another
+	// must follow at once. The result's Pending is stored either way.
+	shift func(context.Context, engine.Options) (result engine.Result, again bool)
 
 	commands int
 }
@@ -56,14 +57,16 @@ func (d *Driver) runOnce(ctx context.Context) (result engine.Result, again bool,
 		o.Store = d.Memory
 	}
 	d.Job.Records = d.Memory.Records()
-	result = engine.Run(ctx, d.Graph, d.Job, o)
-	if d.Job.TakenOver = d.crashed != nil && d.crashed(result); d.Job.TakenOver {
-		return result, true, nil
+	if d.shift != nil {
+		result, again = d.shift(ctx, o)
+	} else {
+		result = engine.Run(ctx, d.Graph, d.Job, o)
 	}
 	d.Memory.Apply(result.Pending)
 	result.Records = d.Memory.Records()
 
 	switch {
+	case again:
 	case result.Status == engine.Waiting:
 		if result.Err = d.WaitUntil(ctx, result.Until); result.Err != nil {
 			result.Status = engine.Stopped

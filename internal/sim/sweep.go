@@ -4,139 +4,121 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
-	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/record"
 )
 
-// Sweep runs a job undisturbed, and then once for each point at which its worker can die.
+// Sweep runs a job undisturbed, and then once for each disturbance at each of its writes.
 type Sweep struct {
 	// Build returns the graph for one run, with fakes that remember no earlier one.
 	Build func() graph.Source
-	Job   Job
+	// Next, if set, returns the next release's graph, on the fakes of the last Build.
+	Next func() graph.Source
+	Job  Job
 	// Ignore lists the fields of the state and the output that may differ between runs.
 	Ignore []string
-	// Verify, if set, judges each run when it has ended.
+	// Verify, if set, judges each run that should have the undisturbed outcome, or has it.
 	Verify func(*Report) error
-	// Pick, if set, chooses the points to try, given the undisturbed run's count of writes.
-	Pick func(writes int) []Point
+	// Pick, if set, chooses which of the points to try.
+	Pick func([]Point) []Point
 }
 
 // Run returns the undisturbed result and the number of points tried. Its error
-// is a *Finding for the first point that changes the outcome.
+// is a *Finding for the first point at which a run goes wrong.
 func (s Sweep) Run(ctx context.Context) (*Report, int, error) {
 	s.Job.Start = cmp.Or(s.Job.Start, time.Now())
-	want, err := run(ctx, s.Build(), s.Job, Point{})
+	want, err := run(ctx, s.Build(), nil, s.Job, Point{})
 	if err != nil {
 		return nil, 0, err
 	}
-	if problems := s.check(want); len(problems) > 0 {
+	if problems := append(audit(want), s.verify(want)...); len(problems) > 0 {
 		return want, 0, &Finding{Problems: problems, got: want}
 	}
-	points := everyPoint(want.writes)
-	if s.Pick != nil {
-		points = s.Pick(want.writes)
+	wantNext := want
+	if s.Next != nil {
+		s.Build()
+		if wantNext, err = run(ctx, s.Next(), nil, s.Job, Point{}); err != nil {
+			return want, 0, fmt.Errorf("the next release: %w", err)
+		}
 	}
-	// A second run with no crash comes first, so that chance is not blamed on a crash.
+	points := s.points(want)
+	// A second undisturbed run comes first, so that chance is not blamed on a disturbance.
 	for i, point := range append([]Point{{}}, points...) {
-		got, err := run(ctx, s.Build(), s.Job, point)
+		var next graph.Source
+		source := s.Build()
+		if point.Disturbance == Deploy {
+			next = s.Next()
+		}
+		got, err := run(ctx, source, next, s.Job, point)
 		if err != nil {
 			return want, i, err
 		}
-		if problems := append(differences(want, got, s.Ignore), s.check(got)...); len(problems) > 0 {
+		if problems := s.judge(point.Disturbance, want, wantNext, got); len(problems) > 0 {
 			return want, i, &Finding{Point: point, Problems: problems, want: want, got: got}
 		}
 	}
 	return want, len(points), nil
 }
 
-func everyPoint(writes int) []Point {
+func (s Sweep) points(undisturbed *Report) []Point {
+	kinds := []Disturbance{Crash, Drain, Cancel, Day}
+	if undisturbed.answers > 0 {
+		kinds = append(kinds, Repeat)
+	}
+	if s.Next != nil {
+		kinds = append(kinds, Deploy)
+	}
 	var points []Point
-	for n := 1; n <= writes; n++ {
-		points = append(points, Point{n, false}, Point{n, true})
+	for _, kind := range kinds {
+		for n := 1; n <= undisturbed.writes; n++ {
+			points = append(points, Point{kind, n, false}, Point{kind, n, true})
+		}
+	}
+	if s.Pick != nil {
+		return s.Pick(points)
 	}
 	return points
 }
 
-func (s Sweep) check(r *Report) []string {
-	problems := repeats(r.Calls)
-	if s.Verify != nil {
-		if err := s.Verify(r); err != nil {
-			problems = append(problems, "the test's own check failed: "+err.Error())
-		}
+// judge lists what is wrong with a disturbed run.
+func (s Sweep) judge(d Disturbance, want, wantNext, got *Report) []string {
+	problems, changed := audit(got), differences(want, got, s.Ignore)
+	switch {
+	case d != "" && heldForARefusal(want, got):
+		return problems
+	case d.keepsOutcome() || len(changed) == 0 && d != Deploy:
+		return slices.Concat(changed, problems, s.verify(got))
+	case d == Day: // time may rightly send a job another way
+		return problems
+	}
+	problems = append(problems, overpayments(got, want, wantNext)...)
+	if class := LastEvent(got.Result).Class; d == Cancel || class == failure.UnknownGraph || class == failure.InDoubt {
+		return problems // it stopped, and says so
+	}
+	if got.Status != want.Status && got.Status != wantNext.Status {
+		problems = append(problems, fmt.Sprintf("the job %s; undisturbed, it %s", describeEnding(got), describeEnding(wantNext)))
 	}
 	return problems
 }
 
-// Finding is a run that went wrong.
-type Finding struct {
-	Point    Point
-	Problems []string
-
-	want, got *Report
+// heldForARefusal reports whether a job is in doubt over a call that was cut off, and that its provider refuses in a
+// way which may also be about the key. The graph is right then, as it is when an at-most-once call is cut off.
+func heldForARefusal(want, got *Report) bool {
+	effects, _ := got.Records.Effects() // damage is a finding of its own
+	return slices.ContainsFunc(effects, func(e record.Effect) bool {
+		return e.Held == record.KeyUsed && slices.ContainsFunc(want.Calls, func(c Call) bool { return c.Key() == e.Key() && c.refused() })
+	})
 }
 
-func (f *Finding) Error() string {
-	var text strings.Builder
-	switch {
-	case f.want == nil:
-		text.WriteString("the run goes wrong even with no crash:\n")
-	case f.Point.Write == 0:
-		text.WriteString("two runs differ even with no crash:\n")
-	default:
-		side := map[bool]string{false: "before", true: "after"}[f.Point.After]
-		fmt.Fprintf(&text, "a crash %s write %d of %d (%s) changes the outcome:\n", side, f.Point.Write, f.want.writes, f.got.crashed)
-	}
-	for _, problem := range f.Problems {
-		text.WriteString("  - " + problem + "\n")
-	}
-	text.WriteString("the run: " + story(f.got.Events) + "\n" + f.advice())
-	return strings.TrimSpace(text.String())
-}
-
-func (f *Finding) advice() string {
-	switch {
-	case f.want == nil:
-		return ""
-	case f.Point.Write == 0:
-		return "Make new fakes each time the graph is built, and ignore fields that hold the time or chance."
-	case f.got.Failure != nil && f.got.Failure.Uncertain:
-		return "After a crash, a call that was cut off may have happened, so only a handler that names its classes takes the failure."
-	}
-	return "A node runs again after a crash. Put each call that changes something in idempotency.Do, under a\n" +
-		"fixed name, and pass its key to the provider. Let fakes fail by attempt, not by count of calls."
-}
-
-// story tells a run in one line, keeping the part around the crash if it is long.
-func story(list []events.Event) string {
-	const around = 8
-	var parts []string
-	crash := 0
-	for _, e := range list {
-		switch e.Kind {
-		case events.NodeCompleted:
-			parts = append(parts, e.Node)
-		case events.Retry:
-			parts = append(parts, e.Node+" (retry)")
-		case events.NodeFailed:
-			parts = append(parts, fmt.Sprintf("%s (%s)", e.Node, e.Class))
-		case events.TakenOver:
-			crash = len(parts)
-			parts = append(parts, "CRASH")
-		case events.Resolved, events.Replayed:
-			parts = append(parts, string(e.Kind))
-		case events.JobEnded, events.JobPaused:
-			parts = append(parts, e.Status)
-		default:
+func (s Sweep) verify(r *Report) []string {
+	if s.Verify != nil {
+		if err := s.Verify(r); err != nil {
+			return []string{"the test's own check failed: " + err.Error()}
 		}
 	}
-	if len(parts) > crash+around+1 {
-		parts = append(parts[:crash+around], "...")
-	}
-	if crash > around {
-		parts = append([]string{"..."}, parts[crash-around:]...)
-	}
-	return strings.Join(parts, " > ")
+	return nil
 }

@@ -25,7 +25,7 @@ type Job struct {
 	Input json.RawMessage
 	// Export, if set, is replayed in place of ID and Input.
 	Export *record.Export
-	// Answers are given by question name, each once and in order. A question
+	// Answers are given by question name, with or without its number, each once and in order. A question
 	// that has none left expires if it can, and otherwise ends the run as paused.
 	Answers map[string][]json.RawMessage
 	Graphs  graph.Registry // where subgraphs are found
@@ -40,14 +40,16 @@ type Job struct {
 // Report is how a job ended, and what happened on the way.
 type Report struct {
 	engine.Result
-	Events  []events.Event
-	Calls   []Call
-	Elapsed time.Duration // on the fake clock
+	Events   []events.Event
+	Calls    []Call
+	Payments []Payment
+	Elapsed  time.Duration // on the fake clock
 	// Unused names the questions that had answers left over.
 	Unused []string
 
 	writes  int
-	crashed string // the write at which the worker died, if it did
+	answers int    // that were given
+	struck  string // the write at which it was disturbed, if it was
 }
 
 // Call is one call that an effect made.
@@ -65,25 +67,28 @@ func (c Call) refused() bool {
 // Run runs a job to its end, or until it pauses for an answer that it cannot
 // get. The error is a mistake in the graph or the answers, never the job's failure.
 func Run(ctx context.Context, source graph.Source, job Job) (*Report, error) {
-	return run(ctx, source, job, Point{})
+	return run(ctx, source, nil, job, Point{})
 }
 
 // world is one run's surroundings.
 type world struct {
 	Driver
-	store   *mortalStore
-	answers map[string][]json.RawMessage
-	replays bool
+	store    *disturbedStore
+	next     *graph.Graph // for a Deploy
+	answered []record.Command
+	answers  map[string][]json.RawMessage
+	replays  bool
 	// zombies are tries that the engine has given up on and that have not returned.
 	zombies sync.WaitGroup
 
-	mu     sync.Mutex
-	now    time.Time
-	events []events.Event
-	calls  []Call
+	mu       sync.Mutex
+	now      time.Time
+	events   []events.Event
+	calls    []Call
+	payments []Payment
 }
 
-func run(ctx context.Context, source graph.Source, job Job, crash Point) (*Report, error) {
+func run(ctx context.Context, source, next graph.Source, job Job, at Point) (*Report, error) {
 	g, err := graph.Build(source)
 	if err != nil {
 		return nil, err
@@ -91,7 +96,7 @@ func run(ctx context.Context, source graph.Source, job Job, crash Point) (*Repor
 	start := cmp.Or(job.Start, time.Now())
 	w := &world{now: start, answers: maps.Clone(job.Answers), replays: job.Replays}
 	w.Driver = Driver{
-		Graph: g, Memory: &Memory{}, Wait: w.jump, Paused: w.unpause, crashed: w.takeOver,
+		Graph: g, Memory: &Memory{}, Wait: w.jump, Paused: w.unpause, shift: w.runShift,
 		Job: engine.Job{Namespace: "test", ID: cmp.Or(job.ID, "test"), Input: job.Input, Started: start},
 	}
 	if job.Export != nil {
@@ -100,7 +105,12 @@ func run(ctx context.Context, source graph.Source, job Job, crash Point) (*Repor
 		}
 		w.Job, w.Memory = Replaying(*job.Export, start)
 	}
-	w.store = &mortalStore{Memory: w.Memory, crash: crash}
+	if next != nil {
+		if w.next, err = graph.Build(next); err != nil {
+			return nil, err
+		}
+	}
+	w.store = &disturbedStore{Memory: w.Memory, at: at}
 	w.Options = engine.Options{
 		Store: w.store, Graphs: job.Graphs, Serial: !job.Concurrent,
 		Clock: clock.Func(w.readClock), Retry: failure.Policy{NoJitter: true}, Random: func() float64 { return 0.5 },
@@ -114,7 +124,8 @@ func run(ctx context.Context, source graph.Source, job Job, crash Point) (*Repor
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	result := &Report{Result: ended, Events: slices.Clone(w.events), Calls: slices.Clone(w.calls), Elapsed: w.now.Sub(start)}
-	result.writes, result.crashed = w.store.report()
+	result.Payments, result.answers = slices.Clone(w.payments), len(w.answered)
+	result.writes, result.struck = w.store.report()
 	for _, name := range slices.Sorted(maps.Keys(w.answers)) {
 		if len(w.answers[name]) > 0 {
 			result.Unused = append(result.Unused, name)
@@ -123,26 +134,11 @@ func run(ctx context.Context, source graph.Source, job Job, crash Point) (*Repor
 	return result, nil
 }
 
-// takeOver reports whether the run's worker died, and if so readies the job for the next.
-func (w *world) takeOver(result engine.Result) bool {
-	if result.Status == engine.Succeeded {
-		w.store.storeOutput()
-	}
-	if !w.store.dead() {
-		return false
-	}
-	w.awaitZombies()
-	w.store.revive()
-	w.Tell(events.Event{Kind: events.TakenOver})
-	w.resolve()
-	if w.replays {
-		w.Command(record.Command{Replay: true})
-	}
-	return true
-}
-
 // unpause gives the answers that it has. With none, it lets the next question expire.
 func (w *world) unpause(ctx context.Context, paused engine.Result) (again bool, err error) {
+	if commands, _ := paused.Records.Commands(); len(commands) > 0 {
+		return true, nil // an answer came during the run
+	}
 	if answered, err := w.answer(paused.Records); answered || err != nil || paused.Until.IsZero() {
 		return answered, err
 	}
@@ -166,15 +162,20 @@ func (w *world) answer(records record.Records) (answered bool, err error) {
 		return false, err
 	}
 	for _, q := range questions {
-		list := w.answers[q.Name]
+		name := q.Name
+		if len(w.answers[name]) == 0 {
+			name = q.Base()
+		}
+		list := w.answers[name]
 		if len(list) == 0 {
 			continue
 		}
 		if err := schema.Check(q.Schema, list[0]); err != nil {
 			return false, fmt.Errorf("the answer %s to question %q would be refused: %w", list[0], q.Name, err)
 		}
-		w.answers[q.Name], answered = list[1:], true
-		w.Command(record.Command{Question: &q, Answer: list[0]})
+		c := record.Command{Question: &q, Answer: list[0]}
+		w.answers[name], w.answered, answered = list[1:], append(w.answered, c), true
+		w.Command(c)
 	}
 	return answered, nil
 }
@@ -226,13 +227,13 @@ func (w *world) observe(e events.Event) {
 
 var errNoReply = failure.New(failure.Timeout, "the call has not returned")
 
-func (w *world) call(e record.Effect, call func() (json.RawMessage, error)) (json.RawMessage, error) {
+func (w *world) call(ctx context.Context, e record.Effect, call func(context.Context) (json.RawMessage, error)) (json.RawMessage, error) {
 	w.mu.Lock()
 	n := len(w.calls)
 	w.calls = append(w.calls, Call{Effect: e, Err: errNoReply})
 	w.mu.Unlock()
 
-	result, err := call()
+	result, err := call(context.WithValue(ctx, callKey{}, e))
 
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -3,13 +3,11 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/sethvargo/go-retry"
 )
 
 const (
@@ -169,31 +167,6 @@ func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, ar
 		return err
 	})
 	return result, err
-}
-
-// LongestRetry is the longest that a store waits between tries in an outage, before jitter.
-const LongestRetry = 500 * time.Millisecond
-
-var outageBackoff = retry.WithJitterPercent(25, retry.WithCappedDuration(LongestRetry, retry.NewExponential(25*time.Millisecond)))
-
-// persist repeats attempt through an outage, if the store is set to. Out of
-// memory, loading and read-only count as outages: none is the job's fault.
-func (s *Store) persist(ctx context.Context, attempt func(context.Context) error) error {
-	err := retry.Do(ctx, outageBackoff, func(ctx context.Context) error {
-		err := attempt(ctx)
-		if err == nil || s.options.OnOutage == nil || ctx.Err() != nil || errors.Is(err, redis.ErrClosed) {
-			return err
-		}
-		s.options.OnOutage(err)
-		return retry.RetryableError(err)
-	})
-	switch {
-	case err == nil:
-		return nil
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	}
-	return fmt.Errorf("redis: %w", err)
 }
 
 // Eval runs another package's script as the store runs its own. It must be safe

@@ -15,13 +15,12 @@ import (
 
 // Delivery is a message that a worker wants to act on.
 type Delivery struct {
+	// Its Version, unless the producer pinned one, is the highest that this worker has, or 0. A job keeps the first it gets.
 	wire.Envelope
 	Sequence   uint64
 	Stored     time.Time // when JetStream accepted it
 	AckSubject string    // its ack subject
-	// Version is the highest that this worker has of the graph, or 0. A job keeps the first it gets.
-	Version int
-	Lease   time.Duration
+	Lease      time.Duration
 	// StaleFrom, if set, is the time from which the message may not create the job.
 	StaleFrom time.Time
 	// TakeOver allows taking a lease that has run out.
@@ -57,20 +56,22 @@ type Claim struct {
 	Job     *Job
 	Lease   *Lease
 	Wait    time.Duration
+	// Created says that Redis did not hold the job before.
+	Created bool
 }
 
 // Claim creates the job if it is new, and takes its lease if it should run.
 func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 	meta := Meta{Enqueued: d.Stored.UTC(), NotBefore: d.NotBefore, Deadline: d.Deadline, Trace: d.Trace}
 	lease := s.newLease(d.ID, rand.Text(), d.Lease)
-	created := Claim{Verdict: Claimed, Lease: lease, Job: &Job{
+	created := Claim{Verdict: Claimed, Created: true, Lease: lease, Job: &Job{
 		ID: d.ID, Graph: d.Graph, Queue: d.Queue, Status: jobs.Running, Format: record.Newest, Meta: meta,
 		Version: d.Version, Input: d.Input, Records: record.Records{}, Leased: true, AckSubject: d.AckSubject,
 	}}
 	if d.likelyNew() {
 		g := group{createScript, lease.prefix, [3]string{d.Queue, strconv.FormatInt(d.Lease.Milliseconds(), 10), d.Graph}}
 		now, err := runGrouped[int64](ctx, s, g, lease.keys, []any{d.ID, lease.token, d.Version, d.Sequence, d.AckSubject, meta.encode(), d.Input, d.ReplyTo})
-		if err != nil {
+		if err != nil && !errors.Is(err, ErrScript) { // which another job of the group may have caused
 			return Claim{}, err
 		} else if now != 0 {
 			lease.setClock(now)

@@ -3,6 +3,7 @@ package store
 import (
 	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -26,7 +27,7 @@ func (j *Job) Describe() jobs.Record {
 	} else {
 		r.InputBytes, r.State = j.Input, nil
 	}
-	r.History = j.Records.Events()
+	r.History = withIgnored(j.Records.Events(), j.ignored)
 	r.Done = completed(r.Done, r.History)
 	if e := j.Records.Ending(); e.Kind != "" {
 		r.History = append(r.History, e)
@@ -69,48 +70,78 @@ func completed(passed []string, history []events.Event) []string {
 	return passed
 }
 
+// InputDigest stands for the job's input. It is empty if that is not known.
+func (j *Job) InputDigest() string {
+	if j.Final != nil {
+		return j.Final.InputDigest
+	} else if j.Input == nil {
+		return ""
+	}
+	return jsonx.InputDigest(j.ID, j.Input)
+}
+
 func (j *Job) heading() jobs.Record {
 	return jobs.Record{
 		ID: j.ID, Graph: j.Graph, Version: j.Version, Queue: j.Queue, Status: j.Status,
-		EnqueuedAt: j.Enqueued.Truncate(time.Millisecond),
+		InputDigest: j.InputDigest(), EnqueuedAt: j.Enqueued.Truncate(time.Millisecond),
 	}
 }
 
 func describeEffects(list []record.Effect) []jobs.Effect {
 	var effects []jobs.Effect
-	for _, e := range list {
-		effects = append(effects, jobs.Effect{Name: e.Name, Node: e.Node, Mode: string(e.Mode), Key: e.Key(), Status: EffectStatus(e), Result: e.Result, At: e.First})
+	for _, stored := range list {
+		for _, e := range stored.ByKey() {
+			effects = append(effects, jobs.Effect{
+				Name: e.Name, Node: e.Node, Mode: string(e.Mode), Key: e.Key(), Status: EffectStatus(e), Result: e.Result, At: e.First,
+			})
+		}
+	}
+	return withDerived(effects)
+}
+
+// withDerived fills in the fields that follow from the others, and that release 1 did not store.
+func withDerived(effects []jobs.Effect) []jobs.Effect {
+	for i, e := range effects {
+		effects[i].State = e.Status.State()
+		inner, _, _ := strings.Cut(e.Node[strings.LastIndexByte(e.Node, '[')+1:], "]")
+		if index, err := strconv.Atoi(inner); err == nil && inner != e.Node {
+			effects[i].Index = &index
+		}
 	}
 	return effects
 }
 
-// EffectStatus is what operators are told of an effect that happened or may have.
+// EffectStatus is what operators are told of an effect.
 func EffectStatus(e record.Effect) jobs.EffectStatus {
 	switch {
 	case e.InDoubt():
 		return jobs.EffectInDoubt
 	case e.State == record.EffectStarted:
 		return jobs.EffectUncertain
+	case e.State == record.EffectClear:
+		return jobs.EffectRefused
 	}
 	return jobs.EffectDone
 }
 
-// Ended returns what is kept of the job once it has ended with a status. A job
-// that was stopped part-way keeps its effects, since nothing else records them.
+// Ended returns what is kept of the job once it has ended with a status. A job that
+// was stopped part-way keeps its effects' results too, since it has no output to hold them.
 func (j *Job) Ended(status jobs.Status, output json.RawMessage, now time.Time) Final {
 	r := j.heading()
 	r.Status, r.Output, r.EndedAt = status, output, now.UTC().Truncate(time.Millisecond)
-	if status != jobs.Succeeded {
-		list, _ := j.Records.Effects() // what is readable
-		r.Effects = describeEffects(list)
-		if f, _ := j.Records.Failure(); f != nil && status == jobs.Discarded {
-			r.Failure = &f.Summary
+	list, _ := j.Records.Effects() // what is readable
+	r.Effects = describeEffects(list)
+	if status == jobs.Succeeded {
+		for i := range r.Effects {
+			r.Effects[i].Result = nil
 		}
-		if e := j.Records.Ending(); e.Kind != "" {
-			var b record.Batch
-			j.Records.Note(&b, e)
-			j.Records.Apply(b)
-		}
+	} else if e := j.Records.Ending(); e.Kind != "" {
+		var b record.Batch
+		j.Records.Note(&b, e)
+		j.Records.Apply(b)
+	}
+	if f, _ := j.Records.Failure(); f != nil && status == jobs.Discarded {
+		r.Failure = &f.Summary
 	}
 	return Final{Record: r, Format: j.Format, History: j.Records.History()}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/record"
 )
 
 // PresenceFor is how long an announcement holds.
@@ -25,13 +26,18 @@ type Presence struct {
 	Queues      []string         `json:"queues"`
 	Graphs      map[string][]int `json:"graphs"` // versions by name
 	Concurrency int              `json:"concurrency"`
-	Seen        time.Time        `json:"seen"`
+	// Format is the newest that it reads. Outlines has the digests of its graphs, and Subgraphs those that only its nodes hold.
+	Format    record.Format `json:"format,omitempty"`
+	Outlines  []string      `json:"outlines,omitempty"`
+	Subgraphs []string      `json:"subgraphs,omitempty"`
+	Seen      time.Time     `json:"seen"`
 }
 
 func (s *Store) workersKey() string { return string(s.namespace) + ":workers" }
 func (s *Store) graphsKey() string  { return string(s.namespace) + ":graphs" }
 
-func shapeField(name string, version int) string { return name + ":" + strconv.Itoa(version) }
+// GraphName names one version of a graph.
+func GraphName(name string, version int) string { return name + ":" + strconv.Itoa(version) }
 
 // Announce lists a worker as live, and keeps the graphs' shapes for keep beyond
 // that. It reports whether Redis has forgotten the worker, and so perhaps the shapes.
@@ -43,7 +49,7 @@ func (s *Store) Announce(ctx context.Context, p Presence, shapes []graph.Shape, 
 	added := pipe.HSet(ctx, s.workersKey(), p.ID, []byte(jsonx.Must(p)))
 	pipe.PExpire(ctx, s.workersKey(), PresenceFor)
 	for _, shape := range shapes {
-		pipe.HSet(ctx, s.graphsKey(), shapeField(shape.Name, shape.Version), []byte(jsonx.Must(shape)))
+		pipe.HSet(ctx, s.graphsKey(), GraphName(shape.Name, shape.Version), []byte(jsonx.Must(shape)))
 	}
 	pipe.PExpire(ctx, s.graphsKey(), keep+PresenceFor)
 	if _, err := pipe.Exec(ctx); err != nil {
@@ -67,7 +73,7 @@ func (s *Store) Withdraw(ctx context.Context, id string) error {
 // Workers returns the live workers.
 func (s *Store) Workers(ctx context.Context) ([]Presence, error) {
 	live, _, err := s.roll(ctx)
-	return live, err
+	return live, cmp.Or(lasting(err), err)
 }
 
 // roll splits the list into live workers and the ids of those that died.
@@ -94,7 +100,7 @@ func (s *Store) roll(ctx context.Context) (live []Presence, dead []string, err e
 
 // Shape returns what a worker published of a graph, or nil.
 func (s *Store) Shape(ctx context.Context, name string, version int) (*graph.Shape, error) {
-	raw, err := s.client.HGet(ctx, s.graphsKey(), shapeField(name, version)).Bytes()
+	raw, err := s.client.HGet(ctx, s.graphsKey(), GraphName(name, version)).Bytes()
 	if errors.Is(err, redis.Nil) {
 		return nil, nil
 	} else if err != nil {

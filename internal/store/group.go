@@ -87,7 +87,7 @@ func runGrouped[Reply string | int64](ctx context.Context, s *Store, g group, ke
 			reply, ok = replies[m.place].(Reply)
 		}
 		if !ok {
-			return fmt.Errorf("unexpected reply: %v", c.result.Val())
+			return fmt.Errorf("%w: %v", errUnexpected, c.result.Val())
 		}
 		return nil
 	})

@@ -2,13 +2,17 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -145,4 +149,48 @@ func (s *Store) indexes(queue string, status jobs.Status) []string {
 		}
 	}
 	return keys
+}
+
+// Unfinished yields a queue's jobs that may yet run, dead ones included.
+// A job in a newer format has only its id and a format above the newest.
+func (s *Store) Unfinished(ctx context.Context, queue string) iter.Seq2[*Job, error] {
+	return func(yield func(*Job, error) bool) {
+		// Twice over the live statuses, since a job that moves between two indexes can slip past one reading of them.
+		seen := map[string]bool{}
+		for _, status := range slices.Concat(live, live, statuses{jobs.Dead}) {
+			for ids, err := range s.IDs(ctx, queue, status) {
+				var page []*Job
+				if err == nil {
+					page, err = s.loadAll(ctx, slices.DeleteFunc(ids, func(id string) bool { return seen[id] }))
+				}
+				if err != nil {
+					yield(nil, err)
+					return
+				}
+				for _, j := range page {
+					if seen[j.ID] = true; j.Final == nil && !slices.Contains(ending, j.Status) && !yield(j, nil) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// loadAll reads jobs together, so that they share round trips. It leaves out those that have expired.
+func (s *Store) loadAll(ctx context.Context, ids []string) ([]*Job, error) {
+	page := make([]*Job, len(ids))
+	var reads errgroup.Group
+	for i, id := range ids {
+		reads.Go(func() (err error) {
+			if page[i], err = s.Load(ctx, id); errors.Is(err, ErrNewer) {
+				page[i] = &Job{ID: id, Format: record.Newest + 1}
+			} else if !errors.Is(err, jobs.ErrUnknown) {
+				return err
+			}
+			return nil
+		})
+	}
+	err := reads.Wait()
+	return slices.DeleteFunc(page, func(j *Job) bool { return j == nil }), err
 }

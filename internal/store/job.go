@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/jobs"
@@ -46,6 +47,8 @@ type Job struct {
 	Crashes, CrashesAlone int
 	// MissingSince is when workers began to put the job back for want of its graph.
 	MissingSince time.Time
+
+	ignored []events.Event // see NoteIgnored
 }
 
 // Meta is what the job's first message said, beside the input.
@@ -72,7 +75,8 @@ type Final struct {
 // appendTo encodes what a finished job keeps. Its id is in the key.
 func (f *Final) appendTo(buffer []byte) []byte {
 	m := jsonx.Begin(buffer).Int("format", int64(cmp.Or(f.Format, record.Newest))).Text("graph", f.Graph).Int("version", int64(f.Version)).
-		Text("queue", f.Queue).Text("status", string(f.Status)).Time("enqueued_at", f.EnqueuedAt).Time("ended_at", f.EndedAt)
+		Text("queue", f.Queue).Text("status", string(f.Status)).Text("input_digest", f.InputDigest).
+		Time("enqueued_at", f.EnqueuedAt).Time("ended_at", f.EndedAt)
 	if f.Failure != nil {
 		m = m.Raw("failure", jsonx.Must(f.Failure))
 	}
@@ -94,6 +98,11 @@ func (s *Store) Peek(ctx context.Context, id string, records ...string) (*Job, e
 	return s.load(ctx, id, fields...)
 }
 
+// PeekInput is Load with the input alone.
+func (s *Store) PeekInput(ctx context.Context, id string) (*Job, error) {
+	return s.load(ctx, id, "format", "input")
+}
+
 func (s *Store) load(ctx context.Context, id string, fields ...any) (*Job, error) {
 	result, err := s.run(ctx, loadScript, s.keys(id), fields...)
 	if err != nil {
@@ -112,7 +121,8 @@ func (s *Store) load(ctx context.Context, id string, fields ...any) (*Job, error
 // parseFinal reads a finished job: the token of the lease that finished it, then its record.
 func parseFinal(id, encoded string) (*Job, error) {
 	var head struct {
-		Format record.Format `json:"format"`
+		Format  record.Format  `json:"format"`
+		Ignored []events.Event `json:"ignored"`
 		jobs.Record
 	}
 	_, text, _ := strings.Cut(encoded, " ")
@@ -123,7 +133,7 @@ func parseFinal(id, encoded string) (*Job, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the record of job %q is damaged: %w", id, err)
 	}
-	head.ID = id
+	head.ID, head.Effects, head.History = id, withDerived(head.Effects), withIgnored(head.History, head.Ignored)
 	return &Job{ID: id, Graph: head.Graph, Queue: head.Queue, Status: head.Status, Format: head.Format, Final: &head.Record}, nil
 }
 
@@ -174,6 +184,8 @@ func parseJob(id string, pairs []any) (*Job, error) {
 			j.Crashes = int(number(value))
 		case "strikes":
 			j.CrashesAlone = int(number(value))
+		case "ignored":
+			_ = json.Unmarshal([]byte("["+value+"]"), &j.ignored) // a note is not worth a dead letter
 		case "missing":
 			j.MissingSince = fromMillis(number(value))
 		default:

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -140,7 +141,7 @@ func (s *Store) Renew(ctx context.Context, leases []*Lease) map[*Lease]error {
 	for i, chunk := range chunks {
 		verdicts, err := calls[i].result.StringSlice()
 		for j, l := range chunk {
-			if results[l] = err; err == nil {
+			if results[l] = cmp.Or(lasting(err), err); err == nil {
 				results[l] = l.renewed(verdicts[j], sent)
 			}
 		}

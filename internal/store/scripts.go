@@ -26,6 +26,7 @@ var (
 	clearCrashScript = script("clearcrash", "")
 	swapEffectScript = script("swapeffect", "")
 	swapSharedScript = script("swapshared", "")
+	ignoredScript    = script("ignored", "")
 	loadScript       = script("load", "")
 )
 

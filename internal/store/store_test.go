@@ -35,8 +35,8 @@ func (f fixture) ok(err error) {
 
 func delivery(id string, lease time.Duration) Delivery {
 	return Delivery{
-		Envelope: wire.Envelope{ID: id, Queue: "q", Graph: "g", Input: []byte("{}")},
-		Sequence: 1, Stored: time.Now(), AckSubject: "carrier", Version: 1, Lease: lease,
+		Envelope: wire.Envelope{ID: id, Queue: "q", Graph: "g", Version: 1, Input: []byte("{}")},
+		Sequence: 1, Stored: time.Now(), AckSubject: "carrier", Lease: lease,
 	}
 }
 

@@ -50,8 +50,14 @@ func useEveryScript(f fixture) {
 	if j := last.Job; j.Generation != 1 || string(j.Records["effect"]) != "outcome" {
 		t.Errorf("generation %d, records %q", j.Generation, j.Records)
 	}
+	_, _, err = f.NoteIgnored(ctx, id, time.Now())
+	f.ok(err)
 	_, err = last.Lease.Finish(ctx, succeeded(), time.Hour)
 	f.ok(err)
+	_, _, err = f.NoteIgnored(ctx, id, time.Now())
+	if f.ok(err); len(f.job(id).Describe().History) != 2 {
+		t.Errorf("the history is %v; want an event from before the finish, and one from after", f.job(id).Describe().History)
+	}
 	f.claim(delivery(id, time.Hour), Finished)
 
 	_, err = f.Amend(ctx, Amendment{ID: "unseen", Generation: AnyGeneration, Move: Cancel, Create: &Job{}})

@@ -1,5 +1,5 @@
 // Package typed is what the packages for Go graphs share: Go values to and from
-// the JSON state (codec.go), a graph while it is being defined (definition.go), and
+// the JSON state (codec.go, overlay.go), a graph while it is being defined (definition.go), and
 // the one way to make a node of it (node.go).
 package typed
 
@@ -83,5 +83,9 @@ func Edit[S any](t *graph.Try, change func(*S) error) ([]graph.Write, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.Graph.Diff(before, after), nil
+	writes, err := keepUnknown[S](t, t.Graph.Diff(before, after), before, after)
+	if err != nil {
+		return nil, t.Misread(err)
+	}
+	return writes, nil
 }

@@ -74,6 +74,10 @@ func Make[O Option](owner *Definition, name string, kind Kinds, options []O) *gr
 			owner.Mistake(name, "%v", err)
 		}
 	}
+	// Go code shows nobody which fields it uses. Even a node with none may have a condition.
+	if d.Node.Reads.Add(graph.AnyField); d.Node.Run != nil {
+		d.Node.Writes.Add(graph.AnyField)
+	}
 	return d.Node
 }
 

@@ -23,6 +23,7 @@ const (
 	headerDeadline   = "Cairn-Deadline"
 	headerReplyTo    = "Cairn-Reply-To"
 	headerGeneration = "Cairn-Generation"
+	headerVersion    = "Cairn-Version"
 	headerTrace      = "traceparent"
 
 	// WatchFor is how long a watch notice holds.
@@ -34,6 +35,7 @@ type Envelope struct {
 	ID, Queue, Graph    string
 	Input               []byte
 	NotBefore, Deadline time.Time
+	Version             int // of the graph, if the producer pins one
 	ReplyTo             string
 	Trace               string // a W3C traceparent
 
@@ -55,6 +57,9 @@ func (e Envelope) Message(n Namespace) *nats.Msg {
 	}
 	if !e.Deadline.IsZero() {
 		h.Set(headerDeadline, e.Deadline.UTC().Format(time.RFC3339Nano))
+	}
+	if e.Version != 0 {
+		h.Set(headerVersion, strconv.Itoa(e.Version))
 	}
 	if e.ReplyTo != "" {
 		h.Set(headerReplyTo, e.ReplyTo)
@@ -95,14 +100,15 @@ func (n Namespace) Open(subject string, h nats.Header, body []byte, meta *jetstr
 		e.Wake = true
 		e.Generation, _ = strconv.Atoi(generation) // for people reading the stream; Redis decides
 	}
-	var errNotBefore, errDeadline, errReply error
+	var errNotBefore, errDeadline, errVersion, errReply error
+	e.Version, errVersion = versionHeader(h)
 	e.NotBefore, errNotBefore = timeHeader(h, headerNotBefore)
 	e.Deadline, errDeadline = timeHeader(h, headerDeadline)
 	e.ReplyTo, errReply = n.replyTo(header(h, headerReplyTo))
-	return e, cmp.Or(errGraph, errID, errNotBefore, errDeadline, errReply, misspelt(h))
+	return e, cmp.Or(errGraph, errID, errNotBefore, errDeadline, errVersion, errReply, misspelt(h))
 }
 
-var ownHeaders = []string{headerID, headerEscapedID, headerNotBefore, headerDeadline, headerReplyTo, headerGeneration}
+var ownHeaders = []string{headerID, headerEscapedID, headerNotBefore, headerDeadline, headerVersion, headerReplyTo, headerGeneration}
 
 // misspelt refuses a header that is nearly one of Cairn's: ignoring it would run a job early,
 // or twice. Other unknown ones pass, since they may be a later release's.
@@ -133,6 +139,18 @@ func header(h nats.Header, name string) string {
 		}
 	}
 	return ""
+}
+
+func versionHeader(h nats.Header) (int, error) {
+	text := header(h, headerVersion)
+	if text == "" {
+		return 0, nil
+	}
+	version, err := strconv.ParseInt(text, 10, 32)
+	if err != nil || version < 1 {
+		return 0, fmt.Errorf("header %s is %.60q; use a graph's version, which is a whole number from 1", headerVersion, text)
+	}
+	return int(version), nil
 }
 
 func timeHeader(h nats.Header, name string) (time.Time, error) {

@@ -13,6 +13,8 @@ type Clock interface {
 	After(d time.Duration) <-chan time.Time
 	// WithTimeout is context.WithTimeoutCause. The cause may be nil.
 	WithTimeout(ctx context.Context, d time.Duration, cause error) (context.Context, context.CancelFunc)
+	// WithLimit is WithTimeout with a time limit that can be paused. The caller must release it.
+	WithLimit(ctx context.Context, d time.Duration) (context.Context, *Limit)
 	// Until is the time left before a context's deadline. That deadline is on the
 	// machine's clock, so it must never be compared with Now.
 	Until(deadline time.Time) time.Duration

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -28,7 +27,8 @@ The command waits only for the canaries. It halts, and exits 1, if one of them
 dies again, or if too many of the rest do. If it is interrupted, run it again.
 
 A worker checks the edit. If it does not fit the graph, the job dies again with
-its state unchanged: try an edit with --canary 1.`,
+its state unchanged: try an edit with --canary 1. A job with a call that may have
+happened takes no edit until "cairn dlq resolve" has recorded its outcome.`,
 		Example: `  cairn dlq replay order-42
   cairn dlq replay --group 3fa2b1c9 --dry-run
   cairn dlq replay --group 3fa2b1c9 --canary 5 --rate 200
@@ -47,13 +47,6 @@ its state unchanged: try an edit with --canary 1.`,
 	cmd.RunE = withDLQ(where, addSelection(cmd, true), func(s *dlqSession) error {
 		if dryRun {
 			return s.preview(o)
-		}
-		if o.Set != nil || o.Merge != nil {
-			p, err := s.dlq.Preview(s.Context(), s.selection, o)
-			if err != nil {
-				return err
-			}
-			warnOfChangedRequests(s.ErrOrStderr(), p, o)
 		}
 		return c.run(s, changePlan{
 			question: func(jobs string) string {
@@ -84,20 +77,6 @@ func (s *dlqSession) warnOfIdleQueues() {
 		case q.Workers == 0:
 			fmt.Fprintf(s.ErrOrStderr(), "Queue %q has no live worker. Its jobs will wait for one.\n", q.Queue)
 		}
-	}
-}
-
-// warnOfChangedRequests speaks up when an edit may send another request under a key that a provider has seen.
-func warnOfChangedRequests(out io.Writer, p deadletter.Preview, o deadletter.ReplayOptions) {
-	uncertain := 0
-	for _, e := range p.Effects {
-		if e.Status == jobs.EffectUncertain {
-			uncertain += e.Count
-		}
-	}
-	if uncertain > 0 && !o.Fresh && (o.Set != nil || o.Merge != nil) {
-		fmt.Fprintf(out, "%s may have happened, and will be repeated under the same key. If the edit changes the request, the\n"+
-			"provider may refuse it or answer for the old one: ask it first, and tell `cairn dlq resolve ID`.\n", term.Count(uncertain, "call"))
 	}
 }
 
@@ -147,7 +126,6 @@ func (s *dlqSession) preview(o deadletter.ReplayOptions) error {
 		repeats += ", and any of the " + term.Count(p.CheckpointsMissing, "job") + " with no checkpoint"
 	}
 	fmt.Fprintf(out, "\n%s.\n", repeats)
-	warnOfChangedRequests(out, p, o)
 	if p.Replayable > 0 {
 		printNext(out, s.suggest("replay", s.selection, replayFlags(o, p.Replayable)...))
 	}

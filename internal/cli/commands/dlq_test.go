@@ -177,15 +177,15 @@ func TestEffectInDoubt(t *testing.T) {
 	})
 }
 
-func TestAnEditBesideAnUncertainCallGetsAWarning(t *testing.T) {
+func TestAnEditBesideAnUncertainCallWaitsForItsOutcome(t *testing.T) {
 	in := newIncident(t)
 	in.kill(`{"id": "a", "card": "down"}`)
-	const warning = "1 call may have happened"
-	if plain := in.run("cairn dlq replay a --dry-run", 0); strings.Contains(plain, warning) {
-		t.Errorf("a replay with no edit was warned of:\n%s", plain)
-	}
-	in.run(`cairn dlq replay a --set {"card":"other"} --dry-run`, 0, warning)
-	in.run(`cairn dlq replay a --set {"card":"other"}`, 0, warning, "Replayed 1 job.")
+	const refusal = "an edit must wait"
+	in.run("cairn dlq replay a --dry-run", 0, "1 of 1 job would be replayed")
+	in.run(`cairn dlq replay a --set {"card":"other"} --dry-run`, 0, refusal)
+	in.run(`cairn dlq replay a --set {"card":"other"}`, 1, refusal)
+	in.run("cairn dlq resolve a --did-not-happen", 0)
+	in.run(`cairn dlq replay a --set {"card":"other"}`, 0, "Replayed 1 job.")
 }
 
 func TestWrongDLQUsage(t *testing.T) {

@@ -60,7 +60,7 @@ func (s *session) unpause(ctx context.Context, paused engine.Result) (again bool
 	case term.Is(s.cmd.InOrStdin()):
 		value, err = s.prompt(ctx, q)
 	default:
-		err = fmt.Errorf("the job asks %q; answer with --answer %s", q.Text, term.Quote(q.Name+"=JSON"))
+		err = fmt.Errorf("the job asks %q; answer with --answer %s", q.Text, term.Quote(q.Base()+"=JSON"))
 	}
 	if err != nil {
 		return false, err
@@ -73,7 +73,9 @@ func (s *session) unpause(ctx context.Context, paused engine.Result) (again bool
 func (s *session) takeAnswer(open []record.Question) (record.Question, json.RawMessage) {
 	for _, named := range []bool{true, false} {
 		for _, q := range open {
-			i := slices.IndexFunc(s.answers, func(a answer) bool { return named && a.question == q.Name || !named && a.question == "" })
+			i := slices.IndexFunc(s.answers, func(a answer) bool {
+				return named && (a.question == q.Name || a.question == q.Base()) || !named && a.question == ""
+			})
 			if i >= 0 {
 				value := s.answers[i].value
 				s.answers = slices.Delete(s.answers, i, i+1)

@@ -108,14 +108,17 @@ func jobResumeCommand(where *servers.Flags) *cobra.Command {
 		Short: "Answer a paused job's question, or edit its state",
 		Long: `Answer a paused job's question, or edit its state, and let it go on.
 
-A worker checks the edit. If it does not fit the graph, the job pauses again
-unchanged, with the reason in its history.`,
+Each asking has its own name, such as approve and then approve#2, so an answer
+that is sent twice is refused. Only a job's first question needs no --question.
+
+The command waits up to 10s for a worker to check an edit. If that does not fit,
+the command fails with the reason, and the job stays as it was.`,
 		Example: `  cairn job resume order-42 --answer true
   cairn job resume order-42 --question approve --answer '"yes"' --set '{"total": 900}'`,
 	}
 	flags := cmd.Flags()
 	cli.JSONVar(flags, &r.Answer, "answer", jsonx.Compact, "the answer; text needs its JSON quotes")
-	flags.StringVar(&r.Question, "question", "", "the question's `name`, if several are open")
+	flags.StringVar(&r.Question, "question", "", "the question's `name`, as job show prints it")
 	cli.JSONVar(flags, &r.Set, "set", jsonx.Object, "an object whose fields overwrite the state's")
 	cli.JSONVar(flags, &r.Merge, "merge", jsonx.Object, "an object whose fields go through the graph's merge rules")
 	by := cli.By(flags)

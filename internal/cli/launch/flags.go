@@ -21,8 +21,10 @@ type Flags struct {
 	typed   Settings
 	retryOn []string
 	listen  string
-	set     *pflag.FlagSet
-	where   *servers.Flags
+	// Checks is set by --check.
+	Checks bool
+	set    *pflag.FlagSet
+	where  *servers.Flags
 }
 
 // AddFlags adds a worker's flags to a command.
@@ -40,6 +42,7 @@ func AddFlags(cmd *cobra.Command, where *servers.Flags) *Flags {
 	set.BoolVar(&c.NodeEvents, "node-events", false, "publish every node's events, not only those of watched jobs")
 	set.IntVar(&c.SyncReplicas, "sync-replicas", 0, "Redis replicas to wait for before each unkeyed call and each ack")
 	set.BoolVar(&c.SyncLog, "sync-log", false, "wait for Redis's append-only log at those points (Redis 7.2 or later)")
+	set.BoolVar(&f.Checks, "check", false, "run nothing: name the unfinished jobs that these graphs could not carry on, and exit 1 if there are any")
 	f.addRetry()
 	f.addLimits(usual.InputBytes)
 	return f

@@ -5,6 +5,7 @@ package launch
 import (
 	"context"
 	"fmt"
+	"iter"
 	"net"
 	"net/http"
 	"time"
@@ -19,6 +20,7 @@ import (
 type Worker interface {
 	Handler() http.Handler
 	Run(ctx context.Context) error
+	Check(ctx context.Context) iter.Seq2[Stranded, error]
 }
 
 // Run makes a worker, waits for the servers, works until ctx ends, and drains.

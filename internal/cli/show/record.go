@@ -175,9 +175,6 @@ func nextCommand(r jobs.Record, namespace string) string {
 	}
 	var text string
 	for _, q := range r.Questions {
-		if len(r.Questions) == 1 {
-			return command("job resume", "--answer JSON")
-		}
 		text += command("job resume", "--question "+term.Quote(q.Name)+" --answer JSON")
 	}
 	if r.Status != jobs.Dead {

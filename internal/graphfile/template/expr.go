@@ -93,6 +93,9 @@ func (e *Expr) compile(option gojq.CompilerOption) (*gojq.Code, error) {
 	return gojq.Compile(e.query, append([]gojq.CompilerOption{option}, guardFunctions...)...)
 }
 
+// Reads returns the fields of the state that the expression reads, unless it may read all.
+func (e *Expr) Reads() (fields []string, all bool) { return e.reads.fields, e.reads.all }
+
 // Uses reports whether the expression reads a variable.
 func (e *Expr) Uses(variable string) bool { return slices.Contains(e.variables, variable) }
 

@@ -33,7 +33,7 @@ export function notice(tone, title, ...children) {
 const tones = {
   good: ["succeeded", "done", "closed", "node_completed"],
   busy: ["running", "probing", "replayed", "resumed", "edited", "resolved"],
-  warn: ["waiting", "uncertain", "throttled", "held", "retry", "taken_over", "handed_back", "fresh_start"],
+  warn: ["waiting", "uncertain", "throttled", "held", "retry", "taken_over", "handed_back", "fresh_start", "input_ignored"],
   asks: ["paused"],
   bad: ["dead", "failed", "open", "in_doubt", "node_failed", "edit_refused"],
 };

@@ -61,13 +61,13 @@ func NewGate(store *store.Store, namespace wire.Namespace, lease time.Duration, 
 }
 
 // Enter implements graph.Gate.
-func (g *Gate) Enter(ctx context.Context, d *graph.Dependency, per string) (graph.Permit, time.Duration, error) {
+func (g *Gate) Enter(ctx context.Context, d *graph.Dependency, per string, probes int) (graph.Permit, time.Duration, error) {
 	if err := g.list(ctx, d.Name); err != nil {
 		return nil, 0, err
 	}
 	per = shorten(per)
 	p := &permit{gate: g, dependency: d, keys: g.keys.gate(d.Name, per), args: []any{cryptorand.Text(), per, g.lease.Milliseconds()}}
-	wait, err := p.eval(ctx, enterScript, d.Failures, d.Concurrency, d.Rate, max(d.RatePer.Milliseconds(), 1), g.random())
+	wait, err := p.eval(ctx, enterScript, d.Failures, d.Concurrency, d.Rate, max(d.RatePer.Milliseconds(), 1), g.random(), probes)
 	if wait < 0 {
 		return nil, -wait, graph.ErrDown
 	}
@@ -125,15 +125,15 @@ func (p *permit) renew(ctx context.Context) {
 }
 
 // Leave implements graph.Permit.
-func (p *permit) Leave(ctx context.Context, result error) time.Duration {
+func (p *permit) Leave(ctx context.Context, result error) (wait time.Duration, probed bool) {
 	p.letGo()
 	ctx, cancel := context.WithTimeout(ctx, p.gate.lease) // by then the permit has expired anyway
 	defer cancel()
 	verdict, class, hold := judge(result, time.Now())
 	d := p.dependency
-	wait, _ := p.eval(ctx, leaveScript, d.Failures, cmp.Or(d.Cooldown, defaultCooldown).Milliseconds(),
+	wait, _ = p.eval(ctx, leaveScript, d.Failures, cmp.Or(d.Cooldown, defaultCooldown).Milliseconds(),
 		verdict, string(class), hold.Milliseconds(), time.Since(p.began).Milliseconds())
-	return wait
+	return wait.Abs(), wait < 0
 }
 
 // longestHold keeps one reply from stopping the fleet for days. The job that got it still waits in full.

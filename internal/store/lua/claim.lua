@@ -6,9 +6,9 @@ local id, token, length, graph, queue, seq, ackSubject, version, meta, input, no
 notBefore, staleFrom, takeOver = tonumber(notBefore), tonumber(staleFrom), takeOver == '1'
 local leaseEnd = now + length
 
-local function create(status, due, holder, pinned)
+local function create(status, due, holder)
   redis.call('HSET', key, 'format', NEWEST_FORMAT, 'graph', graph, 'queue', queue, 'status', status, 'due', due,
-    'token', holder, 'seq', seq, 'carrier', ackSubject, 'version', pinned, 'meta', meta, 'input', input)
+    'token', holder, 'seq', seq, 'carrier', ackSubject, 'version', version, 'meta', meta, 'input', input)
   if replyTo ~= '' then redis.call('HSET', key, 'replies', replyTo) end
   redis.call('ZADD', index(queue, status), due, id)
 end
@@ -18,10 +18,10 @@ local function claimed() return {'claimed', now, redis.call('HGETALL', key)} end
 if redis.call('EXISTS', key, finalKey) == 0 then
   if staleFrom > 0 and now >= staleFrom then return {'stale', now} end
   if notBefore > now then
-    create(moves.delay.absent, notBefore, '', 0)
+    create(moves.delay.absent, notBefore, '')
     return {'later', now, notBefore}
   end
-  create(moves.start.absent, leaseEnd, token, version)
+  create(moves.start.absent, leaseEnd, token)
   return {'new', now}
 end
 
@@ -39,7 +39,7 @@ if not (format and to ~= nil and job.graph and job.queue and due and holder) the
   -- Rebuilt from the message, and marked so that the job is dead-lettered, not begun again.
   if values.err then redis.call('DEL', key) end
   for status in pairs(moves.claim) do redis.call('ZREM', index(queue, status), id) end
-  create(moves.start.absent, leaseEnd, token, version)
+  create(moves.start.absent, leaseEnd, token)
   redis.call('HSET', key, DAMAGED_FIELD, 'true')
   redis.call('HDEL', key, 'commit')
   return claimed()
@@ -49,7 +49,7 @@ if holder == token then return claimed() end
 if job.released == token then return {'duplicate', now} end -- a copy that was stuck in the network
 
 if job.graph == '' then -- cancelled before any worker saw it
-  create(moves.claim.cancelled, leaseEnd, token, version)
+  create(moves.claim.cancelled, leaseEnd, token)
   redis.call('ZREM', index('', 'cancelled'), id)
   return claimed()
 end

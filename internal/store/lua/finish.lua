@@ -6,13 +6,14 @@ local move = to == 'succeeded' and moves.succeed or moves.close
 local expiry, running, ended = string.format('%d', now + retention), {}, {}
 
 local function finish(key, finalKey, id, token, record)
-  local holder, status, subjects = unpack(redis.pcall('HMGET', key, 'token', 'status', 'replies'))
+  local holder, status, subjects, ignored = unpack(redis.pcall('HMGET', key, 'token', 'status', 'replies', 'ignored'))
   -- The final record is whole, so it is right even if Redis has lost commits.
   if not holds(holder, token, 0, 0) then
     return redis.pcall('GETRANGE', finalKey, 0, #token - 1) == token and 'ok' or 'lost'
   end
   if after(move, status) ~= to then return refusal(status) end
 
+  if ignored then record = token .. ' {"ignored":[' .. ignored .. '],' .. string.sub(record, #token + 3) end
   -- Deleting first lets a job finish, and free its memory, when Redis is full.
   redis.call('DEL', key)
   redis.call('SET', finalKey, record, 'PX', retention)

@@ -46,6 +46,7 @@ type Worker struct {
 
 	jobs, dead, retries, failures *prometheus.CounterVec
 	skipped, inDoubt, handedBack  *prometheus.CounterVec
+	ignored                       *prometheus.CounterVec
 	leasesLost, takeovers         prometheus.Counter
 	nodeTime, queueWait           *prometheus.HistogramVec
 }
@@ -73,6 +74,7 @@ func NewWorker(s Subject) *Worker {
 		skipped:    counter("cairn_effects_skipped_total", "Effects whose recorded result was used in place of a call.", "graph"),
 		inDoubt:    counter("cairn_effects_in_doubt_total", "Effects found to have no known outcome.", "graph"),
 		handedBack: counter("cairn_jobs_handed_back_total", "Jobs given up in a drain or for want of their graph.", "graph"),
+		ignored:    counter("cairn_inputs_ignored_total", "Messages that were dropped because their id belongs to a job with another input.", "graph"),
 		leasesLost: counter("cairn_leases_lost_total", "Jobs whose lease this worker lost while it ran them.").WithLabelValues(),
 		takeovers:  counter("cairn_takeovers_total", "Jobs taken over after another worker's lease ran out.").WithLabelValues(),
 		nodeTime:   histogram("cairn_node_duration_seconds", "How long tries ran, until they succeeded or failed.", nodeBuckets, "graph", "node"),
@@ -87,6 +89,7 @@ func NewWorker(s Subject) *Worker {
 		m.skipped.WithLabelValues(graph)
 		m.inDoubt.WithLabelValues(graph)
 		m.handedBack.WithLabelValues(graph)
+		m.ignored.WithLabelValues(graph)
 		for _, queue := range s.Queues {
 			m.jobs.WithLabelValues(queue, graph, string(jobs.Succeeded))
 			m.jobs.WithLabelValues(queue, graph, string(jobs.Dead))
@@ -129,6 +132,8 @@ func (m *Worker) Event(queue string, e events.Event) {
 		m.inDoubt.WithLabelValues(graph).Inc()
 	case events.HandedBack:
 		m.handedBack.WithLabelValues(graph).Inc()
+	case events.InputIgnored:
+		m.ignored.WithLabelValues(graph).Inc()
 	case events.TakenOver:
 		m.takeovers.Inc()
 	}

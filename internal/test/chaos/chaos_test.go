@@ -38,7 +38,7 @@ func shortRun(t *testing.T, linger time.Duration) *verdict {
 	if _, err := exec.LookPath("redis-server"); err != nil {
 		testenv.Missing(t, "redis-server")
 	}
-	p := plan{seed: 1, jobs: 800, faults: len(deck), workers: 3, lease: time.Second, linger: linger}
+	p := plan{seed: 1, jobs: 1100, faults: len(deck), workers: 3, lease: time.Second, linger: linger}
 	v, err := p.run(t.Context(), t.TempDir(), t.Output())
 	if err != nil {
 		t.Fatal(err)
@@ -48,8 +48,8 @@ func shortRun(t *testing.T, linger time.Duration) *verdict {
 }
 
 func TestAShortRunBreaksNoGuarantee(t *testing.T) {
-	if v := shortRun(t, patience); len(v.violations) > 0 || v.succeeded == 0 || len(v.dealt) != 4 {
-		t.Error("want every kind of fault, jobs that succeed, and no violation")
+	if v := shortRun(t, patience); len(v.violations) > 0 || v.succeeded == 0 || v.cancelled == 0 || len(v.dealt) != 7 {
+		t.Error("want every kind of fault, jobs that succeed, jobs that are cancelled, and no violation")
 	}
 }
 
@@ -83,7 +83,10 @@ func TestTheJudgeKnowsEachViolation(t *testing.T) {
 		"a straggler that goes on":     {add(straggler, straggler), []rule{ranAgain}},
 		"a late call":                  {add(call{Node: reserve, at: now}), []rule{ranAgain}},
 		"a fork":                       {add(call{Node: finish, After: "other"}), []rule{ranAgain}},
-		"a second key":                 {add(call{Node: charge, Key: "other", After: "a"}), []rule{twoKeys}},
+		"a second key":                 {add(call{Node: charge, Key: "other", After: "a"}), []rule{offRecord, twoKeys}},
+		"a forgotten charge":           {func(e *evidence) { e.record.Effects[0].State = jobs.StateRefused }, []rule{offRecord}},
+		"a cancel":                     {func(e *evidence) { e.cancel, e.record.Status = true, jobs.Cancelled }, nil},
+		"a cancel by nobody":           {func(e *evidence) { e.record.Status = jobs.Cancelled }, []rule{lost}},
 		"a second notice":              {add(call{Node: notify, Key: "n", After: "b"}), []rule{sentTwice}},
 		"a skipped node":               {func(e *evidence) { e.calls = e.calls[:finish] }, []rule{lost}},
 		"no end":                       {func(e *evidence) { e.record.Status = jobs.Running }, []rule{lost}},
@@ -94,6 +97,7 @@ func TestTheJudgeKnowsEachViolation(t *testing.T) {
 			calls:  []call{{Node: reserve}, {Node: charge, Key: "k", After: "a"}, {Node: notify, Key: "n", After: "b"}, {Node: finish, After: "c"}},
 			record: jobs.Record{Status: jobs.Succeeded, Output: []byte(`{"marks":["a","b","c","d"]}`)},
 		}
+		e.record.Effects = []jobs.Effect{{Key: "k", State: jobs.StateDone}, {Key: "n", State: jobs.StateUncertain}}
 		c.change(&e)
 		var v verdict
 		v.weigh(e, freezes)

@@ -128,6 +128,34 @@ func (f *fleet) replace(w *process) error {
 	return f.startWorker()
 }
 
+// drain stops a worker as Kubernetes does, while its successor starts.
+func (f *fleet) drain(w *process) error {
+	f.workers = slices.DeleteFunc(f.workers, func(other *process) bool { return other == w })
+	if err := errors.Join(f.startWorker(), w.Process.Signal(syscall.SIGTERM)); err != nil {
+		kill(w.Cmd)
+		return err
+	}
+	defer time.AfterFunc(30*time.Second, func() { _ = w.Process.Kill() }).Stop() // Wait then reports it
+	err := w.Wait()
+	if status, ok := w.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signal() == syscall.SIGTERM {
+		return nil // it had only just started, and held no job
+	} else if err != nil {
+		return fmt.Errorf("the drain of %s: %w", w.name, err)
+	}
+	return nil
+}
+
+// deploy replaces each worker in turn with one of the next release.
+func (f *fleet) deploy() error {
+	f.role.Release++
+	for _, w := range slices.Clone(f.workers) {
+		if err := f.drain(w); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (f *fleet) freeze(w *process, d time.Duration) error {
 	now := time.Now()
 	// The margin keeps a late thaw from undoing the worker's next freeze.

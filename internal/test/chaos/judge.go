@@ -28,11 +28,12 @@ const (
 	ranAgain  rule = "committed nodes run again"
 	twoKeys   rule = "effects under two keys"
 	sentTwice rule = "at-most-once effects sent twice"
+	offRecord rule = "effects that are not on record"
 	wrongEnd  rule = "jobs that ended wrongly"
 	leftOver  rule = "messages left in the job stream"
 )
 
-var rules = []rule{lost, ranAgain, twoKeys, sentTwice, wrongEnd, leftOver}
+var rules = []rule{lost, ranAgain, twoKeys, sentTwice, offRecord, wrongEnd, leftOver}
 
 type violation struct {
 	rule   rule
@@ -44,7 +45,7 @@ type verdict struct {
 	dealt map[fault]int
 	took  time.Duration
 
-	succeeded, inDoubt int
+	succeeded, inDoubt, cancelled int
 	// repeats are calls of a node that had not been committed, or that the provider had refused.
 	calls, repeats, stragglers int
 	violations                 []violation
@@ -56,6 +57,8 @@ type evidence struct {
 	calls   []call
 	letters []record.DeadLetter
 	record  jobs.Record
+	// cancel says that an operator tried to cancel it.
+	cancel bool
 }
 
 func (r *run) judge(ctx context.Context, v *verdict) error {
@@ -72,7 +75,7 @@ func (r *run) judge(ctx context.Context, v *verdict) error {
 			if errors.Is(err, jobs.ErrUnknown) {
 				return nil
 			}
-			records[job] = jobs.Record{Status: record.Status, Output: record.Output}
+			records[job] = jobs.Record{Status: record.Status, Output: record.Output, Effects: record.Effects}
 			return err
 		})
 	}
@@ -84,7 +87,7 @@ func (r *run) judge(ctx context.Context, v *verdict) error {
 		v.violations = append(v.violations, violation{leftOver, fmt.Sprint(left)})
 	}
 	for job, record := range records {
-		v.weigh(evidence{jobID(job), r.provider.callsOf(job), letters[jobID(job)], record}, r.fleet.freezes)
+		v.weigh(evidence{jobID(job), r.provider.callsOf(job), letters[jobID(job)], record, r.cancels[job]}, r.fleet.freezes)
 	}
 	return nil
 }
@@ -130,6 +133,9 @@ func (v *verdict) weigh(e evidence, freezes []freeze) {
 		// A node is called only once the one before it is committed.
 		late := c.Node < furthest
 		furthest = max(furthest, c.Node)
+		if c.Key != "" && !slices.ContainsFunc(e.record.Effects, func(known jobs.Effect) bool { return known.Key == c.Key && known.State != jobs.StateRefused }) {
+			v.broke(offRecord, e)
+		}
 		switch earlier := first[c.Node]; {
 		case earlier == nil:
 			first[c.Node] = &e.calls[i]
@@ -157,6 +163,8 @@ func (v *verdict) weighEnd(e evidence, first [nodeCount]*call) {
 		v.inDoubt++
 	case len(e.letters) > 0:
 		v.broke(wrongEnd, e)
+	case e.cancel && e.record.Status == jobs.Cancelled:
+		v.cancelled++
 	case slices.Contains(first[:], nil) || e.record.Status != jobs.Succeeded:
 		v.broke(lost, e)
 	case json.Unmarshal(e.record.Output, &output) != nil || len(output.Marks) != nodeCount ||
@@ -197,6 +205,7 @@ func (v *verdict) print(w io.Writer, p plan) {
 	fmt.Fprintln(w)
 	line(p.jobs, "jobs")
 	line(v.succeeded, "succeeded")
+	line(v.cancelled, "cancelled")
 	line(v.inDoubt, "dead-lettered as in_doubt, with an at-most-once call cut off")
 	line(v.calls, "calls")
 	line(v.repeats, "repeated before their node was committed")

@@ -1,6 +1,6 @@
 //go:build unix
 
-// Command chaos runs jobs through random kills, freezes and server restarts, and
+// Command chaos runs jobs through random kills, freezes, restarts, drains, deploys and cancels, and
 // judges Cairn by the provider's log and the streams. It needs redis-server on
 // PATH, and talks only to processes that it starts. See docs/guarantees.md.
 package main
@@ -40,7 +40,7 @@ func main() {
 	}
 	cmd.Flags().Uint64Var(&p.seed, "seed", 0, "fixes the order, moments and lengths of the faults (default random)")
 	cmd.Flags().IntVar(&p.jobs, "jobs", 2000, "jobs, of four nodes each")
-	cmd.Flags().IntVar(&p.faults, "faults", 16, "kills, freezes and server restarts")
+	cmd.Flags().IntVar(&p.faults, "faults", 2*len(deck), "kills, freezes, server restarts, drains, rolling deploys and rounds of cancels")
 	cmd.Flags().IntVar(&p.workers, "workers", 3, "worker processes")
 	cli.Duration(cmd.Flags(), &p.lease, "lease", time.Second, "the workers' lease")
 	cli.Main(cmd)

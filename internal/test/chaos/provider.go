@@ -5,6 +5,7 @@ package main
 import (
 	"encoding/json"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 )
@@ -32,7 +33,8 @@ type provider struct {
 	log     [][]call // by job, in order of arrival
 	started int      // jobs with a call
 	calls   int
-	latest  string // the worker that called last
+	recent  [40]int // the jobs of the last calls
+	latest  string  // the worker that called last
 }
 
 func (p *provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -55,6 +57,7 @@ func (p *provider) note(c call) (first bool) {
 	}
 	c.at = time.Now()
 	p.log[c.Job] = append(p.log[c.Job], c)
+	p.recent[p.calls%len(p.recent)] = c.Job
 	p.calls, p.latest = p.calls+1, c.Worker
 	return first
 }
@@ -63,6 +66,12 @@ func (p *provider) progress() (started, calls int, latest string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.started, p.calls, p.latest
+}
+
+func (p *provider) lastCallers() []int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.recent[:min(p.calls, len(p.recent))])
 }
 
 func (p *provider) callsOf(job int) []call {

@@ -7,10 +7,12 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
+	"fmt"
 	"log"
 	"net/http"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -30,9 +32,9 @@ const roleVariable = "CHAOS_ROLE"
 
 // role is a child's settings. One with no Worker is the NATS server.
 type role struct {
-	Worker, Provider, Dir string
-	NATSPort, RedisPort   int
-	Lease                 time.Duration
+	Worker, Provider, Dir        string
+	NATSPort, RedisPort, Release int
+	Lease                        time.Duration
 }
 
 // playRole returns only if this process is no child. adjust gets a worker's Redis client.
@@ -46,7 +48,10 @@ func playRole(adjust func(*redis.Client)) {
 		log.Fatal(err)
 	}
 	if r.Worker != "" {
-		log.Fatal(r.work(adjust))
+		if err := r.work(adjust); err != nil {
+			log.Fatal(err)
+		}
+		os.Exit(0)
 	}
 	if _, err := embedded.NATS(embedded.NATSOptions(r.NATSPort, r.Dir)); err != nil {
 		log.Fatal(err)
@@ -70,11 +75,14 @@ func (r role) work(adjust func(*redis.Client)) error {
 	}
 	adjust(client)
 	logger := zerolog.New(os.Stderr).Level(zerolog.WarnLevel).With().Timestamp().Str("process", r.Worker).Logger()
-	w, err := worker.New(worker.Config{NATS: conn, Redis: client, Lease: r.Lease, Logger: &logger}, r.graph())
+	// The drain is shorter than a call, so that it cuts some off.
+	w, err := worker.New(worker.Config{NATS: conn, Redis: client, Lease: r.Lease, Drain: latency / 2, Logger: &logger}, r.graph())
 	if err != nil {
 		return err
 	}
-	return errors.Join(errors.New("the worker stopped"), w.Run(context.Background()))
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	return w.Run(ctx)
 }
 
 // The graph's nodes, in order.
@@ -103,8 +111,16 @@ func (r role) graph() *pipeline.Graph[order] {
 	// No node has an attempt to spare, so one that a fault spends kills its job.
 	g := pipeline.New[order](graphName, pipeline.Retry(failure.Policy{Attempts: 1}))
 	retry := pipeline.Retry(failure.Policy{Attempts: 2, Backoff: time.Second}) // long enough to give up the slot
-	g.Start(g.Node(nodeNames[reserve], r.node(reserve), retry)).
-		Then(g.Node(nodeNames[charge], r.node(charge))).
+	// Each release renames the node that charges. All but the first have a node before it, which older workers lack.
+	names := []string{nodeNames[charge]}
+	for release := range r.Release {
+		names = append(names, fmt.Sprint(nodeNames[charge], "-", release+1))
+	}
+	before := g.Start(g.Node(nodeNames[reserve], r.node(reserve), retry))
+	if r.Release > 0 {
+		before = before.Then(g.Node("audit", nil))
+	}
+	before.Then(g.Node(names[r.Release], r.node(charge), pipeline.Was(names[:r.Release]...))).
 		Then(g.Node(nodeNames[notify], r.node(notify))).
 		Then(g.Node(nodeNames[finish], r.node(finish)))
 	return g

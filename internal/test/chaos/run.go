@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/cairn/cairn/internal/operator"
@@ -28,10 +29,13 @@ const (
 	freezeWorker fault = "workers frozen"
 	killRedis    fault = "Redis killed"
 	killNATS     fault = "NATS killed"
+	drainWorker  fault = "workers drained"
+	deploy       fault = "rolling deploys"
+	cancelJobs   fault = "rounds of cancels"
 )
 
 // deck is shuffled and dealt again and again, so that even a short run has every kind.
-var deck = []fault{killWorker, killWorker, killWorker, freezeWorker, freezeWorker, freezeWorker, killRedis, killNATS}
+var deck = []fault{killWorker, killWorker, killWorker, freezeWorker, freezeWorker, freezeWorker, killRedis, killNATS, drainWorker, deploy, cancelJobs}
 
 // patience is how long a run waits while no call reaches the provider.
 const patience = time.Minute
@@ -46,10 +50,12 @@ type run struct {
 	provider *provider
 	producer *jobs.Client
 	operator *operator.Client
+	// cancels has the jobs that an operator has tried to cancel.
+	cancels map[int]bool
 }
 
 func (p plan) run(ctx context.Context, dir string, progress io.Writer) (*verdict, error) {
-	r := &run{plan: p, random: rand.New(rand.NewPCG(p.seed, 0)), provider: &provider{log: make([][]call, p.jobs)}}
+	r := &run{plan: p, cancels: map[int]bool{}, random: rand.New(rand.NewPCG(p.seed, 0)), provider: &provider{log: make([][]call, p.jobs)}}
 	server := httptest.NewServer(r.provider)
 	defer server.Close()
 	log, err := os.Create(filepath.Join(dir, "processes.log"))
@@ -104,7 +110,7 @@ func (r *run) storm(ctx context.Context, dealt map[fault]int, progress io.Writer
 			return fmt.Errorf("before fault %d: %w", i+1, err)
 		}
 		next := hand[i%len(hand)]
-		if err := r.strike(next, r.random.Float64()); err != nil {
+		if err := r.strike(ctx, next, r.random.Float64()); err != nil {
 			return err
 		}
 		if dealt[next]++; (i+1)%len(hand) == 0 {
@@ -115,7 +121,7 @@ func (r *run) storm(ctx context.Context, dealt map[fault]int, progress io.Writer
 }
 
 // strike deals a fault. share, from 0 to 1, sets how long it lasts.
-func (r *run) strike(f fault, share float64) error {
+func (r *run) strike(ctx context.Context, f fault, share float64) error {
 	// The worker that called last is sure to be busy.
 	_, _, latest := r.provider.progress()
 	awake := r.fleet.awake()
@@ -126,6 +132,13 @@ func (r *run) strike(f fault, share float64) error {
 		return r.fleet.replace(victim)
 	case freezeWorker:
 		return r.fleet.freeze(victim, r.lease*3/2+outage)
+	case drainWorker:
+		return r.fleet.drain(victim)
+	case deploy:
+		return r.fleet.deploy()
+	case cancelJobs:
+		r.cancel(ctx)
+		return nil
 	case killRedis:
 		kill(r.fleet.redis)
 		time.Sleep(outage)
@@ -135,6 +148,17 @@ func (r *run) strike(f fault, share float64) error {
 		time.Sleep(outage)
 		return r.fleet.startNATS()
 	}
+}
+
+// cancel cancels the jobs that called last, which are the ones with calls under way.
+func (r *run) cancel(ctx context.Context) {
+	var requests sync.WaitGroup
+	for _, job := range r.provider.lastCallers() {
+		r.cancels[job] = true
+		// It is refused for a job that has ended, and may fail while a server is still coming back. The judge goes by the job's status.
+		requests.Go(func() { _, _ = r.operator.Cancel(ctx, jobID(job), "chaos") })
+	}
+	requests.Wait()
 }
 
 func jobID(job int) string { return "job-" + strconv.Itoa(job) }
@@ -164,7 +188,7 @@ func (r *run) settled(ctx context.Context) bool {
 	stream, errStream := r.operator.JS.Stream(ctx, r.operator.Namespace.JobsStream())
 	counts, errCounts := r.operator.Store.Count(ctx, wire.DefaultQueue)
 	return errStream == nil && errCounts == nil &&
-		stream.CachedInfo().State.Msgs == 0 && counts.Queued+counts.Running+counts.Waiting == 0
+		stream.CachedInfo().State.Msgs == 0 && counts.Queued+counts.Running+counts.Waiting+counts.Ending == 0
 }
 
 // await polls until done, unless no call reaches the provider for as long as limit.

@@ -32,7 +32,7 @@ func TestResume(t *testing.T) {
 		t.Fatalf("enqueue --wait gave %+v", paused)
 	}
 	wantText(t, s.cairn("job", "list", "--status", "paused"), "a-1", "Charge 5?")
-	wantText(t, s.cairn("job", "show", "a-1"), "cairn job resume a-1 --answer JSON")
+	wantText(t, s.cairn("job", "show", "a-1"), "cairn job resume a-1 --question approve --answer JSON")
 	wantRefusal(t, s.Command("cairn", "job", "resume", "a-1", "--answer", "7").Run(t), 1, "does not fit")
 
 	s.cairn("job", "resume", "a-1", "--answer", "true", "--question", "approve", "--merge", `{"total": 2}`, "--set", `{"note": "ok"}`)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/worker"
@@ -49,5 +50,24 @@ func TestSkewedClocksStealNoLeaseAndShortenNoWait(t *testing.T) {
 				t.Errorf("its lease was taken: %+v", history)
 			}
 		})
+	}
+}
+
+func TestAMessageThatComesBackAfterItsJobCouldHaveExpiredDoesNotRun(t *testing.T) {
+	r := newRig(t)
+	r.enqueue("order", "delivered")
+	consumer := must(r.operator.Namespace.EnsureConsumer(t.Context(), r.operator.JS, "default", lease))
+	check(must(consumer.Next()).Nak()) // as if its job had run, and its ack was lost
+	r.enqueue("order", "backlog")
+
+	client := r.Redis.Connect()
+	testenv.InterceptScripts(client, func(s testenv.Script) error {
+		const read = "redis.call('TIME')"
+		return s.Send(strings.Replace(s.Source, read, read+" time[1] = time[1] + 25 * 3600", 1))
+	})
+	r.start(worker.Config{Redis: client})
+	r.completes("backlog", 1)
+	if r.dies("delivered", failure.Expired); len(r.calls(ofJob("delivered"))) > 0 {
+		t.Error("the job ran")
 	}
 }

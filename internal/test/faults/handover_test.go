@@ -130,7 +130,7 @@ func (tr *trial) judge() {
 	if tr.end != jobs.Succeeded {
 		return
 	}
-	tr.completes(storyID, 3) // the charge is declined once, and the fault may repeat one call
+	tr.completes(storyID, 3, "charge") // the charge is declined once, and the fault may repeat one call
 	calls := tr.calls(ofJob(storyID))
 	inOrder := func(a, b call) int { return slices.Index(steps, a.Node) - slices.Index(steps, b.Node) }
 	if !slices.IsSortedFunc(calls, inOrder) || len(tr.calls(at("notify"))) != 1 {

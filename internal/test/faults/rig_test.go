@@ -151,7 +151,8 @@ func (r *rig) dies(id string, want failure.Class) {
 
 // completes checks that a job of the graph "order" ends as an undisturbed one does,
 // with one key for each effect, and with no node called more than a number of times.
-func (r *rig) completes(id string, mostCalls int) (output order) {
+// A node that was declined, and then replayed, has a second key.
+func (r *rig) completes(id string, mostCalls int, declined ...string) (output order) {
 	r.t.Helper()
 	check(json.Unmarshal(r.reaches(id, jobs.Succeeded).Output, &output))
 	if !slices.Equal(output.Trail, steps) {
@@ -159,9 +160,13 @@ func (r *rig) completes(id string, mostCalls int) (output order) {
 	}
 	for _, node := range steps {
 		calls := r.calls(func(c call) bool { return c.Job == id && c.Node == node })
-		odd := func(c call) bool { return c.Key != calls[0].Key || c.Attempt != 1 }
-		if len(calls) == 0 || len(calls) > mostCalls || slices.ContainsFunc(calls, odd) {
-			r.t.Errorf("job %q, node %s: %+v; want 1 to %d calls, under one key, of the first attempt", id, node, calls, mostCalls)
+		keys := 1
+		if slices.Contains(declined, node) {
+			keys = 2
+		}
+		byKey := slices.CompactFunc(slices.Clone(calls), func(a, b call) bool { return a.Key == b.Key })
+		if len(byKey) != keys || len(calls) > mostCalls || slices.ContainsFunc(calls, func(c call) bool { return c.Attempt != 1 }) {
+			r.t.Errorf("job %q, node %s: %+v; want 1 to %d calls, under %d keys, of the first attempt", id, node, calls, mostCalls, keys)
 		}
 	}
 	return output

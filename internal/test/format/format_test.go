@@ -3,6 +3,7 @@ package format
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -15,6 +16,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/cairn/cairn/deadletter"
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/idempotency"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
@@ -60,6 +63,20 @@ func TestEveryFormatOpensAndFinishes(t *testing.T) {
 				story.finish(t, stored)
 			})
 		}
+	}
+}
+
+func TestAnOpenCallOfRelease1IsNotRepeatedOnceItsKeyIsTooOld(t *testing.T) {
+	t.Parallel()
+	var stored sample
+	r := newRig(t, "")
+	r.provider.lifetime = []idempotency.Option{idempotency.KeyLifetime(time.Millisecond)}
+	if err := errors.Join(json.Unmarshal(must(os.ReadFile("testdata/1/waiting-in-a-branch.json")), &stored), stored.restore(r.ctx, r.js, r.Redis.Connect())); err != nil {
+		t.Fatal(err)
+	}
+	r.startWorker()
+	if f := r.runTo(jobs.Dead).Failure; f.Class != failure.InDoubt || len(r.provider.calls) > 0 {
+		t.Errorf("got the failure %+v and the calls %q", f, r.provider.calls)
 	}
 }
 
@@ -123,7 +140,7 @@ type rig struct {
 func newRig(t *testing.T, broken string) *rig {
 	env := testenv.New(t)
 	conn := env.NATS.Connect()
-	return &rig{env, t, t.Context(), must(jetstream.New(conn)), must(jobs.NewClient(conn, "")), &provider{broken: broken, keys: map[string]string{}}}
+	return &rig{env, t, t.Context(), must(jetstream.New(conn)), must(jobs.NewClient(conn, "")), &provider{broken: broken, lifetime: []idempotency.Option{idempotency.KeyLifetime(idempotency.Forever)}, keys: map[string]string{}}}
 }
 
 func (r *rig) startWorker() (stop func()) {

@@ -30,6 +30,8 @@ var input = order{Account: "12345678901234567890", Items: []string{"tea", "🫖"
 // provider takes the graph's effects, and fails the one that is broken with a 503.
 type provider struct {
 	broken string
+	// lifetime is that of the key of "capture". One sample has its call open, and grows older every day.
+	lifetime []idempotency.Option
 
 	mu    sync.Mutex
 	calls []string
@@ -56,6 +58,7 @@ func (p *provider) graph() *pipeline.Graph[order] {
 			for _, name := range names {
 				options := map[string][]idempotency.Option{
 					"email": {idempotency.AtMostOnce()}, "reserve": {idempotency.BusinessKey("reserve:42", 0)},
+					"capture": p.lifetime,
 				}
 				result, err := p.call(ctx, name, options[name]...)
 				if err != nil {

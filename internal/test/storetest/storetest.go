@@ -178,7 +178,7 @@ func resumes(s subject) {
 		}},
 		Run: func(ctx context.Context, t *graph.Try) ([]graph.Write, error) {
 			effect := []graph.Effect{{Mode: graph.Keyed}, {Mode: graph.AtMostOnce}, {Mode: graph.AtMostOnce, BusinessKey: business}}[t.Index]
-			result, err := t.Effect(ctx, effect, func(context.Context, string) (json.RawMessage, error) {
+			result, err := t.Effect(ctx, effect, func(context.Context, string, graph.Mode) (json.RawMessage, error) {
 				calls.Add(1)
 				return t.Item, nil
 			})

@@ -1,8 +1,10 @@
 -- Admits a call, or says when to ask again.
--- ARGV: token, per, lease, breaker's failures, concurrency, rate, the rate's period, a random share.
+-- ARGV: token, per, lease, breaker's failures, concurrency, rate, the rate's period, a random share,
+-- the job's count of failed probes.
 -- Returns 0, or the wait, which is negated if the provider is held or its breaker is open.
 local lease, threshold, concurrency, rate, period, random =
   tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
+local probes = tonumber(ARGV[9])
 if redis.call('ZSCORE', calls, token) then return 0 end
 redis.call('ZREMRANGEBYSCORE', calls, '-inf', now) -- permits of workers that died
 if not g.since then set('since', now) end
@@ -26,9 +28,33 @@ local trickle = 10
 if redis.call('HEXISTS', holds, '') + redis.call('HEXISTS', holds, per) > 0 then return -queue(now + 1000, trickle) end
 
 local open = number('open_until') > 0
-if number('retry_at') > now then return (open and -1 or 1) * queue(number('retry_at'), trickle) end
-if open and number('open_until') > now then return -queue(number('open_until'), trickle) end
-if open and g.probe and redis.call('ZSCORE', calls, g.probe) then return -queue(now + 1000, trickle) end
+
+-- A failed probe spends one of its job's retries, so jobs take turns. The field turn:N says when the
+-- last of the waiting jobs with N failed probes comes back, and until then none with more may probe.
+local function waitForTurn(from)
+  local wait, field = queue(from, trickle), 'turn:' .. probes
+  set(field, math.max(number(field), now + wait))
+  return -wait
+end
+local function othersFirst()
+  local lateness, found = 1000, false -- that a job is allowed
+  for field, back in pairs(g) do
+    local theirs = tonumber(string.match(field, '^turn:(%d+)$') or '')
+    if theirs and tonumber(back) + lateness < now then
+      redis.call('HDEL', gate, field)
+    elseif theirs and theirs < probes then
+      found = true
+    end
+  end
+  return found
+end
+
+if not open and number('retry_at') > now then return queue(number('retry_at'), trickle) end
+if open then
+  local shut = math.max(number('retry_at'), number('open_until'))
+  if shut > now then return waitForTurn(shut) end
+  if g.probe and redis.call('ZSCORE', calls, g.probe) or othersFirst() then return waitForTurn(now + 1000) end
+end
 
 -- A provider that has not proved itself lately gets few calls at once. Each success
 -- allows one more, and the allowance doubles every second for the sake of slow calls.

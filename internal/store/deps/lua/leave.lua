@@ -1,7 +1,7 @@
 -- Returns a permit, and learns from how its call went.
 -- ARGV: token, per, lease, breaker's failures, cooldown, verdict (up, down or none), the
 -- failure's class, Retry-After, the call's duration.
--- Returns 0, or how long to wait if the failure is put down to the outage.
+-- Returns 0, or how long to wait if the failure is put down to the outage. That is negated for a probe.
 local lease, threshold, cooldown, verdict, class, retryAfter, took =
   tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5]), ARGV[6], ARGV[7], tonumber(ARGV[8]), tonumber(ARGV[9])
 local open = number('open_until') > 0
@@ -24,5 +24,7 @@ if redis.call('ZREM', calls, token) == 1 then
 end
 
 -- The failures that opened the breaker were their jobs' own. Those that follow are not.
-if open and verdict == 'down' then return math.max(number('open_until'), number('retry_at'), now + FREES_SLOT) - now end
+if open and verdict == 'down' then
+  return (probe and -1 or 1) * (math.max(number('open_until'), number('retry_at'), now + FREES_SLOT) - now)
+end
 return 0

@@ -1,0 +1,429 @@
+package engine_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cairn/cairn/cairntest"
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/idempotency"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/sim"
+	"github.com/cairn/cairn/pipeline"
+)
+
+// These tests change something between two runs of a job, and count the money.
+
+func pays(bank *cairntest.Provider, name, to string) work {
+	return func(ctx context.Context, s *State) error {
+		receipt, err := idempotency.Do(ctx, name, func(ctx context.Context, key string) (string, error) {
+			return bank.Pay(ctx, key, cairntest.Payment{To: to, Cents: int64(s.Total), Details: s.Card})
+		})
+		if err == nil {
+			s.Log = append(s.Log, receipt)
+		}
+		return err
+	}
+}
+
+func asks(ctx context.Context, _ *State) error {
+	_, err := pipeline.Ask(ctx, pipeline.Question[bool]{})
+	return err
+}
+
+func inTurn(works ...work) work {
+	return func(ctx context.Context, s *State) error {
+		for _, w := range works {
+			if err := w(ctx, s); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func (j *job) answer() {
+	j.command(record.Command{Question: &j.position().Questions[0], Answer: []byte("true")})
+}
+
+func wantPaid(t *testing.T, bank *cairntest.Provider, want string) {
+	t.Helper()
+	var paid []string
+	for _, p := range bank.Payments() {
+		paid = append(paid, fmt.Sprint(p.To, ":", p.Cents))
+	}
+	if got := strings.Join(paid, " "); got != want {
+		t.Errorf("paid %q, want %q", got, want)
+	}
+}
+
+func wantPutBack(t *testing.T, got engine.Result, reason string) {
+	t.Helper()
+	if got.Status != engine.Missing || !strings.Contains(got.Err.Error(), reason) {
+		t.Fatalf("got %s (%v); want the job put back, because %s", got.Status, got.Err, reason)
+	}
+}
+
+func TestKeysFollowTheInputAsAJSONValue(t *testing.T) {
+	bank := &cairntest.Provider{}
+	g := single(pays(bank, "charge", "ann"))
+	for _, input := range []string{`{"total":500,"card":"é","x":1.5}`, `{ "x": 15e-1, "card": "\u00e9", "total": 500 }`, `{"total":900,"card":"é","x":1.5}`} {
+		if got := newJob(t, input).run(g); got.Status != engine.Succeeded {
+			t.Fatal(got.Err)
+		}
+	}
+	wantPaid(t, bank, "ann:500 ann:900")
+}
+
+func TestAKeyLastsAsLongAsItsNodeRetriesOrForEver(t *testing.T) {
+	for name, c := range map[string]struct {
+		node   pipeline.NodeOption
+		effect idempotency.Option
+		want   failure.Class
+	}{
+		"by default": {pipeline.Retry(failure.Policy{}), idempotency.Option{}, failure.InDoubt},
+		"retry.for":  {pipeline.Retry(failure.Policy{For: 96 * time.Hour}), idempotency.Option{}, failure.Transient},
+		"for ever":   {pipeline.Retry(failure.Policy{}), idempotency.KeyLifetime(idempotency.Forever), failure.Transient},
+	} {
+		g := single(charges(func(context.Context, string) (string, error) { return "", unavailable }, c.effect), c.node)
+		j := newJob(t, `{}`)
+		j.run(g)
+		j.skipped += 72 * time.Hour
+		if got := j.replay(g, record.Command{}); got.Failure.Class != c.want {
+			t.Errorf("%s: got %v, want %s", name, got.Err, c.want)
+		}
+	}
+}
+
+func TestADeployCannotLengthenTheLifeOfAKeyThatWasUsed(t *testing.T) {
+	down := func(context.Context, string) (string, error) { return "", unavailable }
+	j := newJob(t, `{}`)
+	j.run(single(charges(down)))
+	j.skipped += 72 * time.Hour
+	wantFailure(t, j.replay(single(charges(down, idempotency.KeyLifetime(idempotency.Forever))), record.Command{}), failure.InDoubt, "too old")
+}
+
+func TestADeclinedCardCanBeReplaced(t *testing.T) {
+	bank := &cairntest.Provider{Declines: func(p cairntest.Payment) bool { return p.Details != "good" }}
+	g := single(pays(bank, "charge", "ann"))
+	j := newJob(t, `{"total":500}`)
+	wantFailure(t, j.run(g), failure.Invalid, "declined")
+	wantLog(t, j.replay(g, goodCard), "500 to ann")
+	if keys := j.position().Effects[0].ByKey(); len(keys) != 2 || keys[0].State != record.EffectClear || keys[0].Key() == keys[1].Key() {
+		t.Errorf("the record must keep both keys: %+v", keys)
+	}
+}
+
+func TestADeclineThatTheNodeWentOnFromKeepsItsKey(t *testing.T) {
+	broke, shipped := true, rejected
+	bank := &cairntest.Provider{Declines: func(p cairntest.Payment) bool { return p.To == "first card" && broke }}
+	g := single(func(ctx context.Context, s *State) error {
+		if pays(bank, "first", "first card")(ctx, s) != nil {
+			if err := pays(bank, "second", "second card")(ctx, s); err != nil {
+				return err
+			}
+		}
+		return shipped
+	})
+	j := newJob(t, `{"total":500}`)
+	j.run(g)
+	broke = false
+	j.replay(g, record.Command{})
+	shipped = nil
+	wantLog(t, j.replay(g, record.Command{}), "500 to second card")
+	wantPaid(t, bank, "second card:500")
+}
+
+func TestAnEditWaitsForAnOpenCallOnlyWhileItsTaskIsUnfinished(t *testing.T) {
+	made := 0
+	lost := charges(func(context.Context, string) (string, error) { made++; return "", unavailable })
+	once := pipeline.Retry(failure.Policy{Attempts: 1})
+	j, child := newJob(t, `{}`), single(lost, once)
+	g := build(func(g *testGraph) { g.Start(calls(g, "sub", child, once)) })
+	j.run(g)
+	wantFailure(t, j.replay(g, goodCard), failure.Invalid, "an edit must wait")
+	if made != 1 {
+		t.Errorf("%d calls", made)
+	}
+
+	j, g = newJob(t, `{}`), build(func(g *testGraph) {
+		g.Start(g.Node("charge", lost, once).OnError(g.Node("other", needsGoodCard), failure.Transient))
+	})
+	j.run(g)
+	wantLog(t, j.replay(g, goodCard), "")
+}
+
+func TestAnEffectThatANewBuildRenamesIsInDoubt(t *testing.T) {
+	bank := &cairntest.Provider{}
+	j := newJob(t, `{"total":500}`)
+	j.run(single(inTurn(pays(bank, "charge", "ann"), asks)))
+	j.answer()
+	j.options.Program = "next"
+	next := single(inTurn(pays(bank, "pay", "ann"), asks, pays(bank, "tip", "bob")))
+	wantFailure(t, j.run(next), failure.InDoubt, `effect "pay" may or may not have happened, under the name`)
+	j.commit(record.Batch{Put: []record.Record{j.position().Effects[1].Resolved(true, []byte(`"paid"`)).Record()}})
+	wantLog(t, j.replay(next, record.Command{}), "paid 500 to bob")
+	wantPaid(t, bank, "ann:500 bob:500")
+}
+
+// payroll pays each item once, and refuses those below zero.
+func payroll(paid *[]int) *testGraph {
+	return build(func(g *testGraph) {
+		g.Start(pipeline.Each(g, "pay", func(s State) []int { return s.Items }, func(ctx context.Context, n int) (State, error) {
+			_, err := idempotency.Do(ctx, "pay", func(context.Context, string) (bool, error) {
+				if n < 0 {
+					return false, rejected
+				}
+				*paid = append(*paid, n)
+				return true, nil
+			}, idempotency.AtMostOnce())
+			if err == nil && n == 99 {
+				err = rejected // after its payment
+			}
+			return State{Log: []string{fmt.Sprint(n)}}, err
+		}))
+	})
+}
+
+func TestAnItemKeepsItsKeyAndResultWhateverHappensToItsList(t *testing.T) {
+	for _, c := range []struct{ first, edit, paid, log, refusal string }{
+		{"[1,-2,3]", "[1,3]", "[1 3]", "1 3", ""},
+		{"[1,3,-2]", "[3,4,1]", "[1 3 4]", "3 4 1", ""},
+		{"[1,-2,3]", "[2,1,3]", "[1 2 3]", "2 1 3", ""},
+		{"[1,1,-2]", "[1,1,1]", "[1 1 1]", "1 1 1", ""},
+		{"[1,-2,1]", "[1]", "[1]", "1", ""},
+		{"[1,1,-2]", "[1]", "[1 1]", "", "item 1 has finished"},
+		{"[1,-2]", "[5,2]", "[1]", "", "item 0 has finished"},
+		{"[1,99]", "[1,98]", "[1 99]", "", "item 1 has finished or made an effect"},
+	} {
+		for _, format := range []record.Format{1, 2} {
+			var paid []int
+			j, g := newJob(t, `{"items":`+c.first+`}`), payroll(&paid)
+			j.Format = format
+			j.run(g)
+			if format == 1 { // as release 1 left it
+				j.commit(record.Batch{Delete: []string{"i:/0:pay#1", "c:"}})
+			}
+			if got := j.replay(g, record.Command{Set: []byte(`{"items":` + c.edit + `}`)}); c.refusal != "" {
+				wantFailure(t, got, failure.Invalid, c.refusal)
+			} else {
+				wantLog(t, got, c.log)
+			}
+			if fmt.Sprint(paid) != c.paid {
+				t.Errorf("%s, then %s, in format %d: paid %v, want %s", c.first, c.edit, format, paid, c.paid)
+			}
+		}
+	}
+}
+
+func TestAnItemThatLeavesItsListTakesItsQuestionAlong(t *testing.T) {
+	g := build(func(g *testGraph) {
+		g.Start(pipeline.Each(g, "check", func(s State) []int { return s.Items }, func(ctx context.Context, n int) (State, error) {
+			_, err := pipeline.Ask(ctx, pipeline.Question[bool]{Text: fmt.Sprint("Pay ", n, "?")})
+			return State{}, err
+		}))
+	})
+	j := newJob(t, `{"items":[5,7]}`)
+	j.run(g)
+	j.command(record.Command{Set: []byte(`{"items":[90000,7]}`)})
+	j.run(g)
+	var open []string
+	for _, q := range j.position().Questions {
+		open = append(open, q.Name+" "+q.Text)
+	}
+	if want := []string{"check[0]#2 Pay 90000?", "check[1] Pay 7?"}; !slices.Equal(open, want) {
+		t.Errorf("got %q, want %q", open, want)
+	}
+}
+
+func TestAnEditThatChangesAQuestionMakesANewAsking(t *testing.T) {
+	g := single(func(ctx context.Context, s *State) error {
+		_, err := pipeline.Ask(ctx, pipeline.Question[bool]{Text: fmt.Sprint("Pay ", s.Total, "?")})
+		return err
+	})
+	j := newJob(t, `{"total":5}`)
+	j.run(g)
+	for _, c := range [][2]string{{`{"card":"x"}`, "a Pay 5?"}, {`{"total":90000}`, "a#2 Pay 90000?"}} {
+		j.command(record.Command{Set: []byte(c[0])})
+		if j.run(g); j.position().Questions[0].Name+" "+j.position().Questions[0].Text != c[1] {
+			t.Errorf("after %s: %+v, want %s", c[0], j.position().Questions, c[1])
+		}
+	}
+}
+
+func TestAnAnswerBelongsToOneAsking(t *testing.T) {
+	child := build(func(g *testGraph) { g.Start(g.Node("approve", asks)) })
+	g := build(func(g *testGraph) {
+		first := calls(g, "order", child)
+		g.Start(first).Then(calls(g, "refund", child)).Then(first)
+	})
+	j := newJob(t, `{}`)
+	for _, c := range []struct {
+		taken   []string
+		refused map[string]string
+	}{
+		{[]string{"", "approve", "order/approve"}, map[string]string{"order/approve#2": "no open question"}},
+		{[]string{"refund/approve"}, map[string]string{"": "must name its question", "approve": "full name", "order/approve": "was answered already"}},
+		{[]string{"order/approve#2", "approve#2"}, map[string]string{"": "must name", "order/approve": "was answered already"}},
+	} {
+		j.run(g)
+		records, open := j.store.Records(), j.position().Questions
+		for _, name := range c.taken {
+			if _, err := records.Pick(open, name); err != nil {
+				t.Errorf("while %q is open, %q: %v", open[0].Name, name, err)
+			}
+		}
+		for name, want := range c.refused {
+			if _, err := records.Pick(open, name); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("while %q is open, %q: got %v, want %s", open[0].Name, name, err, want)
+			}
+		}
+		j.answer()
+	}
+}
+
+func TestAnAskingOfRelease1Counts(t *testing.T) {
+	g := build(func(g *testGraph) { n := g.Node("approve", asks); g.Start(n).Then(n) })
+	j := newJob(t, `{}`)
+	j.Format = 1
+	j.run(g)
+	j.commit(record.Batch{Delete: []string{"n:approve"}})
+	j.answer()
+	if j.run(g); j.position().Questions[0].Name != "approve#2" {
+		t.Errorf("got %+v", j.position().Questions)
+	}
+}
+
+// chain is a graph of nodes in a row. One whose name begins with "ask" asks, and any other pays under its name.
+func chain(bank *cairntest.Provider, names string, options ...pipeline.NodeOption) *testGraph {
+	return build(func(g *testGraph) {
+		var last pipeline.Nodes[State]
+		for name := range strings.FieldsSeq(names) {
+			run := pays(bank, "charge", name)
+			if strings.HasPrefix(name, "ask") {
+				run = asks
+			}
+			if n := g.Node(name, run, options...); last == nil {
+				last = g.Start(n)
+			} else {
+				last = last.Then(n)
+			}
+		}
+	})
+}
+
+func TestARenamedFirstNodeIsPutBack(t *testing.T) {
+	for _, format := range []record.Format{1, 2} {
+		bank := &cairntest.Provider{}
+		named := func(name string, options ...pipeline.NodeOption) *testGraph {
+			return build(func(g *testGraph) {
+				g.Start(g.Node(name, inTurn(pays(bank, "charge", "ann"), asks), options...))
+			})
+		}
+		j := newJob(t, `{"total":500}`)
+		j.Format = format
+		if j.run(named("pay")); format == 1 {
+			j.commit(record.Batch{Delete: []string{"c:"}})
+		} else if due := j.position().Due; !slices.Equal(due, []string{"pay"}) {
+			t.Errorf("due: %q", due)
+		}
+		j.answer()
+		wantPutBack(t, j.run(named("charge")), `no node "pay"`)
+		wantLog(t, j.run(named("charge", pipeline.Was("pay"))), "500 to ann")
+		wantPaid(t, bank, "ann:500")
+	}
+}
+
+func TestAJobFollowsADeployOrStops(t *testing.T) {
+	for _, c := range []struct {
+		next, paid, reason string
+		skippable          bool
+	}{
+		{next: "a ask b c", paid: "a:1 b:1 c:1"},
+		{next: "a ask c b", paid: "a:1 c:1 b:1"},
+		{next: "ask b", paid: "a:1 b:1"},
+		{next: "ask a b", paid: "a:1 b:1"},
+		{next: "ask b a", paid: "a:1 b:1"},
+		{next: "a tax ask b", paid: "a:1", reason: `node "tax" now writes the state`},
+		{next: "tax a ask b", paid: "a:1", reason: `node "tax"`},
+		{next: "a b ask", paid: "a:1", reason: `node "b"`},
+		{next: "a tax ask b", paid: "a:1 b:1", skippable: true},
+	} {
+		for _, format := range []record.Format{1, 2} {
+			bank := &cairntest.Provider{}
+			j := newJob(t, `{"total":1}`)
+			j.Format = format
+			if j.run(chain(bank, "a ask b")); format == 1 { // release 1 stored no outline
+				cursor := regexp.MustCompile(`"outline":"\w+",?`).ReplaceAll(j.store.Records()["c:"], nil)
+				j.load(record.Records{"c:": cursor})
+			}
+			j.answer()
+			var options []pipeline.NodeOption
+			if c.skippable {
+				options = append(options, pipeline.Skippable())
+			}
+			if got := j.run(chain(bank, c.next, options...)); c.reason != "" {
+				wantPutBack(t, got, c.reason)
+			} else if got.Status != engine.Succeeded {
+				t.Errorf("%s in format %d: %s, %v", c.next, format, got.Status, got.Err)
+			}
+			wantPaid(t, bank, c.paid)
+		}
+	}
+}
+
+func TestANodeMovedWithinALoopStopsTheJob(t *testing.T) {
+	bank := &cairntest.Provider{}
+	loop := func(askFirst bool) *testGraph {
+		return build(func(g *testGraph) {
+			first, second := g.Node("pay", pays(bank, "charge", "ann")), g.Node("ask", asks)
+			if askFirst {
+				first, second = second, first
+			}
+			g.Start(first).Then(second).Then(first)
+		})
+	}
+	j := newJob(t, `{"total":1}`)
+	j.run(loop(false))
+	j.answer()
+	wantPutBack(t, j.run(loop(true)), `node "pay" has run, and now comes later`)
+	wantPaid(t, bank, "ann:1")
+}
+
+func TestANodeThatHasActedCannotBecomeASubgraph(t *testing.T) {
+	bank := &cairntest.Provider{}
+	pay := inTurn(pays(bank, "charge", "ann"), asks)
+	j := newJob(t, `{"total":1}`)
+	j.run(single(pay))
+	j.answer()
+	wantPutBack(t, j.run(build(func(g *testGraph) { g.Start(calls(g, "a", single(pay))) })), `node "a" has made an effect`)
+}
+
+func TestNoRearrangementOfAChainPaysTwice(t *testing.T) {
+	for seed := range uint64(*seeds) {
+		random := rand.New(rand.NewPCG(seed, 3))
+		pick := func() string {
+			names := []string{"a", "b", "c", "d", "ask"}
+			random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
+			return strings.Join(names[:3+random.IntN(3)], " ")
+		}
+		old, next := pick(), pick()
+		var bank *cairntest.Provider
+		if _, _, err := (sim.Sweep{
+			Job:   sim.Job{Input: []byte(`{"total":1}`), Answers: map[string][]json.RawMessage{"ask": {[]byte("true")}}},
+			Build: func() graph.Source { bank = &cairntest.Provider{}; return chain(bank, old) },
+			Next:  func() graph.Source { return chain(bank, next, pipeline.Skippable()) },
+		}).Run(t.Context()); err != nil {
+			t.Fatalf("from %q to %q: %v", old, next, err)
+		}
+	}
+}

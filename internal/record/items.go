@@ -1,0 +1,101 @@
+package record
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"slices"
+
+	"github.com/cairn/cairn/internal/jsonx"
+)
+
+// Items ties a fan-out's items to their numbers, which go into their paths and so into their keys.
+// An item's number is its index when it was first listed. It stays with the item's value, wherever that moves.
+type Items struct {
+	// List is a digest of the whole list as it last stood, and Order has its items' numbers unless those are their indexes.
+	List  []byte `json:"list"`
+	Order []int  `json:"order,omitempty"`
+	// Values has a digest of each number's value, one after the other.
+	Values []byte `json:"values"`
+}
+
+const itemDigestBytes = 8
+
+// Items returns what is stored about the fan-out at path. It is zero if nothing is.
+func (r Records) Items(path string) (items Items, err error) {
+	found, err := r.read(prefixItems+path, &items)
+	beyond := func(number int) bool { return number < 0 || number >= items.Count() }
+	if found && err == nil && (items.List == nil || slices.ContainsFunc(items.Order, beyond)) {
+		err = damaged("record %q is incomplete", prefixItems+path)
+	}
+	return items, err
+}
+
+// Record returns the items as they are stored for the fan-out at path.
+func (it Items) Record(path string) Record { return Record{prefixItems + path, jsonx.Must(it)} }
+
+// Count is how many numbers have been given out.
+func (it Items) Count() int { return len(it.Values) / itemDigestBytes }
+
+// Number returns the number of the item at an index of the list.
+func (it Items) Number(index int) int {
+	if index < len(it.Order) {
+		return it.Order[index]
+	}
+	return index
+}
+
+// Index returns where the item with a number stood in the list, or -1.
+func (it Items) Index(number int) int {
+	if it.Order == nil {
+		return number
+	}
+	return slices.Index(it.Order, number)
+}
+
+// Match gives each item of list the number of an earlier item with its value, or else a new number.
+// Of equal values, those that are bound are matched first. left has the numbers that no item has any more.
+func (it Items) Match(list []json.RawMessage, bound func(number int) bool) (next Items, left []int) {
+	whole := sha256.New()
+	for _, item := range list {
+		whole.Write(binary.AppendUvarint(nil, uint64(len(item))))
+		whole.Write(item)
+	}
+	next = Items{List: whole.Sum(nil)[:itemDigestBytes], Values: slices.Clone(it.Values)}
+	if slices.Equal(next.List, it.List) {
+		return it, nil
+	}
+	type value = [itemDigestBytes]byte
+	values, wanted := make([]value, len(list)), map[value]int{}
+	for i, item := range list {
+		sum := sha256.Sum256(jsonx.Essential(item))
+		values[i] = value(sum[:])
+		wanted[values[i]]++
+	}
+	earlier := map[value][]int{}
+	for _, wantBound := range []bool{true, false} {
+		for number := range it.Count() {
+			switch v := value(it.Values[number*itemDigestBytes:]); {
+			case bound(number) != wantBound:
+			case len(earlier[v]) < wanted[v]:
+				earlier[v] = append(earlier[v], number)
+			default:
+				left = append(left, number)
+			}
+		}
+	}
+	for _, numbers := range earlier {
+		slices.Sort(numbers)
+	}
+	for _, v := range values {
+		if numbers := earlier[v]; len(numbers) > 0 {
+			next.Order, earlier[v] = append(next.Order, numbers[0]), numbers[1:]
+		} else {
+			next.Order, next.Values = append(next.Order, next.Count()), append(next.Values, v[:]...)
+		}
+	}
+	if it.Count() == 0 {
+		next.Order = nil
+	}
+	return next, left
+}
