@@ -92,7 +92,7 @@ func runOnce[S any](t testing.TB, g *pipeline.Graph[S], c config) Result[S] {
 //   - After a cancel, it must have paid nothing that it does not pay undisturbed.
 //   - After an outage of a day, it may be in doubt or go another way.
 //   - After a deploy of the [NextRelease], it must stop visibly, or end as one of the
-//     two releases does. It must pay only what one of them pays.
+//     two releases does. It must pay only what one of them pays, and everyone whom both pay.
 //
 // In every run, each call must be on record, and no effect may pay twice. Money
 // counts if a [Provider] moves it.

@@ -64,3 +64,29 @@ func TestSweepCountsTheMoney(t *testing.T) {
 		}
 	}
 }
+
+func TestSweepFindsAPaymentThatADeployForgets(t *testing.T) {
+	var bank *cairntest.Provider
+	paysIn := func(payer string) *pipeline.Graph[bill] {
+		g := pipeline.New[bill]("bill")
+		node := func(name string) *pipeline.Node[bill] {
+			return g.Node(name, func(ctx context.Context, _ *bill) (err error) {
+				if name == payer {
+					_, err = idempotency.Do(ctx, "pay", func(ctx context.Context, key string) (string, error) {
+						return bank.Pay(ctx, key, cairntest.Payment{To: "ann", Cents: 1})
+					})
+				}
+				return err
+			})
+		}
+		g.Start(node("first")).Then(node("second"))
+		return g
+	}
+	report := failureOf(func(t testing.TB) {
+		cairntest.Sweep(t, func() *pipeline.Graph[bill] { bank = &cairntest.Provider{}; return paysIn("second") }, bill{},
+			cairntest.NextRelease(func() *pipeline.Graph[bill] { return paysIn("first") }))
+	})
+	if !strings.Contains(report, `it pays "ann" 0 times`) {
+		t.Errorf("got %q", report)
+	}
+}

@@ -54,12 +54,12 @@ type EffectCount struct {
 
 // forecast is one job's part in a preview.
 type forecast struct {
-	letter  letter
-	verdict error // nil, errAlready or a refusal
-	missing bool
-	version int
-	due     []string // empty for the graph's start
-	effects []record.Effect
+	letter         letter
+	verdict        error // nil, errAlready or a refusal
+	missing, fresh bool
+	version        int
+	due            []string // empty for the graph's start
+	effects        []record.Effect
 }
 
 // Preview says what [Client.Replay] would do, and changes nothing. Only a worker
@@ -95,7 +95,7 @@ func (c *Client) Preview(ctx context.Context, s Selection, o ReplayOptions) (Pre
 }
 
 func (c *Client) forecast(ctx context.Context, s Selection, l letter, o ReplayOptions) (forecast, error) {
-	f := forecast{letter: l, verdict: l.absent}
+	f := forecast{letter: l, verdict: l.absent, fresh: o.Fresh}
 	if l.absent != nil {
 		return f, nil
 	}
@@ -143,7 +143,7 @@ func (t *tally) add(f forecast) {
 		status := store.EffectStatus(e)
 		if status == jobs.EffectRefused {
 			continue
-		} else if status == jobs.EffectUncertain && e.KeyExpired(time.Now()) {
+		} else if status == jobs.EffectUncertain && !f.fresh && e.KeyExpired(time.Now()) {
 			status = jobs.EffectInDoubt
 		}
 		t.effects[EffectCount{Graph: graph, Node: e.Node, Name: e.Name, Status: status}]++

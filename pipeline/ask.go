@@ -17,6 +17,7 @@ import (
 
 // Question is what [Ask] puts to a person. T is the type of the answer.
 type Question[T any] struct {
+	// Text should depend on the state alone. If an edit or a deploy changes it, the question is asked anew.
 	Text string
 	// Name tells apart the questions of one node, which must each have their own.
 	// People answer "node/name", or "node" if it is empty. A later asking, as in a loop, has a number: "node#2".
@@ -57,13 +58,6 @@ func (q Question[T]) untyped() (ask graph.Ask, err error) {
 			return failure.New(failure.Invalid, typed.Misfit[T](answer, err))
 		}
 		return nil
-	}
-	switch any(new(T)).(type) {
-	case *any, *json.RawMessage:
-	case *bool, *string:
-		ask.Typed = q.Schema != nil
-	default:
-		ask.Typed = true
 	}
 	if q.Expires < 0 || q.Default != nil && q.Expires == 0 {
 		return ask, failure.New(failure.Structural, "a question's Expires cannot be negative, and its Default needs one")

@@ -82,11 +82,10 @@ func (g *Graph[S]) FreshStart(attempts int, input func(last S, cause failure.Sum
 		return
 	}
 	fresh.Input = func(_ context.Context, view graph.View) (json.RawMessage, error) {
-		last, err := typed.Decode[S](view.State)
-		if err != nil {
-			return nil, err
-		}
-		return typed.EncodeState(new(input(last, *view.Error)))
+		return typed.Rebuild(view.State, func(state *S) error {
+			*state = input(*state, *view.Error)
+			return nil
+		})
 	}
 }
 

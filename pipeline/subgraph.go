@@ -36,10 +36,11 @@ func callSubgraph[S, C, O any](sub graph.Sub, input func(S) C, output func(*S, O
 				return err
 			}
 			result, err := typed.DecodeValue[O]("the subgraph's output", data)
-			if err == nil {
-				output(state, result)
+			if err != nil {
+				return t.Misread(err)
 			}
-			return err
+			output(state, result)
+			return nil
 		})
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/cairn/cairn/cairntest"
+	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/pipeline"
 )
 
@@ -17,7 +18,12 @@ type (
 		Shipped bool   `json:",omitempty"`
 	}
 	oldOrder struct {
-		Lines  []oldLine          `json:",omitempty"`
+		Lines  []oldLine `json:",omitempty"`
+		Done   []oldLine `json:",omitempty"`
+		Payees []struct {
+			To, Currency string
+			Cents        int
+		} `json:",omitempty"`
 		ByName map[string]oldLine `json:",omitempty" merge:"merge"`
 		Main   oldLine            `json:",omitzero"`
 		Price  *struct {
@@ -51,6 +57,11 @@ func TestFieldsThatAStructLacksAreKeptAtAnyDepth(t *testing.T) {
 		"one of two that look alike goes": {two, func(o *oldOrder) { o.Lines = o.Lines[1:] }, ""},
 		"one is replaced":                 {three, func(o *oldOrder) { o.Lines[2] = oldLine{Sku: "z", Qty: 9} }, ""},
 		"replaced, with nothing hidden":   {`{"Lines":[{"Qty":1,"Sku":"a","D":0}]}`, func(o *oldOrder) { o.Lines[0] = oldLine{Sku: "z", Qty: 9} }, `{"Lines":[{"Sku":"z","Qty":9,"D":0}]}`},
+		"moved to another list": {three, func(o *oldOrder) { o.Done, o.Lines = o.Lines[:1], o.Lines[1:] },
+			`{"Done":[{"Sku":"a","Qty":1,"D":1}],"Lines":[{"Sku":"b","Qty":2,"D":2},{"Sku":"c","Qty":3,"D":3}]}`},
+		"a newcomer with the same amount": {`{"Payees":[{"To":"ann","Currency":"EUR","Cents":500,"IBAN":"1"},{"To":"cy","Currency":"EUR","Cents":7,"IBAN":"2"}]}`,
+			func(o *oldOrder) { o.Payees = append(o.Payees[1:], o.Payees[0]); o.Payees[1].To = "bob" }, ""},
+		"in a struct that becomes zero": {`{"Main":{"Qty":5,"D":1}}`, func(o *oldOrder) { o.Main.Qty = 0 }, `{"Main":{"D":1}}`},
 		"in a merged map": {`{"ByName":{"a":{"D":1},"b":{"D":2}}}`, func(o *oldOrder) { o.ByName["a"] = oldLine{Qty: 1} },
 			`{"ByName":{"a":{"Qty":1,"D":1},"b":{"D":2}}}`},
 		"a deleted key":     {`{"ByName":{"a":{"D":1},"b":{"D":2}}}`, func(o *oldOrder) { delete(o.ByName, "a") }, `{"ByName":{"b":{"D":2}}}`},
@@ -64,5 +75,33 @@ func TestFieldsThatAStructLacksAreKeptAtAnyDepth(t *testing.T) {
 		if string(r.Output) != c.want || c.want == "" && !strings.Contains(r.Failure.Message, "unclear which item is which") {
 			t.Errorf("%s: got %s (%v)\nwant %s", name, r.Output, r.Err, c.want)
 		}
+	}
+}
+
+func TestBranchesMergeIntoAnObjectWithFieldsThatItsTypeLacks(t *testing.T) {
+	type cart struct {
+		Totals struct{ Tax, Shipping int } `merge:"merge"`
+	}
+	g := pipeline.New[cart]("cart")
+	g.Start(g.Node("tax", func(_ context.Context, c *cart) error { c.Totals.Tax = 19; return nil }),
+		g.Node("ship", func(_ context.Context, c *cart) error { c.Totals.Shipping = 5; return nil }))
+	r := cairntest.Replay(t, g, []byte(`{"namespace":"test","id":"job","graph":"cart","input":{"Totals":{"Currency":"EUR"}}}`))
+	if want := `{"Totals":{"Currency":"EUR","Shipping":5,"Tax":19}}`; string(r.Output) != want {
+		t.Errorf("got %s (%v), want %s", r.Output, r.Err, want)
+	}
+}
+
+func TestAFreshStartKeepsFieldsThatAStructLacks(t *testing.T) {
+	g := pipeline.New[oldLine]("line")
+	g.Start(g.Node("work", func(_ context.Context, l *oldLine) error {
+		if l.Qty == 0 {
+			return failure.New(failure.Wedged, "stuck")
+		}
+		return nil
+	}))
+	g.FreshStart(2, func(last oldLine, _ failure.Summary) oldLine { last.Qty++; return last })
+	r := cairntest.Replay(t, g, []byte(`{"namespace":"test","id":"job","graph":"line","input":{"Discount":100}}`))
+	if want := `{"Discount":100,"Qty":1}`; string(r.Output) != want {
+		t.Errorf("got %s (%v), want %s", r.Output, r.Err, want)
 	}
 }

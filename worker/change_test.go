@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,10 +15,14 @@ import (
 
 	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/idempotency"
+	"github.com/cairn/cairn/internal/agent/llm/llmtest"
+	"github.com/cairn/cairn/internal/graphfile"
 	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
+	"github.com/cairn/cairn/model"
 	"github.com/cairn/cairn/pipeline"
 	"github.com/cairn/cairn/worker"
 )
@@ -48,7 +54,7 @@ func TestNoJobDiesWhileALiveWorkerHasItsGraph(t *testing.T) {
 	r := newRig(t)
 	release := make(chan struct{})
 	r.start(worker.Config{Concurrency: 4}, single("g", func(context.Context, *doc) error { <-release; return nil }))
-	testenv.Eventually(t, "the new worker to announce itself", func() bool { return len(must(r.operator.Store.Workers(r.ctx))) == 1 })
+	r.announced(1)
 	for range 9 {
 		r.start(worker.Config{UnknownGraphGrace: time.Millisecond}, single("old", idle))
 	}
@@ -188,4 +194,131 @@ func TestAWorkerThatRedisRefusesStopsAndLosesNoJob(t *testing.T) {
 			r.settled("job", jobs.Succeeded)
 		})
 	}
+}
+
+func TestAJobKeepsTheSubgraphsThatItBeganWith(t *testing.T) {
+	r := newRig(t)
+	files := func(texts ...string) (graphs []pipeline.AnyGraph) {
+		dir := t.TempDir()
+		for i, text := range texts {
+			if err := os.WriteFile(filepath.Join(dir, fmt.Sprint(i, ".yaml")), []byte(text), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		for _, g := range must(graphfile.Load([]string{dir}, graphfile.Options{})) {
+			graphs = append(graphs, g)
+		}
+		return graphs
+	}
+	parent := func(version int, pin string) string {
+		return fmt.Sprintf(`{name: g, version: %d, start: a, nodes: {a: {ask: Go, next: b}, b: {graph: child, set: "${$result}"%s}}}`, version, pin)
+	}
+	child := func(version int) string {
+		return fmt.Sprintf(`{name: child, version: %d, start: a, nodes: {a: {set: {n: %[1]d}}}}`, version)
+	}
+	ends := func(id string, status jobs.Status) jobs.Record {
+		r.settled(id, jobs.Paused)
+		must(r.client.Resume(r.ctx, id, "", true))
+		return r.reaches(id, status)
+	}
+	stop := r.start(worker.Config{}, files(parent(1, ""), child(1))...)
+	r.enqueue("g", "early", doc{})
+	r.settled("early", jobs.Paused)
+	stop()
+	r.start(worker.Config{UnknownGraphGrace: time.Millisecond}, files(parent(1, ""), parent(2, ", version: 1"), parent(3, ""), child(1), child(2))...)
+	r.enqueue("g", "unclear", doc{}, jobs.Version(1))
+	r.enqueue("g", "pinned", doc{}, jobs.Version(2))
+	r.enqueue("g", "new", doc{})
+	for id, want := range map[string]string{"early": `"n":1`, "pinned": `"n":1`, "new": `"n":2`} {
+		if got := ends(id, jobs.Succeeded).Output; !strings.Contains(string(got), want) {
+			t.Errorf("%s: got %s, want %s", id, got, want)
+		}
+	}
+	if f := ends("unclear", jobs.Dead).Failure; !strings.Contains(f.Message, "add version:") {
+		t.Errorf("got %+v", f)
+	}
+}
+
+func asks(ctx context.Context, _ *doc) error {
+	_, err := pipeline.Ask(ctx, pipeline.Question[bool]{})
+	return err
+}
+
+func TestAJobThatNoWorkerCanRunIsNotPassedAroundForEver(t *testing.T) {
+	chooses := func(target string) []pipeline.AnyGraph {
+		g := pipeline.New[doc]("g")
+		to := g.Node(target, idle, pipeline.Skippable())
+		g.Start(g.Node("pick", func(ctx context.Context, _ *doc) error { return pipeline.Goto(ctx, to) }).Targets(to), g.Node("ask", asks))
+		return []pipeline.AnyGraph{g}
+	}
+	holds := func(name string, version int) pipeline.AnyGraph {
+		g, child := pipeline.New[doc](name), pipeline.New[doc]("child", pipeline.Version(version))
+		child.Start(child.Node("ask", asks))
+		g.Start(pipeline.Subgraph(g, "sub", child, func(d doc) doc { return d }, func(*doc, doc) {}))
+		return g
+	}
+	for name, releases := range map[string][2][]pipeline.AnyGraph{
+		"the node that it chose is gone":        {chooses("x"), chooses("y")},
+		"only another graph holds its subgraph": {{holds("g", 1)}, {holds("g", 2), holds("other", 1)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			stop := r.start(worker.Config{}, releases[0]...)
+			r.enqueue("g", "job", doc{})
+			r.settled("job", jobs.Paused)
+			stop()
+			for range 2 {
+				r.start(worker.Config{UnknownGraphGrace: time.Millisecond}, releases[1]...)
+			}
+			r.announced(2)
+			must(r.client.Resume(r.ctx, "job", "", true))
+			if f := r.reaches("job", jobs.Dead).Failure; f.Class != failure.UnknownGraph {
+				t.Errorf("got %+v", f)
+			}
+		})
+	}
+}
+
+func TestAnAgentWhoseToolHasChangedGoesToAnOldWorker(t *testing.T) {
+	var paid atomic.Int32
+	refund := func(ctx context.Context, d *doc) error {
+		if _, err := idempotency.Do(ctx, "refund", func(context.Context, string) (int32, error) { return paid.Add(1), nil }); err != nil {
+			return err
+		}
+		return asks(ctx, d)
+	}
+	function := func(name string) model.Tool[doc] {
+		return model.Func(name, "Refunds.", func(ctx context.Context, d doc, _ struct{}) (bool, error) { return true, refund(ctx, &d) })
+	}
+	provider := llmtest.Start(llmtest.Steps(llmtest.Use("refund", `{}`), llmtest.Reply{Text: "done"}))
+	defer provider.Close()
+	agent := func(tool model.Tool[doc]) *pipeline.Graph[doc] {
+		g := pipeline.New[doc]("g")
+		g.Start(model.Agent(g, "a", model.Request[doc]{
+			Provider: model.Provider{API: model.OpenAI, Model: "m", URL: provider.BaseURL("openai"), Key: "test-key"},
+			Prompt:   func(doc) string { return "Refund me." },
+		}, model.Loop[doc]{Tools: []model.Tool[doc]{tool}}, func(*doc, model.Result[string]) {}))
+		return g
+	}
+	r := newRig(t)
+	r.start(worker.Config{}, agent(function("refund")))
+	ids := r.enqueueMany(6, numbered)
+	for _, id := range ids {
+		r.settled(id, jobs.Paused)
+	}
+	r.start(worker.Config{UnknownGraphGrace: time.Millisecond}, agent(function("pay_back")))
+	r.start(worker.Config{UnknownGraphGrace: time.Millisecond},
+		agent(model.Subgraph("refund", "Refunds.", single("child", refund), func(d doc, _ struct{}) doc { return d })))
+	r.announced(3)
+	for _, id := range ids {
+		must(r.client.Resume(r.ctx, id, "", true))
+		r.reaches(id, jobs.Succeeded)
+	}
+	if paid.Load() != 6 {
+		t.Errorf("6 jobs paid %d times", paid.Load())
+	}
+}
+
+func (r *rig) announced(workers int) {
+	testenv.Eventually(r.t, "the workers to announce themselves", func() bool { return len(must(r.operator.Store.Workers(r.ctx))) == workers })
 }

@@ -48,6 +48,6 @@ func (w *Worker) checkJob(ctx context.Context, j *store.Job) error {
 	if g == nil {
 		return engine.MissingGraph(j.Graph, j.Version)
 	}
-	return engine.Check(ctx, g, engine.Job{Format: j.Format, ID: j.ID, Input: j.Input, Records: j.Records},
+	return engine.Check(ctx, g, engine.Job{Format: j.Format, ID: j.ID, Input: j.Input, Subgraphs: j.Subgraphs, Records: j.Records},
 		engine.Options{Graphs: w.graphs, Limits: graph.Limits(w.config.Limits), Clock: clock.Func(time.Now)})
 }

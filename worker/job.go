@@ -94,8 +94,8 @@ func (j *job) claim() (store.Claim, error) {
 		Envelope: j.envelope, Sequence: j.meta.Sequence.Stream, Stored: j.meta.Timestamp,
 		AckSubject: j.msg.Reply(), Lease: w.config.Lease, Again: j.meta.NumDelivered > 1,
 	}
-	if g := w.graphs.Find(d.Graph, 0); g != nil && d.Version == 0 {
-		d.Version = g.Version
+	if g := w.graphs.Find(d.Graph, d.Version); g != nil {
+		d.Version, d.Subgraphs = g.Version, w.subgraphs[g]
 	}
 	if d.Wake && j.meta.NumDelivered == 1 {
 		// If Redis lacks the job of a younger wake-up, it has lost it. If it lacks that
@@ -227,7 +227,7 @@ func (j *job) run(ctx context.Context) engine.Result {
 	}
 	return engine.Run(ctx, g, engine.Job{
 		Format: stored.Format, Namespace: string(w.handover.Namespace), ID: stored.ID, Input: stored.Input, Records: stored.Records,
-		Started: started, Deadline: stored.Deadline, TakenOver: stored.TakenOver,
+		Subgraphs: stored.Subgraphs, Started: started, Deadline: stored.Deadline, TakenOver: stored.TakenOver,
 	}, engine.Options{
 		Store: lease, Gate: w.gate, Graphs: w.graphs, Retry: w.config.Retry, Limits: graph.Limits(w.config.Limits),
 		Clock: clock.Func(j.lease.Now), Program: w.program, ShortWait: shortWait, Drain: w.draining,

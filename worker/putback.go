@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -69,10 +70,17 @@ func (j *job) couldRunOn(p store.Presence, need *engine.Need) bool {
 	switch {
 	case !slices.Contains(p.Queues, j.stored.Queue), max(p.Format, 1) < j.stored.Format, !has(j.stored.Graph, j.stored.Version):
 		return false
-	case !need.Changed:
-		return has(need.Graph, need.Version) || slices.Contains(p.Subgraphs, store.GraphName(need.Graph, need.Version))
+	case need.Unfit == "":
+		return has(need.Graph, need.Version) || slices.Contains(p.Subgraphs, heldBy(j.stored.Graph, j.stored.Version, need.Graph, need.Version))
+	case need.Outline == "":
+		return !slices.Contains(p.Outlines, need.Unfit)
 	}
-	return slices.Contains(p.Outlines, need.Outline)
+	return need.Outline != need.Unfit && slices.Contains(p.Outlines, need.Outline)
+}
+
+// heldBy names a subgraph that only the nodes of one graph hold.
+func heldBy(owner string, ownerVersion int, name string, version int) string {
+	return store.GraphName(owner, ownerVersion) + "/" + store.GraphName(name, version)
 }
 
 // peers is what a worker knows of the others.
@@ -104,19 +112,15 @@ func (w *Worker) livePeers(latest bool) ([]store.Presence, error) {
 func (w *Worker) presence() (store.Presence, []graph.Shape) {
 	p := store.Presence{ID: w.id, Queues: w.config.Queues, Concurrency: w.config.Concurrency, Graphs: map[string][]int{}, Format: record.Newest}
 	var shapes []graph.Shape
-	var all []*graph.Graph
-	for name, versions := range w.graphs {
-		for _, g := range versions {
-			p.Graphs[name], shapes, all = append(p.Graphs[name], g.Version), append(shapes, g.Shape()), append(all, g)
-		}
-	}
-	for i := 0; i < len(all); i++ {
-		if digest, _ := all[i].Outline(); digest != "" {
+	for _, g := range slices.Concat(slices.Collect(maps.Values(w.graphs))...) {
+		p.Graphs[g.Name], shapes = append(p.Graphs[g.Name], g.Version), append(shapes, g.Shape())
+		for held, i := []*graph.Graph{g}, 0; i < len(held); i++ {
+			digest, _ := held[i].Outline()
 			p.Outlines = append(p.Outlines, digest)
-		}
-		for _, n := range all[i].Nodes {
-			if n.Child != nil && !slices.Contains(all, n.Child) {
-				all, p.Subgraphs = append(all, n.Child), append(p.Subgraphs, store.GraphName(n.Child.Name, n.Child.Version))
+			for _, n := range held[i].Nodes {
+				if n.Child != nil && !slices.Contains(held, n.Child) {
+					held, p.Subgraphs = append(held, n.Child), append(p.Subgraphs, heldBy(g.Name, g.Version, n.Child.Name, n.Child.Version))
+				}
 			}
 		}
 	}

@@ -11,8 +11,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	mathrand "math/rand/v2"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,14 +39,15 @@ const handBackLimit = 2 * time.Second
 
 // Worker runs jobs.
 type Worker struct {
-	config   Config
-	id       string
-	program  string
-	graphs   graph.Registry
-	handover *handover.Client
-	store    *store.Store // waits out outages, unlike handover's
-	gate     *deps.Gate
-	log      zerolog.Logger
+	config    Config
+	id        string
+	program   string
+	graphs    graph.Registry
+	subgraphs map[*graph.Graph]map[string]int // see store.Meta
+	handover  *handover.Client
+	store     *store.Store // waits out outages, unlike handover's
+	gate      *deps.Gate
+	log       zerolog.Logger
 	// outageLog is for errors that repeat for as long as a server is down.
 	outageLog zerolog.Logger
 	tracer    trace.Tracer
@@ -98,6 +101,10 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 		if err != nil {
 			return nil, err
 		}
+	}
+	w.subgraphs = map[*graph.Graph]map[string]int{}
+	for _, g := range slices.Concat(slices.Collect(maps.Values(w.graphs))...) {
+		w.subgraphs[g] = w.graphs.SubgraphVersions(g)
 	}
 	var err error
 	if w.handover, err = handover.New(config.NATS, config.Redis, config.Namespace); err != nil {

@@ -2,6 +2,8 @@ package engine
 
 import (
 	"encoding/json"
+	"fmt"
+	"strconv"
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
@@ -30,7 +32,9 @@ func (t *try) ask(a graph.Ask, q record.Question) (json.RawMessage, error) {
 	var count record.Record
 	var errOpen error
 	if err := t.run.onLoop(func(l *loop) (err error) {
-		q.Edits = l.budget.Edits
+		if !a.Exact {
+			q.Stamp = strconv.Itoa(l.budget.Edits) + " " + l.Program
+		}
 		if q, count, err = l.records.Number(q); err != nil {
 			return err
 		}
@@ -43,7 +47,7 @@ func (t *try) ask(a graph.Ask, q record.Question) (json.RawMessage, error) {
 	opening := q.Open(answer.Value != nil)
 	opening.Put = append(opening.Put, count)
 	if answer.Value != nil {
-		refusal := checkAnswer(a, answer.Value)
+		refusal := checkAnswer(a, q, answer)
 		if refusal == "" {
 			return answer.Value, t.takeAnswer(q, answer)
 		}
@@ -53,8 +57,7 @@ func (t *try) ask(a graph.Ask, q record.Question) (json.RawMessage, error) {
 	switch {
 	case errOpen != nil:
 		return nil, errOpen
-	// An edit that changes what is asked makes a new asking, or a yes to the old text would stand for the new.
-	case open == nil, open.Edits != q.Edits && open.Text != q.Text:
+	case open == nil, q.Reworded(open.Wording()):
 		if err := t.run.commitForTry(opening, nil); err != nil {
 			return nil, err
 		}
@@ -70,9 +73,12 @@ func (t *try) ask(a graph.Ask, q record.Question) (json.RawMessage, error) {
 }
 
 // checkAnswer returns why the node cannot use an answer, or nothing.
-func checkAnswer(a graph.Ask, answer json.RawMessage) string {
+func checkAnswer(a graph.Ask, q record.Question, answer record.Answer) string {
+	if answer.To != nil && q.Reworded(*answer.To) { // or a yes to the old text would stand for the new
+		return fmt.Sprintf("the question has changed since it was asked, and is now %q", q.Name)
+	}
 	if a.Check != nil {
-		if err := a.Check(answer); err != nil {
+		if err := a.Check(answer.Value); err != nil {
 			return "the answer does not fit: " + err.Error()
 		}
 	}
@@ -84,13 +90,13 @@ func (t *try) takeAnswer(q record.Question, answer record.Answer) error {
 	if answer.Unchecked == 0 {
 		return nil
 	}
-	return t.run.commitForTry(record.Batch{Put: []record.Record{q.Answered(record.Answer{Value: answer.Value})}}, nil)
+	return t.run.commitForTry(record.Batch{Put: []record.Record{q.Answered(q.Bind(answer.Value))}}, nil)
 }
 
 func (t *try) question(a graph.Ask) record.Question {
 	q := record.Question{
 		Key: record.QuestionKey(t.path, a.Name), Name: t.name,
-		Text: record.Cut(a.Text, questionBytes), Schema: a.Schema, Typed: a.Typed, Asked: t.Now().UTC(),
+		Text: record.Cut(a.Text, questionBytes), Schema: a.Schema, Asked: t.Now().UTC(),
 	}
 	if a.Name != "" {
 		q.Name += "/" + a.Name

@@ -2,10 +2,8 @@ package engine_test
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"math/rand/v2"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -15,9 +13,7 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/idempotency"
 	"github.com/cairn/cairn/internal/engine"
-	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
-	"github.com/cairn/cairn/internal/sim"
 	"github.com/cairn/cairn/pipeline"
 )
 
@@ -245,185 +241,43 @@ func TestAnItemThatLeavesItsListTakesItsQuestionAlong(t *testing.T) {
 	}
 }
 
-func TestAnEditThatChangesAQuestionMakesANewAsking(t *testing.T) {
+func TestADeclineThatTheNodeFailedWithTakesANewKey(t *testing.T) {
+	bank := &cairntest.Provider{Declines: func(p cairntest.Payment) bool { return p.To == "ann" && p.Details != "good" }}
 	g := single(func(ctx context.Context, s *State) error {
-		_, err := pipeline.Ask(ctx, pipeline.Question[bool]{Text: fmt.Sprint("Pay ", s.Total, "?")})
-		return err
-	})
-	j := newJob(t, `{"total":5}`)
-	j.run(g)
-	for _, c := range [][2]string{{`{"card":"x"}`, "a Pay 5?"}, {`{"total":90000}`, "a#2 Pay 90000?"}} {
-		j.command(record.Command{Set: []byte(c[0])})
-		if j.run(g); j.position().Questions[0].Name+" "+j.position().Questions[0].Text != c[1] {
-			t.Errorf("after %s: %+v, want %s", c[0], j.position().Questions, c[1])
+		if err := pays(bank, "charge", "ann")(ctx, s); err != nil {
+			return errors.Join(err, pays(bank, "notice", "post")(ctx, s))
 		}
-	}
+		return nil
+	})
+	j := newJob(t, `{"total":500}`)
+	wantFailure(t, j.run(g), failure.Invalid, "declined")
+	wantLog(t, j.replay(g, goodCard), "500 to ann")
 }
 
-func TestAnAnswerBelongsToOneAsking(t *testing.T) {
-	child := build(func(g *testGraph) { g.Start(g.Node("approve", asks)) })
+func TestADeclineStandsOnceTheProviderHasForgottenIt(t *testing.T) {
+	tries := 0
+	bank := &cairntest.Provider{Declines: func(p cairntest.Payment) bool { tries++; return tries == 1 }}
+	g := single(func(ctx context.Context, s *State) error {
+		if pays(bank, "first", "first card")(ctx, s) != nil {
+			if err := pays(bank, "second", "second card")(ctx, s); err != nil {
+				return err
+			}
+		}
+		return pipeline.Sleep(ctx, 48*time.Hour)
+	})
+	if r := cairntest.Run(t, g, State{Total: 500}); r.Err != nil {
+		t.Fatal(r.Err)
+	}
+	wantPaid(t, bank, "second card:500")
+}
+
+func TestAFreshSubgraphDoesNotRepeatAnOpenCallUnderANewKey(t *testing.T) {
+	keys := map[string]bool{}
+	child := single(charges(func(_ context.Context, key string) (string, error) { keys[key] = true; return "", unavailable }), pipeline.Retry(failure.Policy{Attempts: 1}))
 	g := build(func(g *testGraph) {
-		first := calls(g, "order", child)
-		g.Start(first).Then(calls(g, "refund", child)).Then(first)
+		g.Start(calls(g, "sub", child, pipeline.Fresh(), pipeline.Retry(failure.Policy{Attempts: 3})))
 	})
-	j := newJob(t, `{}`)
-	for _, c := range []struct {
-		taken   []string
-		refused map[string]string
-	}{
-		{[]string{"", "approve", "order/approve"}, map[string]string{"order/approve#2": "no open question"}},
-		{[]string{"refund/approve"}, map[string]string{"": "must name its question", "approve": "full name", "order/approve": "was answered already"}},
-		{[]string{"order/approve#2", "approve#2"}, map[string]string{"": "must name", "order/approve": "was answered already"}},
-	} {
-		j.run(g)
-		records, open := j.store.Records(), j.position().Questions
-		for _, name := range c.taken {
-			if _, err := records.Pick(open, name); err != nil {
-				t.Errorf("while %q is open, %q: %v", open[0].Name, name, err)
-			}
-		}
-		for name, want := range c.refused {
-			if _, err := records.Pick(open, name); err == nil || !strings.Contains(err.Error(), want) {
-				t.Errorf("while %q is open, %q: got %v, want %s", open[0].Name, name, err, want)
-			}
-		}
-		j.answer()
-	}
-}
-
-func TestAnAskingOfRelease1Counts(t *testing.T) {
-	g := build(func(g *testGraph) { n := g.Node("approve", asks); g.Start(n).Then(n) })
-	j := newJob(t, `{}`)
-	j.Format = 1
-	j.run(g)
-	j.commit(record.Batch{Delete: []string{"n:approve"}})
-	j.answer()
-	if j.run(g); j.position().Questions[0].Name != "approve#2" {
-		t.Errorf("got %+v", j.position().Questions)
-	}
-}
-
-// chain is a graph of nodes in a row. One whose name begins with "ask" asks, and any other pays under its name.
-func chain(bank *cairntest.Provider, names string, options ...pipeline.NodeOption) *testGraph {
-	return build(func(g *testGraph) {
-		var last pipeline.Nodes[State]
-		for name := range strings.FieldsSeq(names) {
-			run := pays(bank, "charge", name)
-			if strings.HasPrefix(name, "ask") {
-				run = asks
-			}
-			if n := g.Node(name, run, options...); last == nil {
-				last = g.Start(n)
-			} else {
-				last = last.Then(n)
-			}
-		}
-	})
-}
-
-func TestARenamedFirstNodeIsPutBack(t *testing.T) {
-	for _, format := range []record.Format{1, 2} {
-		bank := &cairntest.Provider{}
-		named := func(name string, options ...pipeline.NodeOption) *testGraph {
-			return build(func(g *testGraph) {
-				g.Start(g.Node(name, inTurn(pays(bank, "charge", "ann"), asks), options...))
-			})
-		}
-		j := newJob(t, `{"total":500}`)
-		j.Format = format
-		if j.run(named("pay")); format == 1 {
-			j.commit(record.Batch{Delete: []string{"c:"}})
-		} else if due := j.position().Due; !slices.Equal(due, []string{"pay"}) {
-			t.Errorf("due: %q", due)
-		}
-		j.answer()
-		wantPutBack(t, j.run(named("charge")), `no node "pay"`)
-		wantLog(t, j.run(named("charge", pipeline.Was("pay"))), "500 to ann")
-		wantPaid(t, bank, "ann:500")
-	}
-}
-
-func TestAJobFollowsADeployOrStops(t *testing.T) {
-	for _, c := range []struct {
-		next, paid, reason string
-		skippable          bool
-	}{
-		{next: "a ask b c", paid: "a:1 b:1 c:1"},
-		{next: "a ask c b", paid: "a:1 c:1 b:1"},
-		{next: "ask b", paid: "a:1 b:1"},
-		{next: "ask a b", paid: "a:1 b:1"},
-		{next: "ask b a", paid: "a:1 b:1"},
-		{next: "a tax ask b", paid: "a:1", reason: `node "tax" now writes the state`},
-		{next: "tax a ask b", paid: "a:1", reason: `node "tax"`},
-		{next: "a b ask", paid: "a:1", reason: `node "b"`},
-		{next: "a tax ask b", paid: "a:1 b:1", skippable: true},
-	} {
-		for _, format := range []record.Format{1, 2} {
-			bank := &cairntest.Provider{}
-			j := newJob(t, `{"total":1}`)
-			j.Format = format
-			if j.run(chain(bank, "a ask b")); format == 1 { // release 1 stored no outline
-				cursor := regexp.MustCompile(`"outline":"\w+",?`).ReplaceAll(j.store.Records()["c:"], nil)
-				j.load(record.Records{"c:": cursor})
-			}
-			j.answer()
-			var options []pipeline.NodeOption
-			if c.skippable {
-				options = append(options, pipeline.Skippable())
-			}
-			if got := j.run(chain(bank, c.next, options...)); c.reason != "" {
-				wantPutBack(t, got, c.reason)
-			} else if got.Status != engine.Succeeded {
-				t.Errorf("%s in format %d: %s, %v", c.next, format, got.Status, got.Err)
-			}
-			wantPaid(t, bank, c.paid)
-		}
-	}
-}
-
-func TestANodeMovedWithinALoopStopsTheJob(t *testing.T) {
-	bank := &cairntest.Provider{}
-	loop := func(askFirst bool) *testGraph {
-		return build(func(g *testGraph) {
-			first, second := g.Node("pay", pays(bank, "charge", "ann")), g.Node("ask", asks)
-			if askFirst {
-				first, second = second, first
-			}
-			g.Start(first).Then(second).Then(first)
-		})
-	}
-	j := newJob(t, `{"total":1}`)
-	j.run(loop(false))
-	j.answer()
-	wantPutBack(t, j.run(loop(true)), `node "pay" has run, and now comes later`)
-	wantPaid(t, bank, "ann:1")
-}
-
-func TestANodeThatHasActedCannotBecomeASubgraph(t *testing.T) {
-	bank := &cairntest.Provider{}
-	pay := inTurn(pays(bank, "charge", "ann"), asks)
-	j := newJob(t, `{"total":1}`)
-	j.run(single(pay))
-	j.answer()
-	wantPutBack(t, j.run(build(func(g *testGraph) { g.Start(calls(g, "a", single(pay))) })), `node "a" has made an effect`)
-}
-
-func TestNoRearrangementOfAChainPaysTwice(t *testing.T) {
-	for seed := range uint64(*seeds) {
-		random := rand.New(rand.NewPCG(seed, 3))
-		pick := func() string {
-			names := []string{"a", "b", "c", "d", "ask"}
-			random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
-			return strings.Join(names[:3+random.IntN(3)], " ")
-		}
-		old, next := pick(), pick()
-		var bank *cairntest.Provider
-		if _, _, err := (sim.Sweep{
-			Job:   sim.Job{Input: []byte(`{"total":1}`), Answers: map[string][]json.RawMessage{"ask": {[]byte("true")}}},
-			Build: func() graph.Source { bank = &cairntest.Provider{}; return chain(bank, old) },
-			Next:  func() graph.Source { return chain(bank, next, pipeline.Skippable()) },
-		}).Run(t.Context()); err != nil {
-			t.Fatalf("from %q to %q: %v", old, next, err)
-		}
+	if r := cairntest.Run(t, g, State{}); len(r.Calls) != 3 || len(keys) != 1 {
+		t.Errorf("%d calls under %d keys (%v)", len(r.Calls), len(keys), r.Err)
 	}
 }

@@ -56,7 +56,7 @@ func (l *loop) refuse(c record.Command, previous *record.Failure, reason error) 
 	l.note(events.Event{Kind: events.EditRefused, By: c.By, Message: why})
 	if c.Replay {
 		if previous != nil {
-			f.Node, f.Path, f.Conflict = previous.Node, previous.Path, previous.Conflict
+			f.Node, f.Path, f.Conflict, f.Dropped = previous.Node, previous.Path, previous.Conflict, previous.Dropped
 			f.Detail = record.Cut(f.Detail+"; the job had failed with: "+previous.Detail, l.Limits.ErrorBytes)
 		}
 		return failedWith(f)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -33,19 +34,24 @@ func (l *loop) drift(f *frame) (graph.Drift, outcome) {
 	if err != nil {
 		return graph.Drift{}, failedWith(err)
 	}
-	p := graph.Position{Outline: old, Drift: graph.Drift{Moved: c.Moved, Lacks: c.Lacks}}
+	p := graph.Position{Outline: old, Visits: c.Visits, Excused: c.Excused, Drift: graph.Drift{Moved: c.Moved, Lacks: c.Lacks}}
 	p.Done, p.Finished = l.records.Finished(&f.Frame)
-	for _, d := range slices.Concat(c.Due, c.Joins) {
+	for i, d := range slices.Concat(c.Due, c.Joins) {
 		needed := []string{d.ID}
-		if d.Choice != nil {
-			needed = append(needed, d.Choice.To...)
+		t, _, _ := l.records.Task(f.TaskPath(d), "") // planning reports any damage
+		if choice := cmp.Or(d.Choice, t.Choice); choice != nil {
+			needed = append(needed, choice.To...)
 		}
 		for _, name := range needed {
 			if f.graph.Node(name) == nil {
 				return graph.Drift{}, missingNode(f, name)
 			}
 		}
-		p.Due, p.Handling = append(p.Due, d.ID), p.Handling || d.Error != nil
+		if p.Handling = p.Handling || d.Error != nil || t.Handled(); i < len(c.Due) {
+			p.Due = append(p.Due, d.ID)
+		} else {
+			p.Joins = append(p.Joins, d.ID)
+		}
 		if !c.Routing && l.ledger.acted[f.TaskPath(d)] {
 			p.Acted = append(p.Acted, d.ID)
 		}
@@ -65,6 +71,11 @@ func Check(ctx context.Context, g *graph.Graph, job Job, o Options) error {
 		return opened.err
 	} else if opened.ends() {
 		return l.checkInput()
+	}
+	for _, name := range l.Graphs.Subgraphs(g, root.Cursor.Ahead(), job.Subgraphs) {
+		if version := job.Subgraphs[name]; l.Graphs.Find(name, version) == nil {
+			return MissingGraph(name, version)
+		}
 	}
 	return l.check(root)
 }

@@ -37,18 +37,12 @@ func (l *loop) prepare(c record.Command, previous *record.Failure) (edit, error)
 		}
 		l.begin(root, state, record.Cursor{})
 	}
-	var at string
-	if c.Question != nil {
-		at = record.AskedBy(c.Question.Key)
-	} else if previous != nil {
-		at = previous.Path
+	frames, refusal, err := l.framesOfEdit(root, c, previous)
+	if refusal != nil || err != nil {
+		return edit{refusal: refusal}, err
 	}
-	frames, err := l.framesTo(root, at)
-	if err != nil {
-		return edit{}, err
-	}
-	if previous != nil && previous.Class == failure.UnknownGraph {
-		l.excuse(frames)
+	if previous != nil {
+		l.excuse(frames, previous)
 	}
 	return l.editFrames(frames, c), nil
 }
@@ -145,21 +139,59 @@ func (l *loop) editFrames(frames []*frame, c record.Command) (e edit) {
 	return e
 }
 
-// excuse takes an edit of a job that died of a deploy as the operator's word on what the nodes that it has passed would have written.
-func (l *loop) excuse(frames []*frame) {
+// excuse takes the edit of a job that died of a deploy as the operator's word that it may go on.
+func (l *loop) excuse(frames []*frame, previous *record.Failure) {
+	if previous.Dropped {
+		last := frames[len(frames)-1]
+		last.Cursor.Excused = append(last.Cursor.Excused, record.NodeOf(previous.Path))
+	}
 	for _, f := range frames {
-		if drift, o := l.drift(f); !o.ends() && drift.Editable {
-			f.Cursor.Moved, f.Cursor.Lacks = drift.Moved, nil
-			l.ride(l.records.Adopt(&f.Frame, f.graph)...)
+		if previous.Class == failure.UnknownGraph && f.graph != opaque {
+			drift, _ := l.drift(f) // the run reports what no edit mends
+			f.Cursor.Excused = append(f.Cursor.Excused, drift.Missed...)
 		}
 	}
 }
 
+// framesOfEdit returns the frames that a command's edit reaches: those above the task that it is for.
+func (l *loop) framesOfEdit(root *frame, c record.Command, previous *record.Failure) (frames []*frame, refusal, err error) {
+	var tasks []string
+	switch {
+	case c.Question != nil:
+		tasks = []string{record.AskedBy(c.Question.Key)}
+	case c.For != "":
+		tasks = []string{c.For}
+	case previous != nil:
+		tasks = []string{previous.Path}
+	default:
+		for key := range l.questions {
+			tasks = append(tasks, record.AskedBy(key))
+		}
+	}
+	if len(tasks) == 1 {
+		frames, err = l.framesTo(root, tasks[0])
+		return frames, nil, err
+	}
+	for _, task := range tasks {
+		if frames, err = l.framesTo(root, task); err != nil {
+			return nil, nil, err
+		}
+		for _, f := range frames[1:] {
+			if i := slices.IndexFunc(c.Fields(), func(name string) bool { return f.graph.Knows(f.State, name) }); i >= 0 {
+				return nil, fmt.Errorf("a subgraph that waits has field %q too; name the question that the edit is for", c.Fields()[i]), nil
+			}
+		}
+	}
+	return []*frame{root}, nil, nil
+}
+
 func (l *loop) editFrame(f *frame, writes []graph.Write) error {
 	plans := f.graph != opaque && !f.Cursor.Routing
+	var plannedBefore bool // so that a graph which cannot go on anyway is not blamed on the edit
 	if plans {
 		// A fan-out that release 1 began has no numbers on record, and only the list as it was can give them.
-		if s, o := l.plan(l.ctx, f); !o.ends() && len(s.withdrawn) == 0 {
+		s, o := l.plan(l.ctx, f)
+		if plannedBefore = !o.ends(); plannedBefore && len(s.withdrawn) == 0 {
 			l.ride(s.numbering...)
 		}
 	}
@@ -179,7 +211,7 @@ func (l *loop) editFrame(f *frame, writes []graph.Write) error {
 	f.Advance(next, writes)
 	// Planning finds an edit that takes away an item which a fan-out has done already.
 	if plans {
-		if _, o := l.plan(l.ctx, f); o.status == Failed {
+		if _, o := l.plan(l.ctx, f); o.status == Failed || o.ends() && plannedBefore {
 			return o.err
 		}
 	}

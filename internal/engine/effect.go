@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/cairn/cairn/events"
@@ -25,9 +27,11 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (j
 	}
 	spec.KeyTTL = cmp.Or(spec.KeyTTL, max(graph.DefaultKeyTTL, policy.Inherit(t.node.Retry, t.scope.retry).For))
 	k := &knowledge{spec: spec, program: t.run.Program, changes: t.changes, foreign: s.foreign, deferred: t.deferred}
+	k.attempt = t.info.Round + "/" + strconv.Itoa(t.info.Attempt)
 	if s.record.State == record.EffectClear || s.own == nil {
-		k.overtaken, k.renamed = t.skipsEffects(k.request())
-		k.renamed = k.renamed && s.own == nil && spec.Request == "" && spec.BusinessKey == ""
+		skipped, otherBuild := t.skippedEffect()
+		k.overtaken = skipped != "" && !slices.Contains(t.returnedBefore, spec.Name)
+		k.renamed = otherBuild && s.own == nil && s.shared == nil && spec.Request == ""
 	}
 	for on := reached; ; {
 		k.now, k.draining, k.tryError, k.callTime = t.Now(), t.run.draining(), cmp.Or(ctx.Err(), t.stepCtx.Err()), t.callTime(ctx)
@@ -68,17 +72,37 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (j
 	}
 }
 
-// skipsEffects reports whether the task has an effect that happened, or may have, and that this try has yet to
-// come to. otherBuild says that it has, and that none of its effects is from the program that request names.
-func (t *try) skipsEffects(request string) (skips, otherBuild bool) {
+// skippedEffect names an effect of the task that happened, or may have, and that this try has yet to come to.
+// otherBuild says that there is one, and that this program has recorded none of the task's effects.
+func (t *try) skippedEffect() (name string, otherBuild bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	otherBuild = true
-	for name, e := range t.earlier {
-		skips = skips || e.acted && !t.used["effect "+name]
-		otherBuild = otherBuild && e.request != request
+	for earlier, e := range t.earlier {
+		if e.acted && !t.used["effect "+earlier] {
+			name = max(name, earlier)
+		}
+		otherBuild = otherBuild && e.request != programRequest(t.run.Program)
 	}
-	return skips, skips && otherBuild
+	return name, name != "" && otherBuild
+}
+
+// decline is an effect's refusal, as its node got it.
+type decline struct {
+	effect string
+	err    error
+}
+
+// returnedDeclines names the effects whose declines are in a try's error.
+func (t *try) returnedDeclines(err error) (names []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, d := range t.declines {
+		if errors.Is(err, d.err) {
+			names = append(names, d.effect)
+		}
+	}
+	return names
 }
 
 func (t *try) effectEnded(d effectDecision) (json.RawMessage, error) {
@@ -88,10 +112,10 @@ func (t *try) effectEnded(d effectDecision) (json.RawMessage, error) {
 	if d.action == useRecord {
 		t.run.emit(events.Event{Kind: events.EffectSkipped, Node: t.name, Message: d.record.Name})
 	}
-	if d.ends.status == Succeeded {
-		t.mu.Lock()
-		t.acted = true
-		t.mu.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.acted = t.acted || d.ends.status == Succeeded; d.ends.err != nil && d.record.Declined {
+		t.declines = append(t.declines, decline{d.record.Name, d.ends.err})
 	}
 	return d.ends.output, d.ends.err
 }

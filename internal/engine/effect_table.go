@@ -43,6 +43,7 @@ const (
 	mayLand       // its deadline has not passed
 	keyHolds      // it was keyed, the provider still knows the key, and the request is as it was
 	renamed       // the effect is new, and a new build has come to it before one that is on record
+	refusalStands // it was refused, the node went on to another effect, and a repeat might now be taken
 	keySpent      // the provider declined the key, and the job has been replayed or edited since, or is another
 
 	draining  // the worker has begun to drain
@@ -83,23 +84,24 @@ const (
 type effectAction string
 
 const (
-	useRecord    effectAction = "return the recorded result, and do not call"
-	askProvider  effectAction = "ask the provider"
-	checkLease   effectAction = "check the lease, to call"
-	syncIntent   effectAction = "check the lease again, once an unkeyed intent is durable"
-	send         effectAction = "call"
-	cancelCall   effectAction = "cancel the call; if the job runs again, it repeats the call under its key"
-	letRun       effectAction = "let the call run to its deadline, or until the process exits"
-	returnResult effectAction = "return the result"
-	returnError  effectAction = "return the error"
-	returnDoubt  effectAction = "fail as `in_doubt`, for an operator"
-	countFailure effectAction = "return that call's error, which now spends an attempt"
-	waitForOwner effectAction = "wait for the other job"
-	lookAgain    effectAction = "look again in a moment"
-	waitToLand   effectAction = "wait for the call's deadline"
-	handBack     effectAction = "hand the job back, without calling"
-	giveUp       effectAction = "return the context's error, without calling"
-	nothingMore  effectAction = "nothing more"
+	useRecord     effectAction = "return the recorded result, and do not call"
+	askProvider   effectAction = "ask the provider"
+	checkLease    effectAction = "check the lease, to call"
+	syncIntent    effectAction = "check the lease again, once an unkeyed intent is durable"
+	send          effectAction = "call"
+	cancelCall    effectAction = "cancel the call; if the job runs again, it repeats the call under its key"
+	letRun        effectAction = "let the call run to its deadline, or until the process exits"
+	returnResult  effectAction = "return the result"
+	returnError   effectAction = "return the error"
+	returnRefusal effectAction = "return the recorded refusal, and do not call"
+	returnDoubt   effectAction = "fail as `in_doubt`, for an operator"
+	countFailure  effectAction = "return that call's error, which now spends an attempt"
+	waitForOwner  effectAction = "wait for the other job"
+	lookAgain     effectAction = "look again in a moment"
+	waitToLand    effectAction = "wait for the call's deadline"
+	handBack      effectAction = "hand the job back, without calling"
+	giveUp        effectAction = "return the context's error, without calling"
+	nothingMore   effectAction = "nothing more"
 )
 
 type move struct {
@@ -116,6 +118,7 @@ var effectTable = [...]table[effectFacts, move]{
 		{when: recordedOpen | mayLand, then: move{keep, waitToLand}},
 		{when: recordedOpen | recordedToAsk, then: move{keep, askProvider}},
 		{when: recordedOpen, then: move{markToAsk, askProvider}},
+		{when: refusalStands, then: move{keep, returnRefusal}},
 		{when: renamed, then: move{markRenamed, returnDoubt}},
 		{then: move{keep, checkLease}},
 	},
@@ -185,9 +188,10 @@ type knowledge struct {
 	deferred *failure.Summary
 	tryError error         // of the try's context
 	callTime time.Duration // that the call may take
-	// overtaken says that the node went on from this effect to another. If that stood in for it
-	// after a decline, as a second card does, a new key could make both happen.
+	// overtaken says that the node went on from this effect to another, and did not then fail with this one's refusal.
+	// The other may have stood in for it, as a second card does, and both must not happen.
 	overtaken bool
+	attempt   string // see record.Effect
 	renamed   bool
 	// These two are from just before the intent.
 	earlierCall bool
@@ -200,7 +204,9 @@ type knowledge struct {
 }
 
 // request stands for what this call sends. Where a node's own code builds that, only the same program is known to build the same.
-func (k *knowledge) request() string { return cmp.Or(k.spec.Request, "program "+k.program) }
+func (k *knowledge) request() string { return cmp.Or(k.spec.Request, programRequest(k.program)) }
+
+func programRequest(program string) string { return "program " + program }
 
 // mode is that of the open call, whatever a deploy has since said about the node.
 func (k *knowledge) mode(e record.Effect) graph.Mode {
@@ -235,6 +241,7 @@ func (k *knowledge) facts(e record.Effect) effectFacts {
 		fact(recordedToAsk, e.Mode == graph.Reconcile && !k.foreign) | fact(foreign, k.foreign) | fact(mayLand, k.now.Before(e.Deadline)) |
 		fact(keyHolds, e.Mode == graph.Keyed && k.hold(e) == "") |
 		fact(keySpent, e.State == record.EffectClear && e.Declined && (k.foreign || e.Changes != k.changes) && !k.overtaken) | fact(renamed, k.renamed) |
+		fact(refusalStands, k.refusalStands(e)) |
 		fact(draining, k.draining) | fact(givenUp, k.givenUp) | fact(tryOver, k.tryError != nil) |
 		fact(keyLapsed, k.earlierCall && e.KeyExpired(k.now)) | fact(late, e.Deadline.Sub(k.now) < k.callTime-k.callTime/10) |
 		fact(earlierCall, k.earlierCall) | fact(happened, k.happened) | fact(deferred, k.deferred != nil)
@@ -250,6 +257,18 @@ func (k *knowledge) facts(e record.Effect) effectFacts {
 		fact(ambiguous, mode == graph.Keyed && weighed && (keyUsed || mayBeAboutKey))
 }
 
+// refusalStands reports whether the node must get a refusal again from the record. While the provider knows a declined key, it
+// repeats its own answer, which keeps the error's type. A refusal that is no decline is worth another call after a failed try.
+func (k *knowledge) refusalStands(e record.Effect) bool {
+	if e.State != record.EffectClear || e.Refusal == nil || !k.overtaken || k.foreign {
+		return false
+	}
+	if e.Declined {
+		return e.Mode != graph.Keyed || e.KeyExpired(k.now)
+	}
+	return e.Attempt == k.attempt
+}
+
 // intent returns the record of an effect whose call is about to leave.
 func (k *knowledge) intent(e record.Effect) record.Effect {
 	if !k.earlierCall {
@@ -258,12 +277,23 @@ func (k *knowledge) intent(e record.Effect) record.Effect {
 		e.Request = ""
 	}
 	if e.State != record.EffectStarted {
-		e.State, e.Mode, e.First, e.Lifetime = record.EffectStarted, k.spec.Mode, k.now, 0
+		if !e.Declined || e.Mode != graph.Keyed || e.KeyExpired(k.now) { // or the provider has known the key since then
+			e.First, e.Lifetime = k.now, 0
+		}
+		e.State, e.Mode, e.Refusal, e.Attempt = record.EffectStarted, k.spec.Mode, nil, ""
 	}
 	if e.Mode == graph.Keyed {
 		e.Lifetime = cmp.Or(e.Lifetime, k.spec.KeyTTL)
 	}
 	e.Deadline, e.Held = k.now.Add(k.callTime), ""
+	return e
+}
+
+// cleared returns the record of an effect that did not happen, with the refusal if there was one.
+func (k *knowledge) cleared(e record.Effect) record.Effect {
+	if e.State, e.Held = record.EffectClear, ""; k.err != nil {
+		e.Refusal, e.Attempt = record.NewFailure(k.err, record.MessageBytes).Safe(), k.attempt
+	}
 	return e
 }
 
@@ -289,9 +319,10 @@ func (k *knowledge) written(w effectWrite, e record.Effect) record.Effect {
 	case storeResult:
 		e.State, e.Result, e.Held = record.EffectDone, k.result, ""
 	case storeClear:
-		e.State, e.Held = record.EffectClear, ""
+		e = k.cleared(e)
 	case storeDecline:
-		e.State, e.Declined, e.Changes = record.EffectClear, true, k.changes
+		e = k.cleared(e)
+		e.Declined, e.Changes = true, k.changes
 	case storeKeyUsed:
 		e.Held, e.Request = record.KeyUsed, ""
 	case storeUnknown:
@@ -318,6 +349,8 @@ func decideEffect(on effectEvent, e record.Effect, k *knowledge) effectDecision 
 		d.ends = outcome{status: Succeeded, output: d.record.Result}
 	case returnError:
 		d.ends = failedWith(k.err)
+	case returnRefusal:
+		d.ends = failedWith(&failure.Error{Class: e.Refusal.Class, Status: e.Refusal.Status, Message: e.Refusal.Message, Outcome: failure.DidNotHappen})
 	case returnDoubt:
 		d.ends = failedWith(d.record.Doubt(k.err))
 	case countFailure:

@@ -187,7 +187,8 @@ func (l *loop) blameStep(f *frame, o outcome) outcome {
 
 // startFresh begins a new thread in memory, or returns why it cannot.
 func (l *loop) startFresh(f *frame, cause *record.Failure) outcome {
-	if l.ledger.doubt(f.Path) != nil {
+	// The wedged task's own call has had its answer. Any other that is open would be repeated under a new key.
+	if l.ledger.doubt(f.Path) != nil || l.unsettled(f.Path, cause.Path) {
 		return failedWith(cause)
 	}
 	if limit, spent := l.retryLimit(); spent {

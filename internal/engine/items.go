@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/cairn/cairn/internal/record"
@@ -28,7 +29,10 @@ func (l *loop) addItems(ctx context.Context, s *step, g *group) outcome {
 		return failedWith(err)
 	}
 	now, err := l.numberItems(s, path, before, items)
-	if err != nil {
+	if err != nil && before.Program != l.Program {
+		// A worker of the build that listed them may be there to go on.
+		return unfit(f, fmt.Sprintf("node %q: %v", g.node.Name, err))
+	} else if err != nil {
 		return failedWith(err)
 	}
 	for i, item := range items {
@@ -52,6 +56,9 @@ func (l *loop) numberItems(s *step, path string, before record.Items, items []js
 		return l.ledger.acted[item] || t.Done && !t.Tolerated && !t.Handled()
 	}
 	now, left := before.Match(items, bound)
+	if before.List == nil {
+		now.Program = l.Program
+	}
 	gone := map[string]bool{}
 	for _, number := range left {
 		if bound(number) {

@@ -65,3 +65,13 @@ func (l *ledger) uncertain(path string) bool {
 func retryReconciles(e record.Effect, path string) bool {
 	return e.Mode == graph.Reconcile && e.Held == "" && e.Path == path
 }
+
+// unsettled reports whether a task at or below path has an open call that it would go on with. The task at except does not count.
+func (l *loop) unsettled(path, except string) bool {
+	for _, e := range l.ledger.open {
+		if record.Under(e.Path, path) && e.Path != except && l.records.Unfinished(e.Path) {
+			return true
+		}
+	}
+	return false
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/base/clock"
+	"github.com/cairn/cairn/internal/graph"
 )
 
 // Status is how a try, a step, a frame or a whole run ended.
@@ -58,7 +59,8 @@ func missingNode(f *frame, node string) outcome {
 
 // unfit is the outcome of a frame that this worker's graph cannot carry on.
 func unfit(f *frame, problem string) outcome {
-	return outcome{status: Missing, err: &Need{Graph: f.graph.Name, Version: f.graph.Version, Changed: true, Outline: f.Cursor.Outline, problem: problem}}
+	own, _ := f.graph.Outline()
+	return outcome{status: Missing, err: &Need{Graph: f.graph.Name, Version: f.graph.Version, Unfit: own, Outline: f.Cursor.Outline, problem: problem}}
 }
 
 func missingGraph(name string, version int) outcome {
@@ -69,9 +71,9 @@ func missingGraph(name string, version int) outcome {
 type Need struct {
 	Graph   string
 	Version int // 0 for any
-	// Changed says that this worker has that version in another form. Outline is the digest of the one that the job knows.
-	Changed bool
-	Outline string
+	// If this worker has that version in a form that does not fit, Unfit is the digest of its outline. Outline is that
+	// of the form which the job knows, unless release 1 left the job.
+	Unfit, Outline string
 
 	problem string
 }
@@ -81,8 +83,11 @@ func (n *Need) Error() string { return n.problem }
 // MissingGraph is the error for a graph that a worker lacks. Version 0 means any.
 func MissingGraph(name string, version int) error {
 	problem := fmt.Sprintf("this worker has no version %d of graph %q", version, name)
-	if version == 0 {
+	switch version {
+	case 0:
 		problem = fmt.Sprintf("this worker has no graph %q", name)
+	case graph.Unclear:
+		problem = fmt.Sprintf("the job is pinned to an old version, which does not say which version of graph %q it calls; add version: to the node that calls it", name)
 	}
 	return &Need{Graph: name, Version: version, problem: problem}
 }

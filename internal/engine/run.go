@@ -29,7 +29,9 @@ type Job struct {
 	Format        record.Format // the newest if zero
 	Namespace, ID string
 	Input         []byte
-	Records       record.Records // Run takes it over
+	// Subgraphs has the versions that the job keeps of the graphs that it calls by name.
+	Subgraphs map[string]int
+	Records   record.Records // Run takes it over
 	// Started is when the job could first run. Limits.Time counts from here, and
 	// a replay grants the time from here to Deadline again.
 	Started, Deadline time.Time

@@ -91,6 +91,9 @@ func (s *slot) readShared(id, sharedID string, spec graph.Effect) error {
 		return err
 	}
 	var e record.Effect
+	if s.record.State == record.EffectStarted {
+		e = s.record // which stands if the shared record has expired, since it may have held this call's result
+	}
 	if s.shared != nil {
 		if e, err = record.ParseShared(s.shared); err != nil {
 			return err

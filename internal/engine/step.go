@@ -77,7 +77,7 @@ func (l *loop) plan(ctx context.Context, f *frame) (*step, outcome) {
 		switch {
 		case g.node == nil:
 			return nil, missingNode(f, d.ID)
-		case slices.Contains(f.Cursor.Moved, d.ID):
+		case f.Cursor.Moved[d.ID] > 0 && d.Visit > f.Cursor.Moved[d.ID]:
 			g.passedOver = true
 		case g.node.Each != nil:
 			if o := l.addItems(ctx, s, g); o.ends() {
@@ -156,7 +156,7 @@ func (l *loop) merge(s *step) outcome {
 	f.Cursor.Routing, f.unrecorded = true, false
 	for _, g := range s.groups {
 		if g.due.Choice = g.choice(); g.passedOver {
-			f.Cursor.Moved = slices.DeleteFunc(f.Cursor.Moved, func(id string) bool { return id == g.due.ID })
+			delete(f.Cursor.Moved, g.due.ID)
 		}
 	}
 	l.clear(s)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"strconv"
@@ -16,7 +17,16 @@ func (t *try) Call(ctx context.Context, sub graph.Sub, input json.RawMessage) (o
 		return nil, structural("a node can call one subgraph")
 	}
 	err = t.enter(func() error {
-		o := t.run.request(func(l *loop, reply func(outcome)) { l.startChild(ctx, t, sub, input, reply) })
+		var acted bool
+		o := t.run.request(func(l *loop, reply func(outcome)) {
+			l.startChild(ctx, t, sub, input, func(o outcome) {
+				acted = l.ledger.acted[t.path]
+				reply(o)
+			})
+		})
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.acted = t.acted || acted
 		output = o.output
 		return o.asError()
 	})
@@ -31,6 +41,11 @@ func (l *loop) startChild(ctx context.Context, caller *try, sub graph.Sub, input
 	}
 	next := record.Cursor{Restarts: caller.restarts}
 	if f.State != nil {
+		// A new thread would repeat an open call under a new key, so this retry resumes.
+		if sub.Fresh && f.Cursor.Restarts != next.Restarts && l.unsettled(f.Path, "") {
+			f.Cursor.Restarts = next.Restarts
+			l.ride(f.Position())
+		}
 		if !sub.Fresh || f.Cursor.Restarts == next.Restarts {
 			if o := l.carryOver(f); o.ends() {
 				ended(o)
@@ -70,9 +85,13 @@ func (l *loop) loadChild(caller *try, sub graph.Sub) (*frame, outcome) {
 	if err != nil {
 		return nil, failedWith(err)
 	}
-	g := l.Graphs.Child(sub, stored.Version)
+	version := cmp.Or(stored.Version, sub.Version)
+	if sub.Graph == nil {
+		version = cmp.Or(version, l.job.Subgraphs[sub.Name])
+	}
+	g := l.Graphs.Child(sub, version)
 	if g == nil {
-		return nil, missingGraph(sub.Name, stored.Version)
+		return nil, missingGraph(sub.Name, version)
 	}
 	s := &scope{
 		jobID: parent.jobID, graph: g, parent: parent, label: caller.name + "/", depth: parent.depth + 1,

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
@@ -24,7 +25,7 @@ func (l *loop) decideAndAct(s *step, t *task, result *tried) (next outcome, stor
 		tried:    *result, cutOff: cutOffBy(s.ctx), doubt: l.ledger.doubt(t.path),
 	}
 	if result.status == Succeeded {
-		e.misfit = s.fit(result.writes)
+		e.misfit, e.droppedErr = s.fit(result.writes), s.dropped(t, result.dropped)
 	}
 	d := decideTry(&e)
 	if d.action == spendAttempt {
@@ -36,11 +37,23 @@ func (l *loop) decideAndAct(s *step, t *task, result *tried) (next outcome, stor
 	return l.act(s, t, &d)
 }
 
+// dropped returns the failure of a task that has finished without an effect that it had made, or nil.
+func (s *step) dropped(t *task, effect string) error {
+	if effect == "" || slices.Contains(s.frame.Cursor.Excused, t.group.due.ID) {
+		return nil
+	}
+	f := record.NewFailure(&failure.NodeError{Node: t.group.node.Name, Err: structural("it no longer makes effect %q, which happened or may have; "+
+		"replay the job on the release that made it, or with an edit to go on without it", effect)}, s.frame.limits.ErrorBytes)
+	f.Path, f.Dropped = t.path, true
+	return f
+}
+
 // examine puts a failure to the task's policy and graph. It is where users' code has its say.
 func (l *loop) examine(s *step, t *task, e *ending, err error) *attempt {
 	f, node := s.frame, t.group.node
 	a := &attempt{standing: e.standing, node: node.Name, name: f.label + t.name(), now: l.Clock.Now()}
 	a.record = withAttempt(a.record, a.now)
+	a.record.Returned = e.returned
 
 	// Only a failed question to the provider may be retried with an effect still open.
 	if e.doubt != nil && !retryReconciles(*e.doubt, t.path) {

@@ -16,14 +16,15 @@ import (
 type taskFacts uint32
 
 const (
-	tryWaits    taskFacts = 1 << iota // it sleeps, asks, or waits for a dependency or a business key
-	tryStopped                        // the engine interrupted it for any other reason
-	tryErred                          // it returned an error, panicked or ran out of time
-	stepCutOff                        // the step's context has ended
-	damaged                           // the error comes from a record that cannot be read
-	callMayLand                       // it left a reconcilable call with no outcome
-	inDoubt                           // one of the task's effects is in doubt
-	misfit                            // its writes do not fit the state
+	tryWaits      taskFacts = 1 << iota // it sleeps, asks, or waits for a dependency or a business key
+	tryStopped                          // the engine interrupted it for any other reason
+	tryErred                            // it returned an error, panicked or ran out of time
+	stepCutOff                          // the step's context has ended
+	damaged                             // the error comes from a record that cannot be read
+	callMayLand                         // it left a reconcilable call with no outcome
+	effectDropped                       // a new build of the node has not come to an effect that the task had made
+	inDoubt                             // one of the task's effects is in doubt
+	misfit                              // its writes do not fit the state
 
 	retryable   // the policy allows another try
 	lastTry     // the node has ruled that out
@@ -59,7 +60,8 @@ var afterTry = table[taskFacts, taskAction]{
 	{when: tryErred | damaged, then: abortJob},
 	{when: callMayLand, then: awaitLanding},
 	{when: tryErred, then: spendAttempt},
-	{when: inDoubt, then: spendAttempt}, // the node swallowed the effect's error
+	{when: inDoubt, then: spendAttempt},   // the node swallowed the effect's error
+	{when: effectDropped, then: abortJob}, // a later node may make it again, under another key
 	{when: misfit, then: spendAttempt},
 	{then: finishTask},
 }
@@ -85,6 +87,8 @@ type tried struct {
 	wake     time.Time // of a sleep
 	deadline time.Time // of a subgraph
 	landsBy  time.Time // the deadline of a reconcilable call with no outcome
+	returned []string  // see record.Task
+	dropped  string    // the effect of the fact effectDropped
 	last     bool      // see graph.Runtime's Last
 	// usedEngine is set if it called on the engine, and so may have stored something.
 	usedEngine bool
@@ -106,6 +110,8 @@ type ending struct {
 	cutOff outcome        // why the step's context has ended, if it has
 	doubt  *record.Effect // see the fact inDoubt
 	misfit error
+	// droppedErr is the failure for that fact, unless an operator has excused it.
+	droppedErr error
 }
 
 // taskWrite is how a task's record is stored.
@@ -133,7 +139,7 @@ var errNeverSent = failure.New(failure.Transient, "the call did not reach the pr
 func (e *ending) facts() taskFacts {
 	return fact(tryWaits, e.waits()) | fact(tryStopped, e.interrupts() && !e.waits()) | fact(tryErred, e.status == Failed) |
 		fact(stepCutOff, e.cutOff.ends()) | fact(damaged, e.err != nil && record.IsDamage(e.err)) |
-		fact(callMayLand, !e.landsBy.IsZero()) | fact(inDoubt, e.doubt != nil) | fact(misfit, e.misfit != nil)
+		fact(callMayLand, !e.landsBy.IsZero()) | fact(inDoubt, e.doubt != nil) | fact(misfit, e.misfit != nil) | fact(effectDropped, e.droppedErr != nil)
 }
 
 func decideTry(e *ending) decision {
@@ -147,7 +153,7 @@ func decideTry(e *ending) decision {
 	case giveWay:
 		d.next = e.cutOff
 	case abortJob:
-		d.next = abortedBy(e.err)
+		d.next = abortedBy(cmp.Or(e.err, e.droppedErr))
 	case awaitLanding:
 		d.record.Deferred = &failureOf(cmp.Or(e.err, errNeverSent), e.errorBytes).Summary
 		d.record.NotBefore, d.write, d.next = e.landsBy, writeWait, waitsUntil(e.landsBy)

@@ -40,7 +40,8 @@ type try struct {
 	deferred *failure.Summary
 	restarts int
 	// earlier has the effects that the task's earlier tries have made, by name.
-	earlier map[string]trace
+	earlier        map[string]trace
+	returnedBefore []string // see record.Task's Returned
 
 	// Only the loop looks into these.
 	step *step
@@ -61,8 +62,9 @@ type try struct {
 	watched  chan struct{}            // nil until a watcher needs it; closed when the node returns
 	used     map[string]bool          // the effects, questions, sleep and subgraph so far
 	open     map[string]record.Effect // by id: the calls that have gone out and have no recorded outcome
-	inEngine int                      // store calls and subgraphs under way
-	calls    []context.Context        // the time limits of the effect calls under way
+	declines []decline
+	inEngine int               // store calls and subgraphs under way
+	calls    []context.Context // the time limits of the effect calls under way
 }
 
 func (l *loop) startTry(s *step, task *task) {
@@ -70,8 +72,9 @@ func (l *loop) startTry(s *step, task *task) {
 	t := &try{
 		run: l.run, scope: f.scope, node: node, path: task.path, name: f.label + task.name(), unrecorded: f.unrecorded,
 		changes: l.budget.Changes(), probes: l.budget.Probes,
-		deferred: task.record.Deferred, restarts: task.record.Restarts, earlier: maps.Clone(l.ledger.byTask[task.path]),
-		step: s, task: task, stepCtx: s.ctx, tried: tried{wake: task.record.Wake},
+		deferred: task.record.Deferred, restarts: task.record.Restarts, returnedBefore: task.record.Returned,
+		earlier: maps.Clone(l.ledger.byTask[task.path]),
+		step:    s, task: task, stepCtx: s.ctx, tried: tried{wake: task.record.Wake},
 	}
 	t.info = graph.Try{
 		View: f.view(task.group.due.Error), Graph: f.graph, Node: f.label + node.Name, NodeName: node.Name, Routing: s.routing,
@@ -246,7 +249,10 @@ func (t *try) conclude(writes []graph.Write, err error) tried {
 	if ranOut {
 		result.outcome = timedOut(result.outcome, t.limit)
 	}
-	result.landsBy = landsBy(open)
+	result.landsBy, result.returned = landsBy(open), t.returnedDeclines(err)
+	if name, otherBuild := t.skippedEffect(); otherBuild {
+		result.dropped = name
+	}
 	result.outcome = result.wakingBy(result.deadline)
 	return result
 }

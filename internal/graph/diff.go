@@ -54,9 +54,6 @@ func findMember(members []member, name string) string {
 	return ""
 }
 
-// Change returns the write that turns a field's value from was into is, through its merge rule if that can express it.
-func (g *Graph) Change(name, was, is string) Write { return change(name, g.Merge[name], was, is) }
-
 func change(name string, rule Op, was, is string) Write {
 	var delta string
 	var ok bool

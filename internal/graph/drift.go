@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,24 +10,26 @@ import (
 // Position is where a job stands in a graph that a deploy may have changed. It names nodes by the ids that they had.
 type Position struct {
 	// Outline is that of the graph under which the job last ran. It is nil for a job that release 1 left.
-	Outline  Outline
-	Due      []string        // with the joins that wait; the new graph must have them all
-	Acted    []string        // those of Due whose visits have made effects
-	Done     map[string]bool // the nodes whose latest visit has finished
-	Finished map[string]bool // the nodes that have finished a visit
-	Handling bool            // a handler has taken a failure, so a finished node may have failed
-	Drift                    // from earlier deploys
+	Outline    Outline
+	Due, Joins []string // the new graph must have them all
+	Visits     map[string]int
+	Excused    []string        // the nodes that an operator has let the job go on without
+	Acted      []string        // those of Due whose visits have made effects
+	Done       map[string]bool // the nodes whose latest visit has finished
+	Finished   map[string]bool // the nodes that have finished a visit
+	Handling   bool            // a handler has taken a failure, so a finished node may have failed
+	Drift                      // from earlier deploys
 }
 
 // Drift is how a job's past differs from what a new graph would have done.
 type Drift struct {
-	// Moved lists the finished nodes that now lie ahead. The job passes over them.
-	Moved []string
+	// Moved has the nodes that the job has visited and that now lie ahead too, with their visits so far. It passes over the next.
+	Moved map[string]int
 	// Lacks has the fields that the job would have had written by now, each with the node that writes it.
 	Lacks map[string]string
-	// Problem says why the job cannot go on, if it cannot. Editable says that an edit of the state can mend that.
-	Problem  string
-	Editable bool
+	// Problem says why the job cannot go on, if it cannot. Missed has the nodes that an operator could let it go on without.
+	Problem string
+	Missed  []string
 }
 
 // comparison is a position, with its ids resolved in the new graph.
@@ -40,7 +43,7 @@ type comparison struct {
 
 // DriftFrom works out what the graph means for a job that came to p under another.
 func (g *Graph) DriftFrom(p Position) Drift {
-	c := comparison{Position: p, g: g, due: g.nodes(p.Due), finished: map[*Node]bool{}, was: map[*Node]OutlineNode{}}
+	c := comparison{Position: p, g: g, due: g.nodes(slices.Concat(p.Due, p.Joins)), finished: map[*Node]bool{}, was: map[*Node]OutlineNode{}}
 	for id, finished := range p.Finished {
 		if n := g.byName[id]; n != nil && finished {
 			c.finished[n] = true
@@ -53,29 +56,44 @@ func (g *Graph) DriftFrom(p Position) Drift {
 	}
 	for _, n := range g.nodes(p.Acted) {
 		if old, known := c.was[n]; known && old.Form != n.form() {
-			return Drift{Problem: fmt.Sprintf("node %q has made an effect, and now has another fan-out or subgraph", n.Name)}
+			return Drift{Problem: fmt.Sprintf("node %q has made an effect, and is now of another kind", n.Name)}
 		}
 	}
 	var d Drift
-	for _, n := range c.moved() {
-		if c.Handling || len(n.Targets) > 0 && n.Router == nil || c.reach(c.g.nodes(n.successors()), c.anyEdge, nil)[n] {
-			return Drift{Problem: fmt.Sprintf("node %q has run, and now comes later, where the job cannot pass over it", n.Name)}
-		}
-		d.Moved = append(d.Moved, n.ID())
+	if g.Inner {
+		return d
 	}
-	d.Lacks = c.lacks()
+	passable, impassable := c.moved()
+	if len(impassable) > 0 {
+		return Drift{Problem: fmt.Sprintf("node %q has run, and now comes later, where the job cannot pass over it", impassable[0].Name)}
+	}
+	d.Moved = map[string]int{}
+	for _, n := range passable {
+		d.Moved[n.ID()] = cmp.Or(c.Moved[n.ID()], c.Visits[n.ID()])
+	}
+	passed, owed := c.passed(), c.before(c.Due, c.Joins)
+	for _, n := range g.Nodes {
+		if passed[n] && owed[n] && !c.skippable(n) { // both graphs run it, whatever it writes
+			d.Problem, d.Missed = fmt.Sprintf("node %q has yet to run, and now comes before the job's position", n.Name), append(d.Missed, n.ID())
+		}
+	}
+	d.Lacks = c.lacks(passed)
 	for _, field := range slices.Sorted(maps.Keys(d.Lacks)) {
-		if reader := c.readerOf(field, g.byName[d.Lacks[field]], d.Moved); reader != "" {
+		writer := g.byName[d.Lacks[field]]
+		if reader := c.readerOf(field, writer, d.Moved); reader != "" {
 			what := fmt.Sprintf("field %q", field)
 			if field == AnyField {
 				what = "the state"
 			}
-			d.Problem = fmt.Sprintf("the job has passed the place where node %q now writes %s, which %s reads", d.Lacks[field], what, reader)
-			d.Editable = true
-			break
+			d.Problem = cmp.Or(d.Problem, fmt.Sprintf("the job has passed the place where node %q now writes %s, which %s reads", writer.Name, what, reader))
+			d.Missed = append(d.Missed, writer.ID())
 		}
 	}
 	return d
+}
+
+func (c *comparison) skippable(n *Node) bool {
+	return n.Skippable || slices.Contains(c.Excused, n.ID())
 }
 
 // nodes finds the nodes with some names, and leaves out those that the graph lacks.
@@ -120,26 +138,43 @@ func (c *comparison) roots() []*Node {
 	return c.g.nodes(slices.Concat(c.g.Start, handlerTargets(c.g.OnError)))
 }
 
-// moved finds the finished nodes that lie ahead of the job now, and did not before. A loop's edge back moves nothing.
-func (c *comparison) moved() []*Node {
-	isDue := func(n *Node) bool { return slices.Contains(c.due, n) }
-	ahead := c.reach(c.due, c.forwardEdge, nil)
-	var rightly map[*Node]bool // the nodes that may have run, and yet lie ahead
-	if c.Outline == nil {
-		rightly = c.reach(c.roots(), c.anyEdge, func(n *Node) bool { return isDue(n) && !c.finished[n] })
-	} else {
-		rightly = c.aheadBefore()
+// moved finds the visited nodes that lie ahead of the job now, and did not before. A new loop around them moves nothing.
+func (c *comparison) moved() (passable, impassable []*Node) {
+	var next []*Node
+	var oldNext []string
+	for _, id := range slices.Concat(c.Due, c.Joins) {
+		next, oldNext = append(next, c.forwardEdge(c.g.byName[id])...), append(oldNext, c.Outline[id].Next...)
 	}
-	earlier := c.g.nodes(c.Moved)
-	return slices.DeleteFunc(slices.Clone(c.g.Nodes), func(n *Node) bool {
-		return !slices.Contains(earlier, n) && (!c.finished[n] || isDue(n) || rightly[n]) || !ahead[n]
-	})
+	ahead, rightly := c.reach(next, c.forwardEdge, nil), c.before(oldNext)
+	if c.Outline == nil { // a node may then have run before, if a way leads to it that avoids the position
+		rightly = c.reach(c.roots(), c.anyEdge, func(n *Node) bool { return slices.Contains(c.due, n) && c.Visits[n.ID()] < 2 })
+	}
+	reachable, isDue := c.reach(c.due, c.anyEdge, nil), func(n *Node) bool { return slices.Contains(c.due, n) }
+	for _, n := range c.g.Nodes {
+		visits, earlier := c.Visits[n.ID()], c.Moved[n.ID()] > 0
+		switch {
+		case visits == 0 || !reachable[n]:
+		case earlier, ahead[n] && !rightly[n]:
+			if c.Handling || len(n.Targets) > 0 && n.Router == nil || c.reach(c.anyEdge(n), c.anyEdge, nil)[n] {
+				impassable = append(impassable, n)
+			} else {
+				passable = append(passable, n)
+			}
+		// It led to the position, and no longer does. So the edge back that reaches it is no loop around it.
+		case !ahead[n] && !isDue(n) && !slices.ContainsFunc(c.due, has(c.reach([]*Node{n}, c.forwardEdge, nil))) &&
+			slices.ContainsFunc(c.due, has(c.before([]string{n.ID()}))):
+			impassable = append(impassable, n)
+		}
+	}
+	return passable, impassable
 }
 
-// aheadBefore searches the old graph, which may have nodes that the new one lacks.
-func (c *comparison) aheadBefore() map[*Node]bool {
+func has(set map[*Node]bool) func(*Node) bool { return func(n *Node) bool { return set[n] } }
+
+// before returns the nodes that some could reach in the old graph, by no edge back. They are among them.
+func (c *comparison) before(from ...[]string) map[*Node]bool {
 	seen, found := map[string]bool{}, map[*Node]bool{}
-	for queue := slices.Clone(c.Due); len(queue) > 0; queue = queue[1:] {
+	for queue := slices.Concat(from...); len(queue) > 0; queue = queue[1:] {
 		if id := queue[0]; !seen[id] {
 			seen[id], found[c.g.byName[id]] = true, true
 			queue = append(queue, c.Outline[id].Next...)
@@ -149,10 +184,10 @@ func (c *comparison) aheadBefore() map[*Node]bool {
 }
 
 // lacks finds the fields that the job has gone without: those of the nodes that it has passed, and those that a finished node has begun to write.
-func (c *comparison) lacks() map[string]string {
+func (c *comparison) lacks(passed map[*Node]bool) map[string]string {
 	lacks := map[string]string{}
 	add := func(n *Node, field string) {
-		if !n.Skippable {
+		if !c.skippable(n) {
 			lacks[field] = n.Name
 		}
 	}
@@ -161,7 +196,6 @@ func (c *comparison) lacks() map[string]string {
 			add(n, field)
 		}
 	}
-	passed := c.passed()
 	for _, n := range c.g.Nodes {
 		old, known := c.was[n]
 		for _, field := range n.Writes {
@@ -201,10 +235,10 @@ func (c *comparison) passed() map[*Node]bool {
 }
 
 // readerOf names what may read a field before its writer has run, or another node has set it. It is empty if nothing does.
-func (c *comparison) readerOf(field string, writer *Node, moved []string) string {
+func (c *comparison) readerOf(field string, writer *Node, moved map[string]int) string {
 	_, merged := c.g.Merge[field]
 	sets := func(n *Node) bool {
-		ran := slices.Contains(c.due, n) && c.Done[n.ID()] || slices.Contains(moved, n.ID())
+		ran := slices.Contains(c.due, n) && c.Done[n.ID()] || moved[n.ID()] > 0
 		return !ran && (n == writer || field != AnyField && !merged && slices.Contains(n.Writes, field))
 	}
 	ahead := c.reach(append(c.g.nodes(handlerTargets(c.g.OnError)), c.due...), c.anyEdge, sets)

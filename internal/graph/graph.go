@@ -78,6 +78,7 @@ type Node struct {
 	Recover func(View, failure.Summary) (writes []Write, recovered bool)
 	// Subgraph names the graph that Run calls. Timeout then spans the child's waits.
 	Subgraph string
+	Version  int    // of that graph, if the node names one
 	Child    *Graph // that graph, if the node holds it itself
 	Fresh    bool   // Child starts a new thread after each failure
 
@@ -98,7 +99,7 @@ func (n *Node) Sub() Sub {
 	if n.Child != nil {
 		return Sub{Name: n.Child.Name, Graph: n.Child}
 	}
-	return Sub{Name: n.Subgraph}
+	return Sub{Name: n.Subgraph, Version: n.Version}
 }
 
 // ID names the node in keys and records, and survives a renaming.

@@ -33,20 +33,20 @@ type Outline map[string]OutlineNode
 type OutlineNode struct {
 	Next   []string `json:"next,omitempty"` // without the edges that close a loop
 	Writes Fields   `json:"writes,omitempty"`
-	Form   string   `json:"form,omitempty"` // what decides the paths of its tasks
+	Form   string   `json:"form,omitempty"` // what decides whether it finds its effects' records
 }
 
-// Outline returns the digest of the graph's outline, and the outline as JSON. An inner
-// graph has none: its routes are made as it runs, and it keeps its own state whole.
+// Outline returns the digest of the graph's outline, and the outline as JSON.
 func (g *Graph) Outline() (digest string, text []byte) { return g.outlineDigest, g.outlineText }
 
 func (g *Graph) describe() {
-	if g.Inner {
-		return
-	}
 	g.outline = Outline{}
 	reads := []any{g.Reads}
 	for _, n := range g.Nodes {
+		if g.Inner { // its routes are made as it runs, and it keeps its own state whole
+			g.outline[n.ID()] = OutlineNode{Form: n.form()}
+			continue
+		}
 		described := OutlineNode{Writes: n.Writes, Form: n.form()}
 		for _, name := range n.successors() {
 			if next := g.byName[name]; next.rank > n.rank && !slices.Contains(described.Next, next.ID()) {
@@ -63,6 +63,9 @@ func (g *Graph) describe() {
 
 func (n *Node) form() string {
 	form := n.Sub().Name
+	if n.Kind == "http" || n.Kind == "nats" {
+		form = "request"
+	}
 	if n.Each != nil {
 		return "each " + form
 	}

@@ -46,6 +46,50 @@ func (r Registry) Find(name string, version int) *Graph {
 	return nil
 }
 
+// Unclear stands for a subgraph's version where nothing says which one its caller was written for.
+const Unclear = -1
+
+// SubgraphVersions gives the versions that a new job of g keeps of the graphs that it calls with no version: the highest.
+// The highest may have been written for a later version of g, if there is one.
+func (r Registry) SubgraphVersions(g *Graph) map[string]int {
+	versions := map[string]int{}
+	for _, name := range r.Subgraphs(g, g.Start, nil) {
+		if len(r[name]) > 1 && r.Find(g.Name, 0) != g {
+			versions[name] = Unclear
+		} else if child := r.Find(name, 0); child != nil {
+			versions[name] = child.Version
+		}
+	}
+	return versions
+}
+
+// Subgraphs names the graphs that g calls with no version, from some of its nodes on, and those that they call so.
+// It follows each at the version that versions gives it, or else the highest.
+func (r Registry) Subgraphs(g *Graph, from []string, versions map[string]int) []string {
+	var names []string
+	seen := map[*Node]bool{}
+	var visit func(*Graph, []string)
+	visit = func(g *Graph, from []string) {
+		for _, n := range g.nodes(slices.Concat(from, handlerTargets(g.OnError))) {
+			if seen[n] {
+				continue
+			}
+			seen[n] = true
+			if sub := n.Sub(); sub.Name != "" {
+				if sub.Graph == nil && sub.Version == 0 {
+					names, sub.Version = append(names, sub.Name), versions[sub.Name]
+				}
+				if child := r.Child(sub, sub.Version); child != nil {
+					visit(child, child.Start)
+				}
+			}
+			visit(g, n.successors())
+		}
+	}
+	visit(g, from)
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
 // Child finds a subgraph at the version that it began with, which is 0 if it has not begun.
 func (r Registry) Child(sub Sub, version int) *Graph {
 	if g := sub.Graph; g != nil && (version == 0 || version == g.Version) {

@@ -134,14 +134,16 @@ type Ask struct {
 	Default json.RawMessage // the answer once it has expired; without one the node fails
 	// Check refuses an answer that the schema let through. The question is then asked again.
 	Check func(json.RawMessage) error
-	// Typed says that Check is stricter than Schema.
-	Typed bool
+	// Exact says that Text is the same on every try, unless the graph or the state has changed.
+	Exact bool
 }
 
 // Sub names a graph to call.
 type Sub struct {
 	Name string
-	// Graph, if set, is used in place of the worker's highest version of Name.
+	// Version, if set, is the one to run. The default is the highest there was when a worker first saw the job.
+	Version int
+	// Graph, if set, is used in place of that.
 	Graph *Graph
 	// Fresh starts a new thread after each failure, in place of resuming.
 	Fresh bool

@@ -1,6 +1,7 @@
 package graphfile
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -114,5 +115,48 @@ func TestAMergeConflictIsMendedWithNoCallRepeated(t *testing.T) {
 	j := run(t, p.options(), `{}`, file).wantFailure(failure.Structural, "merge conflict")
 	if j.deploy(p.options(), file+"merge: {paid: append}\n").replay().wantOutput(`{"paid":[1,2]}`); len(p.calls()) != 2 {
 		t.Errorf("got the calls %v", p.calls())
+	}
+}
+
+func TestANodeThatHasCalledCannotStopCalling(t *testing.T) {
+	p := serve(t, func(w http.ResponseWriter, _ *http.Request, _ int) { w.WriteHeader(http.StatusServiceUnavailable) })
+	j := run(t, p.options(), `{}`, oneNode("http: {method: POST, url: '${env.API}'}", "effect: keyed", "retry: {attempts: 1}"))
+	if j.deploy(Options{}, oneNode("set: {paid: true}")).replay(); j.Status != engine.Missing || !strings.Contains(j.Err.Error(), "has made an effect") {
+		t.Errorf("got %s (%v)", j.Status, j.Err)
+	}
+}
+
+func TestAFailedSetAfterASubgraphThatPaidGoesToNoHandler(t *testing.T) {
+	p := serve(t, func(w http.ResponseWriter, _ *http.Request, _ int) { fmt.Fprint(w, `{"id":"ch1"}`) })
+	j := run(t, p.options(), `{}`, `{name: g, start: a, nodes: {a: {graph: child, set: {n: "${$result.id + 1}"}, on_error: b}, b: {set: {handled: true}}}}`,
+		`{name: child, start: pay, nodes: {pay: {http: {method: POST, url: "${env.API}"}, effect: keyed, set: {id: "${$result.id}"}}}}`)
+	if j.Status != engine.Failed || j.Failure.Node != "a" {
+		t.Errorf("got %s (%v), output %s", j.Status, j.Err, j.Output)
+	}
+}
+
+func TestWhatWouldMisleadAfterAChangeGetsAWarning(t *testing.T) {
+	child := func(version string) string {
+		return `{name: child, version: ` + version + `, start: a, nodes: {a: {}}}`
+	}
+	second := `{name: g, version: 2, start: a, nodes: {a: {graph: child}}}`
+	keyed := func(key string) string {
+		return oneNode(`http: {method: POST, url: "https://bank.example", headers: {idempotency-key: "`+key+`"}}`, "effect: keyed")
+	}
+	for _, c := range []struct {
+		files []string
+		want  string
+	}{
+		{[]string{oneNode("graph: child"), second, child("1"), child("2")}, "add version:"},
+		{[]string{oneNode("graph: child", "version: 1"), second, child("1"), child("2")}, ""},
+		{[]string{oneNode("graph: child"), child("1"), child("2")}, ""},
+		{[]string{oneNode("graph: child", "version: 3"), child("1")}, "no file defines version 3"},
+		{[]string{keyed("${.order}")}, "replaces the key"},
+		{[]string{keyed("shop-${$key}")}, ""},
+	} {
+		var got string
+		if load(t, Options{Warn: func(e *Error) { got += e.Problem }}, c.files...); !strings.Contains(got, c.want) || c.want == "" && got != "" {
+			t.Errorf("%s: warned %q; want %q", c.files[0], got, c.want)
+		}
 	}
 }

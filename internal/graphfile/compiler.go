@@ -47,10 +47,17 @@ type file struct {
 	reads, writes graph.Fields
 
 	// What is checked once all nodes, or all files, are known.
-	nameLine                 int
-	targets, subgraphs, uses []*yaml.Node
-	needsEnd                 bool
-	soleWrites               map[string][]*yaml.Node // by node: the fields that it sets with no merge rule
+	nameLine      int
+	targets, uses []*yaml.Node
+	subgraphs     []subgraphUse
+	needsEnd      bool
+	soleWrites    map[string][]*yaml.Node // by node: the fields that it sets with no merge rule
+}
+
+// subgraphUse is a node's call of a graph. Version 0 leaves the choice to the job.
+type subgraphUse struct {
+	name    *yaml.Node
+	version int
 }
 
 func (f *file) fail(line int, problem string) {

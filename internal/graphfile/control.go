@@ -19,8 +19,7 @@ import (
 // This file has the kinds of node that call nothing outside Cairn.
 
 func (c *Compiler) subgraph(spec *yaml.Node, f Fields, node *graph.Node) Action {
-	sub := graph.Sub{Name: c.Subgraph(spec), Fresh: c.Bool(f.Get("fresh"))}
-	node.Subgraph = sub.Name
+	sub := c.Subgraph(spec, f, node)
 	input := c.object(f.Get("input"), "input")
 	if input == nil {
 		c.reads.Add(graph.AnyField)
@@ -42,7 +41,7 @@ func (c *Compiler) Ask(n *yaml.Node) Call {
 	if n == nil {
 		return nil
 	}
-	var ask graph.Ask
+	ask := graph.Ask{Exact: true}
 	var fallback *Value
 	if n.Kind == yaml.MappingNode {
 		f := c.Fields(n, "ask", "question", "schema", "expires", "default")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cairn/cairn/internal/base/names"
 	"github.com/cairn/cairn/internal/base/span"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
 	"github.com/cairn/cairn/internal/jsonx/schema"
 )
@@ -200,12 +201,13 @@ func (c *Compiler) Schema(n *yaml.Node) (*schema.Schema, json.RawMessage) {
 	return compiled, text
 }
 
-// Subgraph returns the name of a graph to call, which [Options.Complete] checks.
-func (c *Compiler) Subgraph(n *yaml.Node) string {
-	if n != nil {
-		c.subgraphs = append(c.subgraphs, n)
+// Subgraph reads which graph a node calls, and how. [Options.Complete] checks that there is one.
+func (c *Compiler) Subgraph(name *yaml.Node, f Fields, node *graph.Node) graph.Sub {
+	node.Subgraph, node.Version = c.Name(name), c.Int(f.Get("version"), 1)
+	if name != nil {
+		c.subgraphs = append(c.subgraphs, subgraphUse{name, node.Version})
 	}
-	return c.Name(n)
+	return graph.Sub{Name: node.Subgraph, Version: node.Version, Fresh: c.Bool(f.Get("fresh"))}
 }
 
 // Uses returns the name of a dependency, which one of the files must declare.

@@ -218,15 +218,12 @@ func link(files []*file, complete bool) {
 		maps.Copy(declared, f.graph.Dependencies)
 	}
 	for _, f := range files {
-		for _, n := range f.subgraphs {
-			if defined[n.Value] != nil {
-				continue
-			}
-			problem := fmt.Sprintf("no file defines the graph %q%s", n.Value, suggest(n.Value, slices.Sorted(maps.Keys(defined))))
-			if complete {
-				f.fail(n.Line, problem)
-			} else if f.options.Warn != nil { // another worker may have it
-				f.options.Warn(&Error{File: f.name, Line: n.Line, Problem: problem})
+		for _, use := range f.subgraphs {
+			// Unless the files are all there is, another worker may have what they lack.
+			if problem, missing := use.check(f, defined); missing && complete {
+				f.fail(use.name.Line, problem)
+			} else if problem != "" && f.options.Warn != nil {
+				f.options.Warn(&Error{File: f.name, Line: use.name.Line, Problem: problem})
 			}
 		}
 		for _, n := range f.uses {
@@ -237,4 +234,18 @@ func link(files []*file, complete bool) {
 			}
 		}
 	}
+}
+
+func (u subgraphUse) check(caller *file, defined map[string][]*file) (problem string, missing bool) {
+	name := u.name.Value
+	superseded := slices.ContainsFunc(defined[caller.graph.Name], func(f *file) bool { return f.graph.Version > caller.graph.Version })
+	switch versions := defined[name]; {
+	case versions == nil:
+		return fmt.Sprintf("no file defines the graph %q%s", name, suggest(name, slices.Sorted(maps.Keys(defined)))), true
+	case u.version != 0 && !slices.ContainsFunc(versions, func(f *file) bool { return f.graph.Version == u.version }):
+		return fmt.Sprintf("no file defines version %d of the graph %q", u.version, name), true
+	case u.version == 0 && superseded && len(versions) > 1:
+		return fmt.Sprintf("a new job that is pinned to this old version will stop here, since %q has several versions; add version: to say which one to call", name), false
+	}
+	return "", false
 }

@@ -32,7 +32,11 @@ type headers []header
 func (c *Compiler) headers(n *yaml.Node) headers {
 	var all headers
 	for key, value := range c.Pairs(n, "headers") {
+		keyReads := c.keyReads
 		h := header{key.Value, c.Text(value)}
+		if strings.EqualFold(h.name, keyHeader) && slices.Contains(c.variables, "$key") && c.keyReads == keyReads {
+			c.warnf(key, "this header replaces the key that Cairn records, and a replay cannot renew it after a decline; use effect: {mode: keyed, key: …}")
+		}
 		if !httpguts.ValidHeaderFieldName(h.name) {
 			c.Failf(key, "%.60q is not a valid header name", h.name)
 		}

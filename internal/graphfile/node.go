@@ -25,7 +25,7 @@ const CallTimeout = 5 * time.Minute
 var (
 	builtinKinds = []string{"http", "nats", "graph", "ask", "sleep", "fail", "model", "agent"}
 	nodeKeys     = []string{
-		"set", "next", "route", "join", "effect", "input", "fresh", "each", "parallel", "tolerate", "on_item_error",
+		"set", "next", "route", "join", "effect", "version", "input", "fresh", "each", "parallel", "tolerate", "on_item_error",
 		"retry", "timeout", "on_error", "uses", "was", "skippable", "description",
 	}
 )
@@ -47,7 +47,7 @@ func (c *Compiler) compileNode(key, spec *yaml.Node) *graph.Node {
 	f := c.Fields(spec, fmt.Sprintf("node %q", name), slices.Concat(kinds, nodeKeys)...)
 	kind, work := f.OneOf(kinds...)
 	f.onlyWith(kind == "http" || kind == "nats", "http or nats", "effect")
-	f.onlyWith(kind == "graph", "graph", "input", "fresh")
+	f.onlyWith(kind == "graph", "graph", "version", "input", "fresh")
 	f.onlyWith(f.Get("each") != nil, "each", "parallel", "tolerate", "on_item_error")
 	f.onlyWith(f.Get("tolerate") != nil, "tolerate", "on_item_error")
 	c.String(f.Get("description"))

@@ -24,16 +24,16 @@ type Resumption struct {
 	By         string
 }
 
-// How long Resume waits for a worker's verdict on an edit, and on an answer that only its node can judge.
+// How long Resume waits for a worker's verdict on an edit, and on an answer alone.
 const (
 	editPatience   = 10 * time.Second
-	answerPatience = 3 * time.Second
+	answerPatience = 2 * time.Second
 )
 
 var errUnchecked = errors.New("no worker has checked it yet")
 
-// Resume files the resumption and wakes the job. Only a worker can check an edit, so Resume waits for
-// one to do so. A refusal, which leaves the job as it was, is jobs.ErrRefused.
+// Resume files the resumption and wakes the job. Only a worker can check an edit, or tell that a
+// question has changed, so Resume waits for one. A refusal is jobs.ErrRefused.
 func (c *Client) Resume(ctx context.Context, id string, r Resumption) (jobs.Record, error) {
 	command := record.Command{By: r.By}
 	var errAnswer, errSet, errMerge error
@@ -79,9 +79,11 @@ func (c *Client) fileResumption(ctx context.Context, id, question string, comman
 		return Refuse("job %q is %s, and %v", id, j.Status, err)
 	case command.Answer == nil && command.Set == nil && command.Merge == nil:
 		return Refuse("job %q needs an answer to %s", id, record.QuestionNames(open))
-	case command.Answer == nil:
+	case command.Answer == nil && question == "":
 	case err != nil:
 		return Refuse("job %q %v", id, err)
+	case command.Answer == nil:
+		command.For = record.AskedBy(picked.Key)
 	default:
 		if err := schema.Check(picked.Schema, command.Answer); errors.Is(err, schema.ErrUnusable) {
 			return fmt.Errorf("question %q: %w", picked.Name, err)
@@ -101,13 +103,11 @@ func (c *Client) fileResumption(ctx context.Context, id, question string, comman
 	return err
 }
 
-// awaitVerdict waits until a worker has taken or refused a command that it could refuse.
+// awaitVerdict waits until a worker has taken or refused a command.
 func (c *Client) awaitVerdict(ctx context.Context, id string, command record.Command) error {
 	edits, patience := len(command.Fields()) > 0, answerPatience
 	if edits {
 		patience = editPatience
-	} else if command.Question == nil || !command.Question.Typed {
-		return nil
 	}
 	var applied bool
 	began, polls := time.Now(), retry.WithCappedDuration(100*time.Millisecond, retry.NewExponential(5*time.Millisecond))
@@ -126,7 +126,7 @@ func (c *Client) awaitVerdict(ctx context.Context, id string, command record.Com
 		var reason string
 		switch applied, checked, reason = j.Records.Verdict(command); {
 		case reason != "":
-			return Refuse("job %q is unchanged, and still waits for an answer: %s", id, reason)
+			return Refuse("job %q still waits for an answer: %s", id, reason)
 		case j.Status == jobs.Cancelled && !applied:
 			return Refuse("job %q has been cancelled meanwhile", id)
 		case !checked:

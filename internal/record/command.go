@@ -29,6 +29,8 @@ type Command struct {
 
 	Question *Question       `json:"question,omitempty"`
 	Answer   json.RawMessage `json:"answer,omitempty"`
+	// For is the path of the task that an edit with no answer is for, if it names one.
+	For string `json:"for,omitempty"`
 }
 
 func (c Command) key() string { return prefixCommand + strconv.Itoa(c.N) }
@@ -51,9 +53,9 @@ func (c Command) Applied(b Batch) Batch {
 		b.Delete = append(b.Delete, KeyFailure)
 	}
 	if c.Question != nil {
-		a := Answer{Value: c.Answer}
-		if c.Question.Typed {
-			a.Unchecked = c.N
+		a := c.Question.Bind(c.Answer)
+		if a.Unchecked = c.N; len(c.Fields()) > 0 {
+			a.To = nil // whoever edits and answers at once means the question as edited
 		}
 		b.Put = append(b.Put, c.Question.Answered(a))
 	}

@@ -19,8 +19,10 @@ type Cursor struct {
 	Visits  map[string]int `json:"visits,omitempty"`
 	// Outline is the digest of the graph's outline when the frame last ran. graph.Drift has the other two.
 	Outline string            `json:"outline,omitempty"`
-	Moved   []string          `json:"moved,omitempty"`
+	Moved   map[string]int    `json:"moved,omitempty"`
 	Lacks   map[string]string `json:"lacks,omitempty"`
+	// Excused has the nodes that an operator has let the job go on without, or without whose effects.
+	Excused []string `json:"excused,omitempty"`
 
 	// Routing means that Due has run and merged, and only its successors are unknown.
 	Routing bool `json:"routing,omitempty"`
@@ -39,6 +41,15 @@ type Cursor struct {
 	Replays      int            `json:"replays,omitempty"`
 	StepsBefore  int            `json:"steps_before,omitempty"`
 	VisitsBefore map[string]int `json:"visits_before,omitempty"`
+}
+
+// Ahead lists the ids of the nodes that are due or waiting.
+func (c Cursor) Ahead() []string {
+	var ids []string
+	for _, d := range slices.Concat(c.Due, c.Joins) {
+		ids = append(ids, d.ID)
+	}
+	return ids
 }
 
 // Due is a node's visit.
@@ -78,7 +89,7 @@ func (r Records) Outline(c Cursor) (graph.Outline, error) {
 func (r Records) Adopt(f *Frame, g *graph.Graph) []Record {
 	digest, outline := g.Outline()
 	f.Cursor.Outline = digest
-	if key := prefixOutline + digest; digest != "" && r[key] == nil {
+	if key := prefixOutline + digest; r[key] == nil {
 		return []Record{{key, outline}}
 	}
 	return nil

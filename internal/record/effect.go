@@ -78,6 +78,10 @@ type Effect struct {
 	Declined bool `json:"declined,omitempty"`
 	Changes  int  `json:"changes,omitempty"`
 
+	// Refusal is the last call's, without the raw error. Attempt says which of its task's attempts got it.
+	Refusal *failure.Summary `json:"refusal,omitempty"`
+	Attempt string           `json:"attempt,omitempty"`
+
 	Shared string        `json:"shared,omitempty"` // the id of the business key's record
 	Job    string        `json:"job,omitempty"`    // its owner
 	Keep   time.Duration `json:"keep,omitempty"`
@@ -119,7 +123,7 @@ func (e Effect) Key() string {
 // WithNewKey returns the record of an effect that did not happen, under a key that no call has used.
 func (e Effect) WithNewKey() Effect {
 	e.State, e.Held, e.Declined, e.First = EffectClear, "", false, time.Time{}
-	e.Rekeyed++
+	e.Rekeyed, e.Refusal = e.Rekeyed+1, nil
 	return e
 }
 
@@ -224,7 +228,7 @@ func (r Records) Effects() (effects []Effect, damage error) {
 func (r Records) Unsettled() *Effect {
 	effects, _ := r.Effects() // the run reports any damage
 	for _, e := range effects {
-		if e.State == EffectStarted && r.unfinished(e.Path) {
+		if e.State == EffectStarted && r.Unfinished(e.Path) {
 			return &e
 		}
 	}
@@ -237,8 +241,8 @@ func (e Effect) EditRefusal() string {
 		"an edit must wait until its call returns, or until `cairn dlq resolve` has recorded the outcome", e.Name, e.Node)
 }
 
-// unfinished reports whether the task at path may be tried again.
-func (r Records) unfinished(path string) bool {
+// Unfinished reports whether the task at path may be tried again.
+func (r Records) Unfinished(path string) bool {
 	frame := ""
 	for _, task := range append(FramesAbove(path), path) {
 		c, _ := r.Cursor(frame)

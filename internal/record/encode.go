@@ -34,6 +34,9 @@ func (c *Cursor) encode() []byte {
 	if len(c.Lacks) > 0 {
 		m = m.Raw("lacks", jsonx.Must(c.Lacks))
 	}
+	if len(c.Excused) > 0 {
+		m = m.Raw("excused", jsonx.Must(c.Excused))
+	}
 	m = m.Flag("routing", c.Routing).Flag("caught", c.Caught).Flag("base", c.Base).
 		Int("log_from", int64(c.LogFrom)).Int("log_to", int64(c.LogTo)).
 		Int("fresh_starts", int64(c.FreshStarts)).Int("restarts", int64(c.Restarts)).

@@ -21,6 +21,9 @@ type Failure struct {
 	// Conflict is the field that tasks of its step both wrote, if that is the failure.
 	Conflict string `json:"conflict,omitempty"`
 
+	// Dropped says that its node has finished without coming to an effect that it had made.
+	Dropped bool `json:"dropped,omitempty"`
+
 	cause error // the original, while the process that saw it lasts
 }
 
@@ -29,7 +32,7 @@ func NewFailure(err error, limit int) *Failure {
 	f := &Failure{Summary: failure.Summarize(err), cause: err}
 	f.Message, f.Detail = Cut(f.Message, limit), Cut(f.Detail, limit)
 	if inner, ok := errors.AsType[*Failure](err); ok {
-		f.Path, f.Uncertain, f.Conflict = inner.Path, inner.Uncertain, inner.Conflict
+		f.Path, f.Uncertain, f.Conflict, f.Dropped = inner.Path, inner.Uncertain, inner.Conflict, inner.Dropped
 	}
 	return f
 }

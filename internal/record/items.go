@@ -4,7 +4,10 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
+	"maps"
 	"slices"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/cairn/cairn/internal/jsonx"
 )
@@ -17,6 +20,9 @@ type Items struct {
 	Order []int  `json:"order,omitempty"`
 	// Values has a digest of each number's value, one after the other.
 	Values []byte `json:"values"`
+	// Members names those that the first list's items had, and Program the build that listed them.
+	Members []string `json:"members,omitempty"`
+	Program string   `json:"program,omitempty"`
 }
 
 const itemDigestBytes = 8
@@ -61,21 +67,21 @@ func (it Items) Match(list []json.RawMessage, bound func(number int) bool) (next
 		whole.Write(binary.AppendUvarint(nil, uint64(len(item))))
 		whole.Write(item)
 	}
-	next = Items{List: whole.Sum(nil)[:itemDigestBytes], Values: slices.Clone(it.Values)}
-	if slices.Equal(next.List, it.List) {
+	next = it
+	if next.List = whole.Sum(nil)[:itemDigestBytes]; slices.Equal(next.List, it.List) {
 		return it, nil
 	}
-	type value = [itemDigestBytes]byte
-	values, wanted := make([]value, len(list)), map[value]int{}
-	for i, item := range list {
-		sum := sha256.Sum256(jsonx.Essential(item))
-		values[i] = value(sum[:])
-		wanted[values[i]]++
+	if it.Count() == 0 {
+		next.Members = memberNames(list)
 	}
-	earlier := map[value][]int{}
+	values, wanted := it.digests(list), map[itemDigest]int{}
+	for _, v := range values {
+		wanted[v]++
+	}
+	earlier := map[itemDigest][]int{}
 	for _, wantBound := range []bool{true, false} {
 		for number := range it.Count() {
-			switch v := value(it.Values[number*itemDigestBytes:]); {
+			switch v := it.value(number); {
 			case bound(number) != wantBound:
 			case len(earlier[v]) < wanted[v]:
 				earlier[v] = append(earlier[v], number)
@@ -87,6 +93,7 @@ func (it Items) Match(list []json.RawMessage, bound func(number int) bool) (next
 	for _, numbers := range earlier {
 		slices.Sort(numbers)
 	}
+	next.Order, next.Values = nil, slices.Clone(it.Values)
 	for _, v := range values {
 		if numbers := earlier[v]; len(numbers) > 0 {
 			next.Order, earlier[v] = append(next.Order, numbers[0]), numbers[1:]
@@ -98,4 +105,53 @@ func (it Items) Match(list []json.RawMessage, bound func(number int) bool) (next
 		next.Order = nil
 	}
 	return next, left
+}
+
+type itemDigest = [itemDigestBytes]byte
+
+func (it Items) value(number int) itemDigest { return itemDigest(it.Values[number*itemDigestBytes:]) }
+
+func digestItem(item []byte) itemDigest {
+	sum := sha256.Sum256(jsonx.Essential(item))
+	return itemDigest(sum[:])
+}
+
+// digests takes an item for an earlier one also if it only has more members, as when its Go type has gained a field.
+func (it Items) digests(list []json.RawMessage) []itemDigest {
+	known := map[itemDigest]bool{}
+	for number := range it.Count() {
+		known[it.value(number)] = true
+	}
+	values := make([]itemDigest, len(list))
+	for i, item := range list {
+		var members map[string]json.RawMessage
+		if values[i] = digestItem(item); known[values[i]] || len(it.Members) == 0 || json.Unmarshal(item, &members) != nil {
+			continue
+		}
+		maps.DeleteFunc(members, func(name string, _ json.RawMessage) bool {
+			_, had := slices.BinarySearch(it.Members, name)
+			return !had
+		})
+		if older := digestItem(jsonx.Must(members)); known[older] {
+			values[i] = older
+		}
+	}
+	return values
+}
+
+// memberNames returns those of a list's objects, in order. It is empty if there are so many that they are data.
+func memberNames(list []json.RawMessage) []string {
+	const most = 100
+	names := map[string]bool{}
+	for _, item := range list {
+		if item[0] == '{' {
+			for name := range gjson.ParseBytes(item).ForEach {
+				names[name.Str] = true
+			}
+		}
+		if len(names) > most {
+			return nil
+		}
+	}
+	return slices.Sorted(maps.Keys(names))
 }

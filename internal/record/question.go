@@ -18,15 +18,34 @@ type Question struct {
 	Schema  json.RawMessage `json:"schema,omitempty"`
 	Asked   time.Time       `json:"asked"`
 	Expires time.Time       `json:"expires,omitzero"`
-	// Typed says that the node may refuse an answer which fits the schema.
-	Typed bool `json:"typed,omitempty"`
-	// Edits is the job's count of them when it asked.
-	Edits int `json:"edits,omitempty"`
+	// Stamp changes with whatever may rightly change the text: an edit or a new build. It is empty if the text never varies by itself.
+	Stamp string `json:"stamp,omitempty"`
+}
+
+// Wording is what a question said, in short.
+type Wording struct {
+	Text  uint32 `json:"text"` // a checksum
+	Stamp string `json:"stamp,omitempty"`
+}
+
+// Wording returns the question's.
+func (q Question) Wording() Wording { return Wording{Checksum([]byte(q.Text)), q.Stamp} }
+
+// Reworded reports whether an edit or a deploy has made q another question than the one that was asked.
+func (q Question) Reworded(asked Wording) bool {
+	return q.Wording().Text != asked.Text && (q.Stamp == "" || q.Stamp != asked.Stamp)
+}
+
+// Bind returns an answer that holds for the question as it is worded.
+func (q Question) Bind(value json.RawMessage) Answer {
+	return Answer{Value: value, To: new(q.Wording())}
 }
 
 // Answer is the answer to a question, as stored.
 type Answer struct {
 	Value json.RawMessage `json:"answer"`
+	// To is what it answers. Without that, it answers what its node asks next.
+	To *Wording `json:"to,omitempty"`
 	// Unchecked is the number of the command that brought it, until its node has taken it.
 	Unchecked int `json:"unchecked,omitempty"`
 }
@@ -58,7 +77,7 @@ func (q Question) Open(answered bool) Batch {
 
 // Close returns the change that replaces the question with its answer.
 func (q Question) Close(answer json.RawMessage) Batch {
-	return Batch{Delete: []string{q.Key}, Put: []Record{q.Answered(Answer{Value: answer})}}
+	return Batch{Delete: []string{q.Key}, Put: []Record{q.Answered(q.Bind(answer))}}
 }
 
 // Answered returns the record of the question's answer.

@@ -29,6 +29,8 @@ type Task struct {
 	Deferred *failure.Summary `json:"deferred,omitempty"`
 	Deadline time.Time        `json:"deadline,omitzero"` // of a subgraph's try
 
+	// Returned names the effects whose refusals the last failed try gave as its own error.
+	Returned []string  `json:"returned,omitempty"`
 	Wake     time.Time `json:"wake,omitzero"`      // the end of a sleep
 	Restarts int       `json:"restarts,omitempty"` // retries so far, in all rounds
 }
@@ -40,7 +42,7 @@ func (r Records) Task(path, round string) (t Task, stored bool, err error) {
 	}
 	var old Task
 	if _, err = r.read(prefixTask+path, &old); !old.Done && old.Round != round {
-		return Task{Round: round, Wake: old.Wake, Restarts: old.Restarts}, true, err
+		return Task{Round: round, Wake: old.Wake, Restarts: old.Restarts, Returned: old.Returned}, true, err
 	}
 	return old, true, err
 }

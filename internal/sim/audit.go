@@ -64,27 +64,40 @@ func audit(r *Report) []string {
 
 // overpayments finds the payments that none of some undisturbed runs makes, or makes as often.
 func overpayments(got *Report, undisturbed ...*Report) []string {
-	count := func(r *Report, like func(Payment) bool) (n int) {
-		for _, p := range r.Payments {
-			if like(p) {
-				n++
-			}
-		}
-		return n
-	}
 	var problems []string
 	for _, p := range got.Payments {
 		same := func(other Payment) bool { return other.To == p.To && other.Cents == p.Cents }
 		toPayee := func(other Payment) bool { return other.To == p.To }
 		var mostSame, mostToPayee int
 		for _, r := range undisturbed {
-			mostSame, mostToPayee = max(mostSame, count(r, same)), max(mostToPayee, count(r, toPayee))
+			mostSame, mostToPayee = max(mostSame, r.count(same)), max(mostToPayee, r.count(toPayee))
 		}
 		if mostSame == 0 {
 			problems = append(problems, fmt.Sprintf("it pays %v, which no undisturbed run does", p))
-		} else if n := count(got, toPayee); n > mostToPayee {
+		} else if n := got.count(toPayee); n > mostToPayee {
 			problems = append(problems, fmt.Sprintf("it pays %q %d times; undisturbed, %d", p.To, n, mostToPayee))
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(problems)))
+}
+
+// underpayments finds the payees that get fewer payments than under either of two releases.
+func underpayments(got, old, next *Report) []string {
+	var problems []string
+	for _, p := range old.Payments {
+		toPayee := func(other Payment) bool { return other.To == p.To }
+		if n, fewest := got.count(toPayee), min(old.count(toPayee), next.count(toPayee)); n < fewest {
+			problems = append(problems, fmt.Sprintf("it pays %q %d times; undisturbed, %d", p.To, n, fewest))
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(problems)))
+}
+
+func (r *Report) count(like func(Payment) bool) (n int) {
+	for _, p := range r.Payments {
+		if like(p) {
+			n++
+		}
+	}
+	return n
 }

@@ -21,7 +21,8 @@ type Sweep struct {
 	Job  Job
 	// Ignore lists the fields of the state and the output that may differ between runs.
 	Ignore []string
-	// Verify, if set, judges each run that should have the undisturbed outcome, or has it.
+	// Verify, if set, judges each run that should have the undisturbed outcome, or has it. After
+	// a deploy it judges a run that goes on to its end, if it passes both releases undisturbed.
 	Verify func(*Report) error
 	// Pick, if set, chooses which of the points to try.
 	Pick func([]Point) []Point
@@ -44,6 +45,7 @@ func (s Sweep) Run(ctx context.Context) (*Report, int, error) {
 		if wantNext, err = run(ctx, s.Next(), nil, s.Job, Point{}); err != nil {
 			return want, 0, fmt.Errorf("the next release: %w", err)
 		}
+		wantNext.verified = len(s.verify(wantNext)) == 0
 	}
 	points := s.points(want)
 	// A second undisturbed run comes first, so that chance is not blamed on a disturbance.
@@ -96,11 +98,15 @@ func (s Sweep) judge(d Disturbance, want, wantNext, got *Report) []string {
 		return problems
 	}
 	problems = append(problems, overpayments(got, want, wantNext)...)
-	if class := LastEvent(got.Result).Class; d == Cancel || class == failure.UnknownGraph || class == failure.InDoubt {
+	if class := LastEvent(got.Result).Class; d == Cancel || class == failure.UnknownGraph || class == failure.InDoubt || got.Failure != nil && got.Failure.Dropped {
 		return problems // it stopped, and says so
 	}
 	if got.Status != want.Status && got.Status != wantNext.Status {
-		problems = append(problems, fmt.Sprintf("the job %s; undisturbed, it %s", describeEnding(got), describeEnding(wantNext)))
+		return append(problems, fmt.Sprintf("the job %s; undisturbed, it %s", describeEnding(got), describeEnding(wantNext)))
+	}
+	if problems = append(problems, underpayments(got, want, wantNext)...); wantNext.verified {
+		got.Unused = nil // a job that is half of each release may rightly pass a question by
+		problems = append(problems, s.verify(got)...)
 	}
 	return problems
 }

@@ -47,9 +47,10 @@ type Report struct {
 	// Unused names the questions that had answers left over.
 	Unused []string
 
-	writes  int
-	answers int    // that were given
-	struck  string // the write at which it was disturbed, if it was
+	writes   int
+	verified bool   // the sweep's Verify has passed it
+	answers  int    // that were given
+	struck   string // the write at which it was disturbed, if it was
 }
 
 // Call is one call that an effect made.

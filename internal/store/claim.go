@@ -17,6 +17,7 @@ import (
 type Delivery struct {
 	// Its Version, unless the producer pinned one, is the highest that this worker has, or 0. A job keeps the first it gets.
 	wire.Envelope
+	Subgraphs  map[string]int // see Meta
 	Sequence   uint64
 	Stored     time.Time // when JetStream accepted it
 	AckSubject string    // its ack subject
@@ -62,7 +63,7 @@ type Claim struct {
 
 // Claim creates the job if it is new, and takes its lease if it should run.
 func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
-	meta := Meta{Enqueued: d.Stored.UTC(), NotBefore: d.NotBefore, Deadline: d.Deadline, Trace: d.Trace}
+	meta := Meta{Enqueued: d.Stored.UTC(), NotBefore: d.NotBefore, Deadline: d.Deadline, Trace: d.Trace, Subgraphs: d.Subgraphs}
 	lease := s.newLease(d.ID, rand.Text(), d.Lease)
 	created := Claim{Verdict: Claimed, Created: true, Lease: lease, Job: &Job{
 		ID: d.ID, Graph: d.Graph, Queue: d.Queue, Status: jobs.Running, Format: record.Newest, Meta: meta,

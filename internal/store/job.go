@@ -57,10 +57,15 @@ type Meta struct {
 	NotBefore time.Time `json:"not_before,omitzero"`
 	Deadline  time.Time `json:"deadline,omitzero"`
 	Trace     string    `json:"trace,omitempty"`
+	// Subgraphs has the versions of the graphs that it calls by name, as its first worker had them.
+	Subgraphs map[string]int `json:"subgraphs,omitempty"`
 }
 
 func (m Meta) encode() []byte {
 	object := jsonx.Begin(make([]byte, 0, 64)).Time("enqueued", m.Enqueued)
+	if len(m.Subgraphs) > 0 {
+		object = object.Raw("subgraphs", jsonx.Must(m.Subgraphs))
+	}
 	return object.Time("not_before", m.NotBefore).Time("deadline", m.Deadline).Text("trace", m.Trace).End()
 }
 

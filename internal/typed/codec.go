@@ -67,25 +67,46 @@ func StateText[S any](state *S) (string, error) {
 
 // Edit lets change work on a private copy of the try's state, and returns the difference.
 func Edit[S any](t *graph.Try, change func(*S) error) ([]graph.Write, error) {
-	state, err := Decode[S](t.State)
+	before, after, err := changed(t.State, change)
 	if err != nil {
 		return nil, err
 	}
-	// Not the stored text: that may spell the same values otherwise, or hold fields that S lacks.
-	before, err := StateText(&state)
-	if err != nil {
-		return nil, err
-	}
-	if err := change(&state); err != nil {
-		return nil, err
-	}
-	after, err := StateText(&state)
-	if err != nil {
-		return nil, err
-	}
-	writes, err := keepUnknown[S](t, t.Graph.Diff(before, after), before, after)
+	writes, err := keepUnknown[S](t.State, t.Graph.Diff(before, after), before, after)
 	if err != nil {
 		return nil, t.Misread(err)
 	}
 	return writes, nil
+}
+
+// Rebuild returns a state as change leaves it, with the fields that S lacks.
+func Rebuild[S any](state *graph.State, change func(*S) error) (json.RawMessage, error) {
+	before, after, err := changed(state, change)
+	if err != nil {
+		return nil, err
+	}
+	writes, err := keepUnknown[S](state, new(graph.Graph).Diff(before, after), before, after)
+	if err == nil {
+		state, err = state.Apply(writes)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return state.JSON(), nil
+}
+
+// changed encodes a private copy of the state before and after change has worked on it.
+// The stored text will not do for before: it may spell the same values otherwise, or hold fields that S lacks.
+func changed[S any](stored *graph.State, change func(*S) error) (before, after string, _ error) {
+	state, err := Decode[S](stored)
+	if err != nil {
+		return "", "", err
+	}
+	if before, err = StateText(&state); err != nil {
+		return "", "", err
+	}
+	if err := change(&state); err != nil {
+		return "", "", err
+	}
+	after, err = StateText(&state)
+	return before, after, err
 }

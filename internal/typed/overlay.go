@@ -1,6 +1,7 @@
 package typed
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,35 +18,93 @@ import (
 // A Go type sees only part of the stored JSON, such as when a later release has added fields. So a node's
 // change is found by comparing what it was given with what it returned, and is laid over what is stored.
 
-// keepUnknown rewrites the writes that would replace a value which holds more than S shows of it.
-func keepUnknown[S any](t *graph.Try, writes []graph.Write, before, after string) ([]graph.Write, error) {
-	var was, now *graph.State
-	for i, w := range writes {
-		stored := t.State.Field(w.Field)
-		if w.Op != graph.Set && w.Op != graph.Merge || stored == "" || stored[0] != '{' && stored[0] != '[' {
-			continue
-		}
-		if was == nil {
-			was, now = graph.SplitState(before), graph.SplitState(after)
-		}
-		returned := now.Field(w.Field)
-		laid, err := overlay(stored, was.Field(w.Field), returned)
-		if err != nil {
-			return nil, failure.New(failure.Structural, fmt.Sprintf("field %q: %v", w.Field, err))
-		}
-		// A type that decodes itself may read a member that it does not write, and has then taken it over.
-		if laid != returned && readsAs[S](w.Field, laid, returned) {
-			writes[i] = t.Graph.Change(w.Field, stored, laid)
+// keepUnknown rewrites the writes that would lose what the state holds beyond what S shows of it.
+func keepUnknown[S any](state *graph.State, writes []graph.Write, before, after string) ([]graph.Write, error) {
+	if !slices.ContainsFunc(writes, func(w graph.Write) bool { return replacesNested(state, w) }) {
+		return writes, nil
+	}
+	was, now := graph.SplitState(before), graph.SplitState(after)
+	o, kept := &overlayer{departed: map[string]item{}}, slices.Clone(writes)
+	// The first pass finds the items that left a list, so that the second knows them where they arrive.
+	for pass := 0; pass == 0 || pass == 1 && len(o.departed) > 0; pass++ {
+		for i, w := range writes {
+			stored, shown, returned := state.Field(w.Field), was.Field(w.Field), now.Field(w.Field)
+			if pass == 0 && !replacesNested(state, w) {
+				continue
+			}
+			// Only decoding tells whether a type has taken a member over, or whether one that is left out is gone or zero.
+			for _, o.keepsOmitted = range []bool{true, false} {
+				laid, whole, err := o.write(w, stored, shown, returned)
+				if err != nil {
+					return nil, failure.New(failure.Structural, fmt.Sprintf("field %q: %v", w.Field, err))
+				}
+				if whole == returned || readsAs[S](w.Field, whole, returned) {
+					kept[i] = laid
+					break
+				}
+			}
 		}
 	}
-	return writes, nil
+	return kept, nil
+}
+
+func replacesNested(state *graph.State, w graph.Write) bool {
+	stored := state.Field(w.Field)
+	return w.Op != graph.Append && stored != "" && (stored[0] == '{' || stored[0] == '[')
+}
+
+// overlayer lays one node's changes over the state.
+type overlayer struct {
+	// departed has the items with hidden data that have left a list, by their identity.
+	departed map[string]item
+	// keepsOmitted takes an object that the node's encoding leaves out for a zero one, as omitzero makes it.
+	keepsOmitted bool
+}
+
+// item is a list's item as it is stored, and as the type shows it.
+type item struct{ stored, shown string }
+
+// write returns a write with what is hidden put back, and the whole of its field's value so changed.
+func (o *overlayer) write(w graph.Write, stored, before, after string) (_ graph.Write, whole string, err error) {
+	if whole, err = o.overlay(stored, before, after); err != nil || whole == after {
+		return w, after, err
+	}
+	var value string
+	switch w.Op {
+	case graph.Append:
+		value, err = o.overlay("", "", string(w.Value))
+	case graph.Merge: // only the keys that the node changed, since a sibling may write the others
+		value = pick(whole, string(w.Value), stored)
+	default:
+		w.Op, value = graph.Set, whole
+	}
+	w.Value = json.RawMessage(value)
+	return w, whole, err
+}
+
+// pick returns the members of object that wanted has, each under the spelling that stored has for it.
+func pick(object, wanted, stored string) string {
+	values, spelling := map[string]string{}, map[string]string{}
+	for _, m := range members(object) {
+		values[m.name] = m.value
+	}
+	for _, m := range members(stored) {
+		if _, exact := values[m.name]; !exact {
+			spelling[strings.ToLower(m.name)] = m.key
+		}
+	}
+	var parts []string
+	for _, m := range members(wanted) {
+		parts = append(parts, cmp.Or(spelling[strings.ToLower(m.name)], m.key)+":"+values[m.name])
+	}
+	return "{" + strings.Join(parts, ",") + "}"
 }
 
 // readsAs reports whether S makes the same of two values of a field.
 func readsAs[S any](field, a, b string) bool {
 	reread := func(value string) string {
 		var state S
-		if jsonx.Decode(jsonx.Must(map[string]json.RawMessage{field: json.RawMessage(value)}), &state) != nil {
+		if value != "" && jsonx.Decode(jsonx.Must(map[string]json.RawMessage{field: json.RawMessage(value)}), &state) != nil {
 			return ""
 		}
 		text, _ := StateText(&state) // empty with an error
@@ -54,38 +113,46 @@ func readsAs[S any](field, a, b string) bool {
 	return reread(a) == reread(b)
 }
 
-// overlay changes stored as before was changed to give after. All three are compact JSON.
-func overlay(stored, before, after string) (string, error) {
-	if before == "" && after[0] == '{' {
-		before = "{}" // omitzero hides a struct that has only unknown members
-	}
+// overlay changes stored as before was changed to give after. Each is compact JSON, or empty for a value that is absent.
+func (o *overlayer) overlay(stored, before, after string) (string, error) {
+	kind := cmp.Or(after, before, " ")[0]
 	switch {
-	case stored == "" || before == "" || stored == before:
-		return after, nil
 	case before == after:
-		return stored, nil
-	case stored[0] != before[0] || before[0] != after[0]:
+		return cmp.Or(stored, after), nil
+	case stored == before && len(o.departed) == 0:
 		return after, nil
-	case after[0] == '{':
-		return overlayObject(stored, before, after)
-	case after[0] == '[':
-		return overlayList(elements(stored), elements(before), elements(after))
+	case strings.HasPrefix(before, "[") && (after == "" || after == "null"):
+		_, err := o.overlayList(elements(stored), elements(before), nil) // its items may have gone elsewhere
+		return after, err
+	case kind == '[' && after != "":
+		return o.overlayList(elements(stored), elements(before), elements(after))
+	case kind == '{' && after != "":
+		return o.overlayObject(stored, before, after)
+	case kind == '{' && o.keepsOmitted && hidesData(stored, before):
+		if rest, err := o.overlayObject(stored, before, "{}"); rest != "{}" {
+			return rest, err
+		}
 	}
 	return after, nil
 }
 
 type member struct{ name, key, value string }
 
+// members is empty for anything but an object, and elements for anything but a list.
 func members(object string) (list []member) {
-	for key, value := range gjson.Parse(object).ForEach {
-		list = append(list, member{key.Str, key.Raw, value.Raw})
+	if parsed := gjson.Parse(object); parsed.IsObject() {
+		for key, value := range parsed.ForEach {
+			list = append(list, member{key.Str, key.Raw, value.Raw})
+		}
 	}
 	return list
 }
 
 func elements(list string) (items []string) {
-	for _, item := range gjson.Parse(list).ForEach {
-		items = append(items, item.Raw)
+	if parsed := gjson.Parse(list); parsed.IsArray() {
+		for _, item := range parsed.ForEach {
+			items = append(items, item.Raw)
+		}
 	}
 	return items
 }
@@ -110,20 +177,26 @@ func split(stored string, shown ...[]member) (known map[string]string, unknown [
 	return known, unknown
 }
 
-func overlayObject(stored, before, after string) (string, error) {
+func (o *overlayer) overlayObject(stored, before, after string) (string, error) {
 	old, now := members(before), members(after)
 	known, unknown := split(stored, old, now)
-	was := make(map[string]string, len(old))
+	was, is := make(map[string]string, len(old)), make(map[string]bool, len(now))
+	for _, m := range now {
+		is[m.name] = true
+	}
 	for _, m := range old {
-		was[m.name] = m.value
+		if was[m.name] = m.value; !is[m.name] {
+			now = append(now, member{m.name, m.key, ""})
+		}
 	}
 	parts := make([]string, 0, len(now)+len(unknown))
 	for _, m := range now {
-		value, err := overlay(known[m.name], was[m.name], m.value)
+		value, err := o.overlay(known[m.name], was[m.name], m.value)
 		if err != nil {
 			return "", err
+		} else if value != "" {
+			parts = append(parts, m.key+":"+value)
 		}
-		parts = append(parts, m.key+":"+value)
 	}
 	for _, m := range unknown {
 		parts = append(parts, m.key+":"+m.value)
@@ -131,24 +204,34 @@ func overlayObject(stored, before, after string) (string, error) {
 	return "{" + strings.Join(parts, ",") + "}", nil
 }
 
-func overlayList(stored, before, after []string) (string, error) {
+func (o *overlayer) overlayList(stored, before, after []string) (string, error) {
 	if len(stored) != len(before) { // an array, or a type with an encoding of its own
-		return "[" + strings.Join(after, ",") + "]", nil
+		stored = before
 	}
 	origins, doubtful := trace(before, after)
-	for _, i := range doubtful {
-		if hidesData(stored[i], before[i]) {
-			return "", errUntraceable
-		}
+	if slices.ContainsFunc(doubtful, func(i int) bool { return hidesData(stored[i], before[i]) }) {
+		return "", errUntraceable
 	}
-	parts := slices.Clone(after)
+	parts, stayed := slices.Clone(after), make([]bool, len(before))
 	for i, from := range origins {
-		if from < 0 {
-			continue
+		var origin item
+		if from >= 0 {
+			origin, stayed[from] = item{stored[from], before[from]}, true
+		} else if len(o.departed) > 0 {
+			origin = o.departed[identity(after[i])]
 		}
 		var err error
-		if parts[i], err = overlay(stored[from], before[from], after[i]); err != nil {
+		if parts[i], err = o.overlay(origin.stored, origin.shown, after[i]); err != nil {
 			return "", err
+		}
+	}
+	for i := range before {
+		if !stayed[i] && hidesData(stored[i], before[i]) {
+			left, id := item{stored[i], before[i]}, identity(before[i])
+			if other, taken := o.departed[id]; taken && other != left {
+				left = item{} // two that look alike have left, and neither may pass for the other
+			}
+			o.departed[id] = left
 		}
 	}
 	return "[" + strings.Join(parts, ",") + "]", nil

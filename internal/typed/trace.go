@@ -1,7 +1,9 @@
 package typed
 
 import (
+	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/cairn/cairn/internal/jsonx"
@@ -82,7 +84,7 @@ func (t *tracer) byMembers() {
 		}
 		maps.DeleteFunc(votes, func(_, count int) bool { return count < most })
 		for from := range votes {
-			if len(votes) == 1 {
+			if len(votes) == 1 && alike(t.before[from], item) && (from == to || !renamed(t.before[from], item)) {
 				claims[from] = append(claims[from], to)
 			}
 		}
@@ -113,18 +115,13 @@ func soleHolders(items []string) map[member]int {
 }
 
 // inPlace pairs what is left by position, in a list where nothing has moved or gone.
-// An item that has kept none of several values may as well have been replaced, and is in doubt.
+// An item that is unlike what stood there may as well have replaced it, and is in doubt.
 func (t *tracer) inPlace() (doubtful []int) {
 	for i, taken := range t.taken {
 		if taken {
 			continue
 		}
-		t.pair(i, i)
-		if t.before[i][0] != '{' {
-			continue
-		}
-		held, now := slices.DeleteFunc(members(t.before[i]), func(m member) bool { return jsonx.IsZero(m.value) }), members(t.after[i])
-		if len(held) > 1 && !slices.ContainsFunc(held, func(m member) bool { return slices.Contains(now, m) }) {
+		if t.pair(i, i); !alike(t.before[i], t.after[i]) {
 			doubtful = append(doubtful, i)
 		}
 	}
@@ -152,4 +149,48 @@ func (t *tracer) rest() (doubtful []int) {
 		}
 	}
 	return doubtful
+}
+
+var idName = regexp.MustCompile(`^(?i:id|uuid|sku|key)$|(_id|[a-z]Id|[a-z]ID)$`)
+
+// held returns an object's members that are not zero, and those of them that are named like ids.
+func held(object string) (all, ids []member) {
+	for _, m := range members(object) {
+		if jsonx.IsZero(m.value) {
+			continue
+		}
+		if all = append(all, m); idName.MatchString(m.name) {
+			ids = append(ids, m)
+		}
+	}
+	return all, ids
+}
+
+// alike reports whether after passes for before, changed: it has kept its ids or, with none, at least half of several values.
+func alike(before, after string) bool {
+	all, ids := held(before)
+	now := map[member]bool{}
+	for _, m := range members(after) {
+		now[m] = true
+	}
+	changed := func(list []member) int { return len(slices.DeleteFunc(list, func(m member) bool { return now[m] })) }
+	if len(ids) > 0 {
+		return changed(ids) == 0
+	}
+	return len(all) < 2 || 2*changed(all) <= len(all)
+}
+
+// renamed reports whether an item with no ids has lost one of its strings, which may be what told it from another.
+func renamed(before, after string) bool {
+	all, ids := held(before)
+	now := members(after)
+	return len(ids) == 0 && slices.ContainsFunc(all, func(m member) bool { return m.value[0] == '"' && !slices.Contains(now, m) })
+}
+
+// identity is what an item is known by in another list: its ids, or else all of it.
+func identity(item string) string {
+	if _, ids := held(item); len(ids) > 0 {
+		return fmt.Sprint(ids)
+	}
+	return item
 }

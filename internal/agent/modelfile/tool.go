@@ -12,7 +12,7 @@ import (
 	"github.com/cairn/cairn/internal/graphfile"
 )
 
-var toolKeys = []string{"description", "args", "http", "effect", "ask", "graph", "input", "fresh", "retry", "timeout", "uses", "was"}
+var toolKeys = []string{"description", "args", "http", "effect", "ask", "graph", "version", "input", "fresh", "retry", "timeout", "uses", "was"}
 
 // work is one try of a tool.
 type work func(ctx context.Context, s *graphfile.Scope, args json.RawMessage) (json.RawMessage, error)
@@ -44,7 +44,7 @@ func compileTool(c *graphfile.Compiler, name, n *yaml.Node) agent.Tool {
 
 func compileWork(c *graphfile.Compiler, name *yaml.Node, f graphfile.Fields, node *graph.Node) work {
 	kind, spec := f.OneOf("http", "ask", "graph")
-	for _, rule := range [][2]string{{"effect", "http"}, {"input", "graph"}, {"fresh", "graph"}} {
+	for _, rule := range [][2]string{{"effect", "http"}, {"version", "graph"}, {"input", "graph"}, {"fresh", "graph"}} {
 		if n := f.Get(rule[0]); n != nil && kind != rule[1] {
 			c.Failf(n, "%q goes only with %s", rule[0], rule[1])
 		}
@@ -55,8 +55,7 @@ func compileWork(c *graphfile.Compiler, name *yaml.Node, f graphfile.Fields, nod
 	case "ask":
 		return named(c.Ask(spec), "")
 	case "graph":
-		node.Subgraph = c.Subgraph(spec)
-		return subgraph(graph.Sub{Name: node.Subgraph, Fresh: c.Bool(f.Get("fresh"))}, c.Value(f.Get("input")))
+		return subgraph(c.Subgraph(spec, f, node), c.Value(f.Get("input")))
 	}
 	c.Failf(name, "tool %q needs one of http, ask and graph", name.Value)
 	return nil

@@ -3,6 +3,7 @@ package commands
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -96,6 +97,9 @@ flight gets to finish and be recorded. A job that no worker has seen never start
 		if record.Graph == "" {
 			return printChange(cmd, record, "is cancelled. No worker has seen that id, so check its spelling; if it comes, it will not start")
 		}
+		if slices.ContainsFunc(record.Effects, func(e jobs.Effect) bool { return e.State == jobs.StateUncertain }) {
+			return printChange(cmd, record, "is cancelled, with a call that is still out or may have happened; `cairn job show` has its key and its outcome")
+		}
 		return printChange(cmd, record, "is cancelled")
 	})
 	return cmd
@@ -118,7 +122,7 @@ the command fails with the reason, and the job stays as it was.`,
 	}
 	flags := cmd.Flags()
 	cli.JSONVar(flags, &r.Answer, "answer", jsonx.Compact, "the answer; text needs its JSON quotes")
-	flags.StringVar(&r.Question, "question", "", "the question's `name`, as job show prints it")
+	flags.StringVar(&r.Question, "question", "", "the `name` of the question that the answer or the edit is for, as job show prints it")
 	cli.JSONVar(flags, &r.Set, "set", jsonx.Object, "an object whose fields overwrite the state's")
 	cli.JSONVar(flags, &r.Merge, "merge", jsonx.Object, "an object whose fields go through the graph's merge rules")
 	by := cli.By(flags)
