@@ -108,9 +108,15 @@ func (l *loop) startJob() {
 		l.ended = failedWith(err)
 		return
 	}
-	if l.root, l.ended = l.open(commands); l.ended.ends() {
+	if l.ended = l.open(commands); l.ended.ends() {
 		return
 	}
+	if l.root, l.ended = l.openRoot(); !l.ended.ends() {
+		l.startRoot()
+	}
+}
+
+func (l *loop) startRoot() {
 	ctx := l.ctx
 	if l.deadline = deadlineOf(l.job, l.Limits.Time, l.budget.Renewed); !l.deadline.IsZero() {
 		ctx, l.releaseDeadline = l.Clock.WithTimeout(ctx, l.deadline.Sub(l.Clock.Now()), pastDeadline.asError())
@@ -118,17 +124,17 @@ func (l *loop) startJob() {
 	l.start(ctx, l.root, l.rootEnded)
 }
 
-// open reads the records, applies operators' commands, and returns the job's own frame.
-func (l *loop) open(commands []record.Command) (*frame, outcome) {
+// open reads the records, and applies operators' commands.
+func (l *loop) open(commands []record.Command) outcome {
 	if err := l.index(); err != nil && !startsFresh(commands) {
-		return nil, failedWith(err)
+		return failedWith(err)
 	}
 	for _, c := range commands {
 		if o := l.apply(c); o.ends() {
-			return nil, o
+			return o
 		}
 	}
-	return l.openRoot()
+	return outcome{}
 }
 
 func (l *loop) rootEnded(o outcome) {
