@@ -102,14 +102,6 @@ const (
 	EffectInDoubt EffectStatus = "in_doubt"
 )
 
-// State returns the state that the status tells of.
-func (s EffectStatus) State() EffectState {
-	if s == EffectInDoubt {
-		return StateUncertain
-	}
-	return EffectState(s)
-}
-
 // Effect is an entry in a job's ledger. An effect that was called under several keys has one for each.
 type Effect struct {
 	Name   string          `json:"name"`

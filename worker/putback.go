@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -112,7 +111,7 @@ func (w *Worker) livePeers(latest bool) ([]store.Presence, error) {
 func (w *Worker) presence() (store.Presence, []graph.Shape) {
 	p := store.Presence{ID: w.id, Queues: w.config.Queues, Concurrency: w.config.Concurrency, Graphs: map[string][]int{}, Format: record.Newest}
 	var shapes []graph.Shape
-	for _, g := range slices.Concat(slices.Collect(maps.Values(w.graphs))...) {
+	for _, g := range w.graphs.All() {
 		p.Graphs[g.Name], shapes = append(p.Graphs[g.Name], g.Version), append(shapes, g.Shape())
 		for held, i := []*graph.Graph{g}, 0; i < len(held); i++ {
 			digest, _ := held[i].Outline()

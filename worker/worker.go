@@ -11,10 +11,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
 	mathrand "math/rand/v2"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -103,7 +101,7 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 		}
 	}
 	w.subgraphs = map[*graph.Graph]map[string]int{}
-	for _, g := range slices.Concat(slices.Collect(maps.Values(w.graphs))...) {
+	for _, g := range w.graphs.All() {
 		w.subgraphs[g] = w.graphs.SubgraphVersions(g)
 	}
 	var err error

@@ -108,8 +108,8 @@ func Install(node *graph.Node, spec Spec) (Run, error) {
 		if err := l.build(node.Retry, node.Timeout); err != nil {
 			return nil, err
 		}
-		// Or the attempts of a call would multiply with those of the node.
 		node.Child = l.graph
+		// Or the attempts of a call would multiply with those of the node.
 		node.Retry, node.Timeout, run = failure.Policy{Attempts: 1}, 0, l.run
 	}
 	return func(ctx context.Context, t *graph.Try, in Input) (json.RawMessage, error) {

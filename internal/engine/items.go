@@ -68,8 +68,7 @@ func (l *loop) numberItems(s *step, path string, before record.Items, items []js
 	}
 	if len(gone) > 0 {
 		for key := range l.questions {
-			asker := record.AskedBy(key)
-			if slices.ContainsFunc(append(record.FramesAbove(asker), asker), func(path string) bool { return gone[path] }) {
+			if slices.ContainsFunc(record.Lineage(record.AskedBy(key)), func(path string) bool { return gone[path] }) {
 				s.withdrawn = append(s.withdrawn, key)
 			}
 		}

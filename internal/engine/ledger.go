@@ -35,7 +35,7 @@ func (l *ledger) track(e record.Effect) {
 	if e.State == record.EffectStarted {
 		l.open[e.ID] = e
 	}
-	for _, path := range append(record.FramesAbove(e.Path), e.Path) {
+	for _, path := range record.Lineage(e.Path) {
 		l.acted[path], l.acted[record.VisitOf(path)] = true, true
 	}
 }

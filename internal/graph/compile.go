@@ -184,14 +184,7 @@ func (g *Graph) analyse() error {
 }
 
 func upstreamsOf(join *Node, predecessors map[*Node][]*Node) map[*Node]bool {
-	found := map[*Node]bool{}
-	for queue := []*Node{join}; len(queue) > 0; queue = queue[1:] {
-		for _, n := range predecessors[queue[0]] {
-			if n != join && !found[n] {
-				found[n] = true
-				queue = append(queue, n)
-			}
-		}
-	}
+	found := reach([]*Node{join}, func(n *Node) []*Node { return predecessors[n] }, nil)
+	delete(found, join)
 	return found
 }

@@ -92,6 +92,8 @@ func (g *Graph) DriftFrom(p Position) Drift {
 	return d
 }
 
+func (c *comparison) isDue(n *Node) bool { return slices.Contains(c.due, n) }
+
 func (c *comparison) skippable(n *Node) bool {
 	return n.Skippable || slices.Contains(c.Excused, n.ID())
 }
@@ -121,7 +123,7 @@ func (c *comparison) normalEdge(n *Node) []*Node {
 }
 
 // reach returns the nodes that can be reached from some, themselves included. It goes no further than a node for which stop holds.
-func (c *comparison) reach(from []*Node, next edges, stop func(*Node) bool) map[*Node]bool {
+func reach(from []*Node, next edges, stop func(*Node) bool) map[*Node]bool {
 	found := map[*Node]bool{}
 	for queue := slices.Clone(from); len(queue) > 0; queue = queue[1:] {
 		if n := queue[0]; !found[n] {
@@ -145,23 +147,23 @@ func (c *comparison) moved() (passable, impassable []*Node) {
 	for _, id := range slices.Concat(c.Due, c.Joins) {
 		next, oldNext = append(next, c.forwardEdge(c.g.byName[id])...), append(oldNext, c.Outline[id].Next...)
 	}
-	ahead, rightly := c.reach(next, c.forwardEdge, nil), c.before(oldNext)
+	ahead, rightly := reach(next, c.forwardEdge, nil), c.before(oldNext)
 	if c.Outline == nil { // a node may then have run before, if a way leads to it that avoids the position
-		rightly = c.reach(c.roots(), c.anyEdge, func(n *Node) bool { return slices.Contains(c.due, n) && c.Visits[n.ID()] < 2 })
+		rightly = reach(c.roots(), c.anyEdge, func(n *Node) bool { return c.isDue(n) && c.Visits[n.ID()] < 2 })
 	}
-	reachable, isDue := c.reach(c.due, c.anyEdge, nil), func(n *Node) bool { return slices.Contains(c.due, n) }
+	reachable := reach(c.due, c.anyEdge, nil)
 	for _, n := range c.g.Nodes {
 		visits, earlier := c.Visits[n.ID()], c.Moved[n.ID()] > 0
 		switch {
 		case visits == 0 || !reachable[n]:
 		case earlier, ahead[n] && !rightly[n]:
-			if c.Handling || len(n.Targets) > 0 && n.Router == nil || c.reach(c.anyEdge(n), c.anyEdge, nil)[n] {
+			if c.Handling || len(n.Targets) > 0 && n.Router == nil || reach(c.anyEdge(n), c.anyEdge, nil)[n] {
 				impassable = append(impassable, n)
 			} else {
 				passable = append(passable, n)
 			}
 		// It led to the position, and no longer does. So the edge back that reaches it is no loop around it.
-		case !ahead[n] && !isDue(n) && !slices.ContainsFunc(c.due, has(c.reach([]*Node{n}, c.forwardEdge, nil))) &&
+		case !ahead[n] && !c.isDue(n) && !slices.ContainsFunc(c.due, has(reach([]*Node{n}, c.forwardEdge, nil))) &&
 			slices.ContainsFunc(c.due, has(c.before([]string{n.ID()}))):
 			impassable = append(impassable, n)
 		}
@@ -209,20 +211,20 @@ func (c *comparison) lacks(passed map[*Node]bool) map[string]string {
 
 // passed finds the nodes that the job has never visited, and that could have come before its position had it begun under this graph.
 func (c *comparison) passed() map[*Node]bool {
-	unvisited := func(n *Node) bool { return !c.finished[n] && !slices.Contains(c.due, n) }
+	unvisited := func(n *Node) bool { return !c.finished[n] && !c.isDue(n) }
 	isNew := func(n *Node) bool { _, known := c.was[n]; return c.Outline != nil && !known && unvisited(n) }
 	// What the job has left behind leads, through new nodes alone, to those that it has missed.
 	behind := c.g.nodes(c.g.Start)
 	for n := range c.finished {
-		if !slices.Contains(c.due, n) {
+		if !c.isDue(n) {
 			behind = append(behind, c.normalEdge(n)...)
 		}
 	}
-	passed := c.reach(behind, c.normalEdge, func(n *Node) bool { return !isNew(n) })
+	passed := reach(behind, c.normalEdge, func(n *Node) bool { return !isNew(n) })
 	maps.DeleteFunc(passed, func(n *Node, _ bool) bool { return !isNew(n) })
 	// An old node counts too if it has moved up, so that no way leads to the position without it.
 	bars := func(barrier func(*Node) bool) bool {
-		reached := c.reach(c.roots(), c.anyEdge, barrier)
+		reached := reach(c.roots(), c.anyEdge, barrier)
 		return slices.ContainsFunc(c.due, func(due *Node) bool { return !reached[due] })
 	}
 	if !bars(unvisited) {
@@ -238,10 +240,10 @@ func (c *comparison) passed() map[*Node]bool {
 func (c *comparison) readerOf(field string, writer *Node, moved map[string]int) string {
 	_, merged := c.g.Merge[field]
 	sets := func(n *Node) bool {
-		ran := slices.Contains(c.due, n) && c.Done[n.ID()] || moved[n.ID()] > 0
+		ran := c.isDue(n) && c.Done[n.ID()] || moved[n.ID()] > 0
 		return !ran && (n == writer || field != AnyField && !merged && slices.Contains(n.Writes, field))
 	}
-	ahead := c.reach(append(c.g.nodes(handlerTargets(c.g.OnError)), c.due...), c.anyEdge, sets)
+	ahead := reach(append(c.g.nodes(handlerTargets(c.g.OnError)), c.due...), c.anyEdge, sets)
 	for _, n := range c.g.Nodes {
 		if ahead[n] && n != writer && n.Reads.Has(field) {
 			return fmt.Sprintf("node %q", n.Name)

@@ -3,6 +3,7 @@ package graph
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 )
 
@@ -35,6 +36,9 @@ func (r Registry) Add(g *Graph) error {
 	slices.SortFunc(r[g.Name], func(a, b *Graph) int { return cmp.Compare(b.Version, a.Version) })
 	return nil
 }
+
+// All returns every version of every graph.
+func (r Registry) All() []*Graph { return slices.Concat(slices.Collect(maps.Values(r))...) }
 
 // Find returns a graph, or nil. Version 0 means the highest.
 func (r Registry) Find(name string, version int) *Graph {

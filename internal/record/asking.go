@@ -35,7 +35,7 @@ func askingSuffix(n int) string {
 // asks the same again, having had no answer that it could use, keeps the name.
 func (r Records) Number(q Question) (numbered Question, count Record, err error) {
 	var a Askings
-	key, text := prefixAskings+q.Name, Checksum([]byte(q.Text))
+	key, text := prefixAskings+q.Name, q.Wording().Text
 	if _, err := r.read(key, &a); err != nil {
 		return q, count, err
 	}
@@ -53,7 +53,7 @@ func (r Records) UncountedAskings() []Record {
 	found := map[string]Askings{}
 	add := func(q Question) {
 		earlier := found[q.Base()].Count > 0
-		found[q.Base()] = Askings{Count: 1, Key: q.Key, Text: Checksum([]byte(q.Text)), Earlier: earlier}
+		found[q.Base()] = Askings{Count: 1, Key: q.Key, Text: q.Wording().Text, Earlier: earlier}
 	}
 	for _, e := range r.Events() {
 		if e.Kind == events.Resumed && e.Node != "" && !strings.Contains(e.Node, "#") {

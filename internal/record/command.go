@@ -79,8 +79,10 @@ func (c Command) Event() events.Event {
 
 // Refusal returns the record that tells whoever gave the command with a number why it was refused.
 func Refusal(n int, reason string) Record {
-	return Record{prefixRefusal + strconv.Itoa(n), jsonx.Must(refusal{Cut(reason, MessageBytes)})}
+	return Record{refusalKey(n), jsonx.Must(refusal{Cut(reason, MessageBytes)})}
 }
+
+func refusalKey(n int) string { return prefixRefusal + strconv.Itoa(n) }
 
 type refusal struct {
 	Reason string `json:"reason"`
@@ -88,7 +90,7 @@ type refusal struct {
 
 // VerdictKeys lists the records that Verdict reads.
 func (c Command) VerdictKeys() []string {
-	keys := []string{c.key(), prefixRefusal + strconv.Itoa(c.N)}
+	keys := []string{c.key(), refusalKey(c.N)}
 	if c.Question != nil {
 		keys = append(keys, answerKey(c.Question.Key))
 	}
@@ -98,7 +100,7 @@ func (c Command) VerdictKeys() []string {
 // Verdict says how far a worker has come with the command. reason is empty unless it was refused.
 func (r Records) Verdict(c Command) (applied, checked bool, reason string) {
 	var refused refusal
-	_, _ = r.read(prefixRefusal+strconv.Itoa(c.N), &refused) // only Refusal writes it
+	_, _ = r.read(refusalKey(c.N), &refused) // only Refusal writes it
 	applied = r[c.key()] == nil
 	if checked = applied; c.Question != nil {
 		a, _ := r.Answer(c.Question.Key) // the run reports any damage

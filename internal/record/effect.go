@@ -244,7 +244,7 @@ func (e Effect) EditRefusal() string {
 // Unfinished reports whether the task at path may be tried again.
 func (r Records) Unfinished(path string) bool {
 	frame := ""
-	for _, task := range append(FramesAbove(path), path) {
+	for _, task := range Lineage(path) {
 		c, _ := r.Cursor(frame)
 		f := Frame{Path: frame, Cursor: c}
 		due := slices.ContainsFunc(c.Due, func(d Due) bool { return VisitOf(task) == f.TaskPath(d) })

@@ -27,10 +27,7 @@ func AppendEvent(buffer []byte, e events.Event) []byte {
 func (c *Cursor) encode() []byte {
 	m := jsonx.Begin(make([]byte, 0, 128)).Int("version", int64(c.Version)).Int("thread", int64(c.Thread)).Int("step", int64(c.Step))
 	m = addCounts(addDue(addDue(m, "due", c.Due), "joins", c.Joins), "visits", c.Visits)
-	m = m.Text("outline", c.Outline)
-	if len(c.Moved) > 0 {
-		m = m.Raw("moved", jsonx.Must(c.Moved))
-	}
+	m = addCounts(m.Text("outline", c.Outline), "moved", c.Moved)
 	if len(c.Lacks) > 0 {
 		m = m.Raw("lacks", jsonx.Must(c.Lacks))
 	}

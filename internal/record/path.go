@@ -53,3 +53,6 @@ func VisitOf(path string) string {
 	}
 	return path
 }
+
+// Lineage lists the tasks whose subgraphs lead to the task at path, outermost first, and then that task.
+func Lineage(path string) []string { return append(FramesAbove(path), path) }

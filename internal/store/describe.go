@@ -102,7 +102,9 @@ func describeEffects(list []record.Effect) []jobs.Effect {
 // withDerived fills in the fields that follow from the others, and that release 1 did not store.
 func withDerived(effects []jobs.Effect) []jobs.Effect {
 	for i, e := range effects {
-		effects[i].State = e.Status.State()
+		if effects[i].State = jobs.EffectState(e.Status); e.Status == jobs.EffectInDoubt {
+			effects[i].State = jobs.StateUncertain
+		}
 		inner, _, _ := strings.Cut(e.Node[strings.LastIndexByte(e.Node, '[')+1:], "]")
 		if index, err := strconv.Atoi(inner); err == nil && inner != e.Node {
 			effects[i].Index = &index

@@ -13,7 +13,7 @@
 --   seq, carrier   the stream sequence and the ack subject of the job's message
 --   replies        the subjects that want its record, with spaces between
 --   ignored        the events of messages that came under its id with another input
---   generation rises with each change by an operator
+--   generation     rises with each change by an operator
 --   mail           an answer or an edit came while the job was leased
 --   sweeps         how often the sweep has found it since its last claim
 --   missing        since when workers have lacked its graph
