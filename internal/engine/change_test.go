@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -279,5 +280,65 @@ func TestAFreshSubgraphDoesNotRepeatAnOpenCallUnderANewKey(t *testing.T) {
 	})
 	if r := cairntest.Run(t, g, State{}); len(r.Calls) != 3 || len(keys) != 1 {
 		t.Errorf("%d calls under %d keys (%v)", len(r.Calls), len(keys), r.Err)
+	}
+}
+
+// busyAtFirst refuses a node's first calls to a payee with a 429, and pays the others.
+func busyAtFirst(bank *cairntest.Provider, name string, refusals int) work {
+	return func(ctx context.Context, _ *State) error {
+		_, err := idempotency.Do(ctx, name, func(ctx context.Context, key string) (string, error) {
+			if refusals--; refusals >= 0 {
+				return "", failure.HTTP(429, nil, nil)
+			}
+			return bank.Pay(ctx, key, cairntest.Payment{To: name, Cents: 1})
+		})
+		return err
+	}
+}
+
+func TestARefusalThatTheNodeFellBackFromIsCalledAgainOnlyIfTheNodeMayHaveFailedForIt(t *testing.T) {
+	fallsBack := func(first, second work) work {
+		return func(ctx context.Context, s *State) error {
+			if first(ctx, s) != nil {
+				return second(ctx, s)
+			}
+			return nil
+		}
+	}
+	naps := func(ctx context.Context, _ *State) error { return pipeline.Sleep(ctx, time.Hour) }
+	for name, c := range map[string]struct {
+		node func(*cairntest.Provider) work
+		paid string
+	}{
+		"a later effect fails": {func(b *cairntest.Provider) work {
+			return inTurn(fallsBack(busyAtFirst(b, "first", 1), busyAtFirst(b, "second", 0)), busyAtFirst(b, "ship", 2))
+		}, "second:1 ship:1"},
+		"it falls back on its second attempt, and sleeps": {func(b *cairntest.Provider) work {
+			first, second := busyAtFirst(b, "first", 2), busyAtFirst(b, "second", 0)
+			return func(ctx context.Context, s *State) error {
+				if pipeline.Current(ctx).Attempt == 1 {
+					return first(ctx, s)
+				}
+				return inTurn(fallsBack(first, second), naps)(ctx, s)
+			}
+		}, "second:1"},
+		"it needs all three, and reports the last error": {func(b *cairntest.Provider) work {
+			x, y, z := busyAtFirst(b, "x", 1), busyAtFirst(b, "y", 0), busyAtFirst(b, "z", 1)
+			return func(ctx context.Context, s *State) error {
+				errX, errY := x(ctx, s), y(ctx, s)
+				return cmp.Or(z(ctx, s), errY, errX)
+			}
+		}, "y:1 z:1 x:1"},
+		"it sends a notice, and fails in its own words": {func(b *cairntest.Provider) work {
+			return fallsBack(busyAtFirst(b, "card", 1), inTurn(busyAtFirst(b, "notice", 0), func(context.Context, *State) error { return unavailable }))
+		}, "notice:1 card:1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bank := &cairntest.Provider{}
+			if r := cairntest.Run(t, single(c.node(bank)), State{}); r.Err != nil {
+				t.Error(r.Err)
+			}
+			wantPaid(t, bank, c.paid)
+		})
 	}
 }

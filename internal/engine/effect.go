@@ -30,7 +30,9 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (j
 	k.attempt = t.info.Round + "/" + strconv.Itoa(t.info.Attempt)
 	if s.record.State == record.EffectClear || s.own == nil {
 		skipped, otherBuild := t.skippedEffect()
-		k.overtaken = skipped != "" && !slices.Contains(t.returnedBefore, spec.Name)
+		// The last failure says nothing about a refusal that has come since.
+		k.overtaken = skipped != "" && (s.record.Attempt == k.attempt || !slices.Contains(t.returnedBefore, spec.Name))
+		k.failedOnEffect = len(t.returnedBefore) > 0
 		k.renamed = otherBuild && s.own == nil && s.shared == nil && spec.Request == ""
 	}
 	for on := reached; ; {
@@ -87,17 +89,17 @@ func (t *try) skippedEffect() (name string, otherBuild bool) {
 	return name, name != "" && otherBuild
 }
 
-// decline is an effect's refusal, as its node got it.
-type decline struct {
+// effectError is an effect's error, as its node got it.
+type effectError struct {
 	effect string
 	err    error
 }
 
-// returnedDeclines names the effects whose declines are in a try's error.
-func (t *try) returnedDeclines(err error) (names []string) {
+// returnedErrors names the effects whose errors are in a try's.
+func (t *try) returnedErrors(err error) (names []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, d := range t.declines {
+	for _, d := range t.effectErrors {
 		if errors.Is(err, d.err) {
 			names = append(names, d.effect)
 		}
@@ -114,8 +116,8 @@ func (t *try) effectEnded(d effectDecision) (json.RawMessage, error) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.acted = t.acted || d.ends.status == Succeeded; d.ends.err != nil && d.record.Declined {
-		t.declines = append(t.declines, decline{d.record.Name, d.ends.err})
+	if t.acted = t.acted || d.ends.status == Succeeded; d.ends.err != nil {
+		t.effectErrors = append(t.effectErrors, effectError{d.record.Name, d.ends.err})
 	}
 	return d.ends.output, d.ends.err
 }

@@ -191,8 +191,10 @@ type knowledge struct {
 	// overtaken says that the node went on from this effect to another, and did not then fail with this one's refusal.
 	// The other may have stood in for it, as a second card does, and both must not happen.
 	overtaken bool
-	attempt   string // see record.Effect
-	renamed   bool
+	// failedOnEffect says that the last failed try gave an effect's error as its own.
+	failedOnEffect bool
+	attempt        string // see record.Effect
+	renamed        bool
 	// These two are from just before the intent.
 	earlierCall bool
 	leftAt      time.Time
@@ -258,7 +260,8 @@ func (k *knowledge) facts(e record.Effect) effectFacts {
 }
 
 // refusalStands reports whether the node must get a refusal again from the record. While the provider knows a declined key, it
-// repeats its own answer, which keeps the error's type. A refusal that is no decline is worth another call after a failed try.
+// repeats its own answer, which keeps the error's type. Any other refusal is worth another call after a failed try, which may have
+// failed for it in words of its own, unless that try is known to have failed for another effect.
 func (k *knowledge) refusalStands(e record.Effect) bool {
 	if e.State != record.EffectClear || e.Refusal == nil || !k.overtaken || k.foreign {
 		return false
@@ -266,7 +269,7 @@ func (k *knowledge) refusalStands(e record.Effect) bool {
 	if e.Declined {
 		return e.Mode != graph.Keyed || e.KeyExpired(k.now)
 	}
-	return e.Attempt == k.attempt
+	return e.Attempt == k.attempt || k.failedOnEffect
 }
 
 // intent returns the record of an effect whose call is about to leave.

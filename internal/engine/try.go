@@ -54,17 +54,17 @@ type try struct {
 	observe func(error)     // or nil
 
 	// mu guards the rest, since a node may call from several goroutines.
-	mu       sync.Mutex
-	tried    tried // its outcome is the first interrupt, which stands even if the node swallows it
-	closed   bool
-	returned bool
-	acted    bool                     // an effect has given it a result
-	watched  chan struct{}            // nil until a watcher needs it; closed when the node returns
-	used     map[string]bool          // the effects, questions, sleep and subgraph so far
-	open     map[string]record.Effect // by id: the calls that have gone out and have no recorded outcome
-	declines []decline
-	inEngine int               // store calls and subgraphs under way
-	calls    []context.Context // the time limits of the effect calls under way
+	mu           sync.Mutex
+	tried        tried // its outcome is the first interrupt, which stands even if the node swallows it
+	closed       bool
+	returned     bool
+	acted        bool                     // an effect has given it a result
+	watched      chan struct{}            // nil until a watcher needs it; closed when the node returns
+	used         map[string]bool          // the effects, questions, sleep and subgraph so far
+	open         map[string]record.Effect // by id: the calls that have gone out and have no recorded outcome
+	effectErrors []effectError
+	inEngine     int               // store calls and subgraphs under way
+	calls        []context.Context // the time limits of the effect calls under way
 }
 
 func (l *loop) startTry(s *step, task *task) {
@@ -249,7 +249,7 @@ func (t *try) conclude(writes []graph.Write, err error) tried {
 	if ranOut {
 		result.outcome = timedOut(result.outcome, t.limit)
 	}
-	result.landsBy, result.returned = landsBy(open), t.returnedDeclines(err)
+	result.landsBy, result.returned = landsBy(open), t.returnedErrors(err)
 	if name, otherBuild := t.skippedEffect(); otherBuild {
 		result.dropped = name
 	}

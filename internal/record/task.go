@@ -29,7 +29,7 @@ type Task struct {
 	Deferred *failure.Summary `json:"deferred,omitempty"`
 	Deadline time.Time        `json:"deadline,omitzero"` // of a subgraph's try
 
-	// Returned names the effects whose refusals the last failed try gave as its own error.
+	// Returned names the effects whose errors the last failed try gave as its own error.
 	Returned []string  `json:"returned,omitempty"`
 	Wake     time.Time `json:"wake,omitzero"`      // the end of a sleep
 	Restarts int       `json:"restarts,omitempty"` // retries so far, in all rounds
