@@ -2,8 +2,9 @@ package testenv
 
 import (
 	"os/exec"
-	"syscall"
+
+	"github.com/cairn/cairn/internal/test/topology"
 )
 
 // EndWithParent keeps a child from outliving a test binary that panics or times out.
-func EndWithParent(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
+func EndWithParent(cmd *exec.Cmd) { topology.EndWithParent(cmd) }
