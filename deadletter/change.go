@@ -267,9 +267,7 @@ func (c *Client) complete(ctx context.Context, l letter, j *store.Job) error {
 	switch {
 	case j.Final != nil:
 	case j.Status == jobs.Queued:
-		if err := c.handover.Wake(ctx, j); err != nil {
-			return err
-		}
+		return c.wake(ctx, l, j)
 	case j.Status == jobs.Discarded:
 		err := c.close(ctx, l, j, store.Amendment{Move: store.Close})
 		if !errors.Is(err, store.ErrChanged) {

@@ -28,7 +28,12 @@ type Client struct {
 // NewClient returns a client for a namespace, "cairn" if empty. The caller keeps
 // the connections and closes them.
 func NewClient(conn *nats.Conn, client redis.UniversalClient, namespace string) (*Client, error) {
-	c, err := handover.New(conn, client, namespace)
+	return NewClientWithDomain(conn, client, namespace, "")
+}
+
+// NewClientWithDomain is [NewClient] for the JetStream of a domain, such as a hub's that conn reaches through a leaf node.
+func NewClientWithDomain(conn *nats.Conn, client redis.UniversalClient, namespace, domain string) (*Client, error) {
+	c, err := handover.New(conn, client, namespace, domain)
 	if err != nil {
 		return nil, err
 	}

@@ -62,7 +62,7 @@ func (ch *change) discard(ctx context.Context, l letter, j *store.Job, at standi
 // close amends a job, deletes its entry and starts its retention. If it gets no
 // further than the amendment, the sweep has a worker do the rest.
 func (c *Client) close(ctx context.Context, l letter, j *store.Job, a store.Amendment) error {
-	a.ID, a.Generation, a.TakeLease = j.ID, j.Generation, true
+	a.ID, a.Queue, a.Generation, a.TakeLease = j.ID, j.Queue, j.Generation, true
 	lease, err := c.handover.Store.Amend(ctx, a)
 	if err != nil {
 		return err

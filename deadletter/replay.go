@@ -13,6 +13,7 @@ import (
 	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/store"
+	"github.com/cairn/cairn/internal/wire"
 )
 
 // ErrHalted means that a replay stopped because jobs died again: a canary, or too
@@ -95,16 +96,26 @@ func (r *rollout) replay(ctx context.Context, l letter, j *store.Job, at standin
 		a.Create = j
 	}
 	command.N = j.Generation + 1
-	a.Generation, a.Batch = j.Generation, command.Batch()
+	a.Queue, a.Generation, a.Batch = j.Queue, j.Generation, command.Batch()
 	if _, err := r.handover.Store.Amend(ctx, a); err != nil {
 		return err
 	}
 	j.Generation++
 	r.track(j)
-	if err := r.handover.Wake(ctx, j); err != nil {
-		return err
+	return r.wake(ctx, l, j)
+}
+
+// wake sends a replayed job to the workers, and deletes its entry.
+func (c *Client) wake(ctx context.Context, l letter, j *store.Job) error {
+	refusal := c.handover.Wake(ctx, j)
+	if refusal != nil && !wire.IsFull(refusal) {
+		return refusal
 	}
-	return r.delete(ctx, l)
+	err := c.delete(ctx, l)
+	if err == nil && refusal != nil {
+		_ = c.handover.Wake(ctx, j) // the entry may have been what filled NATS; if not, the sweep tries again
+	}
+	return err
 }
 
 // checkReplay refuses a job that is unsafe or impossible to replay.
@@ -117,7 +128,7 @@ func (c *Client) checkReplay(ctx context.Context, s Selection, l letter, j *stor
 	case at != orphaned:
 		return cmp.Or(c.checkDoubts(ctx, j, o.Fresh), checkEdit(j, o))
 	case l.InputLeftOut:
-		return operator.Refuse("job %q has lost its checkpoint, and its input was too large for the dead letter; enqueue it again", l.ID)
+		return operator.Refuse("job %q has lost its checkpoint, and NATS had no room for its input in the dead letter; enqueue it again", l.ID)
 	case !o.Fresh:
 		return operator.Refuse("job %q has lost its checkpoint; only a fresh replay (--fresh) can run it, and that may repeat its effects", l.ID)
 	case l.Failure.Class == failure.InDoubt && !s.singlesOut(l):

@@ -130,7 +130,7 @@ func (c *Client) resolve(ctx context.Context, j *store.Job, e record.Effect, o R
 	resolution := j.Records.Resolve(e, o.Outcome == Happened, o.Result, o.By, time.Now())
 	event := resolution.Event
 	_, err = c.handover.Store.Amend(ctx, store.Amendment{
-		ID: j.ID, Generation: j.Generation, Move: store.Resolve, Batch: resolution.Batch, Expect: resolution.Expect,
+		ID: j.ID, Queue: j.Queue, Generation: j.Generation, Move: store.Resolve, Batch: resolution.Batch, Expect: resolution.Expect,
 	})
 	if err == nil {
 		event.Job, event.Graph = j.ID, j.Graph

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/cairn/cairn/internal/wire"
 )
 
 const (
@@ -117,7 +119,8 @@ func (r *reader) page(ctx context.Context, each func(letter) bool) error {
 	if err := cmp.Or(ctx.Err(), r.open(ctx)); err != nil {
 		return err
 	}
-	batch, err := r.consumer.FetchNoWait(pageSize)
+	size := wire.PullLimit(r.consumer, pageSize)
+	batch, err := r.consumer.FetchNoWait(size)
 	if err != nil {
 		return err
 	}
@@ -134,7 +137,7 @@ func (r *reader) page(ctx context.Context, each func(letter) bool) error {
 			return errEnough
 		}
 	}
-	if err := batch.Error(); err != nil || r.received-before == pageSize || r.at >= r.selection.Through {
+	if err := batch.Error(); err != nil || r.received-before == uint64(size) || r.at >= r.selection.Through {
 		return err
 	}
 	// A short page is the end only if the server has nothing more, and all that it sent has come.

@@ -13,10 +13,11 @@ import (
 	"time"
 )
 
-// certificates are the files of a new authority and of one certificate, for a loopback server or its client.
+// certificates are the files of a new authority and of one certificate, for a server or its client.
 type certificates struct{ ca, cert, key string }
 
-func newCertificates(t *testing.T) certificates {
+// newCertificates makes one for some names, or with none for the loopback address.
+func newCertificates(t *testing.T, names ...string) certificates {
 	t.Helper()
 	dir := t.TempDir()
 	save := func(name, kind string, der []byte, err error) string {
@@ -35,7 +36,10 @@ func newCertificates(t *testing.T) certificates {
 	}
 	leaf := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "test"}, NotBefore: authority.NotBefore, NotAfter: until,
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		DNSNames: names,
+	}
+	if len(names) == 0 {
+		leaf.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1)}
 	}
 	var c certificates
 	der, err := x509.CreateCertificate(rand.Reader, authority, authority, caKey.Public(), caKey)

@@ -46,6 +46,11 @@ type Client struct {
 
 // NewClient returns a client for a namespace, "cairn" if empty. The caller keeps conn and closes it.
 func NewClient(conn *nats.Conn, namespace string) (*Client, error) {
+	return NewClientWithDomain(conn, namespace, "")
+}
+
+// NewClientWithDomain is [NewClient] for the JetStream of a domain, such as a hub's that conn reaches through a leaf node.
+func NewClientWithDomain(conn *nats.Conn, namespace, domain string) (*Client, error) {
 	if conn == nil {
 		return nil, errors.New("a client needs a NATS connection")
 	}
@@ -53,7 +58,7 @@ func NewClient(conn *nats.Conn, namespace string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	js, err := jetstream.New(conn, jetstream.WithPublishAsyncTimeout(requestLimit))
+	js, err := wire.JetStream(conn, domain, jetstream.WithPublishAsyncTimeout(requestLimit))
 	if err != nil {
 		return nil, err
 	}

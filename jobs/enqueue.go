@@ -193,26 +193,14 @@ func (c *Client) publish(ctx context.Context, msg *nats.Msg) error {
 	return c.explain(err)
 }
 
-// The server's codes for a message over the stream's size limit, a stream at its
-// own limit, and a server or account out of storage.
-const (
-	codeTooLarge     jetstream.ErrorCode = 10054
-	codeStoreFailed  jetstream.ErrorCode = 10077
-	codeServerFull   jetstream.ErrorCode = 10023
-	codeAccountLimit jetstream.ErrorCode = 10002
-)
-
 func (c *Client) explain(err error) error {
-	if errors.Is(err, nats.ErrMaxPayload) {
+	switch refusal, _ := errors.AsType[*jetstream.APIError](err); {
+	case errors.Is(err, nats.ErrMaxPayload):
 		return fmt.Errorf("%w: the message is over the server's limit of %d bytes", ErrInvalid, c.conn.MaxPayload())
+	case wire.IsTooLarge(err):
+		return fmt.Errorf("%w: the input is over the size limit of stream %s", ErrInvalid, c.namespace.JobsStream())
+	case wire.IsFull(err):
+		return fmt.Errorf("%w (%s: %s); let workers catch up, or raise its limit", ErrFull, c.namespace.JobsStream(), refusal.Description)
 	}
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
-		switch refusal.ErrorCode {
-		case codeTooLarge:
-			return fmt.Errorf("%w: the input is over the size limit of stream %s", ErrInvalid, c.namespace.JobsStream())
-		case codeStoreFailed, codeServerFull, codeAccountLimit:
-			return fmt.Errorf("%w (%s: %s); let workers catch up, or raise its limit", ErrFull, c.namespace.JobsStream(), refusal.Description)
-		}
-	}
-	return err
+	return wire.WithDenial(c.conn, err)
 }

@@ -175,19 +175,27 @@ func TestAKeyThatFailsAScriptEndsItsJobOnly(t *testing.T) {
 }
 
 func TestAWorkerThatRedisRefusesStopsAndLosesNoJob(t *testing.T) {
-	for _, rule := range []string{"-evalsha", "-hdel", "resetkeys"} {
+	for rule, lacks := range map[string]string{"-evalsha": "+evalsha", "-hdel": "+hdel", "resetkeys": "~cairn:*"} {
 		t.Run(rule, func(t *testing.T) {
 			r := newRig(t)
 			server := testenv.StartRealRedis(t)
 			admin := server.Connect()
-			must(admin.Do(r.ctx, "ACL", "SETUSER", "worker", "on", ">secret", "~*", "+@all", rule).Result())
+			must(admin.Do(r.ctx, "ACL", "SETUSER", "worker", "on", ">secret", "~*", "+@all").Result())
 			client := redis.NewClient(&redis.Options{Addr: server.Addr(), Username: "worker", Password: "secret"})
 			defer client.Close() //nolint:errcheck // the test is over
-			g := single("g", func(ctx context.Context, _ *doc) error { return pipeline.Sleep(ctx, 600*time.Millisecond) })
+			g := single("g", func(ctx context.Context, _ *doc) error {
+				must(admin.Do(r.ctx, "ACL", "SETUSER", "worker", rule).Result())
+				return pipeline.Sleep(ctx, 600*time.Millisecond)
+			})
 			r.enqueue("g", "job", doc{})
-			err := must(worker.New(worker.Config{NATS: r.NATS.Connect(), Redis: client, Lease: time.Second}, g)).Run(r.ctx)
-			if !errors.Is(err, store.ErrDenied) {
+			run := func() error {
+				return must(worker.New(worker.Config{NATS: r.NATS.Connect(), Redis: client, Lease: time.Second}, g)).Run(r.ctx)
+			}
+			if err := run(); !errors.Is(err, store.ErrDenied) {
 				t.Fatalf("the worker ended with %v", err)
+			}
+			if err := run(); err == nil || !strings.Contains(err.Error(), "lacks the permission "+lacks) {
+				t.Fatalf("the next worker ended with %v; want it to name %s", err, lacks)
 			}
 			r.Redis = server
 			r.start(worker.Config{Lease: time.Second}, g)

@@ -15,11 +15,13 @@ import (
 
 // Config is a worker's settings. Only NATS and Redis are required.
 type Config struct {
-	// NATS should reconnect for ever (nats.MaxReconnects(-1)): the worker stops if it closes.
+	// NATS should reconnect for ever (nats.MaxReconnects(-1) and nats.IgnoreAuthErrorAbort): the worker stops if it closes.
 	NATS *nats.Conn
 	// Redis should have ContextTimeoutEnabled, so that a hung server cannot hold up a heartbeat.
+	// A cluster's should have a DialTimeout and a ReadTimeout of about 2s, which bound how late it finds a new primary.
 	Redis     redis.UniversalClient
 	Namespace string   // default "cairn"
+	Domain    string   // JetStream's, where NATS is a leaf node and the streams are on its hub
 	Queues    []string // default "default"
 
 	Concurrency       int           // jobs at once, per queue; default 64
@@ -32,11 +34,14 @@ type Config struct {
 	Limits     pipeline.Limits // likewise
 	InputBytes int             // of one job, and of a job stream that the worker creates; default 512 KiB
 
-	// SyncReplicas and SyncLog make the worker wait, before each call that is unsafe
-	// to repeat and before each ack, for that many Redis replicas and for its
-	// append-only log (Redis 7.2 or later).
+	// Each write of a job waits for the Redis replicas that are up. SyncReplicas
+	// is the fewest that must have it: with fewer, the work stops.
 	SyncReplicas int
-	SyncLog      bool
+	// SyncLog makes the worker wait for Redis's append-only log (Redis 7.2 or
+	// later), before each call that is unsafe to repeat and before each ack.
+	SyncLog bool
+	// AcceptDataLoss lets the worker run on servers whose settings lose data, such as a Redis that evicts keys.
+	AcceptDataLoss bool
 
 	// NodeEvents publishes every node's events, not only those of watched jobs.
 	NodeEvents bool

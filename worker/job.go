@@ -34,7 +34,7 @@ const (
 // job is one delivery, from message to ack.
 type job struct {
 	w        *Worker
-	msg      jetstream.Msg
+	msg      message
 	meta     *jetstream.MsgMetadata
 	envelope wire.Envelope
 	// refusal is why the message cannot be run. It is claimed all the same, to be dead-lettered.
@@ -108,7 +108,7 @@ func (j *job) claim() (store.Claim, error) {
 		d.TakeOver = true
 		claim, err = w.store.Claim(w.running, d)
 	}
-	if err != nil || claim.Verdict != store.Conflict || errors.Is(j.refusal, errConflict) {
+	if err != nil || claim.Verdict != store.Conflict || d.Sequence == 0 || errors.Is(j.refusal, errConflict) {
 		return claim, err
 	}
 	j.refuse(&failure.Error{
@@ -138,6 +138,8 @@ func (j *job) handle(claim store.Claim) {
 		j.work()
 	case store.Later:
 		j.nak(claim.Wait)
+	case store.Full:
+		j.nak(fullWait)
 	case store.Newer:
 		j.logTo(j.w.outageLog.Warn()).Msg("the job is stored in a newer format; put back")
 		j.nak(newerWait)

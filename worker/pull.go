@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -25,6 +26,9 @@ type queue struct {
 	w     *Worker
 	name  string
 	slots chan struct{} // one element for each slot in use
+	// full is set while Redis has no room for new jobs, and found then has the ids of those in the slots.
+	full  bool
+	found sync.Map
 }
 
 func newQueue(w *Worker, name string) *queue {
@@ -33,9 +37,6 @@ func newQueue(w *Worker, name string) *queue {
 
 // pull runs until ctx ends. It returns an error only if waiting cannot help.
 func (q *queue) pull(ctx context.Context) error {
-	if err := q.w.store.CheckSync(ctx); err != nil && ctx.Err() == nil {
-		return err
-	}
 	for ctx.Err() == nil {
 		if err := retry.Do(ctx, pullBackoff, q.pullUntilFailure); err != nil && ctx.Err() == nil {
 			return err
@@ -96,7 +97,7 @@ func (q *queue) connect(ctx context.Context) (jetstream.Consumer, error) {
 // fetch makes one pull. One at a time is enough: a pull that stays open has found
 // the queue empty, and a full one ends at once and is followed by the next.
 func (q *queue) fetch(ctx context.Context, consumer jetstream.Consumer) error {
-	free := q.reserve(ctx)
+	free := q.reserve(ctx, wire.PullLimit(consumer, maxPull))
 	defer func() { q.release(free) }()
 	if free == 0 || !q.w.isolation.awaitEnd(ctx) {
 		return nil
@@ -104,7 +105,13 @@ func (q *queue) fetch(ctx context.Context, consumer jetstream.Consumer) error {
 	if !q.w.config.NATS.IsConnected() {
 		return nats.ErrDisconnected
 	}
-	batch, err := consumer.Fetch(free, jetstream.FetchMaxWait(pullFor))
+	admitted := q.admit(ctx, free)
+	if admitted == 0 {
+		started, err := q.startDue(ctx, free)
+		free -= started
+		return err
+	}
+	batch, err := consumer.Fetch(admitted, jetstream.FetchMaxWait(pullFor))
 	if err != nil {
 		return err
 	}
@@ -123,21 +130,21 @@ func (q *queue) fetch(ctx context.Context, consumer jetstream.Consumer) error {
 	return batch.Error()
 }
 
-// reserve waits for one slot, and takes all that are free.
-func (q *queue) reserve(ctx context.Context) int {
+// reserve waits for one slot, and takes all that are free, up to a number.
+func (q *queue) reserve(ctx context.Context, most int) int {
 	select {
 	case q.slots <- struct{}{}:
 	case <-ctx.Done():
 		return 0
 	}
-	for n := 1; n < maxPull; n++ {
+	for n := 1; n < most; n++ {
 		select {
 		case q.slots <- struct{}{}:
 		default:
 			return n
 		}
 	}
-	return maxPull
+	return most
 }
 
 func (q *queue) release(n int) {

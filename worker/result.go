@@ -2,17 +2,23 @@ package worker
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/store"
+	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
 
 // deadLetterAgain is how long a failed job waits when its dead letter cannot be stored.
 const deadLetterAgain = 2 * time.Second
+
+// ackSettles is about how long JetStream takes to free the room of a message that was acked.
+const ackSettles = 50 * time.Millisecond
 
 // storeResult turns a run's result into a write to Redis and then an answer to NATS,
 // always in that order: a crash between the two costs only a redelivery.
@@ -76,7 +82,8 @@ func (j *job) close() error {
 }
 
 // deadLetter takes a job whose failure is committed. The entry is stored before
-// the job shows as dead, so whoever sees the status can replay it at once.
+// the job shows as dead, so whoever sees the status can replay it at once. If NATS is full,
+// the job dies without: its own message may be what takes the room.
 func (j *job) deadLetter(result engine.Result) error {
 	w, f := j.w, result.Failure
 	if err := j.lease.CheckLease(w.storing); err != nil {
@@ -84,9 +91,13 @@ func (j *job) deadLetter(result engine.Result) error {
 	}
 	again := j.meta.NumDelivered > 1 || j.envelope.Wake || j.stored.TakenOver
 	entry, err := w.handover.PublishDead(w.storing, j.stored, f, j.lease.Now(), again)
-	if err != nil {
+	if wire.IsFull(err) {
+		j.logTo(w.outageLog.Error()).Err(err).Msg("NATS has no room for the dead letter; the job is dead, and is listed once there is")
+		defer j.relist()
+	} else if err != nil {
 		j.logTo(w.outageLog.Error()).Err(err).Msg("cannot store the dead letter; the job keeps its failure and waits")
-		return j.release(store.Release{Status: jobs.Waiting, Due: j.lease.Now().Add(deadLetterAgain), Batch: result.Pending})
+		result.Err = fmt.Errorf("it has failed, and its dead letter cannot be stored: %w", err)
+		return j.handBack(result, store.Release{Status: jobs.Waiting, Due: j.lease.Now().Add(deadLetterAgain)})
 	}
 	ended := events.Event{Kind: events.JobEnded, At: j.lease.Now(), Status: string(jobs.Dead), Node: f.Node, Class: f.Class, Message: f.Message}
 	result.Records.Note(&result.Pending, ended)
@@ -100,6 +111,12 @@ func (j *job) deadLetter(result engine.Result) error {
 	j.logTo(w.log.Error()).Str("node", f.Node).Int("attempt", f.Attempts).Str("class", string(f.Class)).
 		Str("error", f.Detail).Msg("job dead-lettered")
 	return nil
+}
+
+func (j *job) relist() {
+	if clock.Sleep(j.w.running, ackSettles) == nil {
+		_, _ = j.w.handover.Relist(j.w.running, j.stored.ID) // or the sweep does
+	}
 }
 
 // handBack is release with the reason in the log and the job's history.

@@ -5,11 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/sethvargo/go-retry"
-
 	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/handover"
-	"github.com/cairn/cairn/internal/operator/doctor"
 	"github.com/cairn/cairn/internal/store"
 )
 
@@ -25,7 +22,7 @@ func (w *Worker) repair(ctx context.Context) {
 			}
 		}
 		if round%4 == 0 {
-			failed = errors.Join(failed, w.handover.SweepUnseen(bounded, w.config.Retention))
+			failed = errors.Join(failed, w.handover.SweepUnseen(bounded, w.config.Retention), w.restoreDead(bounded))
 		}
 		cancel()
 		if failed != nil && ctx.Err() == nil {
@@ -34,31 +31,14 @@ func (w *Worker) repair(ctx context.Context) {
 	}
 }
 
-// examine logs the servers' settings that lose data, once both servers answer.
-func (w *Worker) examine(ctx context.Context) {
-	c := w.config
-	needs := doctor.Needs{Namespace: w.handover.Namespace, Queues: c.Queues, SyncReplicas: c.SyncReplicas, SyncLog: c.SyncLog}
-	if retry.Do(ctx, retry.NewConstant(100*time.Millisecond), func(ctx context.Context) error {
-		if w.consumers.Load() < int64(len(c.Queues)) {
-			return retry.RetryableError(errNotPulling)
+func (w *Worker) restoreDead(ctx context.Context) (failed error) {
+	for _, queue := range w.config.Queues {
+		restored, err := w.handover.RestoreDead(ctx, queue)
+		if failed = errors.Join(failed, err); restored > 0 {
+			w.log.Warn().Str("queue", queue).Int("jobs", restored).Msg("stored dead letters that NATS had lost, or had no room for")
 		}
-		return retry.RetryableError(c.Redis.Ping(ctx).Err())
-	}) != nil {
-		return
 	}
-	bounded, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	findings, err := doctor.Examine(bounded, w.handover.JS, c.Redis, needs)
-	for _, f := range findings {
-		line := w.log.Warn
-		if f.Severity == doctor.Unchecked {
-			line = w.log.Debug
-		}
-		line().Str("setting", f.Setting).Str("fix", f.Fix).Msg(f.Subject + ": " + f.Problem)
-	}
-	if err != nil && ctx.Err() == nil {
-		w.log.Warn().Err(err).Msg("could not check the servers' settings; run `cairn doctor`")
-	}
+	return failed
 }
 
 // announce keeps the worker and its graphs' shapes listed in Redis until ctx ends.

@@ -105,12 +105,15 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 		w.subgraphs[g] = w.graphs.SubgraphVersions(g)
 	}
 	var err error
-	if w.handover, err = handover.New(config.NATS, config.Redis, config.Namespace); err != nil {
+	if w.handover, err = handover.New(config.NATS, config.Redis, config.Namespace, config.Domain); err != nil {
 		return nil, err
 	}
 	w.store = store.New(config.Redis, w.handover.Namespace, store.Options{
 		SyncReplicas: config.SyncReplicas, SyncLog: config.SyncLog,
 		OnOutage: func(err error) { w.outageLog.Warn().Err(err).Msg("Redis is unavailable; jobs wait for it") },
+		OnReplicaLost: func(addr string) {
+			w.log.Warn().Str("replica", addr).Msg("a Redis replica is down or behind; going on without it")
+		},
 	})
 	w.gate = deps.NewGate(w.store, w.handover.Namespace, config.Lease, mathrand.Float64)
 	return w, nil
@@ -119,10 +122,15 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 // Run works until ctx ends, and then drains: running nodes get Config.Drain to
 // finish, and every job is handed back with no attempt spent. It rides out
 // outages of either server, and returns an error that no waiting would mend, such as a
-// missing permission. It returns nil after a drain, and can be called once.
+// missing permission, or [ErrDataLoss]. It returns nil after a drain, and can be called once.
 func (w *Worker) Run(ctx context.Context) error {
 	if w.started.Swap(true) {
 		return errors.New("the worker has run already")
+	}
+	if err := w.preflight(ctx); ctx.Err() != nil {
+		return nil
+	} else if err != nil {
+		return err
 	}
 	ctx, w.stop = context.WithCancelCause(ctx)
 	defer w.stop(nil)
@@ -147,7 +155,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	go w.heartbeat()
 	go w.repair(ctx)
 	go w.announce(ctx)
-	go w.examine(ctx)
+	go w.store.WatchReplicas(ctx)
 	w.log.Info().Str("worker", w.id).Strs("queues", w.config.Queues).Int("graphs", len(w.graphs)).
 		Int("concurrency", w.config.Concurrency).Msg("worker started")
 
@@ -178,7 +186,7 @@ type fatal struct{ error }
 // stopIfLasting ends the worker for an error from Redis that no waiting will mend, and reports whether
 // it did. Its jobs stay as they are, for a worker that Redis serves.
 func (w *Worker) stopIfLasting(id string, err error) bool {
-	lasting := errors.Is(err, store.ErrDenied) || errors.Is(err, store.ErrScript)
+	lasting := errors.Is(err, store.ErrDenied) || errors.Is(err, store.ErrScript) || errors.Is(err, store.ErrWrongMode)
 	if lasting {
 		w.stop(&fatal{fmt.Errorf("job %q: %w", id, err)})
 	}

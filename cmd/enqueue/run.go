@@ -38,7 +38,7 @@ func (e *enqueue) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer conn.Close()
-	client, err := jobs.NewClient(conn, e.nats.Namespace)
+	client, err := jobs.NewClientWithDomain(conn, e.nats.Namespace, e.nats.Domain)
 	if err != nil {
 		return err
 	}

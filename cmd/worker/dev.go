@@ -86,6 +86,7 @@ func (d *dev) startNATS() (url string, err error) {
 func (d *dev) servePage(both *servers.Servers, log zerolog.Logger) (stop func(), err error) {
 	config := serve.Config{
 		Address: fmt.Sprintf("127.0.0.1:%d", d.pagePort), NATS: both.NATS, Redis: both.Redis, Namespace: string(both.Operator.Namespace),
+		Domain: both.Operator.JS.Options().Domain,
 		Access: serve.Access{ProducerToken: os.Getenv("CAIRN_PRODUCER_TOKEN"), OperatorToken: os.Getenv("CAIRN_OPERATOR_TOKEN")},
 		Logger: log,
 	}

@@ -63,6 +63,7 @@ func (s *stock) run(cmd *cobra.Command) error {
 		return err
 	}
 	newWorker := func(settings launch.Settings) (launch.Worker, error) {
+		settings.AcceptDataLoss = settings.AcceptDataLoss || s.dev.on
 		return worker.New(worker.Config(settings), graphs...)
 	}
 	if s.flags.Checks {

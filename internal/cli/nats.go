@@ -21,6 +21,7 @@ import (
 type NATS struct {
 	URL       string
 	Namespace string
+	Domain    string
 
 	creds, nkey, token, user, password string
 	inbox                              string
@@ -33,6 +34,7 @@ func AddNATS(flags *pflag.FlagSet) *NATS {
 	n := &NATS{}
 	flags.StringVar(&n.URL, "nats", nats.DefaultURL, "NATS `URL`, or several with commas; tls:// for TLS; reads NATS_URL")
 	flags.StringVar(&n.Namespace, "namespace", wire.DefaultNamespace, "the `name` that prefixes every subject, stream and key")
+	flags.StringVar(&n.Domain, "nats-domain", "", "JetStream's `domain`, where NATS is a leaf node and the streams are on its hub")
 	flags.StringVar(&n.creds, "nats-creds", "", "NATS credentials `file`")
 	flags.StringVar(&n.nkey, "nats-nkey", "", "NATS nkey seed `file`")
 	flags.StringVar(&n.token, "nats-token", "", "NATS `token`; safer in CAIRN_NATS_TOKEN")
@@ -48,7 +50,7 @@ func AddNATS(flags *pflag.FlagSet) *NATS {
 		AlsoReads(flags, flag, variable)
 		Group(flags, ServerFlags, flag)
 	}
-	Group(flags, ServerFlags, "namespace", "nats-tls-first")
+	Group(flags, ServerFlags, "namespace", "nats-domain", "nats-tls-first")
 	return n
 }
 
@@ -63,6 +65,7 @@ func (n *NATS) Keep(name string, log zerolog.Logger) (*nats.Conn, error) {
 	seldom := log.Sample(&zerolog.BurstSampler{Burst: 1, Period: 10 * time.Second})
 	return n.connect(name,
 		nats.RetryOnFailedConnect(true),
+		nats.IgnoreAuthErrorAbort(), // or a password that is refused twice, as in a rotation, closes it for good
 		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) { seldom.Warn().Msgf("%v; trying again", n.Explain(err)) }),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
 			if err != nil {
@@ -78,6 +81,9 @@ func (n *NATS) Keep(name string, log zerolog.Logger) (*nats.Conn, error) {
 
 func (n *NATS) connect(name string, more ...nats.Option) (*nats.Conn, error) {
 	if _, err := wire.ParseNamespace(n.Namespace); err != nil {
+		return nil, UsageError{err}
+	}
+	if err := wire.CheckName("JetStream domain", n.Domain); err != nil && n.Domain != "" {
 		return nil, UsageError{err}
 	}
 	if _, err := n.hosts(); err != nil {
@@ -152,11 +158,15 @@ func (n *NATS) hosts() (string, error) {
 // Explain turns a failure to connect into a line that says what to do.
 func (n *NATS) Explain(err error) error {
 	hosts, _ := n.hosts() // checked before connecting
-	// The handshake's errors match nats.ErrAuthorization through their Is method.
-	if errors.Is(err, nats.ErrAuthorization) || errors.Is(err, nats.ErrAuthExpired) || errors.Is(err, nats.ErrAuthRevoked) {
+	if RefusedByNATS(err) {
 		return fmt.Errorf("NATS at %s refused the credentials (%w); check --nats-creds, --nats-nkey, --nats-token or --nats-user", hosts, err)
 	}
 	return Unreachable("NATS", hosts, "nats", err)
+}
+
+// RefusedByNATS reports whether an error is about credentials. The handshake's match through their Is method.
+func RefusedByNATS(err error) bool {
+	return errors.Is(err, nats.ErrAuthorization) || errors.Is(err, nats.ErrAuthExpired) || errors.Is(err, nats.ErrAuthRevoked)
 }
 
 // Unreachable is the line for a server that gave no useful answer. flag is the name of its URL's flag.

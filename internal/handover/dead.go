@@ -84,13 +84,14 @@ func (c *Client) publishDead(ctx context.Context, j *store.Job, f *record.Failur
 	}
 	once := jetstream.WithMsgID(wire.IDToken(j.ID) + "." + strconv.FormatInt(j.Enqueued.UnixNano(), 36) + "." + strconv.Itoa(j.Generation))
 	input := j.Input
+	letter.InputLeftOut = input == nil
 	ack, err := c.JS.PublishMsg(ctx, c.DeadMessage(letter, input), once)
-	if tooLarge(err) {
+	if wire.IsTooLarge(err) || wire.IsFull(err) {
 		input, letter.InputLeftOut = nil, true
 		ack, err = c.JS.PublishMsg(ctx, c.DeadMessage(letter, input), once)
 	}
 	if err != nil {
-		return 0, fmt.Errorf("stream %s: %w", c.Namespace.DeadStream(), err)
+		return 0, fmt.Errorf("stream %s: %w", c.Namespace.DeadStream(), wire.WithDenial(c.Conn, err))
 	}
 	if ack.Duplicate {
 		// The window remembers ids whose messages are gone, as after Redis lost a replayed job.

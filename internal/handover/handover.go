@@ -31,7 +31,7 @@ type Client struct {
 }
 
 // New returns a Client. The caller keeps the connections and closes them.
-func New(conn *nats.Conn, client redis.UniversalClient, namespace string) (*Client, error) {
+func New(conn *nats.Conn, client redis.UniversalClient, namespace, domain string) (*Client, error) {
 	if conn == nil || client == nil {
 		return nil, errors.New("a client needs both a NATS connection and a Redis client")
 	}
@@ -39,7 +39,7 @@ func New(conn *nats.Conn, client redis.UniversalClient, namespace string) (*Clie
 	if err != nil {
 		return nil, err
 	}
-	js, err := jetstream.New(conn)
+	js, err := wire.JetStream(conn, domain)
 	if err != nil {
 		return nil, err
 	}

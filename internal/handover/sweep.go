@@ -24,7 +24,7 @@ const (
 // it found. It recalls a job's own message first. If the job has none, or is
 // still overdue the next time, it publishes another; the claim drops duplicates.
 func (c *Client) Sweep(ctx context.Context, queue string) (int, error) {
-	if found, err := c.Store.AnyOverdue(ctx, queue, sweepGrace); err != nil || !found {
+	if found, err := c.Store.AnyOverdue(ctx, queue, sweepGrace); !found {
 		return 0, err
 	}
 	// Asking first also keeps an outage of NATS from using up the jobs' backoff.
@@ -57,7 +57,7 @@ func (c *Client) Sweep(ctx context.Context, queue string) (int, error) {
 // SweepUnseen closes the jobs that were cancelled before any worker saw them,
 // once the stream holds no message that is old enough to be theirs.
 func (c *Client) SweepUnseen(ctx context.Context, retention time.Duration) error {
-	if found, err := c.Store.AnyOverdue(ctx, "", 0); err != nil || !found {
+	if found, err := c.Store.AnyOverdue(ctx, "", 0); !found {
 		return err
 	}
 	stream, err := c.JS.Stream(ctx, c.Namespace.JobsStream())

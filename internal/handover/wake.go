@@ -2,12 +2,8 @@ package handover
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
-
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/wire"
@@ -21,7 +17,7 @@ func (c *Client) Wake(ctx context.Context, j *store.Job) error {
 		Wake: true, Generation: j.Generation,
 	}
 	_, err := c.JS.PublishMsg(ctx, e.Message(c.Namespace))
-	if tooLarge(err) {
+	if wire.IsTooLarge(err) || wire.IsFull(err) {
 		e.Input = nil // Redis has it
 		_, err = c.JS.PublishMsg(ctx, e.Message(c.Namespace))
 	}
@@ -29,12 +25,6 @@ func (c *Client) Wake(ctx context.Context, j *store.Job) error {
 		return fmt.Errorf("waking job %q: %w", j.ID, err)
 	}
 	return nil
-}
-
-func tooLarge(err error) bool {
-	const overStreamLimit = 10054
-	refused, ok := errors.AsType[*jetstream.APIError](err)
-	return errors.Is(err, nats.ErrMaxPayload) || ok && refused.ErrorCode == overStreamLimit
 }
 
 // recall has JetStream deliver a job's own message now, ahead of fresh work.

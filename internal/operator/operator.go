@@ -21,7 +21,12 @@ type Client struct{ *handover.Client }
 
 // New returns a Client. The caller keeps the connections and closes them.
 func New(conn *nats.Conn, client redis.UniversalClient, namespace string) (*Client, error) {
-	h, err := handover.New(conn, client, namespace)
+	return NewWithDomain(conn, client, namespace, "")
+}
+
+// NewWithDomain is New for the JetStream of a domain.
+func NewWithDomain(conn *nats.Conn, client redis.UniversalClient, namespace, domain string) (*Client, error) {
+	h, err := handover.New(conn, client, namespace, domain)
 	if err != nil {
 		return nil, err
 	}

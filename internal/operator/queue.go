@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,6 +92,16 @@ func (s survey) queues() []string {
 func (c *Client) Queues(ctx context.Context) ([]string, error) {
 	s, err := c.survey(ctx)
 	return s.queues(), err
+}
+
+// CountUnlisted counts the dead jobs of all queues that have no dead letter.
+func (c *Client) CountUnlisted(ctx context.Context) (count int, err error) {
+	queues, err := c.Queues(ctx)
+	for _, queue := range queues {
+		ids, failed := c.Unlisted(ctx, queue)
+		count, err = count+len(ids), cmp.Or(err, failed)
+	}
+	return count, err
 }
 
 // Stats describes the named queues, or all if none is named.

@@ -73,7 +73,7 @@ func (c *Client) fileResumption(ctx context.Context, id, question string, comman
 		return err
 	}
 	picked, err := j.Records.Pick(open, question)
-	a := store.Amendment{ID: id, Generation: j.Generation, Move: store.Resume}
+	a := store.Amendment{ID: id, Queue: j.Queue, Generation: j.Generation, Move: store.Resume}
 	switch {
 	case len(open) == 0:
 		return Refuse("job %q is %s, and %v", id, j.Status, err)

@@ -35,6 +35,10 @@ func (s *Server) repair(ctx context.Context) {
 				failed = nil
 			}
 			failed = errors.Join(err, failed)
+			for _, queue := range queues {
+				_, err := s.operator.RestoreDead(bounded, queue)
+				failed = errors.Join(failed, err)
+			}
 		}
 		for _, queue := range queues {
 			_, err := s.operator.Sweep(bounded, queue)

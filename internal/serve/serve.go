@@ -38,6 +38,7 @@ type Config struct {
 	NATS      *nats.Conn
 	Redis     redis.UniversalClient
 	Namespace string
+	Domain    string // JetStream's
 	Access    Access
 	// Retention is how long the id of a job that was cancelled unseen is kept.
 	Retention time.Duration
@@ -69,13 +70,13 @@ func Listen(config Config) (*Server, error) {
 	s := &Server{config: config, log: config.Logger}
 	s.outageLog = s.log.Sample(&zerolog.BurstSampler{Burst: 1, Period: 10 * time.Second})
 	var err error
-	if s.operator, err = operator.New(config.NATS, config.Redis, config.Namespace); err != nil {
+	if s.operator, err = operator.NewWithDomain(config.NATS, config.Redis, config.Namespace, config.Domain); err != nil {
 		return nil, err
 	}
-	if s.producer, err = jobs.NewClient(config.NATS, config.Namespace); err != nil {
+	if s.producer, err = jobs.NewClientWithDomain(config.NATS, config.Namespace, config.Domain); err != nil {
 		return nil, err
 	}
-	if s.dead, err = deadletter.NewClient(config.NATS, config.Redis, config.Namespace); err != nil {
+	if s.dead, err = deadletter.NewClientWithDomain(config.NATS, config.Redis, config.Namespace, config.Domain); err != nil {
 		return nil, err
 	}
 	s.deps = deps.New(config.Redis, s.operator.Namespace)
@@ -95,7 +96,7 @@ func (s *Server) URL() string {
 	return "http://" + address.String()
 }
 
-// Run serves until ctx ends, and then lets requests in flight finish.
+// Run serves until ctx ends or the connection to NATS is closed for good, and then lets requests in flight finish.
 func (s *Server) Run(ctx context.Context) error {
 	defer s.stop()
 	service, err := s.operator.ServeProducers(func(err error) { s.outageLog.Warn().Err(err).Msg("cannot answer a request over NATS") })
@@ -115,10 +116,15 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	var upkeep sync.WaitGroup
 	upkeep.Go(func() { s.repair(s.stopping) })
+	upkeep.Go(func() { s.operator.Store.WatchReplicas(s.stopping) })
+	closed := s.config.NATS.StatusChanged(nats.CLOSED)
+	defer s.config.NATS.RemoveStatusListener(closed)
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(s.listener) }()
 	select {
 	case err = <-served:
+	case <-closed:
+		err = errors.Join(nats.ErrConnectionClosed, s.config.NATS.LastError()) // only a new process gets another
 	case <-ctx.Done():
 	}
 

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -24,7 +23,9 @@ const AnyGeneration = -1
 // Amendment is an operator's change to a job. It is made only if every condition holds.
 // If the operator gets no further, the sweep takes the job from there.
 type Amendment struct {
-	ID         string
+	ID string
+	// Queue is the job's, if that is known. It spares a round trip.
+	Queue      string
 	Generation int
 	Move       Move          // the job must have a status from which it is allowed
 	Expect     record.Record // a record that must still have this value; optional
@@ -40,17 +41,41 @@ type Amendment struct {
 // Amend makes the change and raises the job's generation. It fails with
 // ErrChanged, ErrLate, ErrNewer or jobs.ErrUnknown. The lease is for a.TakeLease.
 func (s *Store) Amend(ctx context.Context, a Amendment) (*Lease, error) {
-	lease := s.newLease(a.ID, rand.Text(), 0)
-	var expected, queue string
+	if a.Create != nil {
+		a.Queue = a.Create.Queue
+	}
+	lease := s.newLease(a.ID, a.Queue, 0)
+	for {
+		result, err := s.write(ctx, amendScript, withIndexes(lease.prefix, lease.queue, lease.keys...), a.arguments(lease)...)
+		if err != nil {
+			return nil, err
+		}
+		if actual, err := result.StringSlice(); err == nil && len(actual) == 1 {
+			lease.queue = actual[0]
+			continue
+		}
+		switch result.Val() {
+		case "ok":
+			return lease, nil
+		case "late":
+			return nil, ErrLate
+		case "newer":
+			return nil, ErrNewer
+		case "unknown":
+			return nil, fmt.Errorf("job %q is %w", a.ID, jobs.ErrUnknown)
+		}
+		return nil, ErrChanged
+	}
+}
+
+func (a *Amendment) arguments(lease *Lease) []any {
+	var expected string
 	if a.Expect.Key != "" {
 		expected = recordPrefix + a.Expect.Key
 	}
-	if a.Create != nil {
-		queue = a.Create.Queue
-	}
 	args := appendBatch([]any{
-		lease.prefix, a.ID, lease.token, a.Generation, string(a.Move), expected, a.Expect.Value,
-		millis(a.Before), firstSweep.Milliseconds(), a.Create != nil, queue,
+		a.ID, lease.token, a.Generation, string(a.Move), expected, a.Expect.Value,
+		millis(a.Before), firstSweep.Milliseconds(), a.Create != nil && a.Create.Queue == lease.queue, lease.queue,
 	}, a.Batch)
 	if j := a.Create; j != nil && j.Graph != "" {
 		args = append(args, "format", int(j.Format), "graph", j.Graph, "meta", []byte(jsonx.Must(j.Meta)), "input", j.Input, "entry", j.Entry)
@@ -58,19 +83,5 @@ func (s *Store) Amend(ctx context.Context, a Amendment) (*Lease, error) {
 	if a.TakeLease {
 		args = append(args, "token", lease.token) // with no due time, so a worker may take over at any moment
 	}
-	result, err := s.run(ctx, amendScript, lease.keys, args...)
-	if err != nil {
-		return nil, err
-	}
-	switch result.Val() {
-	case "ok":
-		return lease, nil
-	case "late":
-		return nil, ErrLate
-	case "newer":
-		return nil, ErrNewer
-	case "unknown":
-		return nil, fmt.Errorf("job %q is %w", a.ID, jobs.ErrUnknown)
-	}
-	return nil, ErrChanged
+	return args
 }

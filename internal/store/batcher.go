@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -22,11 +21,13 @@ const (
 
 // call is one run of a script.
 type call struct {
-	script *redis.Script
+	script *Script
 	keys   []string
 	args   []any
 	// source sends the script's text. Redis forgets scripts on a restart or a failover.
 	source bool
+	// overdraws runs the script's form that passes maxmemory. large says that it may only do so by a little.
+	overdraws, large bool
 
 	// A group's call has members, from which it takes its keys and arguments as it leaves.
 	group   group
@@ -50,15 +51,14 @@ func (c *call) wait(ctx context.Context) error {
 // batcher makes concurrent calls share round trips. A lone call leaves at once,
 // and calls that arrive meanwhile leave together. It has no goroutine when idle.
 type batcher struct {
-	client redis.UniversalClient
+	store *Store
+	// primary, if set, is where the calls go, and its replicas must have their writes.
+	primary *primary
 
 	mu      sync.Mutex
 	queue   []*call
 	open    map[group]*call // the queued calls that may take more members
 	senders int
-
-	// trouble is when an exchange last failed or stalled.
-	trouble atomic.Pointer[time.Time]
 }
 
 func (b *batcher) submit(c *call) {
@@ -113,34 +113,68 @@ func (b *batcher) take() []*call {
 func (b *batcher) exchange(ctx context.Context, calls []*call) {
 	ctx, cancel := context.WithTimeout(ctx, roundTrip)
 	defer cancel()
-	pipe := b.client.Pipeline()
-	for _, c := range calls {
-		switch {
-		case c.ctx != nil && c.ctx.Err() != nil:
-			c.result = redis.NewCmdResult(nil, c.ctx.Err())
-		case c.source:
-			c.result = c.script.Eval(ctx, pipe, c.keys, c.args...)
-		default:
-			c.result = c.script.EvalSha(ctx, pipe, c.keys, c.args...)
-		}
-	}
 	sent := time.Now()
-	_, err := pipe.Exec(ctx)
-	if err != nil && !forgotten(err) || time.Since(sent) > stall {
-		b.trouble.Store(new(time.Now()))
-	}
+	unconfirmed := b.pipeline(ctx, calls)
 	var again []*call
+	troubled := time.Since(sent) > stall
 	for _, c := range calls {
 		switch failed := c.result.Err(); {
 		case failed == nil && c.result.Val() == nil:
-			c.result.SetErr(errors.Join(errors.New("no reply"), err)) // no script returns nil
-		case failed != nil && !c.source && forgotten(failed):
-			c.source = true
-			again = append(again, c)
+			c.result.SetErr(errors.Join(errors.New("no reply"), unconfirmed)) // no script returns nil
+			troubled = true
+		case failed == nil, unconfirmed != nil && (forgotten(failed) || outOfMemory(failed)):
+			c.result.SetErr(unconfirmed)
+		case !c.source && forgotten(failed):
+			c.source, again = true, append(again, c)
+		case !c.overdraws && outOfMemory(failed) && (!c.large || b.store.mayOverdraw(ctx)):
+			c.overdraws, again = true, append(again, c)
+		case c.ctx == nil || c.ctx.Err() == nil:
+			troubled = true
 		}
+	}
+	if troubled || unconfirmed != nil {
+		b.store.noteTrouble(ctx)
 	}
 	if len(again) > 0 {
 		b.exchange(ctx, again)
+	}
+}
+
+// pipeline gives each call a result. Its error says that those which succeeded may yet be lost.
+func (b *batcher) pipeline(ctx context.Context, calls []*call) error {
+	fill := func(pipe redis.Pipeliner) {
+		for _, c := range calls {
+			c.queue(ctx, pipe)
+		}
+	}
+	if b.primary != nil {
+		return b.primary.write(ctx, fill)
+	}
+	pipe := b.store.client.Pipeline()
+	fill(pipe)
+	_, _ = pipe.Exec(ctx) // each call has its own error
+	return nil
+}
+
+func (c *call) queue(ctx context.Context, pipe redis.Pipeliner) {
+	script := c.script.usual
+	if c.overdraws {
+		script = c.script.overdraft
+	}
+	switch {
+	case c.ctx != nil && c.ctx.Err() != nil:
+		c.result = redis.NewCmdResult(nil, c.ctx.Err())
+	case c.source:
+		c.result = script.Eval(ctx, pipe, c.keys, c.args...)
+	default:
+		c.result = script.EvalSha(ctx, pipe, c.keys, c.args...)
+	}
+}
+
+func (s *Store) noteTrouble(ctx context.Context) {
+	s.trouble.Store(new(time.Now()))
+	if s.cluster != nil {
+		s.cluster.ReloadState(ctx) // by itself, the client may go on calling a dead primary for a minute
 	}
 }
 
@@ -150,18 +184,33 @@ func forgotten(err error) bool {
 
 // Interrupted reports whether a call to Redis has failed or stalled within the last d.
 func (s *Store) Interrupted(d time.Duration) bool {
-	last := s.batcher.trouble.Load()
+	last := s.trouble.Load()
 	return last != nil && time.Since(*last) < d
 }
 
-// run runs a script, sharing a round trip with other callers.
-func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, args ...any) (*redis.Cmd, error) {
+// run runs a script that only reads, or whose write may be lost. It shares a round trip with other callers.
+func (s *Store) run(ctx context.Context, script *Script, keys []string, args ...any) (*redis.Cmd, error) {
+	return s.do(ctx, false, call{script: script, keys: keys, args: args})
+}
+
+// write is run for a script whose writes, and whatever it read, must outlive a failover.
+func (s *Store) write(ctx context.Context, script *Script, keys []string, args ...any) (*redis.Cmd, error) {
+	s.memory.written.Add(int64(payload(args)))
+	return s.do(ctx, true, call{script: script, keys: keys, args: args})
+}
+
+func (s *Store) do(ctx context.Context, durable bool, model call) (*redis.Cmd, error) {
 	var result *redis.Cmd
-	err := s.persist(ctx, func(ctx context.Context) error {
-		c := &call{script: script, keys: keys, args: args, ctx: ctx, done: make(chan struct{})}
-		s.batcher.submit(c)
-		err := c.wait(ctx)
-		if err == nil {
+	err := s.persist(ctx, func(ctx context.Context) (err error) {
+		c, b := model, &s.casual
+		if durable {
+			if b, err = s.batcherOf(ctx, c.keys[0]); err != nil {
+				return err
+			}
+		}
+		c.ctx, c.done = ctx, make(chan struct{})
+		b.submit(&c)
+		if err = c.wait(ctx); err == nil {
 			result = c.result
 		}
 		return err
@@ -169,8 +218,22 @@ func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, ar
 	return result, err
 }
 
-// Eval runs another package's script as the store runs its own. It must be safe
-// to run twice, and never return nil.
-func (s *Store) Eval(ctx context.Context, script *redis.Script, keys []string, args ...any) (*redis.Cmd, error) {
+// payload is how many bytes of data a script's arguments hold.
+func payload(args []any) (size int) {
+	for _, arg := range args {
+		if value, ok := arg.([]byte); ok {
+			size += len(value)
+		}
+	}
+	return size
+}
+
+// Eval runs another package's script, whose writes a failover may lose.
+func (s *Store) Eval(ctx context.Context, script *Script, keys []string, args ...any) (*redis.Cmd, error) {
 	return s.run(ctx, script, keys, args...)
+}
+
+// EvalDurably is Eval for a write that must outlive a failover.
+func (s *Store) EvalDurably(ctx context.Context, script *Script, keys []string, args ...any) (*redis.Cmd, error) {
+	return s.write(ctx, script, keys, args...)
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"strconv"
@@ -17,7 +16,8 @@ import (
 type Delivery struct {
 	// Its Version, unless the producer pinned one, is the highest that this worker has, or 0. A job keeps the first it gets.
 	wire.Envelope
-	Subgraphs  map[string]int // see Meta
+	Subgraphs map[string]int // see Meta
+	// Sequence is 0 if the worker has no message, and found the job with Due. Such a claim creates no job.
 	Sequence   uint64
 	Stored     time.Time // when JetStream accepted it
 	AckSubject string    // its ack subject
@@ -48,6 +48,7 @@ const (
 	Finished  Verdict = "finished"  // ack; Job is set if its record is readable
 	Stale     Verdict = "stale"     // a wake-up that outlived its job's retention: ack
 	Conflict  Verdict = "conflict"  // the id belongs to the graph in Job.Graph
+	Full      Verdict = "full"      // Redis has no room for a new job: put it back
 	Newer     Verdict = "newer"     // a later release stored the job: put it back
 )
 
@@ -64,13 +65,13 @@ type Claim struct {
 // Claim creates the job if it is new, and takes its lease if it should run.
 func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 	meta := Meta{Enqueued: d.Stored.UTC(), NotBefore: d.NotBefore, Deadline: d.Deadline, Trace: d.Trace, Subgraphs: d.Subgraphs}
-	lease := s.newLease(d.ID, rand.Text(), d.Lease)
+	lease := s.newLease(d.ID, d.Queue, d.Lease)
 	created := Claim{Verdict: Claimed, Created: true, Lease: lease, Job: &Job{
 		ID: d.ID, Graph: d.Graph, Queue: d.Queue, Status: jobs.Running, Format: record.Newest, Meta: meta,
 		Version: d.Version, Input: d.Input, Records: record.Records{}, Leased: true, AckSubject: d.AckSubject,
 	}}
 	if d.likelyNew() {
-		g := group{createScript, lease.prefix, [3]string{d.Queue, strconv.FormatInt(d.Lease.Milliseconds(), 10), d.Graph}}
+		g := group{script: createScript, prefix: lease.prefix, shared: [3]string{d.Queue, strconv.FormatInt(d.Lease.Milliseconds(), 10), d.Graph}}
 		now, err := runGrouped[int64](ctx, s, g, lease.keys, []any{d.ID, lease.token, d.Version, d.Sequence, d.AckSubject, meta.encode(), d.Input, d.ReplyTo})
 		if err != nil && !errors.Is(err, ErrScript) { // which another job of the group may have caused
 			return Claim{}, err
@@ -79,7 +80,8 @@ func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 			return created, nil
 		}
 	}
-	result, err := s.run(ctx, claimScript, lease.keys, lease.prefix, d.ID, lease.token, d.Lease.Milliseconds(), d.Graph, d.Queue,
+	keys := withIndexes(lease.prefix, d.Queue, lease.keys[0], lease.keys[1], lease.prefix+"index::ending")
+	result, err := s.write(ctx, claimScript, keys, d.ID, lease.token, d.Lease.Milliseconds(), d.Graph, d.Queue,
 		d.Sequence, d.AckSubject, d.Version, meta.encode(), d.Input, millis(d.NotBefore), millis(d.StaleFrom), d.ReplyTo, d.TakeOver)
 	if err != nil {
 		return Claim{}, err

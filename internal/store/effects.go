@@ -7,7 +7,7 @@ import (
 
 // SwapEffect implements engine.Store.
 func (l *Lease) SwapEffect(ctx context.Context, key string, old, next []byte) error {
-	_, err := l.store.run(ctx, swapEffectScript, l.keys[:1], recordPrefix+key, old, next)
+	_, err := l.store.write(ctx, swapEffectScript, l.keys[:1], recordPrefix+key, old, next)
 	return err
 }
 
@@ -19,7 +19,7 @@ func (l *Lease) SwapShared(ctx context.Context, id string, old, next []byte, kee
 // SwapShared is engine.Store's method of that name, which needs no lease.
 func (s *Store) SwapShared(ctx context.Context, id string, old, next []byte, keep time.Duration) ([]byte, error) {
 	ms := (keep + time.Millisecond - 1).Milliseconds()
-	result, err := s.run(ctx, swapSharedScript, []string{s.prefix(id) + "effect:" + id}, old, next, ms)
+	result, err := s.write(ctx, swapSharedScript, []string{s.prefix(id) + "effect:" + id}, old, next, ms)
 	if err != nil {
 		return nil, err
 	}

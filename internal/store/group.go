@@ -3,8 +3,9 @@ package store
 import (
 	"context"
 	"fmt"
+	"slices"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/cairn/cairn/jobs"
 )
 
 // A group stops growing at either size, so that no script holds Redis up for long.
@@ -16,10 +17,13 @@ const (
 // group names the jobs that one run of a script can serve. Under load, that spares
 // Redis most of the scripts' start-up, and lets many jobs share each index command.
 type group struct {
-	script *redis.Script
+	script *Script
 	prefix string // one shard, as Redis Cluster requires
-	// shared are arguments that all of its jobs have. If there are any, they go first, after the prefix.
+	// shared are arguments that all of its jobs have, and begin with their queue.
+	// If there are any, they go first, and so do that queue's indexes among the keys.
 	shared [3]string
+	// large is as for a call. It keeps small writes apart from those that a full Redis may refuse.
+	large bool
 }
 
 // member is one job's part in a group.
@@ -27,37 +31,36 @@ type member struct {
 	ctx  context.Context
 	keys []string
 	args []any
+	size int
 	// place is that of its reply, or -1 if its context ended before the call left.
 	place int
 }
 
 // join adds m to its group's call, and queues that if it is new.
 func (b *batcher) join(g group, m *member) *call {
-	size := 0
-	for _, arg := range m.args {
-		if value, ok := arg.([]byte); ok {
-			size += len(value)
-		}
-	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	c := b.open[g]
-	if c == nil || len(c.members) == maxGroup || c.bytes+size > maxGroupBytes {
-		c = &call{script: g.script, group: g, done: make(chan struct{})}
+	if c == nil || len(c.members) == maxGroup || c.bytes+m.size > maxGroupBytes {
+		c = &call{script: g.script, group: g, large: g.large, done: make(chan struct{})}
 		b.open[g] = c
 		b.enqueue(c)
 	}
-	c.members, c.bytes = append(c.members, m), c.bytes+size
+	c.members, c.bytes = append(c.members, m), c.bytes+m.size
 	return c
 }
 
 // gather makes a group's keys and arguments from those of the members who still wait.
 func (c *call) gather() {
 	first := c.members[0]
-	c.keys = make([]string, 0, len(c.members)*len(first.keys))
-	c.args = make([]any, 0, 1+len(c.group.shared)+len(c.members)*len(first.args))
-	if c.group.shared != [3]string{} {
-		c.args = append(c.args, c.group.prefix, c.group.shared[0], c.group.shared[1], c.group.shared[2])
+	g := &c.group
+	c.args = make([]any, 0, len(g.shared)+len(c.members)*len(first.args))
+	if g.shared != [3]string{} {
+		c.keys, c.args = withIndexes(g.prefix, g.shared[0]), append(c.args, g.shared[0], g.shared[1], g.shared[2])
+	}
+	c.keys = slices.Grow(c.keys, 1+len(c.members)*len(first.keys))
+	if g.script == finishScript {
+		c.keys = append(c.keys, finishedIndex(g.prefix, g.shared[0], jobs.Status(g.shared[2])))
 	}
 	place := 0
 	for _, m := range c.members {
@@ -71,11 +74,18 @@ func (c *call) gather() {
 	}
 }
 
-// runGrouped is run for a script that serves a group. It returns this job's reply.
+// runGrouped is write for a script that serves a group. It returns this job's reply.
 func runGrouped[Reply string | int64](ctx context.Context, s *Store, g group, keys []string, args []any) (reply Reply, err error) {
+	size := payload(args)
+	g.large = g.script == commitScript && size > smallWrite
+	s.memory.written.Add(int64(size))
 	err = s.persist(ctx, func(ctx context.Context) error {
-		m := &member{ctx: ctx, keys: keys, args: args}
-		c := s.batcher.join(g, m)
+		b, err := s.batcherOf(ctx, g.prefix)
+		if err != nil {
+			return err
+		}
+		m := &member{ctx: ctx, keys: keys, args: args, size: size}
+		c := b.join(g, m)
 		if err := c.wait(ctx); err != nil {
 			return err
 		}

@@ -17,7 +17,7 @@ import (
 // together makes each call in turn while nothing is sent, and then sends them all.
 // It returns their errors, and the size of each group.
 func (f fixture) together(calls ...func() error) (errs []error, sizes []int) {
-	b := &f.batcher
+	b := &f.primaries[0].batcher
 	waiting := func() (members int) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
@@ -144,7 +144,7 @@ func TestALargeCommitTravelsAlone(t *testing.T) {
 	f := newFixture(t, testenv.StartRedis(t).Connect())
 	var calls []func() error
 	for i, id := range f.neighbours(4) {
-		lease, size := f.claim(delivery(id, time.Hour), Claimed).Lease, []int{1, 1, maxGroupBytes + 1, 1}[i]
+		lease, size := f.claim(delivery(id, time.Hour), Claimed).Lease, []int{smallWrite + 1, smallWrite + 1, maxGroupBytes + 1, smallWrite + 1}[i]
 		calls = append(calls, func() error { return lease.Commit(t.Context(), put("a", strings.Repeat("1", size))) })
 	}
 	if errs, sizes := f.together(calls...); errors.Join(errs...) != nil || !slices.Equal(sizes, []int{2, 1, 1}) {

@@ -17,7 +17,7 @@ const mostIgnoredBytes = 1500
 // It reports false if that message has been noted already.
 func (s *Store) NoteIgnored(ctx context.Context, id string, at time.Time) (e events.Event, first bool, err error) {
 	e = events.Event{Kind: events.InputIgnored, At: at.UTC(), Message: "the id was enqueued again with another input"}
-	result, err := s.run(ctx, ignoredScript, s.keys(id), record.AppendEvent(nil, e), mostIgnoredBytes)
+	result, err := s.write(ctx, ignoredScript, s.keys(id), record.AppendEvent(nil, e), mostIgnoredBytes)
 	return e, err == nil && result.Val() == int64(1), err
 }
 

@@ -7,7 +7,6 @@ import (
 	"iter"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
@@ -15,63 +14,6 @@ import (
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/jobs"
 )
-
-// The sweep looks at a queued job after firstSweep, then twice as long each time,
-// so that a backlog is not flooded with copies. In an idle queue, nothing explains a
-// queued job but the loss of its message, and the wait is no longer than idleSweep.
-const (
-	firstSweep = 5 * time.Second
-	idleSweep  = 15 * time.Second
-	lastSweep  = 10 * time.Minute
-)
-
-// Overdue is an unleased job that should have run by now.
-type Overdue struct {
-	ID         string
-	AckSubject string
-	Sweeps     int // since it was last claimed, this one included
-}
-
-// AnyOverdue reports whether Sweep could find a job. It also drops expired jobs from the indexes.
-func (s *Store) AnyOverdue(ctx context.Context, queue string, grace time.Duration) (bool, error) {
-	found, err := s.sweep(ctx, queue, grace, 0, true)
-	return len(found) > 0, err
-}
-
-// Sweep returns some of a queue's overdue jobs, and puts off the next look at them.
-// The queue "" holds the jobs that were cancelled before any worker saw them.
-// idle says that JetStream has no undelivered message for the queue.
-func (s *Store) Sweep(ctx context.Context, queue string, grace time.Duration, idle bool) ([]Overdue, error) {
-	return s.sweep(ctx, queue, grace, 250, idle)
-}
-
-func (s *Store) sweep(ctx context.Context, queue string, grace time.Duration, limit int, idle bool) (found []Overdue, err error) {
-	longest, horizon := lastSweep, time.Duration(0)
-	if idle {
-		longest, horizon = idleSweep, idleSweep
-	}
-	calls := make([]*call, shards)
-	for i, prefix := range s.prefixes {
-		calls[i] = &call{
-			script: sweepScript, keys: []string{prefix + "sweep"},
-			args: []any{prefix, queue, grace.Milliseconds(), firstSweep.Milliseconds(), longest.Milliseconds(), limit, horizon.Milliseconds()},
-		}
-	}
-	s.batcher.exchange(ctx, calls)
-	for _, c := range calls {
-		reply, failed := c.result.Slice()
-		if failed != nil {
-			err = fmt.Errorf("redis: %w", failed)
-		}
-		for ; len(reply) >= 3; reply = reply[3:] {
-			id, _ := reply[0].(string)
-			ackSubject, _ := reply[1].(string)
-			sweeps, _ := reply[2].(int64)
-			found = append(found, Overdue{ID: id, AckSubject: ackSubject, Sweeps: int(sweeps)})
-		}
-	}
-	return found, err
-}
 
 // Counts are a queue's jobs in Redis. A job that no worker has claimed yet is only in NATS.
 type Counts struct {
@@ -112,6 +54,37 @@ func (s *Store) Count(ctx context.Context, queue string) (Counts, error) {
 	return counts, nil
 }
 
+// CountDead is Count for the dead alone, which a worker's permissions allow too.
+func (s *Store) CountDead(ctx context.Context, queue string) (dead int64, err error) {
+	pipe := s.client.Pipeline()
+	for _, key := range s.indexes(queue, jobs.Dead) {
+		pipe.ZCard(ctx, key)
+	}
+	counts, err := pipe.Exec(ctx)
+	if err != nil {
+		return 0, fmt.Errorf("redis: %w", err)
+	}
+	for _, count := range counts {
+		dead += count.(*redis.IntCmd).Val()
+	}
+	return dead, nil
+}
+
+// DeadIDs returns the ids of a queue's dead jobs. It may miss some while others are replayed.
+func (s *Store) DeadIDs(ctx context.Context, queue string) (ids []string, err error) {
+	const page = 1000
+	for _, key := range s.indexes(queue, jobs.Dead) {
+		for from, more := int64(0), true; more; from += page {
+			found, err := s.client.ZRange(ctx, key, from, from+page-1).Result()
+			if err != nil {
+				return nil, fmt.Errorf("redis: %w", err)
+			}
+			ids, more = append(ids, found...), len(found) == page
+		}
+	}
+	return ids, nil
+}
+
 // IDs yields, a page at a time, the ids of a queue's jobs that may have a status.
 // A job that keeps its status throughout is yielded at least once.
 func (s *Store) IDs(ctx context.Context, queue string, status jobs.Status) iter.Seq2[[]string, error] {
@@ -138,7 +111,7 @@ func (s *Store) IDs(ctx context.Context, queue string, status jobs.Status) iter.
 func (s *Store) indexes(queue string, status jobs.Status) []string {
 	var keys []string
 	for _, prefix := range s.prefixes {
-		finished := prefix + "finished:" + queue + ":" + string(status)
+		finished := finishedIndex(prefix, queue, status)
 		switch status {
 		case jobs.Succeeded:
 			keys = append(keys, finished)

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -24,6 +25,7 @@ var ErrLost = errors.New("the lease was lost")
 type Lease struct {
 	store     *Store
 	id, token string
+	queue     string
 	prefix    string
 	keys      []string
 	length    time.Duration
@@ -38,8 +40,8 @@ type Lease struct {
 	redisZero time.Time // Redis's clock at asked, at the earliest
 }
 
-func (s *Store) newLease(id, token string, length time.Duration) *Lease {
-	l := &Lease{store: s, id: id, token: token, prefix: s.prefix(id), keys: s.keys(id), length: length, asked: time.Now()}
+func (s *Store) newLease(id, queue string, length time.Duration) *Lease {
+	l := &Lease{store: s, id: id, token: rand.Text(), queue: queue, prefix: s.prefix(id), keys: s.keys(id), length: length, asked: time.Now()}
 	l.heldUntil.Store(int64(length))
 	return l
 }
@@ -111,9 +113,10 @@ func (l *Lease) renewed(verdict string, sent time.Time) error {
 	return fence(verdict)
 }
 
-// renewal is the call that renews leases of one shard and length.
+// renewal is the call that renews leases of one shard, queue and length.
 func renewal(leases []*Lease) *call {
-	c := &call{script: renewScript, args: []any{leases[0].prefix, leases[0].length.Milliseconds()}}
+	first := leases[0]
+	c := &call{script: renewScript, keys: withIndexes(first.prefix, first.queue), args: []any{first.length.Milliseconds()}}
 	for _, l := range leases {
 		c.keys = append(c.keys, l.keys[0])
 		c.args = append(c.args, l.id, l.token)
@@ -124,19 +127,20 @@ func renewal(leases []*Lease) *call {
 // Renew extends leases of one length in one round trip of its own, so that
 // heartbeats never queue behind commits. It tries once, and reports on each lease.
 func (s *Store) Renew(ctx context.Context, leases []*Lease) map[*Lease]error {
-	byShard := map[string][]*Lease{}
+	byIndex := map[[2]string][]*Lease{}
 	for _, l := range leases {
-		byShard[l.prefix] = append(byShard[l.prefix], l)
+		index := [2]string{l.prefix, l.queue}
+		byIndex[index] = append(byIndex[index], l)
 	}
 	var chunks [][]*Lease
 	var calls []*call
-	for _, shard := range byShard {
-		for chunk := range slices.Chunk(shard, 500) {
+	for _, together := range byIndex {
+		for chunk := range slices.Chunk(together, 500) {
 			chunks, calls = append(chunks, chunk), append(calls, renewal(chunk))
 		}
 	}
 	sent := time.Now()
-	s.batcher.exchange(ctx, calls)
+	s.casual.exchange(ctx, calls)
 	results := make(map[*Lease]error, len(leases))
 	for i, chunk := range chunks {
 		verdicts, err := calls[i].result.StringSlice()
@@ -151,7 +155,7 @@ func (s *Store) Renew(ctx context.Context, leases []*Lease) map[*Lease]error {
 
 // ClearCrash tells the job that its lost lease was no crash: this worker is alive.
 func (l *Lease) ClearCrash(ctx context.Context) error {
-	_, err := l.store.run(ctx, clearCrashScript, l.keys[:1], l.token)
+	_, err := l.store.write(ctx, clearCrashScript, l.keys[:1], l.token)
 	return err
 }
 
@@ -173,14 +177,17 @@ func (l *Lease) Release(ctx context.Context, r Release) (jobs.Status, []string, 
 	if !ok {
 		return "", nil, fmt.Errorf("no move leaves a released job %s", r.Status)
 	}
-	args := appendBatch([]any{l.prefix, l.id, l.token, string(move), millis(r.Due), firstSweep.Milliseconds(), l.confirmed.Load()}, r.Batch)
+	args := appendBatch([]any{l.id, l.token, string(move), millis(r.Due), firstSweep.Milliseconds(), l.confirmed.Load()}, r.Batch)
 	if !r.MissingSince.IsZero() {
 		args = append(args, "missing", millis(r.MissingSince))
 	}
 	if r.Status == jobs.Dead {
 		args = append(args, "entry", r.Entry, "retention", r.Retention.Milliseconds())
 	}
-	result, err := l.store.run(ctx, releaseScript, l.keys[:1], args...)
+	size := payload(args)
+	l.store.memory.written.Add(int64(size))
+	c := call{script: releaseScript, keys: withIndexes(l.prefix, l.queue, l.keys[0]), args: args, large: size > smallWrite && r.Status != jobs.Dead}
+	result, err := l.store.do(ctx, true, c)
 	if err != nil {
 		return "", nil, err
 	}
@@ -197,7 +204,8 @@ func (l *Lease) Release(ctx context.Context, r Release) (jobs.Status, []string, 
 func (l *Lease) Finish(ctx context.Context, final Final, retention time.Duration) ([]string, error) {
 	encoded := append(make([]byte, 0, 256+len(final.Output)+len(final.History)), l.token...)
 	encoded = final.appendTo(append(encoded, ' '))
-	g := group{finishScript, l.prefix, [3]string{final.Queue, strconv.FormatInt(max(retention.Milliseconds(), 1), 10), string(final.Status)}}
+	kept := strconv.FormatInt(max(retention.Milliseconds(), 1), 10)
+	g := group{script: finishScript, prefix: l.prefix, shared: [3]string{final.Queue, kept, string(final.Status)}}
 	reply, err := runGrouped[string](ctx, l.store, g, l.keys, []any{l.id, l.token, encoded})
 	if err != nil {
 		return nil, err

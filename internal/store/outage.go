@@ -1,9 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +20,8 @@ var (
 	ErrDenied = errors.New("the Redis user lacks a permission")
 	// ErrScript means that a script or a command failed, as on a key that something else has overwritten.
 	ErrScript = errors.New("a command failed")
+	// ErrWrongMode means that the client is of one kind and the server of another.
+	ErrWrongMode = errors.New("wrong mode")
 )
 
 // passing are the codes of a server that cannot serve just now. None is the job's fault.
@@ -45,6 +49,8 @@ func lasting(err error) error {
 	return fmt.Errorf("%w: %w", ErrScript, err)
 }
 
+func unknownCommand(err error) bool { return redis.HasErrorPrefix(err, "unknown command") }
+
 var errUnexpected = errors.New("unexpected reply")
 
 // LongestRetry is the longest that a store waits between tries in an outage, before jitter.
@@ -52,17 +58,35 @@ const LongestRetry = 500 * time.Millisecond
 
 var outageBackoff = retry.WithJitterPercent(25, retry.WithCappedDuration(LongestRetry, retry.NewExponential(25*time.Millisecond)))
 
+// handOverPatience is how long a store that waits out no outage still waits for a planned failover or a reshard.
+const handOverPatience = 5 * time.Second
+
+// changingHands reports whether an error is a sign of one. In a failover, the client closes its own connections.
+func changingHands(err error) bool {
+	_, moved := redis.IsMovedError(err)
+	_, ask := redis.IsAskError(err)
+	return moved || ask || redis.IsTryAgainError(err) || errors.Is(err, errUnconfirmed) || errors.Is(err, net.ErrClosed)
+}
+
 // persist repeats attempt through an outage, if the store is set to.
 func (s *Store) persist(ctx context.Context, attempt func(context.Context) error) error {
+	var failing time.Time
 	err := retry.Do(ctx, outageBackoff, func(ctx context.Context) error {
 		err := attempt(ctx)
-		if refusal := lasting(err); refusal != nil {
-			return refusal
+		if err == nil {
+			return nil
 		}
-		if err == nil || s.options.OnOutage == nil || ctx.Err() != nil || errors.Is(err, redis.ErrClosed) {
+		failing = cmp.Or(failing, time.Now())
+		switch refusal := cmp.Or(s.wrongMode(err), lasting(err)); {
+		case refusal != nil:
+			return refusal
+		case ctx.Err() != nil, errors.Is(err, redis.ErrClosed):
+			return err
+		case s.options.OnOutage != nil:
+			s.options.OnOutage(err)
+		case !changingHands(err) || time.Since(failing) > handOverPatience:
 			return err
 		}
-		s.options.OnOutage(err)
 		return retry.RetryableError(err)
 	})
 	switch {

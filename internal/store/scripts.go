@@ -21,7 +21,11 @@ var (
 	releaseScript    = script("release", "common moves fence batch", handBack, wait, pause, deadLetter)
 	finishScript     = script("finish", "common moves fence", succeed, Close)
 	amendScript      = script("amend", "common batch", Cancel, Resume, Resolve, Replay, Discard, Close)
+	overdueScript    = script("overdue", "common")
 	sweepScript      = script("sweep", "common moves", sweep)
+	enteredScript    = script("entered", "")
+	stampScript      = script("stamp", "")
+	fieldsScript     = script("fields", "batch")
 	keptScript       = script("kept", "fence")
 	clearCrashScript = script("clearcrash", "")
 	swapEffectScript = script("swapeffect", "")
@@ -30,9 +34,9 @@ var (
 	loadScript       = script("load", "")
 )
 
-// script builds lua/NAME.lua. Before it come a line that names it, the moves that it makes, and the files that it includes.
-func script(name, includes string, makes ...Move) *redis.Script {
-	source := "-- cairn:" + name + "\n"
+// script builds lua/NAME.lua. Before it come the moves that it makes, and the files that it includes.
+func script(name, includes string, makes ...Move) *Script {
+	var source string
 	if len(makes) > 0 {
 		source += movesInLua(makes)
 	}
@@ -47,5 +51,16 @@ func script(name, includes string, makes ...Move) *redis.Script {
 		"NEWEST_FORMAT", strconv.Itoa(int(record.Newest)),
 		"DAMAGED_FIELD", strconv.Quote(recordPrefix+record.KeyDamaged),
 	)
-	return redis.NewScript(constants.Replace(source))
+	return NewScript(name, constants.Replace(source))
+}
+
+// Script is a Lua script in its two forms, which it can tell apart by the local `full`.
+type Script struct{ usual, overdraft *redis.Script }
+
+// NewScript returns a script, which must be safe to run twice, take all its keys from KEYS, and never return nil.
+func NewScript(name, source string) *Script {
+	// Over maxmemory, Redis refuses a script only if its first write can grow. This one cannot, and changes nothing.
+	const overdraw = "local full = true\nredis.pcall('HDEL', KEYS[1], 'no such field')\n"
+	title := "-- cairn:" + name + "\n"
+	return &Script{redis.NewScript(title + "local full = false\n" + source), redis.NewScript(title + overdraw + source)}
 }

@@ -8,6 +8,7 @@
 //	ns:{shard}:index:QUEUE:STATUS       sorted set of ids, by when the sweep should look
 //	ns:{shard}:finished:QUEUE:STATUS    sorted set of ids, by expiry
 //	ns:{shard}:effect:HASH              string: a business key's record
+//	ns:{shard}:replicas                 hash: those of the shard's primary; see replicas.go
 //	ns:workers, ns:graphs               hashes: live workers and their graphs' shapes; expire
 //
 // Each change is one script in lua/, and moves.go says which changes of status they allow.
@@ -16,12 +17,14 @@ package store
 import (
 	"hash/crc32"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/jobs"
 )
 
 // shards is part of the stored format: changing it would lose every job.
@@ -35,9 +38,12 @@ type Options struct {
 	// OnOutage, if set, makes calls wait out an outage of Redis until their
 	// context ends. It gets each error on the way. Without it, calls fail at once.
 	OnOutage func(error)
-	// SyncReplicas and SyncLog say what Sync waits for: that many replicas, and the append-only log.
+	// OnReplicaLost, if set, gets the address of each replica that writes no longer wait for.
+	OnReplicaLost func(addr string)
+	// SyncReplicas is the fewest replicas that must have a write, however long that takes.
 	SyncReplicas int
-	SyncLog      bool
+	// SyncLog makes Sync wait for the append-only log.
+	SyncLog bool
 }
 
 // Store is a namespace's data in Redis. It is safe for concurrent use.
@@ -46,14 +52,26 @@ type Store struct {
 	namespace wire.Namespace
 	options   Options
 	prefixes  [shards]string
-	batcher   batcher
+	// cluster is client, if that is one of Redis Cluster.
+	cluster *redis.ClusterClient
+	// primaries has one for each shard. A server is known by that of its first shard, and the others lie idle.
+	primaries [shards]primary
+	// casual carries reads, and the writes whose loss mends itself. It waits for no replica.
+	casual batcher
+	memory memory
+	// trouble is when an exchange last failed or stalled.
+	trouble atomic.Pointer[time.Time]
 }
 
 // New returns a store. The caller keeps client and closes it.
 func New(client redis.UniversalClient, namespace wire.Namespace, o Options) *Store {
-	s := &Store{client: client, namespace: namespace, options: o, batcher: batcher{client: client, open: map[group]*call{}}}
+	s := &Store{client: client, namespace: namespace, options: o}
+	s.cluster, _ = client.(*redis.ClusterClient)
+	s.casual = batcher{store: s, open: map[group]*call{}}
 	for i := range s.prefixes {
 		s.prefixes[i] = string(namespace) + ":{" + strconv.Itoa(i) + "}:"
+		p := &s.primaries[i]
+		p.store, p.prefix, p.batcher = s, s.prefixes[i], batcher{store: s, primary: p, open: map[group]*call{}}
 	}
 	return s
 }
@@ -66,6 +84,16 @@ func (s *Store) prefix(id string) string { return s.prefixes[crc32.ChecksumIEEE(
 func (s *Store) keys(id string) []string {
 	prefix := s.prefix(id)
 	return []string{prefix + "job:" + id, prefix + "done:" + id}
+}
+
+// withIndexes returns a shard's six indexes of a queue, as lua/common.lua takes them, and then more keys.
+func withIndexes(prefix, queue string, more ...string) []string {
+	keys, index := make([]string, 0, 6+len(more)), prefix+"index:"+queue+":"
+	return append(append(keys, index+"queued", index+"running", index+"waiting", index+"paused", index+"dead", index+"ending"), more...)
+}
+
+func finishedIndex(prefix, queue string, status jobs.Status) string {
+	return prefix + "finished:" + queue + ":" + string(status)
 }
 
 // appendBatch adds a batch to a script's arguments. More fields and values may follow it.

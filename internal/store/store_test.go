@@ -3,6 +3,8 @@ package store
 import (
 	"crypto/rand"
 	"errors"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -174,20 +176,37 @@ func TestAFullRedisLetsStartedWorkEnd(t *testing.T) {
 	client, ctx := testenv.StartRealRedis(t).Connect(), t.Context()
 	f := newFixture(t, client)
 	lease := f.claim(delivery("job", time.Hour), Claimed).Lease
-	f.ok(lease.Commit(ctx, put("effect", "intent")))
-	f.ok(client.ConfigSet(ctx, "maxmemory", "1").Err())
+	f.ok(client.SetRange(ctx, "ballast", 16<<20, "x").Err())
+	limit := func(share float64) {
+		info, err := ReadInfo(client.Info(ctx, "memory"))
+		f.ok(err)
+		f.ok(client.ConfigSet(ctx, "maxmemory", fmt.Sprint(int64(share*float64(info.Memory().Used)))).Err())
+		f.memory.read = time.Time{}
+	}
+	large := put("large", strings.Repeat("1", smallWrite+1))
 
-	if _, err := f.Claim(ctx, delivery("new", time.Hour)); !redis.IsOOMError(err) {
-		t.Errorf("a new job: %v; want it refused", err)
+	limit(0.9)
+	f.claim(delivery("new", time.Hour), Full)
+	f.ok(lease.Commit(ctx, large))
+
+	limit(0.5)
+	large.Delete = []string{"large"}
+	_, _, errRelease := lease.Release(ctx, Release{Status: jobs.Waiting, Batch: large})
+	if err := lease.Commit(ctx, large); err == nil || !outOfMemory(err) || errRelease == nil || !outOfMemory(errRelease) {
+		t.Errorf("a large commit: %v; a large release: %v; want both refused so far over the limit", err, errRelease)
 	}
-	if err := lease.Commit(ctx, record.Batch{Delete: []string{"effect"}, Put: put("a", "1").Put}); !redis.IsOOMError(err) {
-		t.Errorf("a commit: %v; want it refused", err)
-	}
+	f.ok(lease.Commit(ctx, put("effect", "intent")))
 	f.ok(f.Renew(ctx, []*Lease{lease})[lease])
 	f.ok(lease.SwapEffect(ctx, "effect", []byte("intent"), []byte("outcome")))
-	if records := f.job("job").Records; len(records) != 1 || string(records["effect"]) != "outcome" {
-		t.Errorf("the records are %q; want only the outcome", records)
+	_, _, err := lease.Release(ctx, Release{Status: jobs.Queued})
+	f.ok(err)
+	if due, err := f.Due(ctx, "q"); len(due) != 1 {
+		t.Fatalf("due: %q (%v); want the job", due, err)
 	}
-	_, err := lease.Finish(ctx, succeeded(), time.Hour)
+	again := f.claim(delivery("job", time.Hour), Claimed)
+	if records := again.Job.Records; len(records) != 2 || string(records["effect"]) != "outcome" {
+		t.Errorf("the records are %.80q; want the first large one and the outcome", records)
+	}
+	_, err = again.Lease.Finish(ctx, succeeded(), time.Hour)
 	f.ok(err)
 }

@@ -60,6 +60,14 @@ func useEveryScript(f fixture) {
 	}
 	f.claim(delivery(id, time.Hour), Finished)
 
+	_, _, err = f.claim(delivery("dead", time.Hour), Claimed).Lease.Release(ctx, Release{Status: jobs.Dead})
+	f.ok(err)
+	if noted, err := f.NoteEntry(ctx, f.job("dead"), 7); !noted || f.job("dead").Entry != 7 {
+		t.Errorf("the entry is %d (%v); want 7", f.job("dead").Entry, err)
+	}
+	_, err = f.TakeTurn(ctx, "chore", time.Hour)
+	f.ok(err)
+
 	_, err = f.Amend(ctx, Amendment{ID: "unseen", Generation: AnyGeneration, Move: Cancel, Create: &Job{}})
 	if f.ok(err); f.claim(delivery("unseen", time.Hour), Claimed).Job.Status != jobs.Cancelled {
 		t.Error("a job that was cancelled unseen may run")
@@ -102,7 +110,7 @@ func TestEveryScriptIsSafeToRunTwice(t *testing.T) {
 	})
 	useEveryScript(newFixture(t, client))
 
-	exempt := []string{"common", "batch", "fence", "moves", "kept"} // four are only parts, and one only reads
+	exempt := []string{"common", "batch", "fence", "moves", "kept", "fields"} // four are only parts, one only reads, and one needs replicas
 	files, _ := sources.ReadDir("lua")
 	for _, file := range files {
 		if name := strings.TrimSuffix(file.Name(), ".lua"); !ran[name] && !slices.Contains(exempt, name) {
@@ -139,4 +147,24 @@ func TestLateCopiesChangeNothing(t *testing.T) {
 	_, _, err := lease.Release(ctx, Release{Status: jobs.Queued})
 	f.ok(err)
 	resend()
+}
+
+// While a slot migrates, Redis Cluster goes by the declared keys to choose the node that runs a script.
+func TestEveryScriptDeclaresEveryKey(t *testing.T) {
+	t.Parallel()
+	client := testenv.StartRealRedis(t).Connect()
+	const guard = `local real = redis
+local function checked(run)
+  return function(command, key, ...)
+    if command == 'TIME' then return run(command) end
+    for _, declared in ipairs(KEYS) do
+      if key == declared then return run(command, key, ...) end
+    end
+    error(command .. ' of the undeclared key ' .. key)
+  end
+end
+local redis = {call = checked(real.call), pcall = checked(real.pcall)}
+`
+	testenv.InterceptScripts(client, func(s testenv.Script) error { return s.Send(guard + s.Source) })
+	useEveryScript(newFixture(t, client))
 }

@@ -18,8 +18,9 @@ const HeaderRoom = 2 << 10
 
 // StreamOptions apply when a stream is created.
 type StreamOptions struct {
-	Replicas   int // default 1, or 3 where the servers are a cluster that large
-	InputBytes int // default DefaultInputBytes
+	Replicas   int   // default 3 in a cluster, and otherwise 1
+	MaxBytes   int64 // default none, or a share of the account's storage if that requires a limit
+	InputBytes int   // default DefaultInputBytes
 }
 
 // EnsureStreams creates the streams that are missing. It never changes one that
@@ -29,17 +30,17 @@ func (n Namespace) EnsureStreams(ctx context.Context, js jetstream.JetStream, o 
 	jobs := jetstream.StreamConfig{
 		Name: n.JobsStream(), Description: "Cairn jobs", Subjects: []string{n.Job("*", "*")},
 		Retention: jetstream.WorkQueuePolicy, Discard: jetstream.DiscardNew, Storage: jetstream.FileStorage,
-		MaxMsgSize: int32(cmp.Or(o.InputBytes, DefaultInputBytes) + HeaderRoom), Replicas: o.Replicas,
+		MaxMsgSize: int32(cmp.Or(o.InputBytes, DefaultInputBytes) + HeaderRoom), Replicas: o.Replicas, MaxBytes: o.MaxBytes,
 	}
 	dead := jetstream.StreamConfig{
 		Name: n.DeadStream(), Description: "Cairn dead letters", Subjects: []string{n.Dead("*", "*", "*")},
 		Retention: jetstream.LimitsPolicy, Discard: jetstream.DiscardNew, Storage: jetstream.FileStorage,
-		Replicas: o.Replicas,
+		Replicas: o.Replicas, MaxBytes: o.MaxBytes,
 	}
 	// The dead-letter stream first, so that whoever finds the job stream can rely on both.
 	for _, config := range []jetstream.StreamConfig{dead, jobs} {
 		if err := n.ensureStream(ctx, js, config); err != nil {
-			return StreamError(config.Name, err)
+			return StreamError(config.Name, WithDenial(js.Conn(), err))
 		}
 	}
 	return nil
@@ -49,7 +50,8 @@ func (n Namespace) EnsureStreams(ctx context.Context, js jetstream.JetStream, o 
 // silence that is all a server without JetStream gives.
 func StreamError(stream string, err error) error {
 	if errors.Is(err, nats.ErrNoResponders) {
-		return fmt.Errorf("stream %s: JetStream does not answer (%w); start nats-server with -js, or enable it for this account", stream, err)
+		return fmt.Errorf("stream %s: JetStream does not answer (%w); start nats-server with -js, or enable it for this account; "+
+			"behind a leaf node, name its domain with --nats-domain", stream, err)
 	}
 	return fmt.Errorf("stream %s: %w", stream, err)
 }
@@ -60,13 +62,7 @@ var ErrForeignStream = errors.New("it exists with other subjects")
 func (n Namespace) ensureStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) error {
 	stream, err := js.Stream(ctx, config.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		if config.Replicas == 0 && js.Conn().ConnectedClusterName() != "" && len(js.Conn().Servers()) >= 3 {
-			config.Replicas = 3
-		}
-		if _, err = js.CreateStream(ctx, config); errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-			return nil // another process was quicker
-		}
-		return err
+		return createStream(ctx, js, config)
 	}
 	if err != nil {
 		return err
@@ -76,6 +72,11 @@ func (n Namespace) ensureStream(ctx context.Context, js jetstream.JetStream, con
 		return fmt.Errorf("%w (%q, not %q); choose another namespace", ErrForeignStream, subjects, config.Subjects)
 	}
 	return nil
+}
+
+// PullLimit is the most messages, up to a number, that one pull may ask of a consumer.
+func PullLimit(consumer jetstream.Consumer, wanted int) int {
+	return min(wanted, cmp.Or(consumer.CachedInfo().Config.MaxRequestBatch, wanted))
 }
 
 // ackWaitMark records the AckWait that Cairn set, to tell it from an operator's own.
@@ -99,7 +100,7 @@ func (n Namespace) EnsureConsumer(ctx context.Context, js jetstream.JetStream, q
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the consumer of queue %q: %w", queue, err)
+		return nil, fmt.Errorf("the consumer of queue %q: %w", queue, WithDenial(js.Conn(), err))
 	}
 	config := consumer.CachedInfo().Config
 	if lease == 0 || config.AckWait == lease || config.Metadata[ackWaitMark] != config.AckWait.String() {

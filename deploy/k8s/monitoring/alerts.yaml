@@ -74,6 +74,13 @@ spec:
           annotations:
             summary: "Calls to {{ $labels.dependency }} keep failing, and its jobs wait."
             runbook_url: https://github.com/cairn/cairn/blob/main/docs/runbook.md#open-breaker
+        - alert: CairnRedisFull
+          expr: max by (namespace) (cairn_redis_memory_ratio) > 0.75
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "Redis uses {{ $value | humanizePercentage }} of maxmemory. At 80%, workers take no new job."
+            runbook_url: https://github.com/cairn/cairn/blob/main/docs/runbook.md#a-full-store
         - alert: CairnFleetUnknown
           expr: max by (namespace) (cairn_fleet_up) == 0 or absent(cairn_fleet_up)
           for: 5m

@@ -4,6 +4,8 @@ kind: Kustomization
 namespace: cairn
 labels:
   - pairs: {app.kubernetes.io/part-of: cairn}
+  # kube-prometheus-stack ignores monitors and rules without this label. Its value is the name of your Helm release.
+  - pairs: {release: kube-prometheus-stack}
 resources:
   - podmonitor.yaml
   - alerts.yaml

@@ -64,7 +64,7 @@ type dlqSession struct {
 // withDLQ returns a RunE that opens a session on a selection and the ids given.
 func withDLQ(where *servers.Flags, selection *deadletter.Selection, run func(*dlqSession) error) func(*cobra.Command, []string) error {
 	return where.With(func(cmd *cobra.Command, s *servers.Servers, ids []string) error {
-		client, err := deadletter.NewClient(s.NATS, s.Redis, string(s.Operator.Namespace))
+		client, err := deadletter.NewClientWithDomain(s.NATS, s.Redis, where.NATS.Namespace, where.NATS.Domain)
 		if err != nil {
 			return err
 		}

@@ -23,7 +23,7 @@ func Doctor(where *servers.Flags) *cobra.Command {
 		Long: `Find settings of NATS and Redis that lose data or stop work, and say how to fix each.
 
 It changes nothing. It exits 1 if it finds a danger, and 0 for warnings alone.
-Workers log the same findings when they start.`,
+Workers check the same when they start, and refuse settings that lose data.`,
 		Example: "  cairn doctor\n  cairn doctor --sync-replicas 1 --json",
 		Args:    cli.Args(),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return runDoctor(cmd, where, needs) },
@@ -41,8 +41,7 @@ func runDoctor(cmd *cobra.Command, where *servers.Flags, needs doctor.Needs) err
 		return err
 	}
 	defer s.Close()
-	needs.Namespace = s.Operator.Namespace
-	findings, errExamine := doctor.Examine(ctx, s.Operator.JS, s.Redis, needs)
+	findings, errExamine := examine(ctx, s, needs)
 
 	dangers := 0
 	for _, f := range findings {
@@ -65,6 +64,20 @@ func runDoctor(cmd *cobra.Command, where *servers.Flags, needs doctor.Needs) err
 		fmt.Fprintln(cmd.OutOrStdout(), "Found no setting that loses data.")
 	}
 	return nil
+}
+
+func examine(ctx context.Context, s *servers.Servers, needs doctor.Needs) ([]doctor.Finding, error) {
+	denied, err := doctor.Permissions(ctx, s.Operator.Client, s.Redis, doctor.Role{})
+	// Without a permission, a request to NATS would only time out.
+	if err != nil || slices.ContainsFunc(denied, func(f doctor.Finding) bool { return f.Severity == doctor.Danger }) {
+		return denied, err
+	}
+	settings, err := doctor.Examine(ctx, s.Operator.Client, s.Redis, needs)
+	if err != nil {
+		return slices.Concat(denied, settings), err
+	}
+	unlisted, err := doctor.Unlisted(ctx, s.Operator)
+	return slices.Concat(denied, settings, unlisted), err
 }
 
 func printFindings(cmd *cobra.Command, f doctor.Finding) error {

@@ -73,11 +73,11 @@ func TestCairnsOwnSettingsPass(t *testing.T) {
 	if err := env.Redis.Connect().Do(t.Context(), "ACL", "SETUSER", "default", "-info").Err(); err != nil {
 		t.Fatal(err)
 	}
-	expectFindings(t, env, 0, []string{"unchecked INFO"})
+	expectFindings(t, env, 0, []string{"warning +info", "unchecked INFO"})
 }
 
 func TestEachLossySettingIsNamedWithItsFix(t *testing.T) {
-	env, js := startDoctorEnv(t, "--maxmemory-policy", "allkeys-lru")
+	env, js := startDoctorEnv(t, "--maxmemory-policy", "allkeys-lru", "--appendonly", "no")
 	for _, config := range []jetstream.StreamConfig{
 		{Name: "CAIRN_JOBS", Subjects: []string{"cairn.jobs.*.*"}, MaxAge: time.Hour, MaxMsgsPerSubject: 9, Storage: jetstream.MemoryStorage},
 		{Name: "CAIRN_DEAD", Subjects: []string{"cairn.dead.>"}, Discard: jetstream.DiscardNew, DenyDelete: true, PersistMode: jetstream.AsyncPersistMode},

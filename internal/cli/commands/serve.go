@@ -5,11 +5,13 @@ import (
 	"errors"
 	"time"
 
+	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
+	"github.com/cairn/cairn/internal/operator/doctor"
 	"github.com/cairn/cairn/internal/serve"
 	"github.com/cairn/cairn/internal/telemetry/otlp"
 )
@@ -62,7 +64,7 @@ func (s *serveFlags) run(cmd *cobra.Command) error {
 	}
 	defer both.Close()
 	server, err := serve.Listen(serve.Config{
-		Address: s.listen, NATS: both.NATS, Redis: both.Redis, Namespace: s.where.NATS.Namespace,
+		Address: s.listen, NATS: both.NATS, Redis: both.Redis, Namespace: s.where.NATS.Namespace, Domain: s.where.NATS.Domain,
 		Access: s.access, Retention: s.retention, Logger: log,
 	})
 	if err != nil {
@@ -74,10 +76,23 @@ func (s *serveFlags) run(cmd *cobra.Command) error {
 	running, ctx := errgroup.WithContext(cmd.Context())
 	running.Go(func() error { return server.Run(ctx) })
 	running.Go(func() error {
-		if err := s.where.Await(ctx, both, log); !errors.Is(err, context.Canceled) {
+		err := s.where.Await(ctx, both, log)
+		if err == nil {
+			namePermissions(ctx, both, log)
+		} else if !errors.Is(err, context.Canceled) {
 			return err
 		}
 		return nil
 	})
 	return running.Wait()
+}
+
+// namePermissions logs those that are missing. The rest of the page and the API still work.
+func namePermissions(ctx context.Context, both *servers.Servers, log zerolog.Logger) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	denied, _ := doctor.Permissions(ctx, both.Operator.Client, both.Redis, doctor.Role{}) // the sweep reports an outage
+	for _, f := range denied {
+		log.Warn().Msg(f.String())
+	}
 }

@@ -37,15 +37,16 @@ func Setup(where *servers.Flags) *cobra.Command {
 		Short: "Create the streams and the queues' consumers",
 		Long: `Create the streams and the queues' consumers, where they are missing.
 
-Workers do the same, so setup is needed only to choose replicas, or where an
-autoscaler looks for a consumer before any worker has run. It changes nothing
-that exists, and needs only NATS.`,
+Workers do the same, so setup is needed only to choose replicas or a size, or
+where an autoscaler looks for a consumer before any worker has run. It changes
+nothing that exists, and needs only NATS.`,
 		Example: "  cairn setup\n  cairn setup --queue default --queue refunds --replicas 3",
 		Args:    cli.Args(),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return s.run(cmd, where.NATS) },
 	}
 	cmd.Flags().StringSliceVar(&s.queues, "queue", []string{wire.DefaultQueue}, "a queue's `name`; repeatable")
-	cmd.Flags().IntVar(&s.options.Replicas, "replicas", 0, "copies of each new stream, 1 to 5 (default 1, or 3 in a cluster that large)")
+	cmd.Flags().IntVar(&s.options.Replicas, "replicas", 0, "copies of each new stream, 1 to 5 (default 3 in a cluster, and otherwise 1)")
+	cmd.Flags().Int64Var(&s.options.MaxBytes, "max-bytes", 0, "the most that each new stream holds (default no limit, unless the account requires one)")
 	cmd.Flags().IntVar(&s.options.InputBytes, "max-input-bytes", wire.DefaultInputBytes, "the largest job input that a new stream takes")
 	return cmd
 }
@@ -53,6 +54,9 @@ that exists, and needs only NATS.`,
 func (s setup) check() error {
 	if s.options.Replicas < 0 || s.options.Replicas > 5 {
 		return fmt.Errorf("--replicas is %d; use 1 to 5", s.options.Replicas)
+	}
+	if s.options.MaxBytes < 0 {
+		return fmt.Errorf("--max-bytes is %d; it cannot be negative", s.options.MaxBytes)
 	}
 	if most := math.MaxInt32 - wire.HeaderRoom; s.options.InputBytes < 1 || s.options.InputBytes > most {
 		return fmt.Errorf("--max-input-bytes is %d; use 1 to %d", s.options.InputBytes, most)
@@ -74,7 +78,7 @@ func (s setup) run(cmd *cobra.Command, where *cli.NATS) error {
 		return err
 	}
 	defer conn.Close()
-	js, err := jetstream.New(conn)
+	js, err := wire.JetStream(conn, where.Domain)
 	if err != nil {
 		return err
 	}

@@ -40,8 +40,9 @@ func AddFlags(cmd *cobra.Command, where *servers.Flags) *Flags {
 		"how long a job waits for a worker that has its graph")
 	set.StringVar(&f.listen, "listen", "", "serve /healthz, /readyz and /metrics at this `address`, such as :9090")
 	set.BoolVar(&c.NodeEvents, "node-events", false, "publish every node's events, not only those of watched jobs")
-	set.IntVar(&c.SyncReplicas, "sync-replicas", 0, "Redis replicas to wait for before each unkeyed call and each ack")
-	set.BoolVar(&c.SyncLog, "sync-log", false, "wait for Redis's append-only log at those points (Redis 7.2 or later)")
+	set.IntVar(&c.SyncReplicas, "sync-replicas", 0, "the fewest Redis replicas that must have each write (default: those that are up)")
+	set.BoolVar(&c.SyncLog, "sync-log", false, "wait for Redis's append-only log before each unkeyed call and each ack (Redis 7.2 or later)")
+	set.BoolVar(&c.AcceptDataLoss, "accept-data-loss", false, "run on servers whose settings lose data, such as a Redis that evicts keys")
 	set.BoolVar(&f.Checks, "check", false, "run nothing: name the unfinished jobs that these graphs could not carry on, and exit 1 if there are any")
 	f.addRetry()
 	f.addLimits(usual.InputBytes)
@@ -102,7 +103,7 @@ func (f *Flags) Check() error {
 
 func (f *Flags) settings() Settings {
 	c := f.typed
-	c.Namespace = f.where.NATS.Namespace
+	c.Namespace, c.Domain = f.where.NATS.Namespace, f.where.NATS.Domain
 	c.Drain = cmp.Or(c.Drain, time.Nanosecond)
 	c.UnknownGraphGrace = cmp.Or(c.UnknownGraphGrace, time.Nanosecond)
 	c.Retry.NoJitter = c.Retry.Jitter == 0

@@ -21,6 +21,7 @@ type Settings struct {
 	NATS      *nats.Conn
 	Redis     redis.UniversalClient
 	Namespace string
+	Domain    string
 	Queues    []string
 
 	Concurrency       int
@@ -33,8 +34,9 @@ type Settings struct {
 	Limits     pipeline.Limits
 	InputBytes int
 
-	SyncReplicas int
-	SyncLog      bool
+	SyncReplicas   int
+	SyncLog        bool
+	AcceptDataLoss bool
 
 	NodeEvents bool
 	Logger     *zerolog.Logger

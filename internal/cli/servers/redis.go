@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"net/url"
 	"time"
 
@@ -14,6 +17,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/cairn/cairn/internal/cli"
+	"github.com/cairn/cairn/internal/store"
 )
 
 // Redis is the flags that say where Redis is.
@@ -48,7 +52,6 @@ func (r *Redis) Client() (redis.UniversalClient, error) {
 		return nil, err
 	}
 	if secure == nil && u.Scheme == "rediss" {
-		// go-redis would expect the first host's name in the certificate of every node.
 		secure = &tls.Config{MinVersion: tls.VersionTLS12}
 	}
 	if r.master != "" && r.mode != "sentinel" {
@@ -102,7 +105,7 @@ func (r *Redis) sentinel(url string, secure *tls.Config) (redis.UniversalClient,
 	// The URL's own user and password are the sentinels'.
 	o.Username, o.Password = cmp.Or(r.user, o.Username), cmp.Or(r.password, o.Password)
 	if o.TLSConfig == nil || !o.TLSConfig.InsecureSkipVerify {
-		o.TLSConfig = secure
+		o.TLSConfig, o.Dialer = secure, r.dialNodes(secure)
 	}
 	o.ContextTimeoutEnabled, o.DialerRetries = true, cmp.Or(o.DialerRetries, 1)
 	return redis.NewFailoverClient(o), nil
@@ -113,23 +116,54 @@ func (r *Redis) cluster(url string, secure *tls.Config) (redis.UniversalClient, 
 	if err != nil {
 		return nil, err
 	}
-	o.Username, o.Password, o.TLSConfig = cmp.Or(r.user, o.Username), cmp.Or(r.password, o.Password), secure
+	o.Username, o.Password = cmp.Or(r.user, o.Username), cmp.Or(r.password, o.Password)
+	if o.TLSConfig == nil || !o.TLSConfig.InsecureSkipVerify {
+		o.TLSConfig, o.Dialer = secure, r.dialNodes(secure)
+	}
+	// The client may ask a node that hangs for the new primary, and no deadline of a caller's cuts that short.
+	o.DialTimeout, o.ReadTimeout = cmp.Or(o.DialTimeout, nodePatience), cmp.Or(o.ReadTimeout, nodePatience)
 	o.ContextTimeoutEnabled, o.DialerRetries = true, cmp.Or(o.DialerRetries, 1)
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return redis.NewClusterClient(o), nil
 }
 
-// Ping returns a line that says what to do if Redis does not answer.
-func (r *Redis) Ping(ctx context.Context, client redis.UniversalClient) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	err := client.Ping(ctx).Err()
-	if err == nil {
+// nodePatience is how long one of several nodes may take to answer.
+const nodePatience = 2 * time.Second
+
+// dialNodes returns nil without TLS. A node's certificate must be for the name that it announces. If it
+// announces an IP address, as Azure's do, the certificate may be for the URL's host instead.
+func (r *Redis) dialNodes(secure *tls.Config) func(ctx context.Context, network, addr string) (net.Conn, error) {
+	if secure == nil {
 		return nil
 	}
 	u, _ := r.parse() // Client has checked it
+	asURL := secure.Clone()
+	asURL.ServerName = u.Hostname()
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		dialer := &net.Dialer{Timeout: nodePatience}
+		if _, err := netip.ParseAddrPort(addr); err == nil {
+			conn, err := (&tls.Dialer{NetDialer: dialer, Config: asURL}).DialContext(ctx, network, addr)
+			if _, otherName := errors.AsType[x509.HostnameError](err); !otherName {
+				return conn, err
+			}
+		}
+		return (&tls.Dialer{NetDialer: dialer, Config: secure}).DialContext(ctx, network, addr)
+	}
+}
+
+// Ping returns a line that says what to do if Redis does not answer.
+func (r *Redis) Ping(ctx context.Context, s *Servers) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	u, _ := r.parse() // Client has checked it
 	where := cmp.Or(u.Host, u.Path)
-	if redis.IsAuthError(err) {
+	err := s.Operator.Store.Ping(ctx)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, store.ErrWrongMode), errors.Is(err, store.ErrDenied):
+		return fmt.Errorf("the Redis at %s: %w", where, err)
+	case redis.IsAuthError(err):
 		return fmt.Errorf("the Redis at %s refused the credentials (%w); check --redis-user and --redis-password", where, err)
 	}
 	return cli.Unreachable("Redis", where, "redis", err)

@@ -4,6 +4,7 @@ package servers
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/store"
 )
 
 // Flags says where both servers are.
@@ -42,7 +44,7 @@ func (f *Flags) Connect(ctx context.Context) (*Servers, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := f.Redis.Ping(ctx, s.Redis); err != nil {
+	if err := f.Redis.Ping(ctx, s); err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -86,17 +88,17 @@ func (f *Flags) Keep(name string, log zerolog.Logger) (*Servers, error) {
 }
 
 // Await returns once both servers answer, and logs what it waits for. Refused
-// credentials are an error, since waiting does not mend them.
+// credentials and a wrong --redis-mode are errors, since waiting does not mend them.
 func (f *Flags) Await(ctx context.Context, s *Servers, log zerolog.Logger) error {
 	seldom := log.Sample(&zerolog.BurstSampler{Burst: 1, Period: 10 * time.Second})
 	err := retry.Do(ctx, retry.NewConstant(250*time.Millisecond), func(ctx context.Context) error {
-		err := f.Redis.Ping(ctx, s.Redis)
+		err, ofNATS := f.Redis.Ping(ctx, s), s.NATS.LastError()
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case s.NATS.IsClosed():
-			return f.NATS.Explain(s.NATS.LastError())
-		case redis.IsAuthError(err):
+		case s.NATS.IsClosed(), cli.RefusedByNATS(ofNATS) && !s.NATS.IsConnected():
+			return f.NATS.Explain(ofNATS)
+		case redis.IsAuthError(err), errors.Is(err, store.ErrWrongMode), errors.Is(err, store.ErrDenied):
 			return err
 		case err != nil:
 			seldom.Warn().Msgf("%v; trying again", err)
@@ -117,7 +119,7 @@ func (f *Flags) open(log zerolog.Logger, connect func() (*nats.Conn, error)) (*S
 	}
 	s := &Servers{Redis: client}
 	if s.NATS, err = connect(); err == nil {
-		s.Operator, err = operator.New(s.NATS, client, f.NATS.Namespace)
+		s.Operator, err = operator.NewWithDomain(s.NATS, client, f.NATS.Namespace, f.NATS.Domain)
 	}
 	if err != nil {
 		s.Close()

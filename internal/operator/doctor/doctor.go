@@ -5,11 +5,12 @@ package doctor
 import (
 	"context"
 	"errors"
+	"fmt"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/internal/handover"
+	"github.com/cairn/cairn/internal/operator"
 )
 
 // Severity is how much a finding matters.
@@ -29,11 +30,14 @@ type Finding struct {
 	Setting  string   `json:"setting"`
 	Problem  string   `json:"problem"`
 	Fix      string   `json:"fix"`
+	// LosesData marks the dangers on which a worker refuses to start.
+	LosesData bool `json:"loses_data"`
 }
+
+func (f Finding) String() string { return f.Subject + ": " + f.Problem + "; to mend it, " + f.Fix }
 
 // Needs are what a worker asks of the servers.
 type Needs struct {
-	Namespace wire.Namespace
 	// Queues are the consumers to check; all if empty.
 	Queues       []string
 	SyncReplicas int
@@ -41,9 +45,9 @@ type Needs struct {
 }
 
 // Examine checks both servers. With an error, it still returns what it did find.
-func Examine(ctx context.Context, js jetstream.JetStream, client redis.UniversalClient, needs Needs) ([]Finding, error) {
+func Examine(ctx context.Context, c *handover.Client, client redis.UniversalClient, needs Needs) ([]Finding, error) {
 	inRedis, errRedis := examineRedis(ctx, client, needs)
-	inNATS, errNATS := examineNATS(ctx, js, needs)
+	inNATS, errNATS := examineNATS(ctx, c.JS, c.Namespace, needs)
 	return append(inRedis, inNATS...), errors.Join(errRedis, errNATS)
 }
 
@@ -54,5 +58,21 @@ type report struct {
 }
 
 func (r *report) add(severity Severity, setting, problem, fix string) {
-	r.findings = append(r.findings, Finding{severity, r.subject, setting, problem, fix})
+	r.findings = append(r.findings, Finding{severity, r.subject, setting, problem, fix, false})
+}
+
+// loses adds a danger that loses data.
+func (r *report) loses(setting, problem, fix string) {
+	r.findings = append(r.findings, Finding{Danger, r.subject, setting, problem, fix, true})
+}
+
+// Unlisted reports the dead jobs that have no dead letter.
+func Unlisted(ctx context.Context, c *operator.Client) ([]Finding, error) {
+	count, err := c.CountUnlisted(ctx)
+	r := report{subject: "stream " + c.Namespace.DeadStream()}
+	if count > 0 {
+		r.add(Warning, "entries", fmt.Sprintf("dead jobs with no entry: %d. NATS has no room for them, or has lost them, so `dlq list` misses them", count),
+			"make room, and a worker or `cairn serve` stores them; until then, `cairn job list --status dead` has them, and they can be replayed by id")
+	}
+	return r.findings, err
 }

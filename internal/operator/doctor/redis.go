@@ -3,7 +3,6 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -11,6 +10,8 @@ import (
 	"sync"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/cairn/cairn/internal/store"
 )
 
 func examineRedis(ctx context.Context, client redis.UniversalClient, needs Needs) ([]Finding, error) {
@@ -31,21 +32,19 @@ func examineRedis(ctx context.Context, client redis.UniversalClient, needs Needs
 	return all, err
 }
 
-// examineServer reads INFO, which managed services allow where they refuse CONFIG.
 func examineServer(ctx context.Context, client redis.UniversalClient, subject string, needs Needs) ([]Finding, error) {
-	text, err := client.Info(ctx).Result()
-	if _, refused := errors.AsType[redis.Error](err); err != nil && !refused {
+	info, err := store.ReadInfo(client.Info(ctx))
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", subject, err)
 	}
-	info := map[string]string{}
-	for line := range strings.Lines(text) {
-		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
-		info[name] = value
+	r := report{subject: subject, findings: judgeRedis(subject, info, needs)}
+	if info.Replicated() && redis.HasErrorPrefix(client.Do(ctx, "WAIT", 0, 1).Err(), "unknown command") {
+		r.add(Warning, "WAIT", "it has replicas and no WAIT command, so a failover can lose writes that Cairn has acted on", "use a server that has the command")
 	}
-	return judgeRedis(subject, info, needs), nil
+	return r.findings, nil
 }
 
-func judgeRedis(subject string, info map[string]string, needs Needs) []Finding {
+func judgeRedis(subject string, info store.Info, needs Needs) []Finding {
 	r := report{subject: subject}
 	policy, log := info["maxmemory_policy"], info["aof_enabled"]
 	if policy == "" || log == "" {
@@ -57,29 +56,32 @@ func judgeRedis(subject string, info map[string]string, needs Needs) []Finding {
 		if strings.HasPrefix(policy, "volatile") {
 			lost = "finished jobs and business keys, so that duplicates run again"
 		}
-		r.add(Danger, "maxmemory-policy", fmt.Sprintf("maxmemory-policy is %s: when memory is full it evicts %s", policy, lost),
+		r.loses("maxmemory-policy", fmt.Sprintf("maxmemory-policy is %s: when memory is full it evicts %s", policy, lost),
 			"run `CONFIG SET maxmemory-policy noeviction`, and put the same in redis.conf")
 	}
-	if log == "0" {
-		r.add(Danger, "appendonly", "appendonly is no: without persistence, a restart loses every checkpoint since the last snapshot, if there is one",
-			"run `CONFIG SET appendonly yes`, and put the same in redis.conf")
+	const keepLog = "run `CONFIG SET appendonly yes`, and put the same in redis.conf"
+	switch {
+	case log != "0":
+	case !info.Replicated():
+		r.loses("appendonly", "appendonly is no: with no log and no replica, a restart loses every checkpoint since the last snapshot, if there is one", keepLog)
+	case info["connected_slaves"] == "0":
+		r.add(Warning, "appendonly", "appendonly is no, and its replicas are down: a restart now loses its checkpoints", "start a replica, or "+keepLog)
+	default:
+		r.add(Warning, "appendonly", "appendonly is no: its replicas keep the data, unless it restarts before one is promoted and empties them too", keepLog)
 	}
 	if info["role"] == "slave" {
 		r.add(Danger, "role", "it is a replica, and takes no writes", "give --redis the master's address, or use --redis-mode sentinel")
 	}
-	used, _ := strconv.ParseFloat(info["used_memory"], 64) // a figure that is missing raises no alarm
-	if limit, _ := strconv.ParseFloat(info["maxmemory"], 64); limit > 0 && used > 0.9*limit {
-		r.add(Warning, "maxmemory", fmt.Sprintf("it uses %s of %s: no job starts once it is full", info["used_memory_human"], info["maxmemory_human"]),
-			"raise maxmemory, shorten --retention, or discard dead letters")
+	if info.Memory().Room() <= 0 {
+		r.add(Warning, "maxmemory", fmt.Sprintf("it uses %s of %s: over %d%%, new jobs wait in NATS", info["used_memory_human"], info["maxmemory_human"], store.AdmitPercent),
+			"raise maxmemory, shorten --retention, discard dead letters or cancel jobs")
 	}
 
 	if replicas, err := strconv.Atoi(info["connected_slaves"]); err == nil && replicas < needs.SyncReplicas {
-		r.add(Danger, "replicas", fmt.Sprintf("it has %d replicas and the worker waits for %d, so no job can end", replicas, needs.SyncReplicas),
+		r.add(Danger, "replicas", fmt.Sprintf("it has %d replicas and the worker waits for %d, so no job can run", replicas, needs.SyncReplicas),
 			"add replicas, or lower --sync-replicas")
 	}
-	var major, minor int
-	_, err := fmt.Sscanf(info["redis_version"], "%d.%d", &major, &minor)
-	if tooOld := err == nil && slices.Compare([]int{major, minor}, []int{7, 2}) < 0; needs.SyncLog && (tooOld || log == "0") {
+	if tooOld := info["redis_version"] != "" && !atLeast(info["redis_version"], 7, 2); needs.SyncLog && (tooOld || log == "0") {
 		r.add(Danger, "WAITAOF", "the worker waits for an append-only log that this server cannot confirm, so no job can end",
 			"use Redis 7.2 or later with appendonly yes, or drop --sync-log")
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/wire"
 )
 
@@ -42,12 +43,13 @@ type Status struct {
 // Deps is the operator's view of a namespace's dependencies.
 type Deps struct {
 	client redis.UniversalClient
+	store  *store.Store
 	keys   keys
 }
 
 // New returns the view. The caller keeps client and closes it.
 func New(client redis.UniversalClient, namespace wire.Namespace) *Deps {
-	return &Deps{client: client, keys: keys{namespace}}
+	return &Deps{client: client, store: store.New(client, namespace, store.Options{}), keys: keys{namespace}}
 }
 
 // List returns the gates that are in use or held, by name and value.
@@ -124,13 +126,18 @@ func (d *Deps) Hold(ctx context.Context, name, per, by string) error {
 		return err
 	}
 	// Listed first, so that no hold is ever out of sight.
-	if err := d.client.SAdd(ctx, d.keys.held(), name).Err(); err != nil {
-		return fmt.Errorf("redis: %w", err)
+	if err := d.change(ctx, "SADD", d.keys.held(), name); err != nil {
+		return err
 	}
-	if err := d.client.HSet(ctx, d.keys.of(name, "holds"), shorten(per), by).Err(); err != nil {
-		return fmt.Errorf("redis: %w", err)
-	}
-	return nil
+	return d.change(ctx, "HSET", d.keys.of(name, "holds"), shorten(per), by)
+}
+
+var changeScript = store.NewScript("change", `return redis.call(ARGV[1], KEYS[1], unpack(ARGV, 2))`)
+
+// change runs a command that works on a full Redis, and outlives a failover.
+func (d *Deps) change(ctx context.Context, command, key string, args ...any) error {
+	_, err := d.store.EvalDurably(ctx, changeScript, []string{key}, append([]any{command}, args...)...)
+	return err
 }
 
 // Release lifts a hold, closes the breaker and forgets a Retry-After. An empty
@@ -147,7 +154,11 @@ func (d *Deps) Release(ctx context.Context, name, per string) error {
 	holds := d.keys.of(name, "holds")
 	pipe := d.client.Pipeline()
 	for _, s := range all {
-		pipe.HDel(ctx, holds, s.Per)
+		if s.State == Held {
+			if err := d.change(ctx, "HDEL", holds, s.Per); err != nil {
+				return err
+			}
+		}
 		pipe.HDel(ctx, d.keys.gate(name, s.Per)[0], "open_until", "probe", "retry_at", "failures", "class", "since", "successes", "line")
 	}
 	whole, left := pipe.HExists(ctx, holds, ""), pipe.HLen(ctx, holds)

@@ -11,8 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/store"
@@ -30,20 +28,20 @@ const (
 //go:embed lua
 var sources embed.FS
 
-func script(name string) *redis.Script {
+func script(name string) *store.Script {
 	common, errCommon := sources.ReadFile("lua/common.lua")
 	body, err := sources.ReadFile("lua/" + name + ".lua")
 	if err = cmp.Or(errCommon, err); err != nil {
 		panic(err)
 	}
-	return redis.NewScript(strings.ReplaceAll(string(common)+string(body), "FREES_SLOT", strconv.FormatInt(freesSlot.Milliseconds(), 10)))
+	return store.NewScript("gate "+name, strings.ReplaceAll(string(common)+string(body), "FREES_SLOT", strconv.FormatInt(freesSlot.Milliseconds(), 10)))
 }
 
 var (
 	enterScript = script("enter")
 	leaveScript = script("leave")
 	renewScript = script("renew")
-	listScript  = redis.NewScript(`redis.call('SADD', KEYS[1], ARGV[1]) return redis.call('PEXPIRE', KEYS[1], ARGV[2])`)
+	listScript  = store.NewScript("list", `redis.call('SADD', KEYS[1], ARGV[1]) return redis.call('PEXPIRE', KEYS[1], ARGV[2])`)
 )
 
 // Gate is a worker's graph.Gate.
@@ -100,7 +98,7 @@ type permit struct {
 	letGo      context.CancelFunc
 }
 
-func (p *permit) eval(ctx context.Context, script *redis.Script, args ...any) (time.Duration, error) {
+func (p *permit) eval(ctx context.Context, script *store.Script, args ...any) (time.Duration, error) {
 	result, err := p.gate.store.Eval(ctx, script, p.keys, append(p.args[:len(p.args):len(p.args)], args...)...)
 	if err != nil {
 		return 0, err

@@ -1,9 +1,9 @@
 -- An operator's compare-and-set. Of two that race, one gets "changed".
--- KEYS: job, finished job. ARGV: prefix, the arguments named below, then a batch; see Amendment.
--- Returns ok, changed, late, unknown or newer.
-local key, finalKey, batchStart = KEYS[1], KEYS[2], 12
-local id, token, wantedGeneration, moveName, expectedField, expectedValue, before, firstSweep, mayCreate, newQueue =
-  unpack(ARGV, 2, batchStart - 1)
+-- KEYS: indexes, job, finished job. ARGV: the arguments named below, then a batch; see Amendment.
+-- Returns ok, changed, late, unknown or newer; or {queue} if the job is in another queue than these indexes.
+local key, finalKey, batchStart = KEYS[7], KEYS[8], 11
+local id, token, wantedGeneration, moveName, expectedField, expectedValue, before, firstSweep, mayCreate, indexed =
+  unpack(ARGV, 1, batchStart - 1)
 wantedGeneration, before = tonumber(wantedGeneration), tonumber(before)
 
 if redis.call('EXISTS', finalKey) == 1 then return 'changed' end
@@ -19,10 +19,11 @@ if exists then
   if not to or wantedGeneration >= 0 and wantedGeneration ~= generation then return 'changed' end
   if expectedField ~= '' and redis.call('HGET', key, expectedField) ~= expectedValue then return 'changed' end
   if before > 0 and now >= before then return 'late' end
+  if queue ~= indexed then return {queue} end
 else
   if not to or mayCreate ~= '1' then return 'unknown' end
-  status, queue, generation = false, newQueue, math.max(wantedGeneration, 0)
-  redis.call('HSET', key, 'format', NEWEST_FORMAT, 'graph', '', 'queue', queue, 'token', '', 'due', 0)
+  status, generation = false, math.max(wantedGeneration, 0)
+  redis.call('HSET', key, 'format', NEWEST_FORMAT, 'graph', '', 'queue', indexed, 'token', '', 'due', 0)
 end
 
 local leased = holder and holder ~= ''
@@ -30,7 +31,7 @@ redis.call('HSET', key, 'generation', generation + 1, 'amended', token)
 if to == 'queued' and leased then
   redis.call('HSET', key, 'mail', 1) -- its worker learns of this when it lets go
 elseif to == 'queued' or to ~= status then -- a job that was queued already starts the sweep's backoff anew
-  setStatus(key, id, queue, status, to, now + firstSweep)
+  setStatus(key, id, status, to, now + firstSweep)
   if not leased then redis.call('HSET', key, 'due', 0) end
   redis.call('HDEL', key, 'sweeps', 'missing')
   if status == 'dead' then redis.call('HDEL', key, 'crashes', 'strikes', 'alone', 'lost') end

@@ -1,8 +1,8 @@
 -- Decides what a delivered message means, and takes the lease if the job should run.
--- KEYS: job, finished job. ARGV: prefix, then the arguments named below. Returns {verdict, now, detail}; see Verdict.
-local key, finalKey = KEYS[1], KEYS[2]
-local id, token, length, graph, queue, seq, ackSubject, version, meta, input, notBefore, staleFrom, replyTo, takeOver =
-  unpack(ARGV, 2)
+-- KEYS: indexes, job, finished job, the index of jobs that were cancelled unseen. ARGV: the arguments named below;
+-- seq is 0 for a claim with no message. Returns {verdict, now, detail}; see Verdict.
+local key, finalKey, unseen = KEYS[7], KEYS[8], KEYS[9]
+local id, token, length, graph, queue, seq, ackSubject, version, meta, input, notBefore, staleFrom, replyTo, takeOver = unpack(ARGV)
 notBefore, staleFrom, takeOver = tonumber(notBefore), tonumber(staleFrom), takeOver == '1'
 local leaseEnd = now + length
 
@@ -10,13 +10,14 @@ local function create(status, due, holder)
   redis.call('HSET', key, 'format', NEWEST_FORMAT, 'graph', graph, 'queue', queue, 'status', status, 'due', due,
     'token', holder, 'seq', seq, 'carrier', ackSubject, 'version', version, 'meta', meta, 'input', input)
   if replyTo ~= '' then redis.call('HSET', key, 'replies', replyTo) end
-  redis.call('ZADD', index(queue, status), due, id)
+  redis.call('ZADD', index[status], due, id)
 end
 
 local function claimed() return {'claimed', now, redis.call('HGETALL', key)} end
 
 if redis.call('EXISTS', key, finalKey) == 0 then
-  if staleFrom > 0 and now >= staleFrom then return {'stale', now} end
+  if seq == '0' or staleFrom > 0 and now >= staleFrom then return {'stale', now} end
+  if full then return {'full', now} end
   if notBefore > now then
     create(moves.delay.absent, notBefore, '')
     return {'later', now, notBefore}
@@ -38,7 +39,7 @@ local to = moves.claim[job.status] -- nil for what is no status, and false if th
 if not (format and to ~= nil and job.graph and job.queue and due and holder) then
   -- Rebuilt from the message, and marked so that the job is dead-lettered, not begun again.
   if values.err then redis.call('DEL', key) end
-  for status in pairs(moves.claim) do redis.call('ZREM', index(queue, status), id) end
+  for status in pairs(moves.claim) do redis.call('ZREM', index[status], id) end
   create(moves.start.absent, leaseEnd, token)
   redis.call('HSET', key, DAMAGED_FIELD, 'true')
   redis.call('HDEL', key, 'commit')
@@ -50,7 +51,7 @@ if job.released == token then return {'duplicate', now} end -- a copy that was s
 
 if job.graph == '' then -- cancelled before any worker saw it
   create(moves.claim.cancelled, leaseEnd, token)
-  redis.call('ZREM', index('', 'cancelled'), id)
+  redis.call('ZREM', unseen, id)
   return claimed()
 end
 if job.graph ~= graph then return {'conflict', now, job.graph} end
@@ -69,8 +70,9 @@ if due > now and (holder ~= '' or job.status == 'waiting') then
 end
 if holder ~= '' and not takeOver then return {'expired', now} end
 
-setStatus(key, id, queue, job.status, to, leaseEnd)
-redis.call('HSET', key, 'token', token, 'due', leaseEnd, 'seq', seq, 'carrier', ackSubject)
+setStatus(key, id, job.status, to, leaseEnd)
+redis.call('HSET', key, 'token', token, 'due', leaseEnd)
+if seq ~= '0' then redis.call('HSET', key, 'seq', seq, 'carrier', ackSubject) end
 redis.call('HDEL', key, 'commit', 'mail', 'sweeps', 'lost')
 if (tonumber(job.version) or 0) == 0 then redis.call('HSET', key, 'version', version) end
 if holder ~= '' then -- its lease ran out with no word from its worker

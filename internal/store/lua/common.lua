@@ -17,28 +17,25 @@
 --   mail           an answer or an edit came while the job was leased
 --   sweeps         how often the sweep has found it since its last claim
 --   missing        since when workers have lacked its graph
---   entry, retention   its dead letter's sequence, and the retention of the worker that stored that
+--   entry, retention   its dead letter's sequence, or 0 if NATS had no room; and the retention of its last worker
 --   lost           the last lease that ran out with no word from its worker
 --   crashes        how many did so since the job last made progress
 --   alone, strikes the last lease that had a worker to itself, and how many of the crashes were such
 --   released, amended   the tokens of the last release and amendment, by which a repeat is known
 --
--- ARGV[1] is the shard's key prefix. Index keys are built from it, because only
--- the job knows which queue and status it is under. They share its hash tag.
-local prefix = ARGV[1]
+-- KEYS begins with the six indexes of one shard and queue. No script builds a key of its own: while a
+-- slot migrates, Redis Cluster would run it on a node that has only some of the shard's keys.
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
 -- A cancelled or discarded job is "ending" until its message or dead letter is gone.
-local function index(queue, status)
-  if status == 'cancelled' or status == 'discarded' then status = 'ending' end
-  return prefix .. 'index:' .. queue .. ':' .. status
-end
+local index = {queued = KEYS[1], running = KEYS[2], waiting = KEYS[3], paused = KEYS[4], dead = KEYS[5], cancelled = KEYS[6], discarded = KEYS[6]}
 
 -- setStatus also moves the job between indexes. score is when the sweep should next look at it.
-local function setStatus(key, id, queue, from, to, score)
+-- ZREM comes last: it can delete an index, and a migrating slot refuses a key that is gone.
+local function setStatus(key, id, from, to, score)
+  redis.call('ZADD', index[to], score, id)
   redis.call('HSET', key, 'status', to)
-  if from then redis.call('ZREM', index(queue, from), id) end
-  redis.call('ZADD', index(queue, to), score, id)
+  if index[from] and index[from] ~= index[to] then redis.call('ZREM', index[from], id) end
 end
 

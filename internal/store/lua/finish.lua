@@ -1,7 +1,8 @@
 -- Replaces each of a group of jobs with its final record, which expires.
--- KEYS: each job and its finished job. ARGV: prefix, queue, retention, status, then each job's id, token and record.
+-- KEYS: indexes, the index of finished jobs, then each job and its finished job.
+-- ARGV: queue, retention, status, then each job's id, token and record.
 -- Returns for each: lost, cancelled, or ok and the reply subjects, with spaces between.
-local queue, retention, to = unpack(ARGV, 2, 4)
+local finished, retention, to = KEYS[7], ARGV[2], ARGV[3]
 local move = to == 'succeeded' and moves.succeed or moves.close
 local expiry, running, ended = string.format('%d', now + retention), {}, {}
 
@@ -14,11 +15,10 @@ local function finish(key, finalKey, id, token, record)
   if after(move, status) ~= to then return refusal(status) end
 
   if ignored then record = token .. ' {"ignored":[' .. ignored .. '],' .. string.sub(record, #token + 3) end
-  -- Deleting first lets a job finish, and free its memory, when Redis is full.
   redis.call('DEL', key)
   redis.call('SET', finalKey, record, 'PX', retention)
-  if status and status ~= 'running' then
-    redis.call('ZREM', index(queue, status), id)
+  if index[status] and status ~= 'running' then
+    redis.call('ZREM', index[status], id)
   else
     running[#running + 1] = id
   end
@@ -27,12 +27,11 @@ local function finish(key, finalKey, id, token, record)
 end
 
 local replies = {}
-for i = 1, #KEYS / 2 do
-  replies[i] = finish(KEYS[2 * i - 1], KEYS[2 * i], unpack(ARGV, 3 * i + 2, 3 * i + 4))
+for i = 1, (#KEYS - 7) / 2 do
+  replies[i] = finish(KEYS[2 * i + 6], KEYS[2 * i + 7], unpack(ARGV, 3 * i + 1, 3 * i + 3))
 end
-if #running > 0 then redis.call('ZREM', index(queue, 'running'), unpack(running)) end
+if #running > 0 then redis.call('ZREM', index.running, unpack(running)) end
 if #ended > 0 then
-  local finished = prefix .. 'finished:' .. queue .. ':' .. to
   redis.call('ZADD', finished, unpack(ended))
   -- The sweep prunes this index, but a queue may lose its last worker.
   if redis.call('PTTL', finished) < tonumber(retention) then redis.call('PEXPIRE', finished, retention) end

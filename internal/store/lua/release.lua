@@ -1,8 +1,8 @@
 -- Gives up the lease, and leaves the job queued, waiting, paused or dead.
--- KEYS: job. ARGV: prefix, the arguments named below, then a batch.
+-- KEYS: indexes, job. ARGV: the arguments named below, then a batch.
 -- Returns lost, cancelled, or the status that it now has and the reply subjects, with spaces between.
-local key, batchStart = KEYS[1], 8
-local id, token, moveName, due, firstSweep, confirmed = unpack(ARGV, 2, batchStart - 1)
+local key, batchStart = KEYS[7], 7
+local id, token, moveName, due, firstSweep, confirmed = unpack(ARGV, 1, batchStart - 1)
 local holder, status, queue, answered, subjects, released, lastCommit =
   unpack(redis.pcall('HMGET', key, 'token', 'status', 'queue', 'mail', 'replies', 'released', 'commit'))
 subjects, due = subjects or '', tonumber(due)
@@ -19,7 +19,7 @@ if to == 'queued' then score = now + firstSweep end
 if to == 'dead' then score, due = now, now end
 if to == 'paused' and due == 0 then score = '+inf' end
 
-setStatus(key, id, queue, status, to, score)
+setStatus(key, id, status, to, score)
 redis.call('HSET', key, 'token', '', 'due', due, 'released', token)
 redis.call('HDEL', key, 'missing')
 if to == 'paused' or to == 'dead' then redis.call('HDEL', key, 'seq', 'carrier') end -- the message is about to be acked

@@ -3,7 +3,5 @@
 local key = KEYS[1]
 local field, intent, outcome = unpack(ARGV)
 if redis.pcall('HGET', key, field) ~= intent then return 0 end
--- Deleting first lets the outcome in when Redis is full.
-redis.call('HDEL', key, field)
 redis.call('HSET', key, field, outcome)
 return 1

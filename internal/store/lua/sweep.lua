@@ -1,38 +1,21 @@
--- Finds one shard's and queue's jobs that are overdue and unleased, and puts off the
--- next look at each, for longer every time. It also prunes the finished indexes.
--- KEYS: any key of the shard. ARGV: prefix, then the arguments named below.
--- A horizon other than 0 also finds the queued jobs whose next look is further off than that.
--- A limit of 0 changes no job and returns one entry if there is any to find.
+-- Takes the jobs that overdue.lua found, and puts off the next look at each, for longer every time.
+-- It passes over a job whose entry has changed since, as when another sweeper was quicker.
+-- KEYS: indexes, then the jobs. ARGV: the arguments named below, then each job's index, id and score.
 -- Returns {id, ack subject, times swept, ...}.
-local queue, grace, firstDelay, longestDelay, limit, horizon = unpack(ARGV, 2)
-limit, horizon = tonumber(limit), tonumber(horizon)
+local queue, firstDelay, longestDelay = unpack(ARGV, 1, 3)
 local found = {}
-
-for _, status in ipairs({'succeeded', 'cancelled', 'discarded'}) do
-  redis.call('ZREMRANGEBYSCORE', prefix .. 'finished:' .. queue .. ':' .. status, '-inf', now)
-end
-
--- JetStream redelivers running and waiting jobs by itself, and gets a grace to do so.
-local ranges = {
-  {'queued', '-inf', now}, {'running', '-inf', now - grace}, {'waiting', '-inf', now - grace},
-  {'paused', '-inf', now}, {'cancelled', '-inf', now},
-}
-if horizon ~= 0 then table.insert(ranges, 1, {'queued', now + horizon + 1, '+inf'}) end
-
-for _, range in ipairs(ranges) do
-  local from, earliest, latest = unpack(range)
-  for _, id in ipairs(redis.call('ZRANGEBYSCORE', index(queue, from), earliest, latest, 'LIMIT', 0, math.max(limit, 1))) do
-    if limit == 0 then return {id, '', 0} end
-    local key = prefix .. 'job:' .. id
+for i = 1, #KEYS - 6 do
+  local key, from, id, score = KEYS[i + 6], unpack(ARGV, 3 * i + 1, 3 * i + 3)
+  if tonumber(redis.call('ZSCORE', index[from], id) or '') == tonumber(score) then
     local status, ackSubject, sweeps, jobsQueue = unpack(redis.pcall('HMGET', key, 'status', 'carrier', 'sweeps', 'queue'))
     local to = status and jobsQueue == queue and after(moves.sweep, status)
-    redis.call('ZREM', index(queue, from), id)
     if to then
       sweeps = (tonumber(sweeps) or 0) + 1
-      setStatus(key, id, queue, status, to, now + math.min(firstDelay * 2 ^ math.min(sweeps - 1, 20), tonumber(longestDelay)))
       redis.call('HSET', key, 'sweeps', sweeps)
+      setStatus(key, id, status, to, now + math.min(firstDelay * 2 ^ math.min(sweeps - 1, 20), tonumber(longestDelay)))
       found[#found + 1], found[#found + 2], found[#found + 3] = id, ackSubject or '', sweeps
     end
+    if index[from] ~= index[to] and index[from] ~= index[status] or not to then redis.call('ZREM', index[from], id) end
   end
 end
 return found

@@ -12,6 +12,7 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/handover"
 	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/wire"
 )
 
 const deadPage = 1024
@@ -92,7 +93,7 @@ func (p *deadPass) readTo(ctx context.Context, stream jetstream.Stream, end uint
 }
 
 func (p *deadPass) readPage(consumer jetstream.Consumer, end uint64) (more bool, err error) {
-	page, err := consumer.FetchNoWait(deadPage)
+	page, err := consumer.FetchNoWait(wire.PullLimit(consumer, deadPage))
 	if err != nil {
 		return false, err
 	}

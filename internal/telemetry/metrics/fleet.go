@@ -50,6 +50,10 @@ func (f *fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		g.queues(s.queues, now)
 		g.deadLetters(s.dead, now)
 		g.dependencies(s.gates)
+		if m := f.operator.Store.Memory(r.Context()); m.Limit > 0 {
+			g.vec("cairn_redis_memory_ratio", "The share of maxmemory that the fullest Redis primary uses. Over 0.8, new jobs wait in NATS.").
+				WithLabelValues().Set(float64(m.Used) / float64(m.Limit))
+		}
 	}
 	handler(registry).ServeHTTP(w, r)
 }

@@ -1,150 +1,231 @@
 package faults
 
 import (
+	"context"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"slices"
+	"hash/crc32"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/test/testenv"
+	"github.com/cairn/cairn/internal/test/topology"
 	"github.com/cairn/cairn/jobs"
+	"github.com/cairn/cairn/pipeline"
 	"github.com/cairn/cairn/worker"
 )
 
-func startNATSCluster(t *testing.T) []*testenv.NATS {
-	ports := []int{testenv.FreePort(t), testenv.FreePort(t), testenv.FreePort(t)}
-	routes := fmt.Sprintf("nats://127.0.0.1:%d,nats://127.0.0.1:%d,nats://127.0.0.1:%d", ports[0], ports[1], ports[2])
-	var nodes []*testenv.NATS
-	for i, port := range ports {
-		nodes = append(nodes, testenv.StartNATS(t, func(o *server.Options) {
-			o.ServerName, o.Routes = fmt.Sprint("node-", i), server.RoutesFromStr(routes)
-			o.Cluster = server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: port}
-		}))
+// usualLease is a worker's default, with which these tests run.
+const usualLease = 15 * time.Second
+
+var replicated = map[string]func(testing.TB, ...string) *topology.Redis{"Sentinel": testenv.StartSentinel, "Redis Cluster": testenv.StartCluster}
+
+// rigOver starts two workers on a Redis of several servers. Its clients have the settings that worker.Config asks for.
+func rigOver(t *testing.T, servers *topology.Redis, graphs ...pipeline.AnyGraph) *rig {
+	connect := func() redis.UniversalClient {
+		return testenv.ConnectRedis(t, servers, func(o *redis.UniversalOptions) { o.DialTimeout, o.ReadTimeout = 2*time.Second, 2*time.Second })
 	}
-	testenv.Eventually(t, "the cluster to form", func() bool {
-		return slices.ContainsFunc(nodes, func(n *testenv.NATS) bool { return len(n.Server.JetStreamClusterPeers()) == 3 })
+	server := testenv.StartNATS(t, nil)
+	r := rigWith(t, server.Connect(), connect(), "")
+	for range 2 {
+		r.start(worker.Config{NATS: server.Connect(), Redis: connect(), Lease: usualLease}, graphs...)
+	}
+	return r
+}
+
+// during calls do with one number after another, from before a change of the servers until after it, and returns how often.
+func during(change func(), do func(n int)) int {
+	var n int
+	stop, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for ; ; n++ {
+			select {
+			case <-stop:
+				return
+			case <-time.After(20 * time.Millisecond):
+				do(n)
+			}
+		}
+	}()
+	func() {
+		defer func() { close(stop); <-stopped }() // also if change ends the test
+		change()
+	}()
+	return n
+}
+
+func TestAPlannedFailoverLosesAndRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	for name, start := range replicated {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			servers := start(t)
+			r, ctx := rigOver(t, servers, single("ask", asker)), t.Context()
+			var cancelled sync.Map
+			var commands sync.WaitGroup
+			sent := during(func() {
+				r.await(20, at("close"))
+				must(servers.Failover(ctx, topology.Tag(0)))
+				r.await(len(r.calls(at("close")))+40, at("close"))
+			}, func(n int) {
+				must(r.producer.Enqueue(ctx, "order", order{}, jobs.ID(fmt.Sprint("order-", n))))
+				must(r.producer.Enqueue(ctx, "ask", order{}, jobs.ID(fmt.Sprint("ask-", n))))
+				if n%5 > 0 {
+					return
+				}
+				commands.Go(func() { // a new process, which has never seen the replicas
+					client, id := servers.Client(), fmt.Sprint("unsent-", n)
+					defer client.Close() //nolint:errcheck // nothing is buffered
+					if _, err := must(operator.New(r.operator.Conn, client, "")).Cancel(ctx, id, "the test"); err == nil {
+						cancelled.Store(id, true)
+					}
+				})
+			})
+			commands.Wait()
+			r.empties(0)
+			for n := range sent {
+				r.completes(fmt.Sprint("order-", n), 1)
+				r.reaches(fmt.Sprint("ask-", n), jobs.Paused)
+			}
+			for id := range cancelled.Range {
+				r.reaches(id.(string), jobs.Cancelled)
+			}
+		})
+	}
+}
+
+func TestWorkGoesOnSoonAfterAPrimaryIsReplaced(t *testing.T) {
+	t.Parallel()
+	for name, start := range replicated {
+		for fault, strike := range strikes {
+			t.Run(name+", "+fault, func(t *testing.T) {
+				t.Parallel()
+				servers := start(t)
+				r, ctx := rigOver(t, servers), t.Context()
+				release := r.midCall()
+				key := topology.Tag(int(crc32.ChecksumIEEE([]byte("notify")) % topology.Tags))
+				primary := must(servers.Primary(ctx, key))
+				strike(primary)
+				release()
+				must(servers.AwaitNewPrimary(ctx, key, primary))
+				replaced := time.Now()
+				r.recovers(1)
+				// Well under the minute after which the client would look by itself.
+				if took := time.Since(replaced); took > 30*time.Second {
+					t.Errorf("the jobs ended %s after the failover", took)
+				} else {
+					t.Log("the jobs ended after", took)
+				}
+			})
+		}
+	}
+}
+
+var strikes = map[string]func(*topology.RedisNode){
+	"killed": func(n *topology.RedisNode) { n.Kill() },
+	"frozen": func(n *topology.RedisNode) { check(n.Freeze()) },
+}
+
+func TestALostReplicaDoesNotStopTheWork(t *testing.T) {
+	t.Parallel()
+	for fault, strike := range strikes {
+		t.Run(fault, func(t *testing.T) {
+			t.Parallel()
+			servers := testenv.StartSentinel(t, "--appendonly", "no")
+			r := rigOver(t, servers)
+			release := r.midCall()
+			for _, replica := range must(servers.Replicas(t.Context(), "")) {
+				strike(replica)
+			}
+			release()
+			r.recovers(1)
+			r.logged("going on without it")
+			// Its replicas still count as keeping the data.
+			r.start(worker.Config{NATS: r.operator.Conn, Redis: r.redis})
+			testenv.Eventually(t, "a third worker to start", func() bool { return strings.Count(r.logs.String(), "worker started") == 3 })
+		})
+	}
+}
+
+func TestAReshardLosesNothing(t *testing.T) {
+	t.Parallel()
+	servers := testenv.StartCluster(t)
+	expiring := single("expiring", func(ctx context.Context, _ *order) error {
+		_, err := pipeline.Ask(ctx, pipeline.Question[bool]{Text: "Go on?", Expires: time.Second, Default: new(true)})
+		return err
 	})
-	return nodes
+	r, ctx := rigOver(t, servers, expiring), t.Context()
+	slow := func(c call) bool { return strings.HasPrefix(c.Job, "slow") && c.Node == "notify" }
+	release := r.hold(slow)
+	const held = 48
+	for n := range held {
+		r.enqueue("order", fmt.Sprint("slow-", n))
+	}
+	r.await(held, slow)
+	// So many keys that each slot takes a while to move, and is half moved at a heartbeat or a sweep.
+	ballast := r.redis.Pipeline()
+	for n := range 1500 * topology.Tags {
+		ballast.Set(ctx, fmt.Sprint(topology.Tag(n%topology.Tags), n), "", 0)
+	}
+	must(ballast.Exec(ctx))
+
+	sent := during(func() {
+		for range 2 {
+			check(servers.AwaitWhole(ctx))
+			if err := servers.Reshard(ctx, "--cluster-pipeline", "1"); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}, func(n int) { must(r.producer.Enqueue(ctx, "expiring", order{}, jobs.ID(fmt.Sprint("expiring-", n)))) })
+	release()
+	for n := range held {
+		r.completes(fmt.Sprint("slow-", n), 1)
+	}
+	for n := range sent {
+		r.reaches(fmt.Sprint("expiring-", n), jobs.Succeeded)
+	}
+	if counts := must(r.operator.Store.Count(ctx, "default")); counts != (store.Counts{}) {
+		t.Errorf("the indexes still count %+v", counts)
+	}
+}
+
+func TestNoJobRunsWithFewerReplicasThanWereAskedFor(t *testing.T) {
+	t.Parallel()
+	r := rigOn(t, testenv.Env{NATS: testenv.StartNATS(t, nil), Redis: testenv.StartRealRedis(t, "--repl-diskless-sync-delay", "0")})
+	r.start(worker.Config{SyncReplicas: 1})
+	r.logged("it has 0 replicas and the worker waits for 1")
+	r.enqueue("order", "job")
+	r.logged("0 of 1 replicas confirmed it")
+	if calls := r.calls(ofJob("job")); len(calls) > 0 {
+		t.Fatalf("with no replica, the worker made the calls %v", calls)
+	}
+	testenv.StartRealRedis(t, "--replicaof", "127.0.0.1", strconv.Itoa(r.Redis.Port))
+	r.completes("job", 1)
+	r.empties(0)
 }
 
 func TestANATSClusterLosesItsLeader(t *testing.T) {
 	t.Parallel()
-	nodes := startNATSCluster(t)
-	r := rigOn(t, testenv.Env{NATS: nodes[0], Redis: testenv.StartRealRedis(t)})
-	stream := r.jobStream().CachedInfo()
-	if stream.Config.Replicas != 3 {
-		t.Fatalf("the job stream has %d replicas", stream.Config.Replicas)
+	servers, client := testenv.StartNATSCluster(t, "--no_advertise"), testenv.StartRealRedis(t).Connect()
+	// As behind one address: the client that creates the streams knows of no other server.
+	alone := must(nats.Connect(servers.Nodes[0].URL()))
+	t.Cleanup(alone.Close)
+	rigWith(t, alone, client, "")
+	r := rigWith(t, testenv.ConnectNATS(t, servers), client, "")
+	if jobs, dead := r.jobStream().CachedInfo().Config.Replicas, r.deadStream().CachedInfo().Config.Replicas; jobs != 3 || dead != 3 {
+		t.Fatalf("the streams have %d and %d replicas", jobs, dead)
 	}
-	leader := nodes[slices.IndexFunc(nodes, func(n *testenv.NATS) bool { return n.Server.Name() == stream.Cluster.Leader })]
-	r.start(worker.Config{NATS: leader.Connect()}) // it must find the others by itself
+	r.start(worker.Config{NATS: testenv.ConnectNATS(t, servers), Redis: client})
 	release := r.midCall()
-	leader.Stop()
+	must(servers.StreamLeader(t.Context(), "CAIRN_JOBS")).Kill()
 	release()
 	r.recovers(1)
-}
-
-func startMaster(t *testing.T) *testenv.Redis {
-	return testenv.StartRealRedis(t, "--repl-diskless-sync-delay", "0")
-}
-
-func startReplica(t *testing.T, master *testenv.Redis) {
-	client := testenv.StartRealRedis(t, "--replicaof", "127.0.0.1", strconv.Itoa(master.Port)).Connect()
-	testenv.Eventually(t, "the replica to catch up", func() bool {
-		return strings.Contains(client.Info(t.Context(), "replication").Val(), "master_link_status:up")
-	})
-}
-
-// startSentinel returns the address of a sentinel that knows the master's two replicas.
-func startSentinel(t *testing.T, master *testenv.Redis) string {
-	port, file := testenv.FreePort(t), filepath.Join(t.TempDir(), "sentinel.conf")
-	check(os.WriteFile(file, fmt.Appendf(nil, `bind 127.0.0.1
-port %d
-sentinel monitor main 127.0.0.1 %d 1
-sentinel down-after-milliseconds main 2000
-sentinel failover-timeout main 5000
-`, port, master.Port), 0o600))
-	cmd := exec.Command("redis-server", file, "--sentinel")
-	testenv.EndWithParent(cmd)
-	check(cmd.Start())
-	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
-
-	addr := fmt.Sprint("127.0.0.1:", port)
-	client := redis.NewSentinelClient(&redis.Options{Addr: addr})
-	defer client.Close() //nolint:errcheck // nothing is buffered
-	testenv.Eventually(t, "the sentinel to see both replicas", func() bool {
-		replicas := client.Replicas(t.Context(), "main").Val()
-		return len(replicas) == 2 && replicas[0]["master-link-status"] == "ok" && replicas[1]["master-link-status"] == "ok"
-	})
-	return addr
-}
-
-func TestSentinelFailsOver(t *testing.T) {
-	t.Parallel()
-	master := startMaster(t)
-	startReplica(t, master)
-	startReplica(t, master)
-	client := redis.NewFailoverClient(&redis.FailoverOptions{
-		MasterName: "main", SentinelAddrs: []string{startSentinel(t, master)}, ContextTimeoutEnabled: true,
-	})
-	t.Cleanup(func() { _ = client.Close() })
-	conn := testenv.StartNATS(t, nil).Connect()
-	r := rigWith(t, conn, client, "")
-	r.start(worker.Config{NATS: conn, Redis: client, SyncReplicas: 1})
-
-	release := r.midCall()
-	master.Stop()
-	release()
-	r.recovers(2) // replication can lose a commit, but no intent
-	if calls := r.calls(at("notify")); len(calls) != len(steps)+1 {
-		t.Errorf("an at-most-once call was repeated: %v", calls)
-	}
-}
-
-func TestJobsRunOnRedisCluster(t *testing.T) {
-	t.Parallel()
-	conn, client := testenv.StartNATS(t, nil).Connect(), testenv.StartRedisCluster(t)
-	r := rigWith(t, conn, client, "")
-	r.start(worker.Config{NATS: conn, Redis: client})
-	r.midCall()()
-	r.recovers(1)
-	r.logged("Redis at 127.0.0.1:") // each master's settings are checked
-}
-
-func TestUnkeyedCallsAndAcksWaitForReplicas(t *testing.T) {
-	t.Parallel()
-	r := rigOn(t, testenv.Env{NATS: testenv.StartNATS(t, nil), Redis: startMaster(t)})
-	r.start(worker.Config{SyncReplicas: 1}, single("plain", r.caller().plain))
-	r.logged("it has 0 replicas and the worker waits for 1")
-	for _, id := range []string{"kept", "lost"} {
-		r.enqueue("order", id)
-		testenv.Eventually(t, "the intent of job "+id, func() bool {
-			record, _ := r.operator.Get(t.Context(), id)
-			return slices.ContainsFunc(record.Effects, func(e jobs.Effect) bool { return e.Node == "notify" })
-		})
-	}
-	r.enqueue("plain", "finished")
-	r.reaches("finished", jobs.Succeeded)
-	testenv.Eventually(t, "the finished job's message to come back twice", func() bool {
-		return must(r.jobStream().Consumer(t.Context(), "default")).CachedInfo().Delivered.Consumer >= 5
-	})
-	if calls, left := r.calls(at("notify")), r.jobStream().CachedInfo().State.Msgs; len(calls) > 0 || left != 3 {
-		t.Fatalf("with no replica, the worker made the calls %v and left %d of 3 messages", calls, left)
-	}
-
-	// As a failover would, take an intent away while its worker waits for it.
-	check(r.redis.Del(t.Context(), r.keyOf("lost")).Err())
-	startReplica(t, r.Redis)
-	r.completes("kept", 1)
-	r.completes("lost", 2)
-	if calls := r.calls(at("notify")); len(calls) != 2 {
-		t.Errorf("a call went out on an intent that was lost: %v", calls)
-	}
-	r.empties(0)
 }

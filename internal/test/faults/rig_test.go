@@ -62,10 +62,10 @@ type rig struct {
 	logs     logs
 }
 
-// newRig starts a NATS, and a Redis that keeps what it acknowledged when it is killed.
+// newRig starts a NATS and a Redis.
 func newRig(t *testing.T) *rig {
 	t.Parallel()
-	return rigOn(t, testenv.Env{NATS: testenv.StartNATS(t, nil), Redis: testenv.StartRealRedis(t, "--appendonly", "yes", "--appendfsync", "no")})
+	return rigOn(t, testenv.Env{NATS: testenv.StartNATS(t, nil), Redis: testenv.StartRealRedis(t)})
 }
 
 func rigOn(t *testing.T, env testenv.Env) *rig {

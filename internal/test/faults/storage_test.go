@@ -15,6 +15,7 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/idempotency"
 	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/operator/doctor"
 	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/pipeline"
@@ -59,25 +60,33 @@ func TestAFullOrMissingDeadLetterStreamLosesNothing(t *testing.T) {
 	r.enqueue("order", "first")
 	r.dies("first", failure.Invalid)
 	r.enqueue("order", "second")
-	r.logged("cannot store the dead letter")
-	r.reaches("second", jobs.Waiting)
+	r.reaches("second", jobs.Dead)
+	r.empties(1)
+	if found := must(doctor.Unlisted(t.Context(), r.operator)); len(found) != 1 || !strings.Contains(found[0].Problem, "no entry: 1.") {
+		t.Errorf("the doctor found %v; want the job that has no entry", found)
+	}
 
 	r.edit(r.deadStream(), func(c *jetstream.StreamConfig) { c.MaxMsgs = -1 })
-	r.dies("first", failure.Invalid)
-	r.dies("second", failure.Invalid)
 	r.empties(2)
+	r.dies("second", failure.Invalid)
 
 	check(r.operator.JS.DeleteStream(t.Context(), "CAIRN_DEAD"))
 	r.enqueue("order", "third")
 	r.dies("third", failure.Invalid)
+	r.empties(3)
 	if calls := r.calls(at("reserve")); len(calls) != 3 {
 		t.Errorf("a failed node ran again while its dead letter waited: %v", calls)
 	}
+	letters := must(deadletter.NewClient(r.operator.Conn, r.redis, ""))
+	if summary := must(letters.Discard(t.Context(), deadletter.Selection{All: true}, deadletter.Options{})); summary.Done != 3 {
+		t.Errorf("%+v; want all three discarded", summary)
+	}
+	r.empties(0)
 }
 
-func TestLossySettingsAreReportedAndLeftAlone(t *testing.T) {
+func TestLossySettingsAreRefusedOrReportedAndLeftAlone(t *testing.T) {
 	t.Parallel()
-	r := rigOn(t, testenv.Env{NATS: testenv.StartNATS(t, nil), Redis: testenv.StartRealRedis(t, "--maxmemory-policy", "volatile-lru")})
+	r := rigOn(t, testenv.Env{NATS: testenv.StartNATS(t, nil), Redis: testenv.StartRealRedis(t, "--maxmemory-policy", "volatile-lru", "--appendonly", "no")})
 	r.edit(r.jobStream(), func(c *jetstream.StreamConfig) {
 		c.Discard, c.MaxAge, c.MaxMsgs = jetstream.DiscardOld, time.Hour, 1000
 	})
@@ -90,14 +99,22 @@ func TestLossySettingsAreReportedAndLeftAlone(t *testing.T) {
 	}
 	before := settings()
 
-	r.start(worker.Config{})
-	for _, text := range []string{
-		"CONFIG SET maxmemory-policy noeviction", "CONFIG SET appendonly yes", "--discard=new", "--max-age=0",
-		"max_deliver is 5", "backoff is set",
-	} {
+	r.enqueue("order", "job")
+	fixes := []string{"CONFIG SET maxmemory-policy noeviction", "CONFIG SET appendonly yes", "--discard=new", "--max-age=0", "max_deliver is 5"}
+	err := must(worker.New(worker.Config{NATS: r.operator.Conn, Redis: r.redis}, r.caller().order())).Run(t.Context())
+	for _, text := range append(fixes, "--accept-data-loss") {
+		if !errors.Is(err, worker.ErrDataLoss) || !strings.Contains(err.Error(), text) {
+			t.Errorf("the worker ended with %v; want a refusal with %q", err, text)
+		}
+	}
+	if keys := r.redis.Keys(t.Context(), "*").Val(); len(keys) > 0 {
+		t.Errorf("a worker that refused left %q", keys)
+	}
+
+	r.start(worker.Config{AcceptDataLoss: true})
+	for _, text := range append(fixes, "backoff is set") {
 		r.logged(text)
 	}
-	r.enqueue("order", "job")
 	r.completes("job", 1)
 	if after := settings(); !reflect.DeepEqual(before, after) {
 		t.Errorf("the operator set\n%+v\nand the worker left\n%+v", before, after)

@@ -41,7 +41,7 @@ func StartRedis(t testing.TB) *Redis {
 	return &Redis{Port: m.Server().Addr().Port, t: t}
 }
 
-// StartRealRedis starts redis-server with extra arguments, and skips the test without one.
+// StartRealRedis starts redis-server with extra arguments, and skips the test without one. It keeps what it acknowledged when it is killed.
 func StartRealRedis(t testing.TB, args ...string) *Redis {
 	t.Helper()
 	if _, err := exec.LookPath("redis-server"); err != nil {
@@ -70,7 +70,7 @@ func (r *Redis) Start() {
 
 // launch returns the server's output if it ends before it is ready.
 func (r *Redis) launch() string {
-	args := []string{"--bind", "127.0.0.1", "--port", strconv.Itoa(r.Port), "--dir", r.Dir, "--save", ""}
+	args := []string{"--bind", "127.0.0.1", "--port", strconv.Itoa(r.Port), "--dir", r.Dir, "--save", "", "--appendonly", "yes", "--appendfsync", "no"}
 	r.cmd = exec.Command("redis-server", append(args, r.args...)...)
 	EndWithParent(r.cmd)
 	output, err := r.cmd.StdoutPipe()

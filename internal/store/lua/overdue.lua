@@ -1,0 +1,24 @@
+-- Finds one shard's and queue's jobs that are overdue and unleased. It changes none, and prunes the finished indexes.
+-- KEYS: indexes, then the finished indexes. ARGV: the arguments named below.
+-- A horizon other than 0 also finds the queued jobs whose next look is further off than that.
+-- One of -1 finds all that are queued or ending. Returns {index, id, score, ...}.
+local grace, horizon, limit = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
+for i = 7, #KEYS do redis.call('ZREMRANGEBYSCORE', KEYS[i], '-inf', now) end
+
+-- JetStream redelivers running and waiting jobs by itself, and gets a grace to do so.
+local ready = horizon < 0 and '+inf' or now
+local ranges = {
+  {'queued', '-inf', ready}, {'running', '-inf', now - grace}, {'waiting', '-inf', now - grace},
+  {'paused', '-inf', now}, {'cancelled', '-inf', ready},
+}
+if horizon > 0 then ranges[#ranges + 1] = {'queued', now + horizon + 1, '+inf'} end
+
+local found = {}
+for _, range in ipairs(ranges) do
+  local from, earliest, latest = unpack(range)
+  local entries = redis.call('ZRANGEBYSCORE', index[from], earliest, latest, 'WITHSCORES', 'LIMIT', 0, limit)
+  for i = 1, #entries, 2 do
+    found[#found + 1], found[#found + 2], found[#found + 3] = from, entries[i], entries[i + 1]
+  end
+end
+return found

@@ -1,0 +1,75 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cairn/cairn/internal/test/testenv"
+)
+
+func TestWhichReplicasAWriteWaitsFor(t *testing.T) {
+	const offset = 100
+	for name, c := range map[string]struct {
+		stored    map[string]string
+		replicas  []string
+		confirmed int
+		want      []string
+	}{
+		"all have it":            {nil, []string{"a online 100", "b online 100"}, 2, nil},
+		"one that is new":        {nil, []string{"a online 100", "b online 90"}, 1, []string{"b:1"}},
+		"one that has gone":      {map[string]string{"a:1": "id 0", "b:1": "id 0"}, []string{"a online 100"}, 1, []string{"b:1"}},
+		"another primary's":      {map[string]string{"b:1": "old 0"}, []string{"a online 100"}, 1, nil},
+		"one that is behind":     {map[string]string{"b:1": "id 50"}, []string{"a online 100", "b online 40"}, 1, nil},
+		"one that has caught up": {map[string]string{"b:1": "id 50"}, []string{"a online 100", "b online 50"}, 1, []string{"b:1"}},
+		"the wrong one has it":   {map[string]string{"b:1": "id 200"}, []string{"a online 90", "b online 100"}, 1, []string{"a:1"}},
+		"one that starts anew":   {map[string]string{"b:1": "id 0"}, []string{"b send_bulk 0"}, 0, nil},
+	} {
+		info := Info{"master_replid": "id", "connected_slaves": fmt.Sprint(len(c.replicas))}
+		for i, replica := range c.replicas {
+			f := strings.Fields(replica)
+			info[fmt.Sprint("slave", i)] = fmt.Sprintf("ip=%s,port=1,state=%s,offset=%s,lag=0", f[0], f[1], f[2])
+		}
+		if got := readRoster(c.stored, "id").awaited(info.replication(), offset, c.confirmed); !slices.Equal(got, c.want) {
+			t.Errorf("%s: it waits for %q; want %q", name, got, c.want)
+		}
+	}
+}
+
+// Behind one address, nothing tells a client that the primary has changed.
+func TestAnOldPrimaryConfirmsNothingOnceAReplicaIsPromoted(t *testing.T) {
+	t.Parallel()
+	for name, password := range map[string]string{"open": "", "with a password": "secret"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ctx, settings := t.Context(), []string{"--repl-diskless-sync-delay", "0", "--requirepass", password, "--masterauth", password}
+			connect := func(server *testenv.Redis) *redis.Client {
+				client := redis.NewClient(&redis.Options{Addr: server.Addr(), Password: password, ContextTimeoutEnabled: true})
+				t.Cleanup(func() { _ = client.Close() })
+				return client
+			}
+			old := testenv.StartRealRedis(t, settings...)
+			settings = append(settings, "--replicaof", "127.0.0.1", strconv.Itoa(old.Port))
+			promoted := testenv.StartRealRedis(t, settings...)
+			testenv.StartRealRedis(t, settings...)
+			client := connect(old)
+			testenv.Eventually(t, "both replicas", func() bool { return strings.Count(client.Info(ctx).Val(), "state=online") == 2 })
+			newFixture(t, client).claim(delivery("before", time.Hour), Claimed)
+
+			f := newFixture(t, client) // which knows the replicas only from their roster
+			f.ok(connect(promoted).Do(ctx, "REPLICAOF", "NO", "ONE").Err())
+			testenv.Eventually(t, "the link to close", func() bool { return strings.Contains(client.Info(ctx).Val(), "connected_slaves:1") })
+			if _, err := f.Claim(ctx, delivery("after", time.Hour)); !errors.Is(err, errUnconfirmed) {
+				t.Errorf("a claim on the old primary: %v; want it unconfirmed", err)
+			}
+			promoted.Stop()
+			f.claim(delivery("at last", time.Hour), Claimed)
+		})
+	}
+}

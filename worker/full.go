@@ -1,0 +1,121 @@
+package worker
+
+// While Redis is nearly full, new jobs must wait in NATS, and those that have begun must go on. Their messages
+// are in one line, so a worker then fetches none. It finds the jobs that are due in Redis, and runs them without.
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/cairn/cairn/internal/base/clock"
+	"github.com/cairn/cairn/internal/store"
+	"github.com/cairn/cairn/internal/wire"
+)
+
+const (
+	// fullWait is how long a new job's message is put back if Redis has filled up before the worker knew.
+	fullWait = time.Second
+	// dueEvery is how often a worker looks for due jobs while it finds none, and dueAgain while it does.
+	dueEvery, dueAgain = 200 * time.Millisecond, 20 * time.Millisecond
+)
+
+// admit returns how many messages Redis has room for, up to a number.
+func (q *queue) admit(ctx context.Context, most int) int {
+	w := q.w
+	memory := w.store.Memory(ctx)
+	if full := memory.Room() <= 0; full != q.full {
+		line, text := w.log.Info(), "Redis has room again; taking new jobs"
+		if q.full = full; full {
+			line, text = w.log.Warn(), "Redis is nearly full; new jobs wait in NATS, and those that have begun go on"
+		}
+		line.Str("queue", q.name).Int64("used", memory.Used).Int64("maxmemory", memory.Limit).Msg(text)
+	}
+	if q.full {
+		return 0
+	}
+	// Any of them may have the largest input, and other workers want some of the room too.
+	return int(min(int64(most), max(memory.Room()/int64(4*w.config.InputBytes), 1)))
+}
+
+// startDue starts up to a number of due jobs, each in a slot that the caller has reserved, and returns how many.
+func (q *queue) startDue(ctx context.Context, most int) (started int, err error) {
+	w := q.w
+	ids, _ := w.store.Due(ctx, q.name) // the sweep reports an outage
+	if len(ids) > 0 {
+		consumer, err := w.handover.JS.Consumer(ctx, w.handover.Namespace.JobsStream(), q.name)
+		if err != nil {
+			return 0, err
+		} else if consumer.CachedInfo().Paused {
+			ids = nil
+		}
+	}
+	wait := dueEvery
+	for _, id := range ids {
+		if started == most || w.held.find(id) != nil {
+			continue
+		}
+		if _, busy := q.found.LoadOrStore(id, true); !busy {
+			started, wait = started+1, dueAgain
+			w.jobs.Go(func() {
+				defer q.release(1)
+				defer q.found.Delete(id)
+				w.runDue(id)
+			})
+		}
+	}
+	_ = clock.Sleep(ctx, wait) // the caller sees the end of ctx
+	return started, nil
+}
+
+// runDue runs a job unless another worker has it.
+func (w *Worker) runDue(id string) {
+	stored, err := w.store.Load(w.running, id)
+	if err != nil || stored.Final != nil || stored.Graph == "" {
+		return // a job that cannot be read is left for its message
+	}
+	j := &job{w: w, meta: &jetstream.MsgMetadata{Timestamp: stored.Enqueued}, envelope: wire.Envelope{
+		ID: id, Queue: stored.Queue, Graph: stored.Graph, Version: stored.Version, Input: stored.Input, Trace: stored.Trace, Wake: true,
+	}}
+	j.msg = absentMessage{}
+	j.traceRoot()
+	claim, err := j.claim()
+	if err != nil {
+		w.stopIfLasting(id, err)
+	} else if claim.Verdict == store.Claimed {
+		j.msg, j.stored, j.lease = absentMessage{w.config.NATS, claim.Job.AckSubject}, claim.Job, claim.Lease
+		j.work()
+	}
+}
+
+// message is what a job needs of the one that stands for it.
+type message interface {
+	Reply() string
+	Ack() error
+	NakWithDelay(time.Duration) error
+	InProgress() error
+}
+
+// absentMessage answers for a message that was not fetched, as any client may. A job that has none needs no answer.
+type absentMessage struct {
+	conn       *nats.Conn
+	ackSubject string
+}
+
+func (m absentMessage) Reply() string     { return m.ackSubject }
+func (m absentMessage) Ack() error        { return m.answer("+ACK") }
+func (m absentMessage) InProgress() error { return m.answer("+WPI") }
+
+func (m absentMessage) NakWithDelay(delay time.Duration) error {
+	return m.answer(fmt.Sprintf(`-NAK {"delay":%d}`, max(delay, 0)))
+}
+
+func (m absentMessage) answer(body string) error {
+	if m.ackSubject == "" {
+		return nil
+	}
+	return m.conn.Publish(m.ackSubject, []byte(body))
+}
