@@ -71,7 +71,7 @@ var moves = []struct {
 	{handBack, leased, jobs.Queued, "a drain; or an answer came during the run"},
 	{wait, leased, jobs.Waiting, "a wait over 500 ms; or the worker lacks the graph"},
 	{pause, leased, jobs.Paused, "a question"},
-	{deadLetter, leased, jobs.Dead, "the failure and the dead letter are stored"},
+	{deadLetter, leased, jobs.Dead, "the failure is stored, and the dead letter if NATS has room"},
 	{succeed, leased, jobs.Succeeded, "the final record replaces the job"},
 	{sweep, live, jobs.Queued, "the job is overdue, and no lease is being renewed"},
 	{sweep, ending, unchanged, "nobody has closed the job yet"},

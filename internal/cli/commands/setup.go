@@ -3,11 +3,14 @@ package commands
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/sethvargo/go-retry"
 	"github.com/spf13/cobra"
 
 	"github.com/cairn/cairn/internal/cli"
@@ -84,7 +87,16 @@ func (s setup) run(cmd *cobra.Command, where *cli.NATS) error {
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), time.Minute)
 	defer cancel()
-	resources, err := s.ensure(ctx, js, wire.Namespace(cmp.Or(where.Namespace, wire.DefaultNamespace)))
+	// A cluster drops the requests that come while it elects a leader.
+	resources, err := retry.DoValue(ctx, retry.WithMaxRetries(4, retry.NewConstant(time.Second)), func(ctx context.Context) ([]resource, error) {
+		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+		defer cancel()
+		resources, err := s.ensure(ctx, js, wire.Namespace(cmp.Or(where.Namespace, wire.DefaultNamespace)))
+		if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, nats.ErrPermissionViolation) {
+			err = retry.RetryableError(err)
+		}
+		return resources, err
+	})
 	if err != nil {
 		return err
 	}
