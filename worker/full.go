@@ -45,11 +45,17 @@ func (q *queue) admit(ctx context.Context, most int) int {
 func (q *queue) startDue(ctx context.Context, most int) (started int, err error) {
 	w := q.w
 	ids, _ := w.store.Due(ctx, q.name) // the sweep reports an outage
+	var streamMade time.Time
 	if len(ids) > 0 {
-		consumer, err := w.handover.JS.Consumer(ctx, w.handover.Namespace.JobsStream(), q.name)
+		stream, err := w.handover.JS.Stream(ctx, w.handover.Namespace.JobsStream())
 		if err != nil {
 			return 0, err
-		} else if consumer.CachedInfo().Paused {
+		}
+		consumer, err := stream.Consumer(ctx, q.name)
+		if err != nil {
+			return 0, err
+		}
+		if streamMade = stream.CachedInfo().Created; consumer.CachedInfo().Paused {
 			ids = nil
 		}
 	}
@@ -63,7 +69,7 @@ func (q *queue) startDue(ctx context.Context, most int) (started int, err error)
 			w.jobs.Go(func() {
 				defer q.release(1)
 				defer q.found.Delete(id)
-				w.runDue(id)
+				w.runDue(id, streamMade)
 			})
 		}
 	}
@@ -72,7 +78,7 @@ func (q *queue) startDue(ctx context.Context, most int) (started int, err error)
 }
 
 // runDue runs a job unless another worker has it.
-func (w *Worker) runDue(id string) {
+func (w *Worker) runDue(id string, streamMade time.Time) {
 	stored, err := w.store.Load(w.running, id)
 	if err != nil || stored.Final != nil || stored.Graph == "" {
 		return // a job that cannot be read is left for its message
@@ -86,7 +92,10 @@ func (w *Worker) runDue(id string) {
 	if err != nil {
 		w.stopIfLasting(id, err)
 	} else if claim.Verdict == store.Claimed {
-		j.msg, j.stored, j.lease = absentMessage{w.config.NATS, claim.Job.AckSubject}, claim.Job, claim.Lease
+		// In a stream that was made anew, the old sequence is another job's, and an ack would delete that.
+		if j.stored, j.lease = claim.Job, claim.Lease; !wire.StoredAt(j.stored.AckSubject).Before(streamMade) {
+			j.msg = absentMessage{w.config.NATS, j.stored.AckSubject}
+		}
 		j.work()
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/rs/zerolog"
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
@@ -262,12 +261,13 @@ func TestAWorkerThatWaitsForALogThatRedisLacksTakesNoJob(t *testing.T) {
 	g := pipeline.New[struct{}]("idle")
 	g.Start(g.Node("a", nil))
 	r.enqueue("idle", "a", struct{}{})
-	w := must(worker.New(worker.Config{NATS: r.NATS.Connect(), Redis: r.Redis.Connect(), SyncLog: true, Logger: new(zerolog.Nop())}, g))
-	if err := w.Run(r.ctx); err == nil || !strings.Contains(err.Error(), "appendonly yes") {
+	client := testenv.StartRealRedis(t, "--appendonly", "no").Connect()
+	w := must(worker.New(worker.Config{NATS: r.NATS.Connect(), Redis: client, SyncLog: true, AcceptDataLoss: true}, g))
+	if err := w.Run(r.ctx); err == nil || !strings.Contains(err.Error(), "drop --sync-log") {
 		t.Errorf("the worker ended with %v", err)
 	}
-	if _, err := r.operator.Get(r.ctx, "a"); !errors.Is(err, jobs.ErrUnknown) {
-		t.Errorf("the job was claimed (%v)", err)
+	if keys := client.Keys(r.ctx, "*").Val(); len(keys) > 0 {
+		t.Errorf("the job was claimed: %q", keys)
 	}
 }
 

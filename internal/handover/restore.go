@@ -57,7 +57,7 @@ func (c *Client) RestoreDead(ctx context.Context, queue string) (restored int, e
 	return int(count.Load()), err
 }
 
-// Unlisted returns the ids of a queue's dead jobs that have no dead letter, and of some that are just being replayed.
+// Unlisted returns the ids of a queue's dead jobs that have no dead letter.
 func (c *Client) Unlisted(ctx context.Context, queue string) ([]string, error) {
 	// Redis first, since an entry is stored before its job is dead.
 	ids, err := c.Store.DeadIDs(ctx, queue)
@@ -79,7 +79,17 @@ func (c *Client) Unlisted(ctx context.Context, queue string) ([]string, error) {
 	for subject := range info.State.Subjects {
 		listed[subject[strings.LastIndexByte(subject, '.')+1:]] = true
 	}
-	return slices.DeleteFunc(ids, func(id string) bool { return listed[wire.IDToken(id)] }), nil
+	missing := map[string]bool{}
+	for _, id := range ids {
+		if !listed[wire.IDToken(id)] {
+			missing[id] = true
+		}
+	}
+	if len(missing) == 0 {
+		return nil, nil
+	}
+	ids, err = c.Store.DeadIDs(ctx, queue) // some may have been replayed meanwhile
+	return slices.DeleteFunc(ids, func(id string) bool { return !missing[id] }), err
 }
 
 // Relist stores the dead letter of a job, if that is dead, and reports whether it did.

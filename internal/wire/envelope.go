@@ -126,6 +126,15 @@ func misspelt(h nats.Header) error {
 	return nil
 }
 
+// StoredAt returns when the message with an ack subject was stored, or the zero time.
+func StoredAt(ackSubject string) time.Time {
+	meta, err := (&nats.Msg{Reply: ackSubject, Sub: &nats.Subscription{}}).Metadata()
+	if err != nil {
+		return time.Time{}
+	}
+	return meta.Timestamp
+}
+
 // DerivedID names a message by its place in the stream.
 func DerivedID(meta *jetstream.MsgMetadata) string {
 	return "msg-" + strconv.FormatUint(meta.Sequence.Stream, 10) + "-" + strconv.FormatInt(meta.Timestamp.UnixNano(), 36)

@@ -172,3 +172,21 @@ func TestALostDeadLetterComesBack(t *testing.T) {
 		t.Errorf("the entry is %+v (%v); want it as it was: %+v", now, err, was)
 	}
 }
+
+func TestAJobThatRunsWithoutItsMessageAcksNoOther(t *testing.T) {
+	r := newRig(t)
+	ctx := t.Context()
+	_, stop := r.start(worker.Config{})
+	r.enqueue("order", "old", jobs.Delay(2*time.Second))
+	testenv.Eventually(t, "Redis to hold it", func() bool { _, err := r.operator.Get(ctx, "old"); return err == nil })
+	stop()
+	check(r.operator.JS.DeleteStream(ctx, "CAIRN_JOBS"))
+	r.enqueue("order", "new") // under the same sequence
+	check(must(must(r.operator.Namespace.EnsureConsumer(ctx, r.operator.JS, "default", lease)).Next()).Nak())
+
+	check(r.redis.ConfigSet(ctx, "maxmemory", "1").Err())
+	r.start(worker.Config{})
+	r.completes("old", 1)
+	check(r.redis.ConfigSet(ctx, "maxmemory", "0").Err())
+	r.completes("new", 1)
+}
