@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
 )
@@ -76,25 +77,77 @@ func (r *Redis) Reshard(ctx context.Context, args ...string) error {
 	if err := errors.Join(errFrom, errTo); err != nil {
 		return err
 	}
-	return r.manage(ctx, "reshard", slices.Concat([]string{
+	return redisCLI(ctx, slices.Concat([]string{
+		"--cluster", "reshard", from.Addr(), "--cluster-yes",
 		"--cluster-from", fromID, "--cluster-to", toID, "--cluster-slots", strconv.Itoa(tags[from.group] / 2),
-	}, args)...)
+	}, args))
 }
 
-// Fix finishes the move of a slot after a reshard that failed, with `redis-cli --cluster fix`.
-// Of a key that is on both nodes, the source's copy wins.
-func (r *Redis) Fix(ctx context.Context) error { return r.manage(ctx, "fix", "--cluster-replace") }
-
-func (r *Redis) manage(ctx context.Context, verb string, args ...string) error {
+func redisCLI(ctx context.Context, args []string) error {
 	limited, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	cmd := exec.CommandContext(limited, "redis-cli", slices.Concat([]string{"--cluster", verb, r.Nodes[0].Addr(), "--cluster-yes"}, args)...)
+	cmd := exec.CommandContext(limited, "redis-cli", args...)
 	EndWithParent(cmd)
 	output, err := cmd.CombinedOutput()
 	if ctx.Err() != nil {
 		return ctx.Err()
 	} else if _, ran := errors.AsType[*exec.ExitError](err); ran {
-		return fmt.Errorf("%w to %s (%w):\n%s", ErrRedisCLI, verb, err, output)
+		return fmt.Errorf("%w (%w):\n%s", ErrRedisCLI, err, output)
 	}
 	return err
+}
+
+// migrating is how a node lists a slot that it is giving away, and the taker's id.
+var migrating = regexp.MustCompile(`\[(\d+)->-(\w+)\]`)
+
+// Fix finishes the move of a slot after a reshard that failed. Of a key that is on both nodes, the source's copy wins.
+// It does not use `redis-cli --cluster fix`, under which clients miss keys that exist, and lose what they write to them.
+func (r *Redis) Fix(ctx context.Context) error {
+	byID := map[string]*RedisNode{}
+	for _, n := range r.Nodes {
+		id, err := n.clusterID(ctx)
+		if err != nil {
+			return fmt.Errorf("%s: %w", n, err)
+		}
+		byID[id] = n
+	}
+	for _, from := range r.Nodes {
+		table, err := from.Client.ClusterNodes(ctx).Result()
+		if err != nil {
+			return fmt.Errorf("%s: %w", from, err)
+		}
+		if from.reports(ctx, map[string]string{"role": "master"}) != nil {
+			continue // Valkey's replicas list their primary's moves too
+		}
+		for _, move := range migrating.FindAllStringSubmatch(table, -1) {
+			slot, _ := strconv.Atoi(move[1]) // the pattern allows only digits
+			if err := finishMove(ctx, slot, from, byID[move[2]], move[2]); err != nil {
+				return fmt.Errorf("moving slot %d from %s: %w", slot, from, err)
+			}
+		}
+	}
+	return nil
+}
+
+func finishMove(ctx context.Context, slot int, from, to *RedisNode, toID string) error {
+	for {
+		keys, err := from.Client.ClusterGetKeysInSlot(ctx, slot, 100).Result()
+		if err != nil {
+			return err
+		} else if len(keys) == 0 {
+			break
+		}
+		migrate := []any{"MIGRATE", host, to.port.number, "", 0, answerTime.Milliseconds(), "REPLACE", "KEYS"}
+		for _, key := range keys {
+			migrate = append(migrate, key)
+		}
+		if err := from.Client.Do(ctx, migrate...).Err(); err != nil {
+			return err
+		}
+	}
+	// The taker first, or each would send clients to the other.
+	if err := to.Client.Do(ctx, "CLUSTER", "SETSLOT", slot, "NODE", toID).Err(); err != nil {
+		return err
+	}
+	return from.Client.Do(ctx, "CLUSTER", "SETSLOT", slot, "NODE", toID).Err()
 }
