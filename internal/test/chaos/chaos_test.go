@@ -4,7 +4,6 @@ package main
 
 import (
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +15,7 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/test/testenv"
+	"github.com/cairn/cairn/internal/test/topology"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -23,7 +23,7 @@ import (
 const unfenced = "CHAOS_TEST_UNFENCED"
 
 func TestMain(m *testing.M) {
-	playRole(func(client *redis.Client) {
+	playRole(func(client redis.UniversalClient) {
 		if os.Getenv(unfenced) == "" {
 			return
 		}
@@ -35,10 +35,13 @@ func TestMain(m *testing.M) {
 }
 
 func shortRun(t *testing.T, linger time.Duration) *verdict {
-	if _, err := exec.LookPath("redis-server"); err != nil {
-		testenv.Missing(t, "redis-server")
-	}
-	p := plan{seed: 1, jobs: 1100, faults: len(deck), workers: 3, lease: time.Second, linger: linger}
+	return dealOnce(t, plan{redis: topology.Single, nats: topology.Single, deck: deckFor(topology.Single, topology.Single), jobs: 1100, linger: linger})
+}
+
+// dealOnce runs through a plan's deck once.
+func dealOnce(t *testing.T, p plan) *verdict {
+	testenv.Need(t, "redis-server")
+	p.seed, p.faults, p.workers, p.lease = 1, len(p.deck), 3, time.Second
 	v, err := p.run(t.Context(), t.TempDir(), t.Output())
 	if err != nil {
 		t.Fatal(err)
@@ -50,6 +53,26 @@ func shortRun(t *testing.T, linger time.Duration) *verdict {
 func TestAShortRunBreaksNoGuarantee(t *testing.T) {
 	if v := shortRun(t, patience); len(v.violations) > 0 || v.succeeded == 0 || v.cancelled == 0 || len(v.dealt) != 7 {
 		t.Error("want every kind of fault, jobs that succeed, jobs that are cancelled, and no violation")
+	}
+}
+
+func TestServerFaultsBreakNoGuarantee(t *testing.T) {
+	for name, c := range map[string]struct {
+		redis, nats topology.Mode
+		kinds       int
+	}{
+		"Sentinel":     {topology.Sentinel, topology.Single, 5},
+		"two clusters": {topology.Cluster, topology.Cluster, 8},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			testenv.Need(t, "redis-cli")
+			deck := slices.DeleteFunc(deckFor(c.redis, c.nats), func(f fault) bool { return !f.hitsServer() })
+			v := dealOnce(t, plan{redis: c.redis, nats: c.nats, deck: deck, jobs: 300 * len(deck), linger: patience})
+			if len(v.violations) > 0 || v.succeeded == 0 || len(v.dealt) != c.kinds {
+				t.Error("want every kind of server fault, jobs that succeed, and no violation")
+			}
+		})
 	}
 }
 

@@ -3,28 +3,28 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"slices"
-	"strconv"
 	"syscall"
 	"time"
 
 	"github.com/cairn/cairn/internal/jsonx"
-	"github.com/cairn/cairn/internal/test/testenv"
+	"github.com/cairn/cairn/internal/test/topology"
 )
 
 // fleet is the processes of a run.
 type fleet struct {
-	role        role
-	log         *os.File
-	nats, redis *exec.Cmd
-	workers     []*process
-	born        int
-	freezes     []freeze
+	role    role
+	log     *os.File
+	nats    *topology.NATS
+	redis   *topology.Redis
+	workers []*process
+	born    int
+	freezes []freeze
 }
 
 type process struct {
@@ -39,82 +39,52 @@ type freeze struct {
 	from, till time.Time
 }
 
-func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
-
-func freePort() (int, error) {
-	listener, err := net.Listen("tcp", loopback(0))
-	if err != nil {
-		return 0, err
-	}
-	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
-}
-
-func (f *fleet) start(workers int) (err error) {
-	var errNATS, errRedis error
-	f.role.NATSPort, errNATS = freePort()
-	f.role.RedisPort, errRedis = freePort()
-	if err := errors.Join(errNATS, errRedis); err != nil {
+func (f *fleet) start(ctx context.Context, p plan, dir string) (err error) {
+	if f.nats, err = topology.StartNATS(ctx, dir, p.nats); err != nil {
 		return err
 	}
-	err = errors.Join(f.startNATS(), f.startRedis())
-	for err == nil && len(f.workers) < workers {
+	if f.redis, err = topology.StartRedis(ctx, dir, p.redis); err != nil {
+		return err
+	}
+	f.role.NATS, f.role.Redis = f.nats.URL(), f.redis.RedisAddress
+	for err == nil && len(f.workers) < p.workers {
 		err = f.startWorker()
 	}
 	return err
 }
 
-func (f *fleet) launch(cmd *exec.Cmd) error {
-	cmd.Stdout, cmd.Stderr = f.log, f.log
-	testenv.EndWithParent(cmd)
-	return cmd.Start()
-}
-
-func (f *fleet) launchSelf(worker string) (*exec.Cmd, error) {
+func (f *fleet) startWorker() error {
 	self, err := os.Executable()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	r, cmd := f.role, exec.Command(self)
-	r.Worker = worker
-	cmd.Env = append(os.Environ(), roleVariable+"="+string(jsonx.Must(r)))
-	return cmd, f.launch(cmd)
-}
-
-func (f *fleet) startNATS() (err error) {
-	f.nats, err = f.launchSelf("")
-	return err
-}
-
-// startRedis starts a server that writes its log before each reply. It need not
-// sync: the kernel outlives the kill. With everysec, a slow disk can delay the write.
-func (f *fleet) startRedis() error {
-	f.redis = exec.Command("redis-server", "--bind", "127.0.0.1", "--port", strconv.Itoa(f.role.RedisPort), "--dir", f.role.Dir,
-		"--save", "", "--appendonly", "yes", "--appendfsync", "no", "--loglevel", "warning")
-	return f.launch(f.redis)
-}
-
-func (f *fleet) startWorker() error {
 	f.born++
-	name := fmt.Sprint("worker-", f.born)
-	cmd, err := f.launchSelf(name)
-	if err == nil {
-		f.workers = append(f.workers, &process{Cmd: cmd, name: name})
+	r, cmd := f.role, exec.Command(self)
+	r.Worker = fmt.Sprint("worker-", f.born)
+	cmd.Env = append(os.Environ(), roleVariable+"="+string(jsonx.Must(r)))
+	cmd.Stdout, cmd.Stderr = f.log, f.log
+	topology.EndWithParent(cmd)
+	if err := cmd.Start(); err != nil {
+		return err
 	}
-	return err
+	f.workers = append(f.workers, &process{Cmd: cmd, name: r.Worker})
+	return nil
 }
 
 func kill(cmd *exec.Cmd) {
-	if cmd != nil && cmd.Process != nil {
-		_, _ = cmd.Process.Kill(), cmd.Wait() // Wait reports the kill
-	}
+	_, _ = cmd.Process.Kill(), cmd.Wait() // Wait reports the kill
 }
 
 func (f *fleet) stop() {
 	for _, w := range f.workers {
 		kill(w.Cmd)
 	}
-	kill(f.nats)
-	kill(f.redis)
+	if f.nats != nil {
+		f.nats.Stop()
+	}
+	if f.redis != nil {
+		f.redis.Stop()
+	}
 }
 
 // awake returns the workers that are not frozen.

@@ -31,6 +31,8 @@ const (
 	offRecord rule = "effects that are not on record"
 	wrongEnd  rule = "jobs that ended wrongly"
 	leftOver  rule = "messages left in the job stream"
+	// stuckSlot is possible only on Redis Cluster.
+	stuckSlot rule = "reshards that failed"
 )
 
 var rules = []rule{lost, ranAgain, twoKeys, sentTwice, offRecord, wrongEnd, leftOver}
@@ -88,6 +90,9 @@ func (r *run) judge(ctx context.Context, v *verdict) error {
 	}
 	for job, record := range records {
 		v.weigh(evidence{jobID(job), r.provider.callsOf(job), letters[jobID(job)], record, r.cancels[job]}, r.fleet.freezes)
+	}
+	for _, output := range r.failedReshards {
+		v.violations = append(v.violations, violation{stuckSlot, output})
 	}
 	return nil
 }
@@ -198,8 +203,9 @@ func (v *verdict) count(r rule) (n int) {
 
 func (v *verdict) print(w io.Writer, p plan) {
 	line := func(n int, what any) { fmt.Fprintf(w, "%8d  %s\n", n, what) }
-	fmt.Fprintf(w, "seed %d, %d workers, lease %s, took %s\n\n", p.seed, p.workers, p.lease, v.took.Round(time.Second))
-	for _, f := range slices.Compact(slices.Clone(deck)) {
+	fmt.Fprintf(w, "seed %d, Redis %s, NATS %s, %d workers, lease %s, took %s\n\n",
+		p.seed, p.redis, p.nats, p.workers, p.lease, v.took.Round(time.Second))
+	for _, f := range slices.Compact(slices.Clone(p.deck)) {
 		line(v.dealt[f], f)
 	}
 	fmt.Fprintln(w)
@@ -213,6 +219,9 @@ func (v *verdict) print(w io.Writer, p plan) {
 	fmt.Fprintln(w)
 	for _, r := range rules {
 		line(v.count(r), r)
+	}
+	if slices.Contains(p.deck, reshard) {
+		line(v.count(stuckSlot), stuckSlot)
 	}
 	for _, found := range v.violations[:min(len(v.violations), 10)] {
 		fmt.Fprintf(w, "\n%s: %s\n", found.rule, found.detail)

@@ -1,8 +1,8 @@
 //go:build unix
 
-// Command chaos runs jobs through random kills, freezes, restarts, drains, deploys and cancels, and
-// judges Cairn by the provider's log and the streams. It needs redis-server on
-// PATH, and talks only to processes that it starts. See docs/guarantees.md.
+// Command chaos runs jobs through random kills, freezes, restarts, failovers, drains, deploys and cancels,
+// and judges Cairn by the provider's log and the streams. It needs redis-server on PATH, and redis-cli
+// for a cluster. It talks only to processes that it starts. See docs/guarantees.md.
 package main
 
 import (
@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cairn/cairn/internal/cli"
+	"github.com/cairn/cairn/internal/test/topology"
 )
 
 // plan is what a run does.
@@ -25,28 +26,36 @@ type plan struct {
 	seed                  uint64
 	jobs, faults, workers int
 	lease                 time.Duration
+	redis, nats           topology.Mode
+	deck                  []fault
 	// linger is how long the last jobs get to end after the provider's last call.
 	linger time.Duration
 }
 
 func main() {
-	playRole(func(*redis.Client) {})
+	playRole(func(redis.UniversalClient) {})
 	logging.Disable()
 	p := plan{linger: patience}
 	cmd := &cobra.Command{
 		Use: "chaos", Short: "Run jobs through random faults, and check Cairn's guarantees", Args: cli.Args(),
-		Example: "  go run ./internal/test/chaos\n  go run ./internal/test/chaos --jobs 100000 --faults 200 --seed 1",
-		RunE:    func(cmd *cobra.Command, _ []string) error { return p.command(cmd) },
+		Example: "  go run ./internal/test/chaos\n  go run ./internal/test/chaos --jobs 100000 --faults 200 --seed 1\n" +
+			"  go run ./internal/test/chaos --redis cluster --nats cluster --jobs 10000",
+		RunE: func(cmd *cobra.Command, _ []string) error { return p.command(cmd) },
 	}
 	cmd.Flags().Uint64Var(&p.seed, "seed", 0, "fixes the order, moments and lengths of the faults (default random)")
 	cmd.Flags().IntVar(&p.jobs, "jobs", 2000, "jobs, of four nodes each")
-	cmd.Flags().IntVar(&p.faults, "faults", 2*len(deck), "kills, freezes, server restarts, drains, rolling deploys and rounds of cancels")
+	cmd.Flags().IntVar(&p.faults, "faults", 0, "kills, freezes, failovers, drains, deploys and so on (default two decks: 22 on single servers)")
 	cmd.Flags().IntVar(&p.workers, "workers", 3, "worker processes")
 	cli.Duration(cmd.Flags(), &p.lease, "lease", time.Second, "the workers' lease")
+	cli.Choice(cmd, cmd.Flags(), &p.redis, "redis", topology.Single, []topology.Mode{topology.Single, topology.Sentinel, topology.Cluster}, "the Redis to start")
+	cli.Choice(cmd, cmd.Flags(), &p.nats, "nats", topology.Single, []topology.Mode{topology.Single, topology.Cluster}, "the NATS to start")
 	cli.Main(cmd)
 }
 
 func (p plan) command(cmd *cobra.Command) error {
+	if p.deck = deckFor(p.redis, p.nats); !cmd.Flags().Changed("faults") {
+		p.faults = 2 * len(p.deck)
+	}
 	if p.faults < 1 || p.jobs < p.faults || p.workers < 2 || p.lease < time.Second {
 		return cli.Usagef("it takes a fault or more, a job for each fault, two workers and a lease of 1s")
 	}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -25,10 +26,15 @@ const (
 	latency = 5 * time.Millisecond
 	// One job in flakyEvery has its first call refused, and so waits for a retry.
 	flakyEvery = 20
+	// slowest is the longest that an overloaded provider takes to refuse a call.
+	slowest = time.Second
 )
 
-// provider is the outside world. No fault touches it.
+// provider is the outside world. No fault touches its log.
 type provider struct {
+	// overloaded makes it refuse the first call of every job, and slowly.
+	overloaded atomic.Bool
+
 	mu      sync.Mutex
 	log     [][]call // by job, in order of arrival
 	started int      // jobs with a call
@@ -43,7 +49,10 @@ func (p *provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusBadRequest) // most likely, its worker was killed in mid-request
 		return
 	}
-	if first := p.note(c); first && c.Job%flakyEvery == 0 {
+	if first := p.note(c); first && p.overloaded.Load() {
+		time.Sleep(slowest * time.Duration(c.Job%50) / 50)
+		w.WriteHeader(http.StatusServiceUnavailable)
+	} else if first && c.Job%flakyEvery == 0 {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
 	time.Sleep(latency)

@@ -21,24 +21,25 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/idempotency"
-	"github.com/cairn/cairn/internal/embedded"
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/test/topology"
 	"github.com/cairn/cairn/pipeline"
 	"github.com/cairn/cairn/worker"
 )
 
-// The program runs itself as each worker and as the NATS server, so that they can be killed.
+// The program runs itself as each worker, so that workers can be killed.
 const roleVariable = "CHAOS_ROLE"
 
-// role is a child's settings. One with no Worker is the NATS server.
+// role is a worker's settings.
 type role struct {
-	Worker, Provider, Dir        string
-	NATSPort, RedisPort, Release int
-	Lease                        time.Duration
+	Worker, Provider, NATS string
+	Redis                  topology.RedisAddress
+	Release                int
+	Lease                  time.Duration
 }
 
-// playRole returns only if this process is no child. adjust gets a worker's Redis client.
-func playRole(adjust func(*redis.Client)) {
+// playRole returns only if this process is no worker. adjust gets its Redis client.
+func playRole(adjust func(redis.UniversalClient)) {
 	text := os.Getenv(roleVariable)
 	if text == "" {
 		return
@@ -47,28 +48,22 @@ func playRole(adjust func(*redis.Client)) {
 	if err := json.Unmarshal([]byte(text), &r); err != nil {
 		log.Fatal(err)
 	}
-	if r.Worker != "" {
-		if err := r.work(adjust); err != nil {
-			log.Fatal(err)
-		}
-		os.Exit(0)
-	}
-	if _, err := embedded.NATS(embedded.NATSOptions(r.NATSPort, r.Dir)); err != nil {
+	if err := r.work(adjust); err != nil {
 		log.Fatal(err)
 	}
-	select {}
+	os.Exit(0)
 }
 
-func (r role) connect() (*nats.Conn, *redis.Client, error) {
-	conn, err := nats.Connect(loopback(r.NATSPort),
+func (r role) connect() (*nats.Conn, redis.UniversalClient, error) {
+	conn, err := nats.Connect(r.NATS,
 		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond))
 	if err != nil {
 		return nil, nil, err
 	}
-	return conn, redis.NewClient(&redis.Options{Addr: loopback(r.RedisPort), ContextTimeoutEnabled: true, DialerRetries: 1}), nil
+	return conn, r.Redis.Client(func(o *redis.UniversalOptions) { o.DialerRetries = 1 }), nil
 }
 
-func (r role) work(adjust func(*redis.Client)) error {
+func (r role) work(adjust func(redis.UniversalClient)) error {
 	conn, client, err := r.connect()
 	if err != nil {
 		return err

@@ -12,30 +12,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/test/topology"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
-
-// fault is a kind of fault, as the report names it.
-type fault string
-
-const (
-	killWorker   fault = "workers killed"
-	freezeWorker fault = "workers frozen"
-	killRedis    fault = "Redis killed"
-	killNATS     fault = "NATS killed"
-	drainWorker  fault = "workers drained"
-	deploy       fault = "rolling deploys"
-	cancelJobs   fault = "rounds of cancels"
-)
-
-// deck is shuffled and dealt again and again, so that even a short run has every kind.
-var deck = []fault{killWorker, killWorker, killWorker, freezeWorker, freezeWorker, freezeWorker, killRedis, killNATS, drainWorker, deploy, cancelJobs}
 
 // patience is how long a run waits while no call reaches the provider.
 const patience = time.Minute
@@ -52,20 +36,22 @@ type run struct {
 	operator *operator.Client
 	// cancels has the jobs that an operator has tried to cancel.
 	cancels map[int]bool
+	// failedReshards has the last that redis-cli said of each.
+	failedReshards []string
 }
 
 func (p plan) run(ctx context.Context, dir string, progress io.Writer) (*verdict, error) {
 	r := &run{plan: p, cancels: map[int]bool{}, random: rand.New(rand.NewPCG(p.seed, 0)), provider: &provider{log: make([][]call, p.jobs)}}
 	server := httptest.NewServer(r.provider)
 	defer server.Close()
-	log, err := os.Create(filepath.Join(dir, "processes.log"))
+	log, err := os.Create(filepath.Join(dir, "workers.log"))
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close() //nolint:errcheck // only the children write to it
-	r.fleet = &fleet{role: role{Provider: server.URL, Dir: dir, Lease: p.lease}, log: log}
+	r.fleet = &fleet{role: role{Provider: server.URL, Lease: p.lease}, log: log}
 	defer r.fleet.stop()
-	if err := r.fleet.start(p.workers); err != nil {
+	if err := r.fleet.start(ctx, p, dir); err != nil {
 		return nil, err
 	}
 	conn, client, err := r.fleet.role.connect()
@@ -83,6 +69,9 @@ func (p plan) run(ctx context.Context, dir string, progress io.Writer) (*verdict
 	if err := r.storm(ctx, v.dealt, progress); err != nil {
 		return nil, err
 	}
+	if err := r.heal(ctx); err != nil {
+		return nil, err
+	}
 	// After a stall, the verdict names the jobs that were left behind.
 	if err := r.await(ctx, r.linger, func() bool { return r.settled(ctx) }); err != nil && !errors.Is(err, errStalled) {
 		return nil, err
@@ -93,25 +82,15 @@ func (p plan) run(ctx context.Context, dir string, progress io.Writer) (*verdict
 
 // storm gives each fault a share of the jobs, and strikes while that share is running.
 func (r *run) storm(ctx context.Context, dealt map[fault]int, progress io.Writer) error {
-	hand := slices.Clone(deck)
+	hand := slices.Clone(r.deck)
 	for i := range r.faults {
 		if i%len(hand) == 0 {
 			r.random.Shuffle(len(hand), func(a, b int) { hand[a], hand[b] = hand[b], hand[a] })
 		}
-		if err := r.await(ctx, patience, func() bool { return len(r.fleet.awake()) > 1 }); err != nil {
-			return err
-		}
-		from, to := i*r.jobs/r.faults, (i+1)*r.jobs/r.faults
-		if err := r.enqueue(ctx, from, to); err != nil {
-			return err
-		}
-		moment := from + r.random.IntN(to-from)
-		if err := r.await(ctx, patience, func() bool { started, _, _ := r.provider.progress(); return started > moment }); err != nil {
-			return fmt.Errorf("before fault %d: %w", i+1, err)
-		}
 		next := hand[i%len(hand)]
-		if err := r.strike(ctx, next, r.random.Float64()); err != nil {
-			return err
+		from, to := i*r.jobs/r.faults, (i+1)*r.jobs/r.faults
+		if err := r.deal(ctx, next, from, to); err != nil {
+			return fmt.Errorf("fault %d (%s): %w", i+1, next, err)
 		}
 		if dealt[next]++; (i+1)%len(hand) == 0 {
 			fmt.Fprintf(progress, "%d faults, %d jobs enqueued\n", i+1, to)
@@ -120,18 +99,52 @@ func (r *run) storm(ctx context.Context, dealt map[fault]int, progress io.Writer
 	return nil
 }
 
+// deal runs a share of the jobs through one fault.
+func (r *run) deal(ctx context.Context, f fault, from, to int) error {
+	burst := to
+	if f.hitsServer() && (r.redis != topology.Single || r.nats != topology.Single) {
+		if err := r.heal(ctx); err != nil {
+			return err
+		}
+		// A burst is over long before a failover is, so half of the jobs are held back for that time.
+		burst -= (to - from) / 2
+	}
+	if err := r.await(ctx, patience, func() bool { return len(r.fleet.awake()) > 1 }); err != nil {
+		return err
+	}
+	// No job can start in a slot that is half moved, and quick ones are gone before it is.
+	// Slow refusals leave jobs that began before the move, and are put off in the midst of it.
+	r.provider.overloaded.Store(f == reshard)
+	defer r.provider.overloaded.Store(false)
+	if err := r.enqueue(ctx, from, burst); err != nil {
+		return err
+	}
+	moment := from + r.random.IntN(burst-from)
+	if err := r.await(ctx, patience, func() bool { started, _, _ := r.provider.progress(); return started > moment }); err != nil {
+		return fmt.Errorf("before it struck: %w", err)
+	}
+	over, fed := make(chan struct{}), make(chan error)
+	go func() { fed <- r.trickle(ctx, burst, to, over) }()
+	err := r.strike(ctx, f, r.random.Float64())
+	close(over)
+	return errors.Join(err, <-fed)
+}
+
+func (p plan) outage(share float64) time.Duration {
+	return time.Duration(share * 1.5 * float64(p.lease))
+}
+
 // strike deals a fault. share, from 0 to 1, sets how long it lasts.
 func (r *run) strike(ctx context.Context, f fault, share float64) error {
 	// The worker that called last is sure to be busy.
 	_, _, latest := r.provider.progress()
 	awake := r.fleet.awake()
 	victim := awake[max(slices.IndexFunc(awake, func(w *process) bool { return w.name == latest }), 0)]
-	outage := time.Duration(share * 1.5 * float64(r.lease))
 	switch f {
 	case killWorker:
 		return r.fleet.replace(victim)
 	case freezeWorker:
-		return r.fleet.freeze(victim, r.lease*3/2+outage)
+		return r.fleet.freeze(victim, r.lease*3/2+r.outage(share))
 	case drainWorker:
 		return r.fleet.drain(victim)
 	case deploy:
@@ -139,14 +152,8 @@ func (r *run) strike(ctx context.Context, f fault, share float64) error {
 	case cancelJobs:
 		r.cancel(ctx)
 		return nil
-	case killRedis:
-		kill(r.fleet.redis)
-		time.Sleep(outage)
-		return r.fleet.startRedis()
 	default:
-		kill(r.fleet.nats)
-		time.Sleep(outage)
-		return r.fleet.startNATS()
+		return r.strikeServer(ctx, f, share)
 	}
 }
 
@@ -159,25 +166,6 @@ func (r *run) cancel(ctx context.Context) {
 		requests.Go(func() { _, _ = r.operator.Cancel(ctx, jobID(job), "chaos") })
 	}
 	requests.Wait()
-}
-
-func jobID(job int) string { return "job-" + strconv.Itoa(job) }
-
-// enqueue sends jobs again and again until JetStream has acknowledged them all.
-func (r *run) enqueue(ctx context.Context, from, to int) error {
-	var requests []jobs.Request
-	for job := from; job < to; job++ {
-		requests = append(requests, jobs.Request{Input: order{Job: job}, Options: []jobs.Option{jobs.ID(jobID(job))}})
-	}
-	var last error
-	err := r.await(ctx, patience, func() bool {
-		if !r.operator.Conn.IsConnected() {
-			return false
-		}
-		_, last = r.producer.EnqueueAll(ctx, graphName, requests)
-		return last == nil
-	})
-	return errors.Join(err, last)
 }
 
 func (r *run) settled(ctx context.Context) bool {
