@@ -3,15 +3,13 @@ package store
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/maintnotifications"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cairn/cairn/internal/base/clock"
@@ -182,27 +180,30 @@ func (p *primary) stamp(ctx context.Context, pipe redis.Pipeliner) *redis.Cmd {
 
 // judge returns why a write at an offset does not count yet, or nil. It strikes off the replicas that have had their time.
 func (p *primary) judge(ctx context.Context, client redis.UniversalClient, r rollCall, offset int64) (pending, err error) {
-	o, members := p.store.options, readRoster(r.stored, r.id)
+	o, members := p.store.options, readRoster(r.stored, func(id string) bool {
+		// A roster also comes along with a reshard or a promotion. Only a sentinel's client can ask each replica which it was.
+		return id == r.id || p.store.cluster == nil && (id != r.parent || ofSentinel(client))
+	})
 	awaited := members.awaited(r.replication, offset, r.confirmed)
 	for addr, waited := range p.await(awaited) {
 		_, linked := r.online[addr]
 		f := silent
 		if !linked || waited >= silencePatience {
-			f = p.ask(ctx, client, addr, r.id)
+			f = p.ask(ctx, client, addr, members[addr].primary, r.replication)
 		}
 		switch {
-		case ctx.Err() != nil, waited < f.patience(linked):
+		case ctx.Err() != nil, waited < f.patience(addr, r.replication):
 			pending = fmt.Errorf("the replica at %s does not confirm it", addr)
 			if f == promoted {
 				pending = fmt.Errorf("the replica at %s has been promoted, and this client still reaches the old primary", addr)
 			}
 			continue
 		case linked:
-			members[addr] = r.offset + 1
+			members[addr] = rosterEntry{r.id, r.offset + 1}
 		default:
 			delete(members, addr)
 		}
-		if o.OnReplicaLost != nil {
+		if o.OnReplicaLost != nil && (linked || strings.HasPrefix(r.stored[addr], r.id)) {
 			o.OnReplicaLost(addr)
 		}
 	}
@@ -214,7 +215,7 @@ func (p *primary) judge(ctx context.Context, client redis.UniversalClient, r rol
 		p.aloneUntil = time.Now().Add(aloneFor)
 	}
 	p.mu.Unlock()
-	if batch := members.changes(r.stored, r.id); batch != nil {
+	if batch := members.changes(r.stored); batch != nil {
 		err = fieldsScript.overdraft.Eval(ctx, client, []string{p.prefix + "replicas"}, batch...).Err()
 	}
 	return pending, err
@@ -238,38 +239,4 @@ func (p *primary) await(addrs []string) map[string]time.Duration {
 		waited[addr] = now.Sub(p.awaited[addr])
 	}
 	return waited
-}
-
-// ask finds out whether a replica has been promoted in place of the primary with an id.
-func (p *primary) ask(ctx context.Context, client redis.UniversalClient, addr, id string) fate {
-	o := &redis.Options{
-		Addr: addr, ContextTimeoutEnabled: true, MaxRetries: -1, DialerRetries: 1, PoolSize: 1, DisableIdentity: true,
-		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
-	}
-	if own, ok := client.(*redis.Client); ok {
-		from := own.Options()
-		o.TLSConfig = from.TLSConfig
-		// Sentinel and Redis Cluster send clients to these addresses anyway. A lone address
-		// may be a proxy to another network, and the same address in ours gets no password.
-		if p.store.cluster != nil || from.Addr == "FailoverClient" {
-			o.Username, o.Password = from.Username, from.Password
-			o.CredentialsProvider, o.CredentialsProviderContext = from.CredentialsProvider, from.CredentialsProviderContext
-		}
-	}
-	replica := redis.NewClient(o)
-	defer replica.Close() //nolint:errcheck // nothing is buffered
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	reply := replica.Info(ctx, "replication")
-	info, _ := ReadInfo(reply) // the reply has the error
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](reply.Err())
-	switch err := reply.Err(); {
-	case info["role"] == "master" && info["master_replid2"] == id:
-		return promoted
-	case err == nil, errors.Is(err, syscall.ECONNREFUSED):
-		return harmless
-	case untrusted, redis.IsAuthError(err), redis.IsPermissionError(err):
-		return locked
-	}
-	return silent
 }

@@ -18,6 +18,9 @@ import (
 const (
 	// silencePatience is how long writes wait for a replica that neither confirms them nor says why.
 	silencePatience = 2 * time.Second
+	// returnPatience is how long they wait for one that is on its way back. If its primary was down,
+	// Sentinel may have chosen it already, and promotes it although the primary has returned.
+	returnPatience = 5 * time.Second
 	// promotionPatience is how long they wait for the client to turn to a replica that was promoted.
 	// It ends because one may have been detached for good, by hand.
 	promotionPatience = 30 * time.Second
@@ -26,6 +29,7 @@ const (
 // replication is a primary's account of its replicas.
 type replication struct {
 	id     string // changes when a server restarts or is promoted
+	parent string // the id of the primary from which it was promoted
 	offset int64
 	// online has the offset that each replica has confirmed, by address. loading has those that are being sent a snapshot.
 	online  map[string]int64
@@ -35,7 +39,10 @@ type replication struct {
 }
 
 func (i Info) replication() replication {
-	r := replication{id: i["master_replid"], offset: i.Number("master_repl_offset"), online: map[string]int64{}, loading: map[string]bool{}}
+	r := replication{
+		id: i["master_replid"], parent: i["master_replid2"], offset: i.Number("master_repl_offset"),
+		online: map[string]int64{}, loading: map[string]bool{},
+	}
 	for n := range i.Number("connected_slaves") {
 		replica := Info{}
 		for pair := range strings.SplitSeq(i["slave"+strconv.FormatInt(n, 10)], ",") {
@@ -57,30 +64,36 @@ func (i Info) Replicated() bool {
 	return i.Number("connected_slaves") > 0 || i["repl_backlog_active"] == "1"
 }
 
-// roster has, by address, the offset that each replica must reach to be in sync again, or 0 if it is.
-type roster map[string]int64
+// roster has the replicas that could be promoted, by address.
+type roster map[string]rosterEntry
 
-// readRoster leaves out the entries of other primaries, which came along in a failover or a reshard.
-func readRoster(stored map[string]string, id string) roster {
+type rosterEntry struct {
+	primary string // the id of the last that had it online
+	behind  int64  // the offset that it must reach to be in sync again, or 0 if it is
+}
+
+// readRoster returns the entries whose primary is this one, under its id or an earlier one.
+func readRoster(stored map[string]string, ours func(id string) bool) roster {
 	r := roster{}
 	for addr, entry := range stored {
-		if owner, behind, _ := strings.Cut(entry, " "); owner == id {
-			r[addr], _ = strconv.ParseInt(behind, 10, 64) // a damaged entry is waited for
+		if id, offset, _ := strings.Cut(entry, " "); ours(id) {
+			behind, _ := strconv.ParseInt(offset, 10, 64) // a damaged entry is waited for
+			r[addr] = rosterEntry{id, behind}
 		}
 	}
 	return r
 }
 
 // changes is the batch for lua/fields.lua that stores the roster, or nil if it is stored.
-func (r roster) changes(stored map[string]string, id string) []any {
+func (r roster) changes(stored map[string]string) []any {
 	var gone, set []any
 	for addr := range stored {
 		if _, kept := r[addr]; !kept {
 			gone = append(gone, addr)
 		}
 	}
-	for addr, behind := range r {
-		if entry := id + " " + strconv.FormatInt(behind, 10); stored[addr] != entry {
+	for addr, e := range r {
+		if entry := e.primary + " " + strconv.FormatInt(e.behind, 10); stored[addr] != entry {
 			set = append(set, addr, entry)
 		}
 	}
@@ -93,7 +106,7 @@ func (r roster) changes(stored map[string]string, id string) []any {
 // inSync counts the replicas that WAIT can count on.
 func (r roster) inSync(now replication) (n int) {
 	for addr := range now.online {
-		if r[addr] == 0 {
+		if r[addr].behind == 0 {
 			n++
 		}
 	}
@@ -104,18 +117,14 @@ func (r roster) inSync(now replication) (n int) {
 // The write is at or before an offset, and WAIT has found it on a number of replicas.
 func (r roster) awaited(now replication, offset int64, confirmed int) (addrs []string) {
 	for addr, reached := range now.online {
-		if reached >= r[addr] {
-			r[addr] = 0
+		if e := r[addr]; e.primary != now.id || reached >= e.behind {
+			r[addr] = rosterEntry{primary: now.id}
 		}
 	}
-	for addr, behind := range r {
+	for addr, e := range r {
 		reached, online := now.online[addr]
-		switch {
-		case now.loading[addr]:
-			delete(r, addr)
-		case !online:
-			addrs = append(addrs, addr)
-		case behind == 0 && confirmed < len(now.online) && (reached < offset || offset == 0): // some proxies give no offsets
+		lacks := confirmed < len(now.online) && (reached < offset || offset == 0) // some proxies give no offsets
+		if !online || e.behind == 0 && lacks {
 			addrs = append(addrs, addr)
 		}
 	}
@@ -126,19 +135,35 @@ func (r roster) awaited(now replication, offset int64, confirmed int) (addrs []s
 type fate int
 
 const (
-	silent   fate = iota // it does not answer
-	harmless             // it is down, or still a replica
-	locked               // it is up, but will not say
+	silent    fate = iota // it does not answer
+	gone                  // it is down, or has nothing to do with this primary any more
+	following             // it is, or tries to be, this primary's replica
+	locked                // it is up, but will not say
 	promoted
 )
 
-// patience is how long writes wait for a replica. linked says that its primary still lists it.
-func (f fate) patience(linked bool) time.Duration {
+// fateOf reads a replica's own account. was is the id of the primary that last had it online.
+func fateOf(replica Info, was string, now replication) fate {
+	master, parent := replica["role"] == "master", replica["master_replid2"]
+	switch ours := replica["master_replid"] == now.id; {
+	case master && !ours && (parent == was || parent == now.id):
+		return promoted
+	case master, !ours && replica["master_link_status"] == "up":
+		return gone
+	}
+	return following
+}
+
+// patience is how long writes wait for a replica.
+func (f fate) patience(addr string, now replication) time.Duration {
+	_, online := now.online[addr]
 	switch {
-	case f == promoted, f == locked && !linked:
+	case f == promoted, f == locked && !online && !now.loading[addr]:
 		return promotionPatience
-	case f == harmless && !linked:
+	case online, f == silent:
+		return silencePatience
+	case f == gone:
 		return 0
 	}
-	return silencePatience
+	return returnPatience
 }

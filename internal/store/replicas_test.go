@@ -22,21 +22,22 @@ func TestWhichReplicasAWriteWaitsFor(t *testing.T) {
 		confirmed int
 		want      []string
 	}{
-		"all have it":            {nil, []string{"a online 100", "b online 100"}, 2, nil},
-		"one that is new":        {nil, []string{"a online 100", "b online 90"}, 1, []string{"b:1"}},
-		"one that has gone":      {map[string]string{"a:1": "id 0", "b:1": "id 0"}, []string{"a online 100"}, 1, []string{"b:1"}},
-		"another primary's":      {map[string]string{"b:1": "old 0"}, []string{"a online 100"}, 1, nil},
-		"one that is behind":     {map[string]string{"b:1": "id 50"}, []string{"a online 100", "b online 40"}, 1, nil},
-		"one that has caught up": {map[string]string{"b:1": "id 50"}, []string{"a online 100", "b online 50"}, 1, []string{"b:1"}},
-		"the wrong one has it":   {map[string]string{"b:1": "id 200"}, []string{"a online 90", "b online 100"}, 1, []string{"a:1"}},
-		"one that starts anew":   {map[string]string{"b:1": "id 0"}, []string{"b send_bulk 0"}, 0, nil},
+		"all have it":               {nil, []string{"a online 100", "b online 100"}, 2, nil},
+		"one that is new":           {nil, []string{"a online 100", "b online 90"}, 1, []string{"b:1"}},
+		"one that has gone":         {map[string]string{"a:1": "id 0", "b:1": "id 0"}, []string{"a online 100"}, 1, []string{"b:1"}},
+		"another primary's":         {map[string]string{"b:1": "old 0"}, []string{"a online 100"}, 1, nil},
+		"one that is behind":        {map[string]string{"b:1": "id 50"}, []string{"a online 100", "b online 40"}, 1, nil},
+		"one that has caught up":    {map[string]string{"b:1": "id 50"}, []string{"a online 100", "b online 50"}, 1, []string{"b:1"}},
+		"the wrong one has it":      {map[string]string{"b:1": "id 200"}, []string{"a online 90", "b online 100"}, 1, []string{"a:1"}},
+		"one that starts anew":      {map[string]string{"b:1": "id 0"}, []string{"b send_bulk 0"}, 0, []string{"b:1"}},
+		"one from before a restart": {map[string]string{"b:1": "earlier 0"}, nil, 0, []string{"b:1"}},
 	} {
 		info := Info{"master_replid": "id", "connected_slaves": fmt.Sprint(len(c.replicas))}
 		for i, replica := range c.replicas {
 			f := strings.Fields(replica)
 			info[fmt.Sprint("slave", i)] = fmt.Sprintf("ip=%s,port=1,state=%s,offset=%s,lag=0", f[0], f[1], f[2])
 		}
-		if got := readRoster(c.stored, "id").awaited(info.replication(), offset, c.confirmed); !slices.Equal(got, c.want) {
+		if got := readRoster(c.stored, func(id string) bool { return id != "old" }).awaited(info.replication(), offset, c.confirmed); !slices.Equal(got, c.want) {
 			t.Errorf("%s: it waits for %q; want %q", name, got, c.want)
 		}
 	}
@@ -71,5 +72,27 @@ func TestAnOldPrimaryConfirmsNothingOnceAReplicaIsPromoted(t *testing.T) {
 			promoted.Stop()
 			f.claim(delivery("at last", time.Hour), Claimed)
 		})
+	}
+}
+
+// Sentinel goes on with a failover that it has begun, even if the primary is back.
+func TestARestartedPrimaryConfirmsNothingWhileAReplicaMayYetBePromoted(t *testing.T) {
+	t.Parallel()
+	ctx, old := t.Context(), testenv.StartRealRedis(t, "--repl-diskless-sync-delay", "0")
+	client, replica := old.Connect(), testenv.StartRealRedis(t, "--replicaof", "127.0.0.1", strconv.Itoa(old.Port)).Connect()
+	testenv.Eventually(t, "the replica", func() bool { return strings.Contains(client.Info(ctx).Val(), "state=online") })
+	f := newFixture(t, client)
+	f.claim(delivery("before", time.Hour), Claimed)
+	f.ok(replica.ConfigSet(ctx, "masterauth", "wrong").Err()) // which keeps it from coming back
+	old.Stop()
+	old.Start()
+
+	connections := func() string { return replica.InfoMap(ctx, "stats").Item("Stats", "total_connections_received") }
+	before, claimed := connections(), make(chan error, 1)
+	go func() { _, err := f.Claim(ctx, delivery("after", time.Hour)); claimed <- err }()
+	testenv.Eventually(t, "the replica to be asked", func() bool { return connections() != before || len(claimed) > 0 })
+	f.ok(replica.Do(ctx, "REPLICAOF", "NO", "ONE").Err())
+	if err := <-claimed; !errors.Is(err, errUnconfirmed) {
+		t.Errorf("a claim on the old primary: %v; want it unconfirmed", err)
 	}
 }
