@@ -2,6 +2,7 @@ package worker
 
 // While Redis is nearly full, new jobs must wait in NATS, and those that have begun must go on. Their messages
 // are in one line, so a worker then fetches none. It finds the jobs that are due in Redis, and runs them without.
+// It does that too while NATS is too full to take the message that would wake a job.
 
 import (
 	"context"
@@ -59,13 +60,12 @@ func (q *queue) startDue(ctx context.Context, most int) (started int, err error)
 			ids = nil
 		}
 	}
-	wait := dueEvery
 	for _, id := range ids {
 		if started == most || w.held.find(id) != nil {
 			continue
 		}
 		if _, busy := q.found.LoadOrStore(id, true); !busy {
-			started, wait = started+1, dueAgain
+			started++
 			w.jobs.Go(func() {
 				defer q.release(1)
 				defer q.found.Delete(id)
@@ -73,8 +73,21 @@ func (q *queue) startDue(ctx context.Context, most int) (started int, err error)
 			})
 		}
 	}
-	_ = clock.Sleep(ctx, wait) // the caller sees the end of ctx
 	return started, nil
+}
+
+// pace waits between two looks for due jobs.
+func pace(ctx context.Context, started int) {
+	wait := dueEvery
+	if started > 0 {
+		wait = dueAgain
+	}
+	_ = clock.Sleep(ctx, wait) // the caller sees the end of ctx
+}
+
+func (w *Worker) wakesFail() bool {
+	last := w.wakeRefused.Load()
+	return last != nil && time.Since(*last) < time.Minute
 }
 
 // runDue runs a job unless another worker has it.

@@ -40,19 +40,24 @@ func (w *Worker) preflight(ctx context.Context) error {
 	}
 	var losses []string
 	for _, f := range findings {
-		line := w.log.Warn
 		if f.LosesData && !w.config.AcceptDataLoss {
 			losses = append(losses, f.String())
-			continue
-		} else if f.Severity == doctor.Unchecked {
-			line = w.log.Debug
+		} else {
+			w.logFinding(f)
 		}
-		line().Str("setting", f.Setting).Str("fix", f.Fix).Msg(f.Subject + ": " + f.Problem)
 	}
 	if len(losses) > 0 {
 		return fmt.Errorf("%w. %s. To run all the same, give --accept-data-loss, or set Config.AcceptDataLoss", ErrDataLoss, strings.Join(losses, ". "))
 	}
 	return w.store.CheckSync(ctx)
+}
+
+func (w *Worker) logFinding(f doctor.Finding) {
+	line := w.log.Warn
+	if f.Severity == doctor.Unchecked {
+		line = w.log.Debug
+	}
+	line().Str("setting", f.Setting).Str("fix", f.Fix).Msg(f.Subject + ": " + f.Problem)
 }
 
 // examine fails with a *fatal if a permission is missing that jobs need.
@@ -70,12 +75,11 @@ func (w *Worker) examine(ctx context.Context) ([]doctor.Finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	var all []string
-	for _, f := range denied {
-		all = append(all, f.String())
-	}
-	if slices.ContainsFunc(denied, func(f doctor.Finding) bool { return f.Severity == doctor.Danger }) {
-		return nil, &fatal{errors.New(strings.Join(all, ". "))}
+	if first := slices.IndexFunc(denied, func(f doctor.Finding) bool { return f.Severity == doctor.Danger }); first >= 0 {
+		for _, f := range slices.Concat(denied[:first], denied[first+1:]) {
+			w.logFinding(f)
+		}
+		return nil, &fatal{errors.New(denied[first].String())}
 	}
 	if err := h.Namespace.EnsureStreams(ctx, h.JS, wire.StreamOptions{InputBytes: c.InputBytes}); err != nil {
 		return nil, err

@@ -106,10 +106,14 @@ func (q *queue) fetch(ctx context.Context, consumer jetstream.Consumer) error {
 		return nats.ErrDisconnected
 	}
 	admitted := q.admit(ctx, free)
-	if admitted == 0 {
+	if admitted == 0 || q.w.wakesFail() {
 		started, err := q.startDue(ctx, free)
-		free -= started
-		return err
+		if free -= started; admitted == 0 {
+			pace(ctx, started)
+		}
+		if admitted = min(admitted, free); err != nil || admitted == 0 {
+			return err
+		}
 	}
 	batch, err := consumer.Fetch(admitted, jetstream.FetchMaxWait(pullFor))
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/handover"
 	"github.com/cairn/cairn/internal/store"
+	"github.com/cairn/cairn/internal/wire"
 )
 
 // repair sweeps this worker's queues until ctx ends.
@@ -17,6 +18,9 @@ func (w *Worker) repair(ctx context.Context) {
 		var failed error
 		for _, queue := range w.config.Queues {
 			found, err := w.handover.Sweep(bounded, queue)
+			if wire.IsFull(err) {
+				w.wakeRefused.Store(new(time.Now()))
+			}
 			if failed = errors.Join(failed, err); found > 0 {
 				w.log.Debug().Str("queue", queue).Int("jobs", found).Msg("woke overdue jobs")
 			}

@@ -70,6 +70,8 @@ type Worker struct {
 	consumers atomic.Int64 // queues whose consumer is known to exist
 	abandoned atomic.Int64 // tries that ignored their context and still run
 	lastBeat  atomic.Pointer[time.Time]
+	// wakeRefused is when NATS last had no room for a wake-up.
+	wakeRefused atomic.Pointer[time.Time]
 	// ackWait is the shortest of the consumers', which heartbeats must outpace.
 	ackWait atomic.Int64
 }
@@ -109,8 +111,8 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 		return nil, err
 	}
 	w.store = store.New(config.Redis, w.handover.Namespace, store.Options{
-		SyncReplicas: config.SyncReplicas, SyncLog: config.SyncLog,
-		OnOutage: func(err error) { w.outageLog.Warn().Err(err).Msg("Redis is unavailable; jobs wait for it") },
+		SyncReplicas: config.SyncReplicas, SetsFloor: true, SyncLog: config.SyncLog,
+		OnOutage: func(err error) { w.outageLog.Warn().Err(err).Msg(store.Outage(err) + "; jobs wait for it") },
 		OnReplicaLost: func(addr string) {
 			w.log.Warn().Str("replica", addr).Msg("a Redis replica is down or behind; going on without it")
 		},

@@ -27,6 +27,9 @@ func (c *Client) Sweep(ctx context.Context, queue string) (int, error) {
 	if found, err := c.Store.AnyOverdue(ctx, queue, sweepGrace); !found {
 		return 0, err
 	}
+	if c.Store.Memory(ctx).Room() <= 0 {
+		return 0, nil // workers fetch nothing now, and find these jobs in Redis
+	}
 	// Asking first also keeps an outage of NATS from using up the jobs' backoff.
 	consumer, err := c.JS.Consumer(ctx, c.Namespace.JobsStream(), queue)
 	if err != nil || consumer.CachedInfo().Paused {

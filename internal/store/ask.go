@@ -12,7 +12,7 @@ import (
 )
 
 // ask finds out whether a replica has been promoted.
-func (p *primary) ask(ctx context.Context, client redis.UniversalClient, addr, was string, now replication) fate {
+func (p *primary) ask(ctx context.Context, client redis.UniversalClient, addr string, e rosterEntry, now replication) fate {
 	o := &redis.Options{
 		Addr: addr, ContextTimeoutEnabled: true, MaxRetries: -1, DialerRetries: 1, PoolSize: 1, DisableIdentity: true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
@@ -36,7 +36,7 @@ func (p *primary) ask(ctx context.Context, client redis.UniversalClient, addr, w
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](reply.Err())
 	switch err := reply.Err(); {
 	case err == nil:
-		return fateOf(info, was, now)
+		return fateOf(info, e, now)
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return gone
 	case untrusted, redis.IsAuthError(err), redis.IsPermissionError(err):
@@ -49,4 +49,20 @@ func (p *primary) ask(ctx context.Context, client redis.UniversalClient, addr, w
 func ofSentinel(client redis.UniversalClient) bool {
 	own, ok := client.(*redis.Client)
 	return ok && own.Options().Addr == "FailoverClient"
+}
+
+// redial returns the address that the sentinels give for the primary, or "". If that has changed, the
+// client drops its connections now. By itself, it waits until every replica has been reconfigured.
+func redial(ctx context.Context, client redis.UniversalClient) string {
+	if !ofSentinel(client) {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	conn, err := client.(*redis.Client).Options().Dialer(ctx, "tcp", "")
+	if err != nil {
+		return ""
+	}
+	defer conn.Close() //nolint:errcheck // nothing was sent
+	return conn.RemoteAddr().String()
 }

@@ -26,8 +26,9 @@ type call struct {
 	args   []any
 	// source sends the script's text. Redis forgets scripts on a restart or a failover.
 	source bool
-	// overdraws runs the script's form that passes maxmemory. large says that it may only do so by a little.
-	overdraws, large bool
+	// overdraws runs the script's form that passes maxmemory. large is the lease of a write that is too large to do so freely.
+	overdraws bool
+	large     *Lease
 
 	// A group's call has members, from which it takes its keys and arguments as it leaves.
 	group   group
@@ -126,7 +127,7 @@ func (b *batcher) exchange(ctx context.Context, calls []*call) {
 			c.result.SetErr(unconfirmed)
 		case !c.source && forgotten(failed):
 			c.source, again = true, append(again, c)
-		case !c.overdraws && outOfMemory(failed) && (!c.large || b.store.mayOverdraw(ctx)):
+		case !c.overdraws && outOfMemory(failed) && (c.large == nil || b.store.mayOverdraw(ctx, c.large, payload(c.args))):
 			c.overdraws, again = true, append(again, c)
 		case c.ctx == nil || c.ctx.Err() == nil:
 			troubled = true

@@ -33,6 +33,19 @@ func (s *Store) Ping(ctx context.Context) error {
 	return nil
 }
 
+// Migrating reports whether the slot of a shard is half moved, so that Redis Cluster refuses its scripts.
+func (s *Store) Migrating(ctx context.Context) bool {
+	if s.cluster == nil {
+		return false
+	}
+	pipe := s.client.Pipeline()
+	for _, prefix := range s.prefixes {
+		loadScript.usual.Eval(ctx, pipe, []string{prefix + "probe", prefix + "probe:other"})
+	}
+	replies, _ := pipe.Exec(ctx) // each has its own error
+	return slices.ContainsFunc(replies, func(reply redis.Cmder) bool { return redis.IsTryAgainError(reply.Err()) })
+}
+
 // wrongMode returns nil for any other error.
 func (s *Store) wrongMode(err error) error {
 	if _, moved := redis.IsMovedError(err); moved && s.cluster == nil {

@@ -45,18 +45,16 @@ func (s *Store) Announce(ctx context.Context, p Presence, shapes []graph.Shape, 
 	if p.Seen, err = s.client.Time(ctx).Result(); err != nil {
 		return false, fmt.Errorf("redis: %w", err)
 	}
-	pipe := s.client.Pipeline()
-	added := pipe.HSet(ctx, s.workersKey(), p.ID, []byte(jsonx.Must(p)))
-	pipe.PExpire(ctx, s.workersKey(), PresenceFor)
+	graphs := []any{(keep + PresenceFor).Milliseconds()}
 	for _, shape := range shapes {
-		pipe.HSet(ctx, s.graphsKey(), GraphName(shape.Name, shape.Version), []byte(jsonx.Must(shape)))
+		graphs = append(graphs, GraphName(shape.Name, shape.Version), []byte(jsonx.Must(shape)))
 	}
-	pipe.PExpire(ctx, s.graphsKey(), keep+PresenceFor)
-	if _, err := pipe.Exec(ctx); err != nil {
-		return false, fmt.Errorf("redis: %w", err)
+	if _, err := s.run(ctx, announceScript, []string{s.graphsKey()}, graphs...); err != nil {
+		return false, err
 	}
-	if added.Val() == 0 {
-		return false, nil
+	added, err := s.run(ctx, announceScript, []string{s.workersKey()}, PresenceFor.Milliseconds(), p.ID, []byte(jsonx.Must(p)))
+	if err != nil || added.Val() == int64(0) {
+		return false, err
 	}
 	// Only a worker that joins clears out the dead, which is enough to bound the list. Readers write nothing.
 	if _, dead, err := s.roll(ctx); err == nil && len(dead) > 0 {

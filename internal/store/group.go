@@ -22,8 +22,8 @@ type group struct {
 	// shared are arguments that all of its jobs have, and begin with their queue.
 	// If there are any, they go first, and so do that queue's indexes among the keys.
 	shared [3]string
-	// large is as for a call. It keeps small writes apart from those that a full Redis may refuse.
-	large bool
+	// large is as for a call. It keeps a write that a full Redis may refuse apart from others.
+	large *Lease
 }
 
 // member is one job's part in a group.
@@ -77,7 +77,6 @@ func (c *call) gather() {
 // runGrouped is write for a script that serves a group. It returns this job's reply.
 func runGrouped[Reply string | int64](ctx context.Context, s *Store, g group, keys []string, args []any) (reply Reply, err error) {
 	size := payload(args)
-	g.large = g.script == commitScript && size > smallWrite
 	s.memory.written.Add(int64(size))
 	err = s.persist(ctx, func(ctx context.Context) error {
 		b, err := s.batcherOf(ctx, g.prefix)

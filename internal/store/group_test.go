@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -139,15 +140,20 @@ func TestAGroupLeavesWithoutAJobThatGaveUp(t *testing.T) {
 	}
 }
 
-func TestALargeCommitTravelsAlone(t *testing.T) {
+func TestALargeWriteTravelsAlone(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, testenv.StartRedis(t).Connect())
-	var calls []func() error
+	var commits, finishes []func() error
 	for i, id := range f.neighbours(4) {
-		lease, size := f.claim(delivery(id, time.Hour), Claimed).Lease, []int{smallWrite + 1, smallWrite + 1, maxGroupBytes + 1, smallWrite + 1}[i]
-		calls = append(calls, func() error { return lease.Commit(t.Context(), put("a", strings.Repeat("1", size))) })
+		lease, final := f.claim(delivery(id, time.Hour), Claimed).Lease, succeeded()
+		final.Output = bytes.Repeat([]byte("1"), []int{1, 1, maxGroupBytes + 1, 1}[i])
+		commits = append(commits, func() error { return lease.Commit(t.Context(), put("a", string(final.Output))) })
+		finishes = append(finishes, func() error { _, err := lease.Finish(t.Context(), final, time.Hour); return err })
 	}
-	if errs, sizes := f.together(calls...); errors.Join(errs...) != nil || !slices.Equal(sizes, []int{2, 1, 1}) {
-		t.Errorf("got %v in groups of %v", errs, sizes)
+	if errs, sizes := f.together(commits...); errors.Join(errs...) != nil || !slices.Equal(sizes, []int{3, 1}) {
+		t.Errorf("commits: %v in groups of %v", errs, sizes)
+	}
+	if errs, sizes := f.together(finishes...); errors.Join(errs...) != nil || !slices.Equal(sizes, []int{2, 1, 1}) {
+		t.Errorf("finishes: %v in groups of %v", errs, sizes)
 	}
 }

@@ -71,7 +71,7 @@ func (l *Lease) commit(ctx context.Context, b record.Batch, fields ...any) error
 	args := append(make([]any, 0, 7+len(b.Delete)+2*len(b.Put)+len(fields)), nil, l.token, b.Progress, l.confirmed.Load())
 	args = append(append(appendBatch(args, b), fields...), "commit", n)
 	args[0] = len(args) - 1
-	verdict, err := runGrouped[string](ctx, l.store, group{script: commitScript, prefix: l.prefix}, l.keys[:1], args)
+	verdict, err := runGrouped[string](ctx, l.store, group{script: commitScript, prefix: l.prefix, large: l.ifLarge(args)}, l.keys[:1], args)
 	if err != nil {
 		return err
 	}
@@ -81,6 +81,15 @@ func (l *Lease) commit(ctx context.Context, b record.Batch, fields ...any) error
 	return fence(verdict)
 }
 
+func (l *Lease) ifLarge(args []any) *Lease {
+	if payload(args) > smallWrite {
+		return l
+	}
+	return nil
+}
+
+func (l *Lease) lapsed() bool { return time.Since(l.asked) >= time.Duration(l.heldUntil.Load()) }
+
 // MarkAlone records that the job has its worker to itself, so a crash now is its own.
 func (l *Lease) MarkAlone(ctx context.Context) error {
 	return l.commit(ctx, record.Batch{}, "alone", l.token)
@@ -88,7 +97,7 @@ func (l *Lease) MarkAlone(ctx context.Context) error {
 
 // CheckLease implements engine.Store. It costs a round trip only if renewals have fallen behind.
 func (l *Lease) CheckLease(ctx context.Context) error {
-	for time.Since(l.asked) >= time.Duration(l.heldUntil.Load()) {
+	for l.lapsed() {
 		c := renewal([]*Lease{l})
 		sent := time.Now()
 		result, err := l.store.run(ctx, c.script, c.keys, c.args...)
@@ -184,9 +193,11 @@ func (l *Lease) Release(ctx context.Context, r Release) (jobs.Status, []string, 
 	if r.Status == jobs.Dead {
 		args = append(args, "entry", r.Entry, "retention", r.Retention.Milliseconds())
 	}
-	size := payload(args)
-	l.store.memory.written.Add(int64(size))
-	c := call{script: releaseScript, keys: withIndexes(l.prefix, l.queue, l.keys[0]), args: args, large: size > smallWrite && r.Status != jobs.Dead}
+	l.store.memory.written.Add(int64(payload(args)))
+	c := call{script: releaseScript, keys: withIndexes(l.prefix, l.queue, l.keys[0]), args: args}
+	if r.Status != jobs.Dead {
+		c.large = l.ifLarge(args)
+	}
 	result, err := l.store.do(ctx, true, c)
 	if err != nil {
 		return "", nil, err

@@ -16,8 +16,10 @@ const (
 	// AdmitPercent is the share of maxmemory up to which workers take new jobs. The rest is for those that have begun.
 	AdmitPercent = 80
 	// Past maxmemory, a job that has begun goes on, since that is how memory comes free. Past
-	// overdraftPercent, so that Redis is not killed for it, only its steps of up to smallWrite bytes do.
-	overdraftPercent = 125
+	// OverdraftPercent, so that Redis is not killed for it, only its steps of up to smallWrite bytes do.
+	// So that jobs do not all wait for each other, one of each worker's may go on to lastPercent.
+	OverdraftPercent = 125
+	lastPercent      = 175
 	smallWrite       = 4 << 10
 	// memoryFresh is how long a reading serves while little is written.
 	memoryFresh = time.Second
@@ -43,10 +45,11 @@ func (m Memory) Room() int64 {
 type memory struct {
 	written atomic.Int64 // bytes sent since
 
-	mu      sync.Mutex
-	read    time.Time
-	byShard [shards]Memory
-	fullest Memory
+	mu       sync.Mutex
+	read     time.Time
+	byShard  [shards]Memory
+	fullest  Memory
+	favoured *Lease // which may go on to lastPercent
 }
 
 // Memory returns the reading of the primary with the least room. It asks again
@@ -78,10 +81,26 @@ func (s *Store) Memory(ctx context.Context) Memory {
 	return m.fullest
 }
 
-func (s *Store) mayOverdraw(ctx context.Context) bool {
-	m := s.Memory(ctx)
-	return m.Used < m.Limit/100*overdraftPercent
+// mayOverdraw reports whether a lease may make a large write to a Redis that is over its limit.
+func (s *Store) mayOverdraw(ctx context.Context, l *Lease, size int) bool {
+	s.Memory(ctx)
+	m := &s.memory
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.fullest.Over(OverdraftPercent) {
+		if m.favoured == nil || m.favoured.ended.Load() || m.favoured.lapsed() {
+			m.favoured = l
+		}
+		if m.favoured != l || m.fullest.Over(lastPercent) {
+			return false
+		}
+	}
+	m.fullest.Used += int64(size) // others may ask before the next reading
+	return true
 }
+
+// Over reports whether a percentage of the limit is in use, or the limit is not known.
+func (m Memory) Over(percent int64) bool { return m.Used >= m.Limit/100*percent }
 
 // outOfMemory knows the refusal of a script, whose place in the text depends on the server's version.
 func outOfMemory(err error) bool {

@@ -40,6 +40,8 @@ func lasting(err error) error {
 	reply, answered := errors.AsType[redis.Error](err)
 	says := func(text string) bool { return strings.Contains(reply.Error(), text) }
 	switch {
+	case errors.Is(err, ErrDenied), errors.Is(err, ErrScript):
+		return err
 	case errors.Is(err, errUnexpected):
 	case !answered, slices.ContainsFunc(passing, says):
 		return nil
@@ -66,6 +68,20 @@ func changingHands(err error) bool {
 	_, moved := redis.IsMovedError(err)
 	_, ask := redis.IsAskError(err)
 	return moved || ask || redis.IsTryAgainError(err) || errors.Is(err, errUnconfirmed) || errors.Is(err, net.ErrClosed)
+}
+
+// Outage says in a few words what an error that was given to OnOutage means.
+func Outage(err error) string {
+	_, ask := redis.IsAskError(err)
+	switch {
+	case outOfMemory(err):
+		return "Redis is too far over maxmemory for a large write; raise it, or free memory"
+	case ask, redis.IsTryAgainError(err):
+		return "a slot of Redis Cluster is being moved; if no reshard is running, run `redis-cli --cluster fix`"
+	case errors.Is(err, errUnconfirmed):
+		return "Redis is failing over, or lacks a replica"
+	}
+	return "Redis is unavailable"
 }
 
 // persist repeats attempt through an outage, if the store is set to.

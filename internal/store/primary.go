@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -32,11 +31,12 @@ type primary struct {
 	batcher batcher
 
 	mu         sync.Mutex
-	inSync     int
+	expected   int // by the next WAIT
 	aloneUntil time.Time
-	// awaited has since when each replica has kept writes waiting, as of the last look.
-	awaited map[string]time.Time
-	looked  time.Time
+	// looked is when this process last held the roster against the replicas. It vouched for the roster last at
+	// vouched, and may from trustedFrom. awaited has since when each replica had then kept writes waiting.
+	looked, vouched, trustedFrom time.Time
+	awaited                      map[string]time.Time
 }
 
 // batcherOf returns the batcher of the server that holds a key.
@@ -117,9 +117,7 @@ func (p *primary) write(ctx context.Context, fill func(redis.Pipeliner)) error {
 	for round := 0; ; round++ {
 		began := time.Now()
 		r, err := p.roll(ctx, pipe)
-		if first == nil {
-			first = &r.replication
-		}
+		first = cmp.Or(first, &r.replication)
 		if err == nil && r.id != first.id {
 			err = errors.New("another server has taken over")
 		}
@@ -129,114 +127,12 @@ func (p *primary) write(ctx context.Context, fill func(redis.Pipeliner)) error {
 		if err == nil && pending == nil {
 			return nil
 		}
-		if err == nil && round > 0 { // WAIT does not wait for a replica that has gone
-			err = clock.Sleep(ctx, waitFor/10-time.Since(began))
+		if err == nil && round > 1 { // the first may not know how many to wait for, nor the second which
+			redial(ctx, client)
+			err = clock.Sleep(ctx, waitFor/2-time.Since(began))
 		}
 		if err != nil {
-			return fmt.Errorf("%w: %w", errUnconfirmed, cmp.Or(pending, err))
+			return fmt.Errorf("%w: %w", errUnconfirmed, cmp.Or(lasting(err), pending, err))
 		}
 	}
-}
-
-// rollCall is what a primary says once it has waited for its replicas.
-type rollCall struct {
-	replication
-	stored    map[string]string // the roster
-	confirmed int
-}
-
-// roll sends a pipeline with a wait at its end.
-func (p *primary) roll(ctx context.Context, pipe redis.Pipeliner) (r rollCall, err error) {
-	p.mu.Lock()
-	expected := max(p.inSync, p.store.options.SyncReplicas)
-	p.mu.Unlock()
-	var stamp, wait *redis.Cmd
-	if expected > 0 {
-		stamp, wait = p.stamp(ctx, pipe), pipe.Do(ctx, "WAIT", expected, waitFor.Milliseconds())
-	}
-	reply, stored := pipe.Info(ctx, "replication"), pipe.HGetAll(ctx, p.prefix+"replicas")
-	_, _ = pipe.Exec(ctx) // each command has its own error
-	info, err := ReadInfo(reply)
-	r.replication, r.stored = info.replication(), stored.Val()
-	switch {
-	case err != nil || stored.Err() != nil:
-		return r, cmp.Or(err, stored.Err())
-	case info["role"] == "slave":
-		return r, errors.New("the server is a replica")
-	case wait == nil:
-		return r, nil
-	case unknownCommand(wait.Err()) && p.store.options.SyncReplicas == 0:
-		return rollCall{replication: replication{id: r.id, alone: true}}, nil // the doctor says so
-	}
-	r.confirmed, err = wait.Int()
-	return r, cmp.Or(stamp.Err(), err)
-}
-
-// stamp writes something, even to a full server. WAIT covers only its own connection's
-// writes, but replication is in order, so this one brings all earlier ones with it.
-func (p *primary) stamp(ctx context.Context, pipe redis.Pipeliner) *redis.Cmd {
-	return stampScript.overdraft.Eval(ctx, pipe, []string{p.prefix + "sync"}, time.Second.Milliseconds())
-}
-
-// judge returns why a write at an offset does not count yet, or nil. It strikes off the replicas that have had their time.
-func (p *primary) judge(ctx context.Context, client redis.UniversalClient, r rollCall, offset int64) (pending, err error) {
-	o, members := p.store.options, readRoster(r.stored, func(id string) bool {
-		// A roster also comes along with a reshard or a promotion. Only a sentinel's client can ask each replica which it was.
-		return id == r.id || p.store.cluster == nil && (id != r.parent || ofSentinel(client))
-	})
-	awaited := members.awaited(r.replication, offset, r.confirmed)
-	for addr, waited := range p.await(awaited) {
-		_, linked := r.online[addr]
-		f := silent
-		if !linked || waited >= silencePatience {
-			f = p.ask(ctx, client, addr, members[addr].primary, r.replication)
-		}
-		switch {
-		case ctx.Err() != nil, waited < f.patience(addr, r.replication):
-			pending = fmt.Errorf("the replica at %s does not confirm it", addr)
-			if f == promoted {
-				pending = fmt.Errorf("the replica at %s has been promoted, and this client still reaches the old primary", addr)
-			}
-			continue
-		case linked:
-			members[addr] = rosterEntry{r.id, r.offset + 1}
-		default:
-			delete(members, addr)
-		}
-		if o.OnReplicaLost != nil && (linked || strings.HasPrefix(r.stored[addr], r.id)) {
-			o.OnReplicaLost(addr)
-		}
-	}
-	if pending == nil && r.confirmed < o.SyncReplicas {
-		pending = fmt.Errorf("%d of %d replicas confirmed it", r.confirmed, o.SyncReplicas)
-	}
-	p.mu.Lock()
-	if p.inSync = members.inSync(r.replication); r.alone && len(members) == 0 && o.SyncReplicas == 0 {
-		p.aloneUntil = time.Now().Add(aloneFor)
-	}
-	p.mu.Unlock()
-	if batch := members.changes(r.stored); batch != nil {
-		err = fieldsScript.overdraft.Eval(ctx, client, []string{p.prefix + "replicas"}, batch...).Err()
-	}
-	return pending, err
-}
-
-// await returns how long each of the replicas has been awaited without a break.
-func (p *primary) await(addrs []string) map[string]time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	before, now := p.awaited, time.Now()
-	if now.Sub(p.looked) > roundTrip {
-		before = nil
-	}
-	if p.awaited, p.looked = nil, now; len(addrs) == 0 {
-		return nil
-	}
-	p.awaited = map[string]time.Time{}
-	waited := map[string]time.Duration{}
-	for _, addr := range addrs {
-		p.awaited[addr] = cmp.Or(before[addr], now)
-		waited[addr] = now.Sub(p.awaited[addr])
-	}
-	return waited
 }

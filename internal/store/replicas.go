@@ -21,6 +21,8 @@ const (
 	// returnPatience is how long they wait for one that is on its way back. If its primary was down,
 	// Sentinel may have chosen it already, and promotes it although the primary has returned.
 	returnPatience = 5 * time.Second
+	// probation is how long writes wait for the client to hear of a failover, where the roster may lack the replica that was promoted.
+	probation = 3 * time.Second
 	// promotionPatience is how long they wait for the client to turn to a replica that was promoted.
 	// It ends because one may have been detached for good, by hand.
 	promotionPatience = 30 * time.Second
@@ -69,8 +71,12 @@ type roster map[string]rosterEntry
 
 type rosterEntry struct {
 	primary string // the id of the last that had it online
-	behind  int64  // the offset that it must reach to be in sync again, or 0 if it is
+	behind  int64  // the offset that it must reach to be in sync again, or 0 if it is, or leads
 }
+
+// leads marks the entry of the primary itself. For about ten seconds after a failover, Sentinel leaves the
+// old primary as it was, and another failover promotes it if there is no better replica.
+const leads = -1
 
 // readRoster returns the entries whose primary is this one, under its id or an earlier one.
 func readRoster(stored map[string]string, ours func(id string) bool) roster {
@@ -124,7 +130,7 @@ func (r roster) awaited(now replication, offset int64, confirmed int) (addrs []s
 	for addr, e := range r {
 		reached, online := now.online[addr]
 		lacks := confirmed < len(now.online) && (reached < offset || offset == 0) // some proxies give no offsets
-		if !online || e.behind == 0 && lacks {
+		if !online && e != (rosterEntry{now.id, leads}) || e.behind == 0 && lacks {
 			addrs = append(addrs, addr)
 		}
 	}
@@ -139,14 +145,14 @@ const (
 	gone                  // it is down, or has nothing to do with this primary any more
 	following             // it is, or tries to be, this primary's replica
 	locked                // it is up, but will not say
-	promoted
+	promoted              // or, if it was the primary, it still is one
 )
 
-// fateOf reads a replica's own account. was is the id of the primary that last had it online.
-func fateOf(replica Info, was string, now replication) fate {
+// fateOf reads a replica's own account.
+func fateOf(replica Info, e rosterEntry, now replication) fate {
 	master, parent := replica["role"] == "master", replica["master_replid2"]
 	switch ours := replica["master_replid"] == now.id; {
-	case master && !ours && (parent == was || parent == now.id):
+	case master && !ours && (e.behind == leads || parent == e.primary || parent == now.id):
 		return promoted
 	case master, !ours && replica["master_link_status"] == "up":
 		return gone
@@ -155,9 +161,13 @@ func fateOf(replica Info, was string, now replication) fate {
 }
 
 // patience is how long writes wait for a replica.
-func (f fate) patience(addr string, now replication) time.Duration {
+func (f fate) patience(addr string, e rosterEntry, now replication) time.Duration {
 	_, online := now.online[addr]
 	switch {
+	case e.behind == leads && (f == gone || f == silent):
+		return 0
+	case e.behind == leads:
+		return promotionPatience
 	case f == promoted, f == locked && !online && !now.loading[addr]:
 		return promotionPatience
 	case online, f == silent:

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -95,4 +96,17 @@ func TestARestartedPrimaryConfirmsNothingWhileAReplicaMayYetBePromoted(t *testin
 	if err := <-claimed; !errors.Is(err, errUnconfirmed) {
 		t.Errorf("a claim on the old primary: %v; want it unconfirmed", err)
 	}
+}
+
+func TestManySilentReplicasAreGivenUpTogether(t *testing.T) {
+	t.Parallel()
+	client := testenv.StartRealRedis(t).Connect()
+	f := newFixture(t, client)
+	for range 8 {
+		deaf, err := net.Listen("tcp", "127.0.0.1:0")
+		f.ok(err)
+		t.Cleanup(func() { _ = deaf.Close() })
+		f.ok(client.HSet(t.Context(), f.prefixes[0]+"replicas", deaf.Addr().String(), "earlier 0").Err())
+	}
+	f.claim(delivery("job", time.Hour), Claimed)
 }

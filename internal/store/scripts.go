@@ -24,6 +24,7 @@ var (
 	overdueScript    = script("overdue", "common")
 	sweepScript      = script("sweep", "common moves", sweep)
 	enteredScript    = script("entered", "")
+	announceScript   = script("announce", "")
 	stampScript      = script("stamp", "")
 	fieldsScript     = script("fields", "batch")
 	keptScript       = script("kept", "fence")

@@ -40,8 +40,10 @@ type Options struct {
 	OnOutage func(error)
 	// OnReplicaLost, if set, gets the address of each replica that writes no longer wait for.
 	OnReplicaLost func(addr string)
-	// SyncReplicas is the fewest replicas that must have a write, however long that takes.
+	// SyncReplicas is the fewest replicas that must have a write, however long that takes. It counts only
+	// with SetsFloor, which also stores it for the stores without, as operators' are.
 	SyncReplicas int
+	SetsFloor    bool
 	// SyncLog makes Sync wait for the append-only log.
 	SyncLog bool
 }

@@ -175,7 +175,7 @@ func TestAFullRedisLetsStartedWorkEnd(t *testing.T) {
 	t.Parallel()
 	client, ctx := testenv.StartRealRedis(t).Connect(), t.Context()
 	f := newFixture(t, client)
-	lease := f.claim(delivery("job", time.Hour), Claimed).Lease
+	lease, other := f.claim(delivery("job", time.Hour), Claimed).Lease, f.claim(delivery("other", time.Hour), Claimed).Lease
 	f.ok(client.SetRange(ctx, "ballast", 16<<20, "x").Err())
 	limit := func(share float64) {
 		info, err := ReadInfo(client.Info(ctx, "memory"))
@@ -189,6 +189,15 @@ func TestAFullRedisLetsStartedWorkEnd(t *testing.T) {
 	f.claim(delivery("new", time.Hour), Full)
 	f.ok(lease.Commit(ctx, large))
 
+	limit(0.7)
+	f.ok(other.Commit(ctx, large))
+	if err := lease.Commit(ctx, large); err == nil || !outOfMemory(err) {
+		t.Errorf("a second job's large commit: %v; want it to wait its turn", err)
+	}
+	_, err := other.Finish(ctx, succeeded(), time.Hour)
+	f.ok(err)
+	f.ok(lease.Commit(ctx, large))
+
 	limit(0.5)
 	large.Delete = []string{"large"}
 	_, _, errRelease := lease.Release(ctx, Release{Status: jobs.Waiting, Batch: large})
@@ -198,7 +207,11 @@ func TestAFullRedisLetsStartedWorkEnd(t *testing.T) {
 	f.ok(lease.Commit(ctx, put("effect", "intent")))
 	f.ok(f.Renew(ctx, []*Lease{lease})[lease])
 	f.ok(lease.SwapEffect(ctx, "effect", []byte("intent"), []byte("outcome")))
-	_, _, err := lease.Release(ctx, Release{Status: jobs.Queued})
+	_, err = f.Announce(ctx, Presence{ID: "worker"}, nil, time.Hour)
+	if live, _ := f.Workers(ctx); len(live) != 1 {
+		t.Errorf("the live workers are %v (%v)", live, err)
+	}
+	_, _, err = lease.Release(ctx, Release{Status: jobs.Queued})
 	f.ok(err)
 	if due, err := f.Due(ctx, "q"); len(due) != 1 {
 		t.Fatalf("due: %q (%v); want the job", due, err)

@@ -65,6 +65,8 @@ func useEveryScript(f fixture) {
 	if noted, err := f.NoteEntry(ctx, f.job("dead"), 7); !noted || f.job("dead").Entry != 7 {
 		t.Errorf("the entry is %d (%v); want 7", f.job("dead").Entry, err)
 	}
+	_, err = f.Announce(ctx, Presence{ID: "worker"}, nil, time.Hour)
+	f.ok(err)
 	_, err = f.TakeTurn(ctx, "chore", time.Hour)
 	f.ok(err)
 

@@ -13,6 +13,7 @@ import (
 const (
 	codeAccountFull     jetstream.ErrorCode = 10002
 	codeNoPeers         jetstream.ErrorCode = 10005
+	codeNoLeader        jetstream.ErrorCode = 10008
 	codeServerFull      jetstream.ErrorCode = 10023
 	codeNoStorage       jetstream.ErrorCode = 10047
 	codeTooLarge        jetstream.ErrorCode = 10054

@@ -51,7 +51,10 @@ func (n Namespace) EnsureStreams(ctx context.Context, js jetstream.JetStream, o 
 func StreamError(stream string, err error) error {
 	if errors.Is(err, nats.ErrNoResponders) {
 		return fmt.Errorf("stream %s: JetStream does not answer (%w); start nats-server with -js, or enable it for this account; "+
-			"behind a leaf node, name its domain with --nats-domain", stream, err)
+			"behind a leaf node, check that --nats-domain is its hub's", stream, err)
+	}
+	if codeOf(err) == codeNoLeader {
+		return fmt.Errorf("stream %s: the cluster has no leader (%w); most of its servers must be up, and all of them the first time", stream, err)
 	}
 	return fmt.Errorf("stream %s: %w", stream, err)
 }

@@ -69,9 +69,11 @@ func withDLQ(where *servers.Flags, selection *deadletter.Selection, run func(*dl
 			return err
 		}
 		selection.IDs = ids
-		err = run(&dlqSession{Command: cmd, dlq: client, operator: s.Operator, selection: *selection})
-		if errors.Is(err, jobs.ErrInvalid) {
+		session := &dlqSession{Command: cmd, dlq: client, operator: s.Operator, selection: *selection}
+		if err = run(session); errors.Is(err, jobs.ErrInvalid) {
 			return cli.Usagef("%w", err)
+		} else if err == nil {
+			session.sayUnlisted()
 		}
 		return err
 	})

@@ -46,7 +46,6 @@ func (s *dlqSession) list() error {
 	if empty {
 		s.sayNoneMatch()
 	}
-	defer s.sayUnlisted()
 	return cmp.Or(table.Flush(), out.Flush())
 }
 
@@ -55,7 +54,7 @@ func (s *dlqSession) sayUnlisted() {
 		return
 	}
 	if count, _ := s.operator.CountUnlisted(s.Context()); count > 0 { // the list stands without
-		fmt.Fprintf(s.ErrOrStderr(), "Not listed: %s whose entries NATS has lost or has no room for. See `cairn job list --status dead`.\n", term.Count(count, "dead job"))
+		fmt.Fprintf(s.ErrOrStderr(), "Left out: %s whose entries NATS has lost or has no room for. See `cairn job list --status dead`.\n", term.Count(count, "dead job"))
 	}
 }
 

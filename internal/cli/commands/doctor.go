@@ -76,8 +76,8 @@ func examine(ctx context.Context, s *servers.Servers, needs doctor.Needs) ([]doc
 	if err != nil {
 		return slices.Concat(denied, settings), err
 	}
-	unlisted, err := doctor.Unlisted(ctx, s.Operator)
-	return slices.Concat(denied, settings, unlisted), err
+	blocks, err := doctor.Blocks(ctx, s.Operator)
+	return slices.Concat(denied, settings, blocks), err
 }
 
 func printFindings(cmd *cobra.Command, f doctor.Finding) error {

@@ -5,12 +5,10 @@ package doctor
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cairn/cairn/internal/handover"
-	"github.com/cairn/cairn/internal/operator"
 )
 
 // Severity is how much a finding matters.
@@ -64,15 +62,4 @@ func (r *report) add(severity Severity, setting, problem, fix string) {
 // loses adds a danger that loses data.
 func (r *report) loses(setting, problem, fix string) {
 	r.findings = append(r.findings, Finding{Danger, r.subject, setting, problem, fix, true})
-}
-
-// Unlisted reports the dead jobs that have no dead letter.
-func Unlisted(ctx context.Context, c *operator.Client) ([]Finding, error) {
-	count, err := c.CountUnlisted(ctx)
-	r := report{subject: "stream " + c.Namespace.DeadStream()}
-	if count > 0 {
-		r.add(Warning, "entries", fmt.Sprintf("dead jobs with no entry: %d. NATS has no room for them, or has lost them, so `dlq list` misses them", count),
-			"make room, and a worker or `cairn serve` stores them; until then, `cairn job list --status dead` has them, and they can be replayed by id")
-	}
-	return r.findings, err
 }

@@ -75,7 +75,8 @@ func (role Role) permissions(c *handover.Client) []permission {
 			permission{subject: ns.WatchNotice(), purpose: "hear who watches a job", subscribe: true})
 	} else {
 		queues = []string{wire.DefaultQueue}
-		all = append(all, permission{subject: api + "CONSUMER.LIST." + jobs, purpose: "list queues", vital: true},
+		all = append(all, permission{subject: api + "INFO", purpose: "read the account's limits"},
+			permission{subject: api + "CONSUMER.LIST." + jobs, purpose: "list queues", vital: true},
 			permission{subject: api + "CONSUMER.CREATE." + dead + ".NAME", purpose: "list dead letters", vital: true},
 			permission{subject: api + "CONSUMER.MSG.NEXT." + dead + ".NAME", purpose: "list dead letters", vital: true})
 	}

@@ -72,7 +72,13 @@ func judgeRedis(subject string, info store.Info, needs Needs) []Finding {
 	if info["role"] == "slave" {
 		r.add(Danger, "role", "it is a replica, and takes no writes", "give --redis the master's address, or use --redis-mode sentinel")
 	}
-	if info.Memory().Room() <= 0 {
+	if log != "0" && info.Replicated() && info["connected_slaves"] == "0" {
+		r.add(Warning, "replicas", "its replicas are down: a failover now loses what has been written since", "start a replica, and fail over only once it has caught up")
+	}
+	if memory := info.Memory(); memory.Limit > 0 && memory.Over(store.OverdraftPercent) {
+		r.add(Danger, "maxmemory", fmt.Sprintf("it uses %s of %s: new jobs wait in NATS, and over %d%% so do running jobs that have much to store",
+			info["used_memory_human"], info["maxmemory_human"], store.OverdraftPercent), "raise maxmemory, discard dead letters or cancel jobs")
+	} else if memory.Room() <= 0 {
 		r.add(Warning, "maxmemory", fmt.Sprintf("it uses %s of %s: over %d%%, new jobs wait in NATS", info["used_memory_human"], info["maxmemory_human"], store.AdmitPercent),
 			"raise maxmemory, shorten --retention, discard dead letters or cancel jobs")
 	}

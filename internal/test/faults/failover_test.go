@@ -102,6 +102,52 @@ func TestAPlannedFailoverLosesAndRepeatsNothing(t *testing.T) {
 	}
 }
 
+func TestAFailoverThatBeganBeforeTheFirstWorkerLosesNothing(t *testing.T) {
+	t.Parallel()
+	servers, ctx := testenv.StartSentinel(t), t.Context()
+	conn, client := testenv.StartNATS(t, nil).Connect(), testenv.ConnectRedis(t, servers)
+	r := rigWith(t, conn, client, "")
+	const count = 20
+	for n := range count {
+		r.enqueue("order", fmt.Sprint(n))
+	}
+	old := must(servers.Primary(ctx, ""))
+	check(client.Ping(ctx).Err())
+	check(servers.Sentinels[0].Client.Do(ctx, "SENTINEL", "FAILOVER", topology.MasterName).Err())
+	testenv.Eventually(t, "the promotion", func() bool { return !strings.Contains(old.Client.Info(ctx).Val(), "connected_slaves:2") })
+	r.start(worker.Config{NATS: conn, Redis: client, Lease: usualLease})
+	must(r.operator.Cancel(ctx, "unsent", ""))
+	must(servers.AwaitNewPrimary(ctx, "", old))
+	r.operator = must(operator.New(conn, testenv.ConnectRedis(t, servers), ""))
+	r.reaches("unsent", jobs.Cancelled)
+	for n := range count {
+		r.completes(fmt.Sprint(n), 1)
+	}
+}
+
+// With no other replica, the second failover promotes the old primary, which has none of the writes since the first.
+func TestFailingOverAndStraightBackLosesNothing(t *testing.T) {
+	t.Parallel()
+	servers, ctx := testenv.StartSentinel(t), t.Context()
+	old := must(servers.Primary(ctx, ""))
+	must(servers.Replicas(ctx, ""))[0].Kill()
+	r := rigOver(t, servers)
+	sent := during(func() {
+		r.await(20, at("close"))
+		for range 2 {
+			must(servers.Failover(ctx, ""))
+			time.Sleep(time.Second) // for the workers to write to it
+		}
+	}, func(n int) { must(r.producer.Enqueue(ctx, "order", order{}, jobs.ID(fmt.Sprint(n)))) })
+	if now := must(servers.Primary(ctx, "")); now != old {
+		t.Fatalf("the primary is %s; want %s again", now, old)
+	}
+	r.empties(0)
+	for n := range sent {
+		r.completes(fmt.Sprint(n), 1)
+	}
+}
+
 func TestWorkGoesOnSoonAfterAPrimaryIsReplaced(t *testing.T) {
 	t.Parallel()
 	for name, start := range replicated {
@@ -206,6 +252,9 @@ func TestNoJobRunsWithFewerReplicasThanWereAskedFor(t *testing.T) {
 	r.logged("0 of 1 replicas confirmed it")
 	if calls := r.calls(ofJob("job")); len(calls) > 0 {
 		t.Fatalf("with no replica, the worker made the calls %v", calls)
+	}
+	if _, err := r.operator.Cancel(t.Context(), "unsent", ""); err == nil || !strings.Contains(err.Error(), "--sync-replicas") {
+		t.Errorf("with no replica, a cancel gave %v; want it to keep to the workers' number", err)
 	}
 	testenv.StartRealRedis(t, "--replicaof", "127.0.0.1", strconv.Itoa(r.Redis.Port))
 	r.completes("job", 1)

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/cairn/cairn/deadletter"
@@ -189,4 +191,16 @@ func TestAJobThatRunsWithoutItsMessageAcksNoOther(t *testing.T) {
 	r.completes("old", 1)
 	check(r.redis.ConfigSet(ctx, "maxmemory", "0").Err())
 	r.completes("new", 1)
+}
+
+func TestAnAnsweredJobGoesOnWhileAnotherQueueFillsNATS(t *testing.T) {
+	r := newRig(t)
+	r.start(worker.Config{}, single("ask", asker))
+	r.enqueue("ask", "job")
+	r.reaches("job", jobs.Paused)
+	r.empties(0)
+	r.edit(r.jobStream(), func(c *jetstream.StreamConfig) { c.MaxMsgs = 1 })
+	r.enqueue("order", "backlog", jobs.Queue("unserved"))
+	must(r.operator.Resume(t.Context(), "job", operator.Resumption{Answer: []byte("true")}))
+	r.reaches("job", jobs.Succeeded)
 }

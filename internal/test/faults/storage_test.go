@@ -62,7 +62,7 @@ func TestAFullOrMissingDeadLetterStreamLosesNothing(t *testing.T) {
 	r.enqueue("order", "second")
 	r.reaches("second", jobs.Dead)
 	r.empties(1)
-	if found := must(doctor.Unlisted(t.Context(), r.operator)); len(found) != 1 || !strings.Contains(found[0].Problem, "no entry: 1.") {
+	if found := must(doctor.Blocks(t.Context(), r.operator)); len(found) != 1 || !strings.Contains(found[0].Problem, "no entry: 1.") {
 		t.Errorf("the doctor found %v; want the job that has no entry", found)
 	}
 

@@ -79,7 +79,7 @@ type actor struct {
 func newActor(name string, env testenv.Env, wire *tripwire) *actor {
 	a := &actor{name: name, wire: wire, redis: env.Redis.Connect()}
 	a.nats = env.NATS.Connect(nats.SetCustomDialer(a))
-	testenv.InterceptScripts(a.redis, a.script, "load", "renew", "overdue", "sweep", "stamp")
+	testenv.InterceptScripts(a.redis, a.script, "load", "renew", "overdue", "sweep", "stamp", "announce")
 	return a
 }
 
