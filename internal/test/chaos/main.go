@@ -38,7 +38,7 @@ func main() {
 	p := plan{linger: patience}
 	cmd := &cobra.Command{
 		Use: "chaos", Short: "Run jobs through random faults, and check Cairn's guarantees", Args: cli.Args(),
-		Example: "  go run ./internal/test/chaos\n  go run ./internal/test/chaos --jobs 100000 --faults 200 --seed 1\n" +
+		Example: "  go run ./internal/test/chaos\n  go run ./internal/test/chaos --jobs 100000 --faults 220 --seed 1\n" +
 			"  go run ./internal/test/chaos --redis cluster --nats cluster --jobs 10000",
 		RunE: func(cmd *cobra.Command, _ []string) error { return p.command(cmd) },
 	}
