@@ -15,8 +15,8 @@ import (
 const (
 	// AdmitPercent is the share of maxmemory up to which workers take new jobs. The rest is for those that have begun.
 	AdmitPercent = 80
-	// Past maxmemory, a job that has begun goes on, since that is how memory comes free. Past
-	// OverdraftPercent, so that Redis is not killed for it, only its steps of up to smallWrite bytes do.
+	// OverdraftPercent is how far past maxmemory a job that has begun goes on, since that is how memory comes free.
+	// Beyond it, so that Redis is not killed for it, only steps of up to smallWrite bytes do.
 	// So that jobs do not all wait for each other, one of each worker's may go on to lastPercent.
 	OverdraftPercent = 125
 	lastPercent      = 175
