@@ -34,12 +34,13 @@ func (p *primary) ask(ctx context.Context, client redis.UniversalClient, addr st
 	reply := replica.Info(ctx, "replication")
 	info, _ := ReadInfo(reply) // the reply has the error
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](reply.Err())
+	_, refused := errors.AsType[redis.Error](reply.Err())
 	switch err := reply.Err(); {
 	case err == nil:
 		return fateOf(info, e, now)
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return gone
-	case untrusted, redis.IsAuthError(err), redis.IsPermissionError(err):
+	case untrusted, refused:
 		return locked
 	}
 	return silent

@@ -34,9 +34,9 @@ type primary struct {
 	expected   int // by the next WAIT
 	aloneUntil time.Time
 	// looked is when this process last held the roster against the replicas. It vouched for the roster last at
-	// vouched, and may from trustedFrom. awaited has since when each replica had then kept writes waiting.
+	// vouched, and may from trustedFrom. awaited has the replicas that then kept writes waiting.
 	looked, vouched, trustedFrom time.Time
-	awaited                      map[string]time.Time
+	awaited                      map[string]vigil
 }
 
 // batcherOf returns the batcher of the server that holds a key.

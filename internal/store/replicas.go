@@ -143,6 +143,7 @@ type fate int
 const (
 	silent    fate = iota // it does not answer
 	gone                  // it is down, or has nothing to do with this primary any more
+	itself                // it is this primary
 	following             // it is, or tries to be, this primary's replica
 	locked                // it is up, but will not say
 	promoted              // or, if it was the primary, it still is one
@@ -152,7 +153,9 @@ const (
 func fateOf(replica Info, e rosterEntry, now replication) fate {
 	master, parent := replica["role"] == "master", replica["master_replid2"]
 	switch ours := replica["master_replid"] == now.id; {
-	case master && !ours && (e.behind == leads || parent == e.primary || parent == now.id):
+	case master && ours:
+		return itself
+	case master && (e.behind == leads || parent == e.primary || parent == now.id):
 		return promoted
 	case master, !ours && replica["master_link_status"] == "up":
 		return gone
@@ -164,15 +167,17 @@ func fateOf(replica Info, e rosterEntry, now replication) fate {
 func (f fate) patience(addr string, e rosterEntry, now replication) time.Duration {
 	_, online := now.online[addr]
 	switch {
-	case e.behind == leads && (f == gone || f == silent):
+	case f == silent:
+		return silencePatience
+	case e.behind == leads && (f == gone || f == itself):
 		return 0
 	case e.behind == leads:
 		return promotionPatience
 	case f == promoted, f == locked && !online && !now.loading[addr]:
 		return promotionPatience
-	case online, f == silent:
+	case online:
 		return silencePatience
-	case f == gone:
+	case f == gone, f == itself:
 		return 0
 	}
 	return returnPatience

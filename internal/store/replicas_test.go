@@ -1,8 +1,10 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"slices"
 	"strconv"
@@ -109,4 +111,83 @@ func TestManySilentReplicasAreGivenUpTogether(t *testing.T) {
 		f.ok(client.HSet(t.Context(), f.prefixes[0]+"replicas", deaf.Addr().String(), "earlier 0").Err())
 	}
 	f.claim(delivery("job", time.Hour), Claimed)
+}
+
+// promote returns a primary that has its one replica on the roster, and that replica, promoted.
+func promote(t *testing.T) (f fixture, old, promoted *testenv.Redis) {
+	t.Helper()
+	ctx, old := t.Context(), testenv.StartRealRedis(t, "--repl-diskless-sync-delay", "0")
+	client, promoted := old.Connect(), testenv.StartRealRedis(t, "--replicaof", "127.0.0.1", strconv.Itoa(old.Port))
+	testenv.Eventually(t, "the replica", func() bool { return strings.Contains(client.Info(ctx).Val(), "state=online") })
+	f = newFixture(t, client)
+	f.claim(delivery("before", time.Hour), Claimed)
+	f.ok(client.Set(ctx, f.prefixes[0]+"watched", 1, time.Hour).Err())
+	f.ok(promoted.Connect().Do(ctx, "REPLICAOF", "NO", "ONE").Err())
+	testenv.Eventually(t, "the link to close", func() bool { return strings.Contains(client.Info(ctx).Val(), "connected_slaves:0") })
+	return f, old, promoted
+}
+
+// dropping returns an address that closes every other connection, and leads the rest to a server.
+func dropping(t *testing.T, server string) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		for drop := true; ; drop = !drop {
+			in, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			out, err := net.Dial("tcp", server)
+			if err != nil {
+				_ = in.Close()
+				continue
+			}
+			if drop {
+				_ = out.Close()
+			}
+			go func() { _, _ = io.Copy(in, out); _ = in.Close() }()
+			go func() { _, _ = io.Copy(out, in); _ = out.Close() }()
+		}
+	}()
+	return listener.Addr().String()
+}
+
+// Sentinel closes a server's connections whenever it changes its role.
+func TestADroppedConnectionIsNotTakenForADeath(t *testing.T) {
+	t.Parallel()
+	for name, behind := range map[string]int{"of a promoted replica": 0, "of the old primary": leads} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f, old, other := promote(t)
+			ctx, client, key := t.Context(), old.Connect(), f.prefixes[0]+"replicas"
+			id := client.InfoMap(ctx, "replication").Item("Replication", "master_replid")
+			if behind == leads {
+				id = "earlier"
+			}
+			f.ok(client.Del(ctx, key).Err())
+			f.ok(client.HSet(ctx, key, dropping(t, other.Addr()), fmt.Sprint(id, " ", behind)).Err())
+			if _, err := f.Claim(ctx, delivery("after", time.Hour)); !errors.Is(err, errUnconfirmed) {
+				t.Errorf("a claim beside another primary: %v; want it unconfirmed", err)
+			}
+		})
+	}
+}
+
+func TestAPrimaryIsNotTakenForTheOneThatSentinelNames(t *testing.T) {
+	t.Parallel()
+	_, old, promoted := promote(t)
+	// The client's own connections stay with the old primary, and only redial reaches the new one.
+	servers := map[string]string{"FailoverClient": old.Addr(), "": promoted.Addr()}
+	dial := func(_ context.Context, network, addr string) (net.Conn, error) {
+		return net.Dial(network, servers[addr])
+	}
+	client := redis.NewClient(&redis.Options{Addr: "FailoverClient", ContextTimeoutEnabled: true, Dialer: dial})
+	t.Cleanup(func() { _ = client.Close() })
+	if _, err := newFixture(t, client).Claim(t.Context(), delivery("after", time.Hour)); !errors.Is(err, errUnconfirmed) {
+		t.Errorf("a claim on the old primary: %v; want it unconfirmed", err)
+	}
 }

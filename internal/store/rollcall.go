@@ -70,12 +70,13 @@ func (p *primary) judge(ctx context.Context, client redis.UniversalClient, r rol
 		return id == r.id || p.store.cluster == nil && (id != r.parent || ofSentinel(client))
 	})
 	if own := (rosterEntry{r.id, leads}); ofSentinel(client) && !r.alone && !slices.Contains(slices.Collect(maps.Values(members)), own) {
-		if addr := redial(ctx, client); addr != "" {
+		// In a failover, the sentinels name another server than the one that this connection reaches.
+		if addr := redial(ctx, client); addr != "" && slices.Contains([]fate{itself, locked}, p.ask(ctx, client, addr, own, r.replication)) {
 			members[addr] = own
 		}
 	}
 	l := p.look(r, members.awaited(r.replication, offset, r.confirmed))
-	pending = p.strikeOff(ctx, client, members, r.replication, l.waited)
+	pending = p.strikeOff(ctx, client, members, r.replication, l)
 
 	o, floor, pipe := p.store.options, r.floor, client.Pipeline()
 	if o.SetsFloor {
@@ -113,10 +114,10 @@ func (p *primary) judge(ctx context.Context, client redis.UniversalClient, r rol
 }
 
 // strikeOff gives up on the awaited replicas that have had their time, and returns why it waits for the rest, or nil.
-func (p *primary) strikeOff(ctx context.Context, client redis.UniversalClient, members roster, now replication, awaited map[string]time.Duration) (pending error) {
+func (p *primary) strikeOff(ctx context.Context, client redis.UniversalClient, members roster, now replication, l look) (pending error) {
 	fates := map[string]*fate{}
 	var asking sync.WaitGroup
-	for addr, waited := range awaited {
+	for addr, waited := range l.waited {
 		e, f := members[addr], new(silent)
 		if e.behind == leads && members.inSync(now) > 0 { // Sentinel would promote that one
 			if waited >= promotionPatience {
@@ -131,7 +132,12 @@ func (p *primary) strikeOff(ctx context.Context, client redis.UniversalClient, m
 	}
 	asking.Wait()
 	for addr, f := range fates {
-		e, waited := members[addr], awaited[addr]
+		e, waited := members[addr], l.waited[addr]
+		if *f == silent {
+			waited = l.unheard[addr] // Sentinel drops a server's connections as it changes its role, so one failure means nothing
+		} else {
+			p.heard(addr)
+		}
 		_, online := now.online[addr]
 		switch waits := ctx.Err() != nil || waited < f.patience(addr, e, now); {
 		case waits && e.behind == leads:
@@ -155,8 +161,8 @@ func (p *primary) strikeOff(ctx context.Context, client redis.UniversalClient, m
 // look is what a roll call means, in the light of this process's earlier ones.
 type look struct {
 	first bool
-	// waited has how long each replica has been awaited without a break.
-	waited map[string]time.Duration
+	// waited has how long each replica has been awaited without a break, and unheard how much of that followed its last answer.
+	waited, unheard map[string]time.Duration
 	// trusted says that no replica can have come and gone unseen just now. vouch says to tell other processes so.
 	trusted, vouch bool
 }
@@ -165,7 +171,7 @@ func (p *primary) look(r rollCall, awaited []string) look {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now, before := time.Now(), p.awaited
-	l := look{first: p.looked.IsZero(), waited: map[string]time.Duration{}}
+	l := look{first: p.looked.IsZero(), waited: map[string]time.Duration{}, unheard: map[string]time.Duration{}}
 	if now.Sub(p.looked) > watchedFor {
 		before, p.trustedFrom = nil, now.Add(probation)
 	}
@@ -174,13 +180,24 @@ func (p *primary) look(r rollCall, awaited []string) look {
 	if r.watched || unfailing {
 		p.trustedFrom = now
 	}
-	p.looked, p.awaited, l.trusted = now, map[string]time.Time{}, !now.Before(p.trustedFrom)
+	p.looked, p.awaited, l.trusted = now, map[string]vigil{}, !now.Before(p.trustedFrom)
 	if l.vouch = l.trusted && !unfailing && now.Sub(p.vouched) > watchedFor/4; l.vouch {
 		p.vouched = now
 	}
 	for _, addr := range awaited {
-		p.awaited[addr] = cmp.Or(before[addr], now)
-		l.waited[addr] = now.Sub(p.awaited[addr])
+		v := cmp.Or(before[addr], vigil{now, now})
+		p.awaited[addr], l.waited[addr], l.unheard[addr] = v, now.Sub(v.began), now.Sub(v.heard)
 	}
 	return l
+}
+
+// vigil is an unbroken wait for a replica.
+type vigil struct{ began, heard time.Time }
+
+func (p *primary) heard(addr string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if v, awaited := p.awaited[addr]; awaited {
+		p.awaited[addr] = vigil{v.began, time.Now()}
+	}
 }
