@@ -200,7 +200,7 @@ func (c *Client) explain(err error) error {
 	case wire.IsTooLarge(err):
 		return fmt.Errorf("%w: the input is over the size limit of stream %s", ErrInvalid, c.namespace.JobsStream())
 	case wire.IsFull(err):
-		return fmt.Errorf("%w (%s: %s); let workers catch up, or raise its limit", ErrFull, c.namespace.JobsStream(), refusal.Description)
+		return fmt.Errorf("%w (%s: %s); let workers catch up, or raise the limit; dead letters count against a server's or an account's", ErrFull, c.namespace.JobsStream(), refusal.Description)
 	}
 	return wire.WithDenial(c.conn, err)
 }

@@ -114,7 +114,7 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 		SyncReplicas: config.SyncReplicas, SetsFloor: true, SyncLog: config.SyncLog,
 		OnOutage: func(err error) { w.outageLog.Warn().Err(err).Msg(store.Outage(err) + "; jobs wait for it") },
 		OnReplicaLost: func(addr string) {
-			w.log.Warn().Str("replica", addr).Msg("a Redis replica is down or behind; going on without it")
+			w.log.Warn().Str("replica", addr).Msg("a Redis replica is down or behind, and no longer counts")
 		},
 	})
 	w.gate = deps.NewGate(w.store, w.handover.Namespace, config.Lease, mathrand.Float64)

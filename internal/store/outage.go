@@ -61,7 +61,12 @@ const LongestRetry = 500 * time.Millisecond
 var outageBackoff = retry.WithJitterPercent(25, retry.WithCappedDuration(LongestRetry, retry.NewExponential(25*time.Millisecond)))
 
 // handOverPatience is how long a store that waits out no outage still waits for a planned failover or a reshard.
-const handOverPatience = 5 * time.Second
+func handOverPatience(err error) time.Duration {
+	if _, awaiting := errors.AsType[awaitError](err); awaiting {
+		return promotionPatience
+	}
+	return 5 * time.Second
+}
 
 // changingHands reports whether an error is a sign of one. In a failover, the client closes its own connections.
 func changingHands(err error) bool {
@@ -87,12 +92,13 @@ func Outage(err error) string {
 // persist repeats attempt through an outage, if the store is set to.
 func (s *Store) persist(ctx context.Context, attempt func(context.Context) error) error {
 	var failing time.Time
+	var patience time.Duration
 	err := retry.Do(ctx, outageBackoff, func(ctx context.Context) error {
 		err := attempt(ctx)
 		if err == nil {
 			return nil
 		}
-		failing = cmp.Or(failing, time.Now())
+		failing, patience = cmp.Or(failing, time.Now()), max(patience, handOverPatience(err))
 		switch refusal := cmp.Or(s.wrongMode(err), lasting(err)); {
 		case refusal != nil:
 			return refusal
@@ -100,7 +106,7 @@ func (s *Store) persist(ctx context.Context, attempt func(context.Context) error
 			return err
 		case s.options.OnOutage != nil:
 			s.options.OnOutage(err)
-		case !changingHands(err) || time.Since(failing) > handOverPatience:
+		case !changingHands(err) || time.Since(failing) > patience:
 			return err
 		}
 		return retry.RetryableError(err)

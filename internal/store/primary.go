@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -22,13 +23,18 @@ const (
 )
 
 // errUnconfirmed means that a write may be lost in a failover. Every script is safe to send again.
-var errUnconfirmed = errors.New("the write is not on Redis's replicas yet")
+var errUnconfirmed = errors.New("the write is unconfirmed, and may or may not last")
+
+// awaitError is a reason for errUnconfirmed that passes within promotionPatience.
+type awaitError struct{ error }
 
 // primary is a server that takes writes. It lets none count until its replicas have it; see replicas.go.
 type primary struct {
 	store   *Store
 	prefix  string // of its first shard
 	batcher batcher
+	// holding says that the last write was left unconfirmed, so that no job here can move.
+	holding atomic.Bool
 
 	mu         sync.Mutex
 	expected   int // by the next WAIT
@@ -97,7 +103,8 @@ func (s *Store) WatchReplicas(ctx context.Context) {
 }
 
 // write sends what fill adds to a pipeline, and waits until the replicas have it.
-func (p *primary) write(ctx context.Context, fill func(redis.Pipeliner)) error {
+func (p *primary) write(ctx context.Context, fill func(redis.Pipeliner)) (err error) {
+	defer func() { p.holding.Store(errors.Is(err, errUnconfirmed)) }()
 	client, err := p.client(ctx)
 	pipe := client.Pipeline()
 	fill(pipe)

@@ -45,12 +45,7 @@ func (i Info) replication() replication {
 		id: i["master_replid"], parent: i["master_replid2"], offset: i.Number("master_repl_offset"),
 		online: map[string]int64{}, loading: map[string]bool{},
 	}
-	for n := range i.Number("connected_slaves") {
-		replica := Info{}
-		for pair := range strings.SplitSeq(i["slave"+strconv.FormatInt(n, 10)], ",") {
-			name, value, _ := strings.Cut(pair, "=")
-			replica[name] = value
-		}
+	for _, replica := range i.replicas() {
 		if addr := net.JoinHostPort(replica["ip"], replica["port"]); replica["state"] == "online" {
 			r.online[addr] = replica.Number("offset")
 		} else {
@@ -59,6 +54,23 @@ func (i Info) replication() replication {
 	}
 	r.alone = !i.Replicated()
 	return r
+}
+
+func (i Info) replicas() (all []Info) {
+	for n := range i.Number("connected_slaves") {
+		replica := Info{}
+		for pair := range strings.SplitSeq(i["slave"+strconv.FormatInt(n, 10)], ",") {
+			name, value, _ := strings.Cut(pair, "=")
+			replica[name] = value
+		}
+		all = append(all, replica)
+	}
+	return all
+}
+
+// LiveReplicas leaves out those that hang. Each reports once a second, and stays listed for a minute after it stops.
+func (i Info) LiveReplicas() int {
+	return len(slices.DeleteFunc(i.replicas(), func(replica Info) bool { return replica.Number("lag") > 3 }))
 }
 
 // Replicated reports whether the server has a replica, or has had one within its repl-backlog-ttl.

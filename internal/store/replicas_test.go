@@ -46,6 +46,16 @@ func TestWhichReplicasAWriteWaitsFor(t *testing.T) {
 	}
 }
 
+// claimOnce does not wait for a failover to end.
+func claimOnce(f fixture) error {
+	ctx, cancel := context.WithCancelCause(f.t.Context())
+	defer cancel(nil)
+	f.options.OnOutage = cancel
+	defer func() { f.options.OnOutage = nil }()
+	_, err := f.Claim(ctx, delivery("after", time.Hour))
+	return err
+}
+
 // Behind one address, nothing tells a client that the primary has changed.
 func TestAnOldPrimaryConfirmsNothingOnceAReplicaIsPromoted(t *testing.T) {
 	t.Parallel()
@@ -69,7 +79,7 @@ func TestAnOldPrimaryConfirmsNothingOnceAReplicaIsPromoted(t *testing.T) {
 			f := newFixture(t, client) // which knows the replicas only from their roster
 			f.ok(connect(promoted).Do(ctx, "REPLICAOF", "NO", "ONE").Err())
 			testenv.Eventually(t, "the link to close", func() bool { return strings.Contains(client.Info(ctx).Val(), "connected_slaves:1") })
-			if _, err := f.Claim(ctx, delivery("after", time.Hour)); !errors.Is(err, errUnconfirmed) {
+			if err := claimOnce(f); !errors.Is(err, errUnconfirmed) {
 				t.Errorf("a claim on the old primary: %v; want it unconfirmed", err)
 			}
 			promoted.Stop()
@@ -92,7 +102,7 @@ func TestARestartedPrimaryConfirmsNothingWhileAReplicaMayYetBePromoted(t *testin
 
 	connections := func() string { return replica.InfoMap(ctx, "stats").Item("Stats", "total_connections_received") }
 	before, claimed := connections(), make(chan error, 1)
-	go func() { _, err := f.Claim(ctx, delivery("after", time.Hour)); claimed <- err }()
+	go func() { claimed <- claimOnce(f) }()
 	testenv.Eventually(t, "the replica to be asked", func() bool { return connections() != before || len(claimed) > 0 })
 	f.ok(replica.Do(ctx, "REPLICAOF", "NO", "ONE").Err())
 	if err := <-claimed; !errors.Is(err, errUnconfirmed) {
@@ -170,7 +180,7 @@ func TestADroppedConnectionIsNotTakenForADeath(t *testing.T) {
 			}
 			f.ok(client.Del(ctx, key).Err())
 			f.ok(client.HSet(ctx, key, dropping(t, other.Addr()), fmt.Sprint(id, " ", behind)).Err())
-			if _, err := f.Claim(ctx, delivery("after", time.Hour)); !errors.Is(err, errUnconfirmed) {
+			if err := claimOnce(f); !errors.Is(err, errUnconfirmed) {
 				t.Errorf("a claim beside another primary: %v; want it unconfirmed", err)
 			}
 		})
@@ -187,7 +197,25 @@ func TestAPrimaryIsNotTakenForTheOneThatSentinelNames(t *testing.T) {
 	}
 	client := redis.NewClient(&redis.Options{Addr: "FailoverClient", ContextTimeoutEnabled: true, Dialer: dial})
 	t.Cleanup(func() { _ = client.Close() })
-	if _, err := newFixture(t, client).Claim(t.Context(), delivery("after", time.Hour)); !errors.Is(err, errUnconfirmed) {
+	if err := claimOnce(newFixture(t, client)); !errors.Is(err, errUnconfirmed) {
 		t.Errorf("a claim on the old primary: %v; want it unconfirmed", err)
+	}
+}
+
+func TestNoJobIsSweptWhileItsWritesWaitForAReplica(t *testing.T) {
+	t.Parallel()
+	server := testenv.StartRealRedis(t, "--repl-diskless-sync-delay", "0")
+	f := fixture{New(server.Connect(), "cairn", Options{SyncReplicas: 1, SetsFloor: true}), t}
+	newFixture(t, server.Connect()).claim(delivery("job", 0), Claimed)
+	if err := claimOnce(f); !errors.Is(err, errUnconfirmed) {
+		t.Fatalf("a claim with no replica: %v", err)
+	}
+	if swept, err := f.Sweep(t.Context(), "q", 0, true); len(swept) > 0 || err != nil {
+		t.Errorf("swept %v, %v; want none", swept, err)
+	}
+	testenv.StartRealRedis(t, "--replicaof", "127.0.0.1", strconv.Itoa(server.Port))
+	testenv.Eventually(t, "the replica", func() bool { return claimOnce(f) == nil })
+	if swept, err := f.Sweep(t.Context(), "q", 0, true); len(swept) != 1 || err != nil {
+		t.Errorf("with a replica, swept %v, %v; want the job", swept, err)
 	}
 }

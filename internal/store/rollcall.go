@@ -57,6 +57,12 @@ func (p *primary) roll(ctx context.Context, pipe redis.Pipeliner) (r rollCall, e
 	return r, cmp.Or(stamp.Err(), err)
 }
 
+// Floor returns the SyncReplicas of the worker that started last, or 0 if Redis does not say.
+func (s *Store) Floor(ctx context.Context) int {
+	floor, _ := s.client.HGet(ctx, s.prefixes[0]+"replicas", floorField).Int()
+	return floor
+}
+
 // stamp writes something, even to a full server. WAIT covers only its own connection's
 // writes, but replication is in order, so this one brings all earlier ones with it.
 func (p *primary) stamp(ctx context.Context, pipe redis.Pipeliner) *redis.Cmd {
@@ -105,10 +111,11 @@ func (p *primary) judge(ctx context.Context, client redis.UniversalClient, r rol
 	}
 	switch {
 	case pending != nil:
+		pending = awaitError{pending}
 	case r.confirmed < floor:
 		pending = fmt.Errorf("%d of %d replicas confirmed it, the number that workers' --sync-replicas asks for", r.confirmed, floor)
 	case !l.trusted:
-		pending = errors.New("a failover may be under way")
+		pending = awaitError{errors.New("a failover may be under way")}
 	}
 	return pending, err
 }

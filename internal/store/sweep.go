@@ -44,7 +44,7 @@ func (s *Store) Sweep(ctx context.Context, queue string, grace time.Duration, id
 	found, err := s.overdue(ctx, queue, grace, horizon, 250)
 	var calls []*call
 	for shard, entries := range found {
-		if len(entries) == 0 {
+		if len(entries) == 0 || s.holds(ctx, shard) {
 			continue
 		}
 		c := &call{script: sweepScript, keys: withIndexes(s.prefixes[shard], queue), args: []any{queue, firstSweep.Milliseconds(), longest.Milliseconds()}}
@@ -67,6 +67,12 @@ func (s *Store) Sweep(ctx context.Context, queue string, grace time.Duration, id
 		}
 	}
 	return swept, err
+}
+
+// holds reports whether a shard's writes wait for replicas. Its jobs are then overdue for no lack of messages.
+func (s *Store) holds(ctx context.Context, shard int) bool {
+	b, err := s.batcherOf(ctx, s.prefixes[shard])
+	return err == nil && b.primary != nil && b.primary.holding.Load()
 }
 
 // Due returns the ids of some jobs that a worker could claim now, and changes none.

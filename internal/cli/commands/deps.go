@@ -61,10 +61,13 @@ A dependency can be held before any job has used it.`,
 			if err != nil {
 				return err
 			}
+			if err := d.Hold(ctx, name, *per, *by); err != nil {
+				return err
+			}
 			if !slices.ContainsFunc(known, func(s deps.Status) bool { return s.Name == name }) {
 				fmt.Fprintf(cmd.ErrOrStderr(), "No job has used %q lately; check its spelling against `cairn deps`.\n", name)
 			}
-			return d.Hold(ctx, name, *per, *by)
+			return nil
 		})
 	}
 	return cmd

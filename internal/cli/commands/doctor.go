@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -28,7 +29,7 @@ Workers check the same when they start, and refuse settings that lose data.`,
 		Args:    cli.Args(),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return runDoctor(cmd, where, needs) },
 	}
-	cmd.Flags().IntVar(&needs.SyncReplicas, "sync-replicas", 0, "check Redis for workers that wait for this many replicas")
+	cmd.Flags().IntVar(&needs.SyncReplicas, "sync-replicas", 0, "check Redis for workers that wait for this many replicas (default: as the last worker to start)")
 	cmd.Flags().BoolVar(&needs.SyncLog, "sync-log", false, "check Redis for workers that wait for its append-only log")
 	return cmd
 }
@@ -72,6 +73,7 @@ func examine(ctx context.Context, s *servers.Servers, needs doctor.Needs) ([]doc
 	if err != nil || slices.ContainsFunc(denied, func(f doctor.Finding) bool { return f.Severity == doctor.Danger }) {
 		return denied, err
 	}
+	needs.SyncReplicas = cmp.Or(needs.SyncReplicas, s.Operator.Store.Floor(ctx))
 	settings, err := doctor.Examine(ctx, s.Operator.Client, s.Redis, needs)
 	if err != nil {
 		return slices.Concat(denied, settings), err

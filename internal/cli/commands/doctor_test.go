@@ -2,6 +2,7 @@ package commands_test
 
 import (
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -74,6 +75,20 @@ func TestCairnsOwnSettingsPass(t *testing.T) {
 		t.Fatal(err)
 	}
 	expectFindings(t, env, 0, []string{"warning +info", "unchecked INFO"})
+}
+
+func TestReplicasThatHangAreHeldAgainstTheWorkersFloor(t *testing.T) {
+	t.Parallel()
+	env, _ := startDoctorEnv(t)
+	group, ctx := testenv.StartSentinel(t), t.Context()
+	primary := group.Nodes[0]
+	if err := errors.Join(primary.Client.HSet(ctx, "cairn:{0}:replicas", "floor", 2).Err(), group.Nodes[1].Freeze()); err != nil {
+		t.Fatal(err)
+	}
+	testenv.Eventually(t, "the doctor to miss the replica", func() bool {
+		output, status := cairnDoctor(t, env, "--redis", "redis://"+primary.Addr())
+		return status == 1 && strings.Contains(output, "it has 1 live replicas and the worker waits for 2")
+	})
 }
 
 func TestEachLossySettingIsNamedWithItsFix(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -60,11 +59,12 @@ func judgeRedis(subject string, info store.Info, needs Needs) []Finding {
 			"run `CONFIG SET maxmemory-policy noeviction`, and put the same in redis.conf")
 	}
 	const keepLog = "run `CONFIG SET appendonly yes`, and put the same in redis.conf"
+	replicas, counted := info.LiveReplicas(), info["connected_slaves"] != ""
 	switch {
 	case log != "0":
 	case !info.Replicated():
 		r.loses("appendonly", "appendonly is no: with no log and no replica, a restart loses every checkpoint since the last snapshot, if there is one", keepLog)
-	case info["connected_slaves"] == "0":
+	case replicas == 0:
 		r.add(Warning, "appendonly", "appendonly is no, and its replicas are down: a restart now loses its checkpoints", "start a replica, or "+keepLog)
 	default:
 		r.add(Warning, "appendonly", "appendonly is no: its replicas keep the data, unless it restarts before one is promoted and empties them too", keepLog)
@@ -72,7 +72,7 @@ func judgeRedis(subject string, info store.Info, needs Needs) []Finding {
 	if info["role"] == "slave" {
 		r.add(Danger, "role", "it is a replica, and takes no writes", "give --redis the master's address, or use --redis-mode sentinel")
 	}
-	if log != "0" && info.Replicated() && info["connected_slaves"] == "0" {
+	if log != "0" && info.Replicated() && replicas == 0 && needs.SyncReplicas == 0 {
 		r.add(Warning, "replicas", "its replicas are down: a failover now loses what has been written since", "start a replica, and fail over only once it has caught up")
 	}
 	if memory := info.Memory(); memory.Limit > 0 && memory.Over(store.OverdraftPercent) {
@@ -83,8 +83,8 @@ func judgeRedis(subject string, info store.Info, needs Needs) []Finding {
 			"raise maxmemory, shorten --retention, discard dead letters or cancel jobs")
 	}
 
-	if replicas, err := strconv.Atoi(info["connected_slaves"]); err == nil && replicas < needs.SyncReplicas {
-		r.add(Danger, "replicas", fmt.Sprintf("it has %d replicas and the worker waits for %d, so no job can run", replicas, needs.SyncReplicas),
+	if counted && replicas < needs.SyncReplicas {
+		r.add(Danger, "replicas", fmt.Sprintf("it has %d live replicas and the worker waits for %d, so no job can run", replicas, needs.SyncReplicas),
 			"add replicas, or lower --sync-replicas")
 	}
 	if tooOld := info["redis_version"] != "" && !atLeast(info["redis_version"], 7, 2); needs.SyncLog && (tooOld || log == "0") {

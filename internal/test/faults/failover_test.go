@@ -148,6 +148,20 @@ func TestFailingOverAndStraightBackLosesNothing(t *testing.T) {
 	}
 }
 
+func TestACommandWaitsOutAFailoverWithOneReplica(t *testing.T) {
+	t.Parallel()
+	servers, ctx := testenv.StartSentinel(t), t.Context()
+	must(servers.Replicas(ctx, ""))[0].Kill()
+	for _, sentinel := range servers.Sentinels { // slow to demote the old primary; Redis 6.2 refuses this, and is so anyway
+		_ = sentinel.Client.Do(ctx, "SENTINEL", "DEBUG", "INFO-PERIOD", 10_000, "PUBLISH-PERIOD", 3000).Err()
+	}
+	r := rigWith(t, testenv.StartNATS(t, nil).Connect(), testenv.ConnectRedis(t, servers), "")
+	must(r.operator.Cancel(ctx, "before", ""))
+	must(servers.Failover(ctx, ""))
+	must(r.operator.Cancel(ctx, "after", ""))
+	r.reaches("after", jobs.Cancelled)
+}
+
 func TestWorkGoesOnSoonAfterAPrimaryIsReplaced(t *testing.T) {
 	t.Parallel()
 	for name, start := range replicated {
@@ -193,7 +207,7 @@ func TestALostReplicaDoesNotStopTheWork(t *testing.T) {
 			}
 			release()
 			r.recovers(1)
-			r.logged("going on without it")
+			r.logged("no longer counts")
 			// Its replicas still count as keeping the data.
 			r.start(worker.Config{NATS: r.operator.Conn, Redis: r.redis})
 			testenv.Eventually(t, "a third worker to start", func() bool { return strings.Count(r.logs.String(), "worker started") == 3 })
@@ -247,7 +261,7 @@ func TestNoJobRunsWithFewerReplicasThanWereAskedFor(t *testing.T) {
 	t.Parallel()
 	r := rigOn(t, testenv.Env{NATS: testenv.StartNATS(t, nil), Redis: testenv.StartRealRedis(t, "--repl-diskless-sync-delay", "0")})
 	r.start(worker.Config{SyncReplicas: 1})
-	r.logged("it has 0 replicas and the worker waits for 1")
+	r.logged("it has 0 live replicas and the worker waits for 1")
 	r.enqueue("order", "job")
 	r.logged("0 of 1 replicas confirmed it")
 	if calls := r.calls(ofJob("job")); len(calls) > 0 {
