@@ -52,6 +52,14 @@ func cairnWith(stock bool, flags ...string) setUp {
 	}
 }
 
+func cairnWithReplica(ctx context.Context, r *rig, steps int) (contestant, error) {
+	c, err := cairnWith(false)(ctx, r, steps)
+	if err != nil {
+		return nil, err
+	}
+	return c, r.startReplica(ctx)
+}
+
 func (c *cairn) load(ctx context.Context, n int) error { return c.enqueue(ctx, c.graph, n) }
 
 func (c *cairn) enqueue(ctx context.Context, graph string, n int) error {

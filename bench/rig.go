@@ -99,20 +99,45 @@ func freePort() (string, error) {
 	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), listener.Close()
 }
 
-// startRedis starts a Redis with its log on, synced each second.
-func (r *rig) startRedis(ctx context.Context) error {
+// launchRedis starts a Redis with its log on, synced each second, and returns its address.
+func (r *rig) launchRedis(dir string, args ...string) (string, error) {
 	port, err := freePort()
+	if err != nil {
+		return "", err
+	}
+	cmd := exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", dir,
+		"--save", "", "--appendonly", "yes", "--appendfsync", "everysec", "--repl-diskless-sync-delay", "0",
+		// A rewrite forks at a size that only some contestants reach within a run.
+		"--auto-aof-rewrite-percentage", "0")
+	cmd.Args = append(cmd.Args, args...)
+	_, err = r.start(cmd, syscall.SIGKILL)
+	return "127.0.0.1:" + port, err
+}
+
+// startReplica gives the rig's Redis a replica, and returns once that confirms writes.
+func (r *rig) startReplica(ctx context.Context) error {
+	dir, err := os.MkdirTemp(r.data, "replica")
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", r.data,
-		"--save", "", "--appendonly", "yes", "--appendfsync", "everysec",
-		// A rewrite forks at a size that only some contestants reach within a run.
-		"--auto-aof-rewrite-percentage", "0")
-	if _, err := r.start(cmd, syscall.SIGKILL); err != nil {
+	host, port, err := net.SplitHostPort(r.redis.Options().Addr)
+	if err != nil {
 		return err
 	}
-	address := "127.0.0.1:" + port
+	if _, err := r.launchRedis(dir, "--replicaof", host, port); err != nil {
+		return err
+	}
+	return until(ctx, func() (bool, error) {
+		confirmed, err := r.redis.Wait(ctx, 1, time.Second).Result()
+		return confirmed == 1, err
+	})
+}
+
+func (r *rig) startRedis(ctx context.Context) error {
+	address, err := r.launchRedis(r.data)
+	if err != nil {
+		return err
+	}
 	r.redis = redis.NewClient(&redis.Options{Addr: address})
 	r.atEnd(func() { _ = r.redis.Close() })
 	return until(ctx, func() (bool, error) {

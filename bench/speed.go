@@ -18,6 +18,7 @@ func rateMeasurements() []measurement {
 		rate("floor", newFloor, 3, 40_000),
 		rate("Cairn, Go graph", cairnWith(false), 3, 40_000),
 		rate("Cairn, Go graph with metrics", cairnWith(false, "--listen", "127.0.0.1:0"), 3, 40_000),
+		rate("Cairn, Go graph with a Redis replica", cairnWithReplica, 3, 40_000),
 		rate("Cairn, graph file", cairnWith(true), 3, 40_000),
 		rate("asynq", newAsynq, 3, 10_000),
 		rate("River", newRiver, 3, 10_000),
