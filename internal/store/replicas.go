@@ -181,7 +181,7 @@ func (f fate) patience(addr string, e rosterEntry, now replication) time.Duratio
 	switch {
 	case f == silent:
 		return silencePatience
-	case e.behind == leads && (f == gone || f == itself):
+	case (f == gone || f == itself) && (e.behind == leads || !online):
 		return 0
 	case e.behind == leads:
 		return promotionPatience
@@ -189,8 +189,6 @@ func (f fate) patience(addr string, e rosterEntry, now replication) time.Duratio
 		return promotionPatience
 	case online:
 		return silencePatience
-	case f == gone, f == itself:
-		return 0
 	}
 	return returnPatience
 }

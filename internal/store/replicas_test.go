@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"slices"
 	"strconv"
@@ -137,35 +136,6 @@ func promote(t *testing.T) (f fixture, old, promoted *testenv.Redis) {
 	return f, old, promoted
 }
 
-// dropping returns an address that closes every other connection, and leads the rest to a server.
-func dropping(t *testing.T, server string) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = listener.Close() })
-	go func() {
-		for drop := true; ; drop = !drop {
-			in, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			out, err := net.Dial("tcp", server)
-			if err != nil {
-				_ = in.Close()
-				continue
-			}
-			if drop {
-				_ = out.Close()
-			}
-			go func() { _, _ = io.Copy(in, out); _ = in.Close() }()
-			go func() { _, _ = io.Copy(out, in); _ = out.Close() }()
-		}
-	}()
-	return listener.Addr().String()
-}
-
 // Sentinel closes a server's connections whenever it changes its role.
 func TestADroppedConnectionIsNotTakenForADeath(t *testing.T) {
 	t.Parallel()
@@ -179,7 +149,9 @@ func TestADroppedConnectionIsNotTakenForADeath(t *testing.T) {
 				id = "earlier"
 			}
 			f.ok(client.Del(ctx, key).Err())
-			f.ok(client.HSet(ctx, key, dropping(t, other.Addr()), fmt.Sprint(id, " ", behind)).Err())
+			proxy := testenv.StartProxy(t, other.Addr())
+			proxy.Flaky.Store(true)
+			f.ok(client.HSet(ctx, key, proxy.Addr, fmt.Sprint(id, " ", behind)).Err())
 			if err := claimOnce(f); !errors.Is(err, errUnconfirmed) {
 				t.Errorf("a claim beside another primary: %v; want it unconfirmed", err)
 			}

@@ -45,49 +45,49 @@ func TestWorkResumesAfterAnOutage(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		// begin starts the outage and returns its end.
-		begin     func(r *rig, toRedis *proxy) (end func())
+		begin     func(r *rig, toRedis *testenv.Proxy) (end func())
 		mostCalls int
 	}{
-		"Redis is cut off": {mostCalls: 1, begin: func(_ *rig, p *proxy) func() {
-			p.cut.Store(true)
-			return func() { p.cut.Store(false) }
+		"Redis is cut off": {mostCalls: 1, begin: func(_ *rig, p *testenv.Proxy) func() {
+			p.Cut.Store(true)
+			return func() { p.Cut.Store(false) }
 		}},
-		"Redis hangs": {mostCalls: 1, begin: func(_ *rig, p *proxy) func() { return p.hang() }},
-		"Redis restarts": {mostCalls: 1, begin: func(r *rig, _ *proxy) func() {
+		"Redis hangs": {mostCalls: 1, begin: func(_ *rig, p *testenv.Proxy) func() { return p.Hang() }},
+		"Redis restarts": {mostCalls: 1, begin: func(r *rig, _ *testenv.Proxy) func() {
 			r.Redis.Stop()
 			return r.Redis.Start
 		}},
-		"Redis is out of memory": {mostCalls: 1, begin: func(r *rig, _ *proxy) func() {
+		"Redis is out of memory": {mostCalls: 1, begin: func(r *rig, _ *testenv.Proxy) func() {
 			check(r.redis.ConfigSet(r.t.Context(), "maxmemory", "1").Err())
 			return func() { check(r.redis.ConfigSet(r.t.Context(), "maxmemory", "0").Err()) }
 		}},
-		"Redis restarts empty": {mostCalls: 2, begin: func(r *rig, _ *proxy) func() {
+		"Redis restarts empty": {mostCalls: 2, begin: func(r *rig, _ *testenv.Proxy) func() {
 			r.Redis.Stop()
 			r.Redis.Dir = r.t.TempDir()
 			return r.Redis.Start
 		}},
-		"NATS restarts": {mostCalls: 1, begin: func(r *rig, _ *proxy) func() {
+		"NATS restarts": {mostCalls: 1, begin: func(r *rig, _ *testenv.Proxy) func() {
 			r.NATS.Stop()
 			return r.NATS.Start
 		}},
-		"the consumer is deleted": {mostCalls: 1, begin: func(r *rig, _ *proxy) func() {
+		"the consumer is deleted": {mostCalls: 1, begin: func(r *rig, _ *testenv.Proxy) func() {
 			check(r.jobStream().DeleteConsumer(r.t.Context(), "default"))
 			return func() {}
 		}},
-		"the stream is purged": {mostCalls: 1, begin: func(r *rig, _ *proxy) func() {
+		"the stream is purged": {mostCalls: 1, begin: func(r *rig, _ *testenv.Proxy) func() {
 			check(r.jobStream().Purge(r.t.Context()))
 			return func() {}
 		}},
-		"the stream is deleted": {mostCalls: 1, begin: func(r *rig, _ *proxy) func() {
+		"the stream is deleted": {mostCalls: 1, begin: func(r *rig, _ *testenv.Proxy) func() {
 			check(r.operator.JS.DeleteStream(r.t.Context(), "CAIRN_JOBS"))
 			return func() {}
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			toRedis := newProxy(t, r.Redis.Addr())
+			toRedis := testenv.StartProxy(t, r.Redis.Addr())
 			for range 2 { // so that each job has a rival for its lease
-				client := redis.NewClient(&redis.Options{Addr: toRedis.addr, ContextTimeoutEnabled: true})
+				client := redis.NewClient(&redis.Options{Addr: toRedis.Addr, ContextTimeoutEnabled: true})
 				t.Cleanup(func() { _ = client.Close() })
 				r.start(worker.Config{Redis: client})
 			}

@@ -96,12 +96,12 @@ func TestFiveSIGTERMsToOneWorkerLetItsCallFinish(t *testing.T) {
 func TestADrainEndsWhenBothServersHang(t *testing.T) {
 	r := newRig(t)
 	release := r.hold(at("charge"))
-	toNATS, toRedis := newProxy(t, r.NATS.Addr()), newProxy(t, r.Redis.Addr())
-	w := r.spawn("first", "--drain", "200ms", "--nats", toNATS.addr, "--redis", toRedis.addr)
+	toNATS, toRedis := testenv.StartProxy(t, r.NATS.Addr()), testenv.StartProxy(t, r.Redis.Addr())
+	w := r.spawn("first", "--drain", "200ms", "--nats", toNATS.Addr, "--redis", toRedis.Addr)
 	r.enqueue("order", "job")
 	r.await(1, at("charge"))
-	defer toNATS.hang()()
-	defer toRedis.hang()()
+	defer toNATS.Hang()()
+	defer toRedis.Hang()()
 	release()
 
 	began := time.Now()
