@@ -111,8 +111,8 @@ func (b *batcher) take() []*call {
 }
 
 // exchange runs calls in one pipeline, and sets each one's result.
-func (b *batcher) exchange(ctx context.Context, calls []*call) {
-	ctx, cancel := context.WithTimeout(ctx, roundTrip)
+func (b *batcher) exchange(parent context.Context, calls []*call) {
+	ctx, cancel := context.WithTimeout(parent, roundTrip)
 	defer cancel()
 	sent := time.Now()
 	unconfirmed := b.pipeline(ctx, calls)
@@ -137,7 +137,7 @@ func (b *batcher) exchange(ctx context.Context, calls []*call) {
 		b.store.noteTrouble(ctx)
 	}
 	if len(again) > 0 {
-		b.exchange(ctx, again)
+		b.exchange(parent, again) // the wait for replicas may have used up ctx
 	}
 }
 

@@ -191,3 +191,26 @@ func TestNoJobIsSweptWhileItsWritesWaitForAReplica(t *testing.T) {
 		t.Errorf("with a replica, swept %v, %v; want the job", swept, err)
 	}
 }
+
+// deadlines notes when each pipeline with a script would time out.
+type deadlines map[string]time.Time
+
+func (deadlines) DialHook(next redis.DialHook) redis.DialHook          { return next }
+func (deadlines) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+
+func (d deadlines) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		d[cmds[0].Name()], _ = ctx.Deadline()
+		return next(ctx, cmds)
+	}
+}
+
+// A new primary knows no scripts, and waiting for its replicas may have used up the first round trip.
+func TestACallThatIsSentAgainHasItsOwnRoundTrip(t *testing.T) {
+	client, seen := testenv.StartRealRedis(t).Connect(), deadlines{}
+	client.AddHook(seen)
+	newFixture(t, client).claim(delivery("job", time.Hour), Claimed)
+	if first, again := seen["evalsha"], seen["eval"]; first.IsZero() || !again.After(first) {
+		t.Errorf("the call had until %s, and then until %s", first, again)
+	}
+}
