@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/jsonx"
@@ -54,6 +55,27 @@ func TestPageSignsInAndShowsEmptyAndErrorStates(t *testing.T) {
 	r.stop()
 	b.keys("2")
 	b.sees("This view cannot be loaded", "cairn serve does not answer")
+}
+
+// A request that is on its way when NATS goes down gets no reply, so it lasts as long as a request may.
+func TestPageAsksAgainWithinSecondsAfterASlowRequest(t *testing.T) {
+	b := newRig(t, Access{}).browse()
+	b.sees("No queues yet")
+	// Only microtasks run while the clock and the timer are fake, so the page's own polls never meet them.
+	const restAfter = `import(new URL("live.js", document.querySelector("script").src)).then(async ({ poll }) => {
+		const [now, timer, stop] = [Date.now, setTimeout, new AbortController()];
+		let time = 0, rest;
+		Date.now = () => time;
+		window.setTimeout = (wake, ms) => { rest = ms; stop.abort(); wake(); };
+		await poll(() => { time += 1000 * parseFloat(%s); }, stop.signal);
+		[Date.now, window.setTimeout] = [now, timer];
+		return rest;
+	})`
+	for took, want := range map[time.Duration]time.Duration{0: 2 * time.Second, time.Second: 4 * time.Second, requestLimit: 8 * time.Second} {
+		if got := time.Duration(evaluate[int](b, restAfter, took.String())) * time.Millisecond; got != want {
+			t.Errorf("after a request of %s the page rests for %s, want %s", took, got, want)
+		}
+	}
 }
 
 func TestPageAnswersQuestionsAndHoldsDependencies(t *testing.T) {

@@ -4,6 +4,8 @@ import { clock } from "./format.js";
 import { notice } from "./parts.js";
 
 const interval = 2000;
+// A request that an outage cuts off is slow too, and the page must not go on showing an outage that has ended.
+const longestRest = 8000;
 const wakers = new Set();
 
 // refresh makes every poll go again now, as after a change.
@@ -21,7 +23,7 @@ export async function poll(step, signal) {
     wakers.add(wake);
     const began = Date.now();
     if (!document.hidden) await step();
-    setTimeout(wake, Math.max(interval, 4 * (Date.now() - began)));
+    setTimeout(wake, Math.min(longestRest, Math.max(interval, 4 * (Date.now() - began))));
     await promise;
     wakers.delete(wake);
   }
