@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/cairn/cairn/internal/base/redact"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/wire"
@@ -97,12 +98,12 @@ func (f Filter) validate() (err error) {
 // its input is no JSON object, or the record came from [Client.List].
 var ErrNoState = errors.New("the record has no state")
 
-// State decodes a record's state as a node of a Go graph would get it.
+// State decodes a record's state as a node of a Go graph would get it. Secret fields, and copies of them, are left zero.
 func State[S any](r jobs.Record) (state S, err error) {
 	if r.State == nil {
 		return state, fmt.Errorf("job %q (%s): %w", r.ID, r.Status, ErrNoState)
 	}
-	if err := jsonx.Decode(r.State, &state); err != nil {
+	if err := jsonx.Decode(redact.HiddenAsNull(r.State), &state); err != nil {
 		return state, fmt.Errorf("the state of job %q does not fit %T: %w", r.ID, state, err)
 	}
 	return state, nil

@@ -147,7 +147,7 @@ func (c *Client) revive(ctx context.Context, l letter) (*store.Job, error) {
 		return nil, err
 	}
 	j := &store.Job{
-		ID: l.ID, Graph: l.Graph, Queue: l.Queue, Status: jobs.Dead, Format: l.Format, Meta: store.Meta{Enqueued: l.Enqueued},
+		ID: l.ID, Graph: l.Graph, Queue: l.Queue, Status: jobs.Dead, Format: l.Format, Meta: store.Meta{Enqueued: l.Enqueued, Secret: l.Secret},
 		Generation: l.Generation, Input: input, Records: record.Records{}, Due: l.Died, Entry: l.sequence,
 	}
 	j.Records.Apply(j.Records.Fail(&record.Failure{Summary: l.Failure}))

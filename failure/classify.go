@@ -10,13 +10,12 @@ import (
 	"syscall"
 )
 
-// Classify follows err's chain by type and status, never by text. In the
-// result, Class and Message are always set, Outcome is never ByClass, and Err
-// is err.
+// Classify follows err's chain by type, status and code. In the result, Class and
+// Message are always set, Outcome is never ByClass, and Err is err.
 //
 // Besides an [*Error] or a [*Summary], an error marks itself with a method
 // FailureClass() Class, or with StatusCode() int or HTTPStatusCode() int for an
-// HTTP status.
+// HTTP status. The errors of gRPC, of PostgreSQL's drivers and of AWS's SDK are known too.
 func Classify(err error) Error {
 	var c Error
 	if !walk(err, func(e error) bool { c = marked(e); return c.Class != "" }) {
@@ -67,11 +66,15 @@ func marked(err error) Error {
 	case interface{ FailureClass() Class }:
 		return Error{Class: e.FailureClass()}
 	case interface{ StatusCode() int }:
-		return ofStatus(e.StatusCode())
+		return ofSDK(err, e.StatusCode())
 	case interface{ HTTPStatusCode() int }:
-		return ofStatus(e.HTTPStatusCode())
+		return ofSDK(err, e.HTTPStatusCode())
+	case interface{ ErrorCode() string }:
+		return ofAWSCode(e.ErrorCode())
+	case interface{ SQLState() string }:
+		return ofSQLState(e.SQLState())
 	}
-	return Error{}
+	return ofGRPC(err)
 }
 
 func network(err error) Error {
@@ -94,8 +97,10 @@ func network(err error) Error {
 	case outcome == DidNotHappen:
 		return Error{Class: Transient, Message: "could not connect", Outcome: outcome}
 	case errors.As(err, &op), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE),
-		errors.Is(err, io.ErrUnexpectedEOF), errors.As(err, &request) && errors.Is(err, io.EOF):
+		errors.Is(err, io.ErrUnexpectedEOF), errors.As(err, &request) && errors.Is(err, io.EOF), walk(err, lostHTTP):
 		return Error{Class: Transient, Message: "connection lost"}
+	case walk(err, lostDatabase):
+		return databaseLost
 	}
 	return Error{Class: Unclassified}
 }

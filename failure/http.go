@@ -2,20 +2,19 @@ package failure
 
 import (
 	"bytes"
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
 	"time"
 
-	"github.com/cairn/cairn/internal/base/credit"
 	"github.com/cairn/cairn/internal/base/span"
 )
 
-// HTTP classifies a response. It returns nil for a 2xx status. It honours
-// Retry-After-Ms and Retry-After (seconds or a date), and reads the body to
-// tell a rate limit from spent credit. The body is shown to operators only.
+// HTTP classifies a response. It returns nil for a 2xx status. It honours Retry-After-Ms and
+// Retry-After (seconds or a date), and reads the headers and the body where one status has
+// several meanings: a throttle, spent credit or a declined card. The body is shown to operators only.
 func HTTP(status int, header http.Header, body []byte) error {
 	if status >= 200 && status < 300 {
 		return nil
@@ -24,14 +23,11 @@ func HTTP(status int, header http.Header, body []byte) error {
 	if e.Class == "" {
 		e = Error{Class: Unclassified, Status: status}
 	}
-	if status == http.StatusTooManyRequests && outOfCredit(body) {
-		e.Class = Quota
-	}
 	e.RetryAfter, e.RetryAt = retryHint(header)
 	if body = bytes.TrimSpace(body); len(body) > 0 {
 		e.Err = errors.New(string(body))
 	}
-	e.KeyUsed = e.Class == Invalid && refusalOf(body).Type == "idempotency_error"
+	e.refine(refusalOf(header, body))
 	return &e
 }
 
@@ -61,25 +57,6 @@ func ofStatus(status int) Error {
 	return e
 }
 
-// refusal is where OpenAI, Anthropic and Stripe put their codes.
-type refusal struct {
-	Type, Code string
-	Details    struct {
-		ErrorCode string `json:"error_code"`
-	}
-}
-
-func refusalOf(body []byte) refusal {
-	var reply struct{ Error refusal }
-	_ = json.Unmarshal(body, &reply) // a body of another shape names no code
-	return reply.Error
-}
-
-func outOfCredit(body []byte) bool {
-	r := refusalOf(body)
-	return credit.Spent(r.Type, r.Code, r.Details.ErrorCode)
-}
-
 func retryHint(header http.Header) (time.Duration, time.Time) {
 	if wait, ok := count(header.Get("Retry-After-Ms"), time.Millisecond); ok {
 		return wait, time.Time{}
@@ -87,15 +64,34 @@ func retryHint(header http.Header) (time.Duration, time.Time) {
 	if wait, ok := count(header.Get("Retry-After"), time.Second); ok {
 		return wait, time.Time{}
 	}
-	at, err := http.ParseTime(header.Get("Retry-After"))
-	if err != nil {
+	if at, err := http.ParseTime(header.Get("Retry-After")); err == nil {
+		return until(at, header)
+	}
+	if !windowSpent(header) {
 		return 0, time.Time{}
 	}
-	// The server's own Date makes the wait independent of our clock.
+	// GitHub gives the window's end in seconds since 1970, and others in seconds from now.
+	const year2001 = 1_000_000_000
+	reset := cmp.Or(header.Get("X-RateLimit-Reset"), header.Get("RateLimit-Reset"))
+	if seconds, err := strconv.ParseInt(reset, 10, 64); err == nil && seconds >= 1000*year2001 {
+		return until(time.UnixMilli(seconds), header)
+	} else if err == nil && seconds >= year2001 {
+		return until(time.Unix(seconds, 0), header)
+	}
+	wait, _ := count(reset, time.Second)
+	return wait, time.Time{}
+}
+
+// until goes by the server's own Date, which makes the wait independent of our clock.
+func until(at time.Time, header http.Header) (time.Duration, time.Time) {
 	if sent, err := http.ParseTime(header.Get("Date")); err == nil {
 		return max(at.Sub(sent), 0), time.Time{}
 	}
 	return 0, at
+}
+
+func windowSpent(header http.Header) bool {
+	return cmp.Or(header.Get("X-RateLimit-Remaining"), header.Get("RateLimit-Remaining")) == "0"
 }
 
 func count(text string, unit time.Duration) (time.Duration, bool) {

@@ -12,7 +12,6 @@ package idempotency
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -43,29 +42,29 @@ func Do[T any](ctx context.Context, name string, call func(ctx context.Context, 
 	if err != nil {
 		return none, err
 	}
-	recorded, err := try.Effect(ctx, effect, func(ctx context.Context, key string, _ graph.Mode) (json.RawMessage, error) {
+	recorded, err := try.Effect(ctx, effect, func(ctx context.Context, key string, _ graph.Mode) (graph.Result, error) {
 		result, err := call(ctx, key)
 		if err != nil {
-			return nil, err
+			return graph.Result{}, err
 		}
 		return encode(name, &result)
 	})
 	if err != nil {
 		return none, err
 	}
-	result, err := typed.DecodeValue[T](fmt.Sprintf("the recorded result of effect %q", name), recorded)
+	result, err := typed.DecodeValue[T](fmt.Sprintf("the recorded result of effect %q", name), recorded.Value)
 	if err != nil {
 		return none, try.Misread(err)
 	}
 	return result, nil
 }
 
-func encode[T any](name string, result *T) (json.RawMessage, error) {
+func encode[T any](name string, result *T) (graph.Result, error) {
 	data, err := typed.Encode("the result of effect "+strconv.Quote(name), result)
 	if refusal, ok := errors.AsType[*failure.Error](err); ok {
 		refusal.Outcome = failure.MayHaveHappened // the call itself went through
 	}
-	return data, err
+	return graph.Result{Value: data}, err
 }
 
 func misuse(name, problem string) error {
@@ -117,10 +116,10 @@ func Reconcile[T any](ask func(ctx context.Context, key string) (result T, happe
 		if ask == nil {
 			return "Reconcile needs a function"
 		}
-		e.Reconcile = func(ctx context.Context, key string) (json.RawMessage, bool, error) {
+		e.Reconcile = func(ctx context.Context, key string) (graph.Result, bool, error) {
 			result, happened, err := ask(ctx, key)
 			if err != nil || !happened {
-				return nil, false, err
+				return graph.Result{}, false, err
 			}
 			data, err := encode(e.Name, &result)
 			return data, true, err

@@ -12,23 +12,25 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/telemetry/tracing"
 	"github.com/cairn/cairn/internal/wire"
 )
 
-// The errors that callers can act on. Test for them with errors.Is.
+// The errors that callers can act on. Test for them with errors.Is. A node may return them as
+// they are: ErrFull and ErrUnavailable are transient failures, and ErrInvalid is an invalid one.
 var (
 	// ErrUnknown means that no worker has seen the id, or that its retention has ended.
 	ErrUnknown = errors.New("unknown or still queued")
 	// ErrRefused means that the job's status rules the request out, or that an answer does not fit.
 	ErrRefused = errors.New("refused")
 	// ErrInvalid means that a job was not sent, because of its input, id or names.
-	ErrInvalid = errors.New("invalid job")
+	ErrInvalid = failure.New(failure.Invalid, "invalid job")
 	// ErrFull means that the job stream is at its limit.
-	ErrFull = errors.New("the job stream is full")
+	ErrFull error = &failure.Error{Class: failure.Transient, Message: "the job stream is full", Outcome: failure.DidNotHappen}
 	// ErrUnavailable means that no worker or `cairn serve` could answer just now.
-	ErrUnavailable = errors.New("no worker or `cairn serve` could answer")
+	ErrUnavailable = failure.New(failure.Transient, "no worker or `cairn serve` could answer")
 )
 
 // requestLimit bounds one exchange with NATS.
@@ -79,7 +81,7 @@ func (c *Client) Cancel(ctx context.Context, id string) (Record, error) {
 // Resume answers a paused job's question. question is a name from the job's record, and may
 // be empty only for its first. An answer that is early, late, repeated or off the schema gives [ErrRefused].
 func (c *Client) Resume(ctx context.Context, id, question string, answer any) (Record, error) {
-	raw, err := jsonx.Marshal(answer)
+	raw, err := jsonx.MarshalWhole(answer)
 	if err != nil {
 		return Record{}, fmt.Errorf("encoding the answer: %w", err)
 	}
@@ -89,6 +91,9 @@ func (c *Client) Resume(ctx context.Context, id, question string, answer any) (R
 func (c *Client) ask(ctx context.Context, verb string, request wire.Request) (Record, error) {
 	if err := wire.CheckID(request.ID); err != nil {
 		return Record{}, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	if prefix := c.conn.Opts.InboxPrefix; prefix != "" && !c.namespace.IsInbox(prefix+".reply") {
+		return Record{}, fmt.Errorf("the connection's inbox prefix is %q, and workers answer only under _INBOX; use one such as _INBOX.producer", prefix)
 	}
 	bounded, cancel := context.WithTimeout(ctx, requestLimit)
 	defer cancel()
@@ -118,8 +123,8 @@ type replyError wire.ErrorReply
 
 func (e replyError) Error() string { return e.Message }
 
-func (e replyError) Is(target error) bool {
-	return target == map[string]error{
+func (e replyError) Unwrap() error {
+	return map[string]error{
 		wire.CodeUnknown: ErrUnknown, wire.CodeRefused: ErrRefused,
 		wire.CodeBadRequest: ErrInvalid, wire.CodeUnavailable: ErrUnavailable,
 	}[e.Code]

@@ -102,6 +102,7 @@ func TestWaitOutlastsATimeWithNoWorker(t *testing.T) {
 	must(t, err)
 	_, err = f.Get(f.ctx, job.ID)
 	wantError(t, err, jobs.ErrUnavailable, "no worker")
+	wantTransient(t, err, failure.MayHaveHappened)
 	brief, cancel := context.WithTimeout(f.ctx, 20*time.Millisecond)
 	defer cancel()
 	_, err = job.Wait(brief)
@@ -251,6 +252,7 @@ func TestBulkKeepsOrderAndReportsAFullStream(t *testing.T) {
 	}
 	handles, err := doubles.EnqueueAll(f.ctx, f.Client, inputs, func(n number) []jobs.Option { return []jobs.Option{jobs.ID(fmt.Sprint(n.N))} })
 	wantError(t, err, jobs.ErrFull, fmt.Sprint("job ", room+1))
+	wantTransient(t, err, failure.MayHaveHappened) // those before it are stored
 	for i, job := range handles {
 		if stored := job.ID == fmt.Sprint(i); stored != (i < room) {
 			t.Fatalf("job %d has the id %q", i, job.ID)
@@ -263,6 +265,7 @@ func TestBulkKeepsOrderAndReportsAFullStream(t *testing.T) {
 	}
 	_, err = f.Enqueue(f.ctx, "double", number{})
 	wantError(t, err, jobs.ErrFull, "CAIRN_JOBS")
+	wantTransient(t, err, failure.DidNotHappen)
 }
 
 func TestAnEnqueueThatMayHaveBeenStoredKeepsItsID(t *testing.T) {
@@ -272,5 +275,12 @@ func TestAnEnqueueThatMayHaveBeenStoredKeepsItsID(t *testing.T) {
 	defer cancel()
 	if id, err := f.Enqueue(brief, "double", number{}); err == nil || id == "" {
 		t.Errorf("got %q, %v", id, err)
+	}
+}
+
+func wantTransient(t *testing.T, err error, outcome failure.Outcome) {
+	t.Helper()
+	if c := failure.Classify(err); c.Class != failure.Transient || c.Outcome != outcome {
+		t.Errorf("%v is classified as %+v", err, c)
 	}
 }

@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 	"unicode/utf8"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/telemetry/tracing"
 	"github.com/cairn/cairn/internal/wire"
@@ -94,7 +96,7 @@ func (c *Client) EnqueueAll(ctx context.Context, graph string, requests []Reques
 	var first error
 	note := func(i int, err error) {
 		if first == nil {
-			first = &RequestError{Index: i, Err: c.explain(err)}
+			first = &RequestError{Index: i, Err: partly(c.explain(err))}
 		}
 	}
 	for sent, settled := 1, 1; settled < sent || sent < len(requests) && first == nil; {
@@ -119,6 +121,11 @@ func (c *Client) EnqueueAll(ctx context.Context, graph string, requests []Reques
 		settled++
 	}
 	return stored, first
+}
+
+// partly keeps an effect from taking the refusal of one job for that of all.
+func partly(err error) error {
+	return &failure.Error{Class: failure.Classify(err).Class, Outcome: failure.MayHaveHappened, Err: err}
 }
 
 // RequestError says which job of a bulk enqueue failed first.
@@ -152,7 +159,7 @@ func (c *Client) prepare(ctx context.Context, graph string, request Request) (st
 }
 
 func (c *Client) encode(ctx context.Context, input any) ([]byte, error) {
-	raw, err := jsonx.Marshal(input)
+	raw, err := jsonx.MarshalWhole(input)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("the input is not JSON: %w", err)
@@ -193,6 +200,12 @@ func (c *Client) publish(ctx context.Context, msg *nats.Msg) error {
 	return c.explain(err)
 }
 
+// outages are the errors of a publish while NATS is away or elects a leader.
+var outages = []error{
+	nats.ErrTimeout, nats.ErrNoResponders, nats.ErrDisconnected, nats.ErrConnectionReconnecting, nats.ErrReconnectBufExceeded,
+	jetstream.ErrNoStreamResponse, jetstream.ErrAsyncPublishTimeout, jetstream.ErrTooManyStalledMsgs,
+}
+
 func (c *Client) explain(err error) error {
 	switch refusal, _ := errors.AsType[*jetstream.APIError](err); {
 	case errors.Is(err, nats.ErrMaxPayload):
@@ -201,6 +214,8 @@ func (c *Client) explain(err error) error {
 		return fmt.Errorf("%w: the input is over the size limit of stream %s", ErrInvalid, c.namespace.JobsStream())
 	case wire.IsFull(err):
 		return fmt.Errorf("%w (%s: %s); let workers catch up, or raise the limit; dead letters count against a server's or an account's", ErrFull, c.namespace.JobsStream(), refusal.Description)
+	case slices.ContainsFunc(outages, func(outage error) bool { return errors.Is(err, outage) }):
+		err = failure.Mark(failure.Transient, err)
 	}
 	return wire.WithDenial(c.conn, err)
 }

@@ -8,6 +8,8 @@
 //	Total int64          `json:"total" merge:"sum"`    // each node's change
 //	Seen  map[string]int `json:"seen" merge:"merge"`   // each node's keys
 //
+// A field tagged secret:"true" is in no output, event, log, page or command.
+//
 // A node can run more than once: after a failure, a crash or a pause it starts
 // again from its top. Put calls that change the world in package idempotency's Do.
 //

@@ -54,7 +54,40 @@ func describeState[S any](g *graph.Graph) error {
 			}
 		}
 	}
-	return nil
+	g.Secret, err = secretFields(t, nil)
+	return err
+}
+
+// secretFields returns the paths of the fields that are tagged secret, at any depth of structs, pointers and lists.
+func secretFields(t reflect.Type, within []reflect.Type) (paths []string, err error) {
+	inMap := false
+	for seen := 0; seen < 100 && slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map}, t.Kind()); seen++ { // a type may be a list of itself
+		inMap, t = inMap || t.Kind() == reflect.Map, t.Elem()
+	}
+	if t.Kind() != reflect.Struct || slices.Contains(within, t) {
+		return nil, nil
+	}
+	fields, _ := jsonFields(t) // describeState reports a mistake in the state's own
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		tag, tagged := fields[name].Tag.Lookup("secret")
+		if tagged && tag != "true" {
+			return nil, fmt.Errorf(`field %s: write secret:"true", or leave the tag out`, fields[name].Name)
+		} else if tagged {
+			paths = append(paths, name)
+			continue
+		}
+		inner, err := secretFields(fields[name].Type, append(within, t))
+		if err != nil {
+			return nil, err
+		}
+		for _, path := range inner {
+			paths = append(paths, name+"."+path)
+		}
+	}
+	if inMap && len(paths) > 0 {
+		return nil, fmt.Errorf("%s has a secret field and is inside a map; tag the map as secret", t)
+	}
+	return paths, nil
 }
 
 func mergeRule(f reflect.StructField, tag string) (graph.Op, error) {

@@ -3,7 +3,9 @@ package pipeline_test
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"math"
+	"strings"
 	"testing"
 
 	"github.com/cairn/cairn/cairntest"
@@ -43,10 +45,49 @@ func TestValuesPassUnchanged(t *testing.T) {
 	equal(t, "in an untyped field", relay[any](t, "n", uint64(math.MaxUint64)).State["n"], any(json.Number("18446744073709551615")))
 }
 
-func TestRawJSONThatIsNotUTF8DoesNotDamageTheCheckpoint(t *testing.T) {
-	r := relay(t, "text", json.RawMessage("\"caf\xe9\""))
-	equal(t, "error", r.Err, nil)
-	equal(t, "text", string(r.State["text"]), "\"caf\uFFFD\"")
+func TestRawJSONThatIsNotUTF8IsRefused(t *testing.T) {
+	wantFailure(t, relay(t, "text", json.RawMessage("\"caf\xe9\"")), failure.Invalid, "is not UTF-8 text")
+}
+
+type textual struct{ hidden string }
+
+func (v textual) MarshalText() ([]byte, error) { return []byte(v.hidden), nil }
+func (*textual) UnmarshalText([]byte) error    { return nil }
+
+func TestAStringThatIsNotUTF8FailsItsNode(t *testing.T) {
+	type line struct {
+		Note string `json:"note"`
+	}
+	type state struct {
+		Name    string
+		Lines   []*line        `json:"lines"`
+		Any     map[string]any `json:"any"`
+		Own     textual        `json:"own"`
+		Bytes   []byte
+		Raw     json.RawMessage
+		Skipped string `json:"-"`
+	}
+	const bad = "Caf\xe9"
+	for field, value := range map[string]state{
+		"Name": {Name: bad}, "lines[1].note": {Lines: []*line{nil, {bad}}}, "any.a[0]": {Any: map[string]any{"a": []any{bad}}},
+		"any": {Any: map[string]any{bad: 1}}, "own": {Own: textual{bad}},
+		"": {Name: "\ufffd \\ufffd", Bytes: []byte(bad), Raw: json.RawMessage(`"\ufffd"`), Skipped: bad},
+	} {
+		g := pipeline.New[state]("g")
+		pay := g.Node("pay", func(ctx context.Context, s *state) error {
+			*s = value
+			_, err := idempotency.Do(ctx, "charge", func(context.Context, string) (int, error) { return 1, nil })
+			return err
+		})
+		// The charge has happened, so no handler may take this for a refusal.
+		g.Start(pay.OnError(g.Node("undo", nil)))
+		last, err := g.Run(t.Context(), state{})
+		if want := `field "` + field + `" is not UTF-8 text; keep binary data in a []byte`; field != "" && !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v; want %s", err, want)
+		} else if field == "" && (err != nil || last.Name != value.Name || string(last.Bytes) != bad) {
+			t.Errorf("got %+v, %v", last, err)
+		}
+	}
 }
 
 func TestSumsAreExact(t *testing.T) {

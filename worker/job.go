@@ -95,7 +95,7 @@ func (j *job) claim() (store.Claim, error) {
 		AckSubject: j.msg.Reply(), Lease: w.config.Lease, Again: j.meta.NumDelivered > 1,
 	}
 	if g := w.graphs.Find(d.Graph, d.Version); g != nil {
-		d.Version, d.Subgraphs = g.Version, w.subgraphs[g]
+		d.Version, d.Subgraphs, d.Secret = g.Version, w.subgraphs[g], g.Secret
 	}
 	if d.Wake && j.meta.NumDelivered == 1 {
 		// If Redis lacks the job of a younger wake-up, it has lost it. If it lacks that

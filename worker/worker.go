@@ -209,14 +209,14 @@ func (w *Worker) within(work func()) {
 func (w *Worker) listen() (stop func(), err error) {
 	ns, conn := w.handover.Namespace, w.config.NATS
 	producers := operator.Client{Client: w.handover}
-	service, err := producers.ServeProducers(func(err error) { w.outageLog.Warn().Err(err).Msg("could not answer a producer") })
+	stopServing, err := producers.ServeProducers(func(err error) { w.outageLog.Warn().Err(err).Msg("could not answer a producer") })
 	if err != nil {
 		return nil, fmt.Errorf("serving %s: %w", ns.API("*"), err)
 	}
 	cancels, errCancels := conn.Subscribe(ns.CancelNotice(), func(m *nats.Msg) { w.noticeCancel(string(m.Data)) })
 	watches, errWatches := conn.Subscribe(ns.WatchNotice(), func(m *nats.Msg) { w.watched.add(string(m.Data), time.Now()) })
 	// These fail only on a closed connection, which has no subscriptions left.
-	stop = func() { _, _, _ = service.Stop(), cancels.Unsubscribe(), watches.Unsubscribe() }
+	stop = func() { stopServing(); _, _ = cancels.Unsubscribe(), watches.Unsubscribe() }
 	if err := errors.Join(errCancels, errWatches); err != nil {
 		stop()
 		return nil, err

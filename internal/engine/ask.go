@@ -48,7 +48,7 @@ func (t *try) ask(a graph.Ask, q record.Question) (json.RawMessage, error) {
 	opening.Put = append(opening.Put, count)
 	if answer.Value != nil {
 		refusal := checkAnswer(a, q, answer)
-		if refusal == "" {
+		if refusal = t.run.mask.Load().Text(refusal); refusal == "" {
 			return answer.Value, t.takeAnswer(q, answer)
 		}
 		opening.Put = append(opening.Put, record.Refusal(answer.Unchecked, refusal))
@@ -96,7 +96,7 @@ func (t *try) takeAnswer(q record.Question, answer record.Answer) error {
 func (t *try) question(a graph.Ask) record.Question {
 	q := record.Question{
 		Key: record.QuestionKey(t.path, a.Name), Name: t.name,
-		Text: record.Cut(a.Text, questionBytes), Schema: a.Schema, Asked: t.Now().UTC(),
+		Text: record.Cut(t.run.mask.Load().Text(a.Text), questionBytes), Schema: a.Schema, Asked: t.Now().UTC(),
 	}
 	if a.Name != "" {
 		q.Name += "/" + a.Name

@@ -17,6 +17,7 @@ func startsFresh(commands []record.Command) bool {
 // edit is bad, the job returns to where it was, with the reason in its history.
 func (l *loop) apply(c record.Command) outcome {
 	previous, _ := l.records.Failure() // a damaged one is dropped with the replay
+	l.learnSecrets(l.graph, c.Set)
 	if doubt := l.ledger.doubt(""); doubt != nil && c.Fresh {
 		return failedWith(doubt.Doubt(nil))
 	}
@@ -52,7 +53,7 @@ func (l *loop) apply(c record.Command) outcome {
 func (l *loop) refuse(c record.Command, previous *record.Failure, reason error) outcome {
 	const what = "the edit was refused"
 	f := record.NewFailure(explain(what, reason), l.Limits.ErrorBytes)
-	why := strings.TrimPrefix(f.Message, what+": ")
+	why := l.mask.Load().Text(strings.TrimPrefix(f.Message, what+": "))
 	l.note(events.Event{Kind: events.EditRefused, By: c.By, Message: why})
 	if c.Replay {
 		if previous != nil {

@@ -28,7 +28,7 @@ func (t *try) Use(ctx context.Context, name string, call func() error) (err erro
 	var wait time.Duration
 	var down, probed bool
 	if err := t.store(func() (err error) {
-		permit, wait, err = r.Gate.Enter(r.ctx, d, per, t.probes)
+		permit, wait, err = r.Gate.Enter(r.ctx, d, r.perValue(per), t.probes)
 		if down = errors.Is(err, graph.ErrDown); down {
 			return nil
 		}

@@ -195,6 +195,7 @@ func (l *loop) editFrame(f *frame, writes []graph.Write) error {
 			l.ride(s.numbering...)
 		}
 	}
+	l.learnWritten(f.graph, writes)
 	next, err := f.State.Apply(writes)
 	if err != nil {
 		return err

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,10 +19,10 @@ import (
 const callLimit = 5 * time.Minute
 
 // Effect follows effect_table.go from event to event, until a move gives the node something.
-func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (json.RawMessage, error) {
+func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (graph.Result, error) {
 	s, err := t.openSlot(spec)
 	if err != nil {
-		return nil, err
+		return graph.Result{}, err
 	}
 	spec.KeyTTL = cmp.Or(spec.KeyTTL, max(graph.DefaultKeyTTL, policy.Inherit(t.node.Retry, t.scope.retry).For))
 	k := &knowledge{spec: spec, program: t.run.Program, changes: t.changes, foreign: s.foreign, deferred: t.deferred}
@@ -44,7 +43,7 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (j
 		taken, err := s.write(d)
 		switch {
 		case err != nil:
-			return nil, err
+			return graph.Result{}, err
 		case taken:
 			on = keyTaken
 		case d.ends.ends():
@@ -107,9 +106,9 @@ func (t *try) returnedErrors(err error) (names []string) {
 	return names
 }
 
-func (t *try) effectEnded(d effectDecision) (json.RawMessage, error) {
+func (t *try) effectEnded(d effectDecision) (graph.Result, error) {
 	if d.ends.interrupts() {
-		return nil, t.raise(d.ends)
+		return graph.Result{}, t.raise(d.ends)
 	}
 	if d.action == useRecord {
 		t.run.emit(events.Event{Kind: events.EffectSkipped, Node: t.name, Message: d.record.Name})
@@ -119,7 +118,7 @@ func (t *try) effectEnded(d effectDecision) (json.RawMessage, error) {
 	if t.acted = t.acted || d.ends.status == Succeeded; d.ends.err != nil {
 		t.effectErrors = append(t.effectErrors, effectError{d.record.Name, d.ends.err})
 	}
-	return d.ends.output, d.ends.err
+	return graph.Result{Value: d.ends.output, Reply: d.record.Reply}, d.ends.err
 }
 
 // checkLease may wait out an outage, so whatever must hold at the call is checked after it.
@@ -130,7 +129,7 @@ func (t *try) checkLease() error {
 func (t *try) reconcile(ctx context.Context, e record.Effect, k *knowledge) {
 	k.result, k.happened, k.err = k.spec.Reconcile(ctx, e.Key())
 	if k.err == nil && k.happened {
-		k.err = checkResult(e.Name, k.result, t.scope.limits)
+		k.err = checkResult(e.Name, k.result.Value, t.scope.limits)
 	}
 	if k.err != nil {
 		k.err = fmt.Errorf("asking whether effect %q happened: %w", e.Name, k.err)
@@ -181,13 +180,13 @@ func (t *try) send(limit context.Context, s *slot, k *knowledge, call graph.Call
 	})()
 	s.setOpen(true)
 	if around := t.run.AroundCall; around != nil {
-		k.result, k.err = around(ctx, intent, func(ctx context.Context) (json.RawMessage, error) { return call(ctx, intent.Key(), intent.Mode) })
+		k.result, k.err = around(ctx, intent, func(ctx context.Context) (graph.Result, error) { return call(ctx, intent.Key(), intent.Mode) })
 	} else {
 		k.result, k.err = call(ctx, intent.Key(), intent.Mode)
 	}
 	if k.err == nil {
-		k.err = checkResult(k.spec.Name, k.result, t.scope.limits)
-	} else if intent.Mode == graph.Keyed {
+		k.err = checkResult(k.spec.Name, k.result.Value, t.scope.limits)
+	} else if intent.Mode == graph.Keyed && !k.spec.ConflictStated {
 		k.err = underKey(k.err)
 	}
 }

@@ -200,7 +200,7 @@ type knowledge struct {
 	leftAt      time.Time
 
 	// What the last call, question or write gave.
-	result   json.RawMessage
+	result   graph.Result
 	happened bool
 	err      error
 }
@@ -254,7 +254,7 @@ func (k *knowledge) facts(e record.Effect) effectFacts {
 	weighed := c.Outcome == failure.DidNotHappen && (c.Class == failure.Invalid || c.Class == failure.Quota)
 	// A provider that says so has an earlier call, even if Cairn's record of it is lost. A declined one explains that.
 	keyUsed := c.KeyUsed && (k.earlierCall || !e.Declined)
-	mayBeAboutKey := k.earlierCall && (c.Status == http.StatusUnprocessableEntity || e.Request != k.request())
+	mayBeAboutKey := k.earlierCall && (c.Status == http.StatusUnprocessableEntity || c.Status == http.StatusConflict || e.Request != k.request())
 	return facts | erred | fact(refused, c.Outcome == failure.DidNotHappen) | fact(declined, weighed) |
 		fact(ambiguous, mode == graph.Keyed && weighed && (keyUsed || mayBeAboutKey))
 }
@@ -320,7 +320,7 @@ func (k *knowledge) written(w effectWrite, e record.Effect) record.Effect {
 			e.State = record.EffectClear
 		}
 	case storeResult:
-		e.State, e.Result, e.Held = record.EffectDone, k.result, ""
+		e.State, e.Result, e.Reply, e.Held = record.EffectDone, k.result.Value, k.result.Reply, ""
 	case storeClear:
 		e = k.cleared(e)
 	case storeDecline:

@@ -206,6 +206,7 @@ func (l *loop) startFresh(f *frame, cause *record.Failure) outcome {
 			return o
 		}
 	}
+	l.learnSecrets(f.graph, input)
 	state, err := f.parseInput(input)
 	if err != nil {
 		return l.blameStep(f, failedWith(err))

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/internal/base/redact"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
@@ -20,7 +22,7 @@ const (
 	maxGatheredBytes = 256 << 10
 )
 
-// run is what the loop and its tries share. Nothing in it changes, so it needs no lock.
+// run is what the loop and its tries share. Only its mask changes, so it needs no lock.
 type run struct {
 	Options
 	job   Job // without its records
@@ -32,6 +34,9 @@ type run struct {
 	// so that a deadline or a sibling's failure never loses finished work.
 	ctx  context.Context
 	halt context.CancelCauseFunc
+
+	// mask hides the job's secret fields. It is nil until a graph with some is reached.
+	mask atomic.Pointer[redact.Mask]
 
 	inbox chan func(*loop)
 	over  chan struct{} // closed once the loop takes no more messages
@@ -84,6 +89,8 @@ func newLoop(ctx context.Context, g *graph.Graph, job *Job, o *Options) *loop {
 	job.Records, job.Started = nil, cmp.Or(job.Started, now)
 	l.run = &run{Options: *o, job: *job, graph: g, began: now, inbox: make(chan func(*loop)), over: make(chan struct{})}
 	l.inputDigest = sync.OnceValue(l.digestInput)
+	l.mask.Store(l.records.Mask(nil, nil))
+	l.learnSecrets(g, job.Input)
 	l.ctx, l.halt = context.WithCancelCause(ctx)
 	return l
 }
@@ -233,6 +240,7 @@ func (l *loop) note(e events.Event) {
 	if e.At.IsZero() {
 		e.At = l.Clock.Now()
 	}
+	e.Message = l.mask.Load().Text(e.Message)
 	l.journal.Add(e)
 	l.emit(e)
 }
@@ -245,6 +253,9 @@ func (r *run) emit(e events.Event) {
 	e.Job, e.Graph = r.job.ID, r.graph.Name
 	if e.At.IsZero() {
 		e.At = r.Clock.Now()
+	}
+	if m := r.mask.Load(); m != nil {
+		e.Message, e.Data = m.Text(e.Message), m.JSON(e.Data)
 	}
 	r.Observe(e)
 }

@@ -64,7 +64,7 @@ type Options struct {
 	// Abandoned gets +1 for a try that ignored its context, and -1 if it ever returns.
 	Abandoned func(delta int)
 	// AroundCall wraps each call that an effect makes. It must call call once.
-	AroundCall func(ctx context.Context, e record.Effect, call func(context.Context) (json.RawMessage, error)) (json.RawMessage, error)
+	AroundCall func(ctx context.Context, e record.Effect, call func(context.Context) (graph.Result, error)) (graph.Result, error)
 	// Serial runs one task at a time, in declared order, which makes a test repeatable.
 	Serial bool
 }
@@ -160,7 +160,7 @@ func (l *loop) result() Result {
 func (l *loop) conclude(o outcome) Result {
 	switch {
 	case o.status == Succeeded:
-		return Result{Status: Succeeded, Output: o.output}
+		return Result{Status: Succeeded, Output: l.shownOutput(o.output)}
 	case l.ctx.Err() != nil:
 		return Result{Status: Stopped, Err: context.Cause(l.ctx)}
 	case o.status != Failed:
@@ -186,5 +186,6 @@ func (l *loop) commitFailure(f *record.Failure) (*record.Failure, error) {
 		f = record.NewFailure(&failure.NodeError{Node: doubt.Node, Err: doubt.Doubt(f.Unwrap())}, l.Limits.ErrorBytes)
 		f.Path, f.Uncertain = doubt.Path, true
 	}
+	f.Message, f.Detail = l.mask.Load().Text(f.Message), l.mask.Load().Text(f.Detail)
 	return f, l.commit(l.records.Fail(f))
 }

@@ -75,6 +75,7 @@ func (t *try) openSlot(spec graph.Effect) (*slot, error) {
 		err = s.readShared(id, sharedID, spec)
 	}
 	s.record.ID, s.record.Name, s.record.Node, s.record.Path = id, spec.Name, t.name, t.path
+	s.record.Secret = s.record.Secret || spec.Secret
 	if err == nil && s.record.State == record.EffectDone && s.shared != nil {
 		err = s.commit()
 	}

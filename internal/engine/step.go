@@ -151,6 +151,7 @@ func (l *loop) merge(s *step) outcome {
 	if err != nil {
 		return l.blameStep(f, failedWith(structural("%v", err)))
 	}
+	l.learnWritten(f.graph, writes) // those of a tolerated item came from no try
 	f.Advance(next, writes)
 	f.Cursor.Step++
 	f.Cursor.Routing, f.unrecorded = true, false

@@ -57,6 +57,7 @@ func (l *loop) startChild(ctx context.Context, caller *try, sub graph.Sub, input
 		}
 		next.Thread = f.Cursor.Thread + 1
 	}
+	l.learnSecrets(f.graph, input)
 	state, err := f.parseInput(input)
 	if err != nil {
 		ended(failedWith(err))

@@ -25,6 +25,7 @@ func (l *loop) decideAndAct(s *step, t *task, result *tried) (next outcome, stor
 		tried:    *result, cutOff: cutOffBy(s.ctx), doubt: l.ledger.doubt(t.path),
 	}
 	if result.status == Succeeded {
+		l.learnWritten(s.frame.graph, result.writes)
 		e.misfit, e.droppedErr = s.fit(result.writes), s.dropped(t, result.dropped)
 	}
 	d := decideTry(&e)

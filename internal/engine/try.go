@@ -131,7 +131,7 @@ func (t *try) execute(ctx context.Context, watchedByLoop bool) {
 
 // report sends the loop how the try ended.
 func (t *try) report(writes []graph.Write, err error) {
-	result := t.conclude(writes, err)
+	result := t.conclude(writes, t.run.hide(err))
 	if t.observe != nil {
 		t.observe(result.asError())
 	}

@@ -29,6 +29,8 @@ type Graph struct {
 	OnError      []Handler
 	FreshStart   *FreshStart
 	Dependencies map[string]*Dependency
+	// Secret has the fields that nobody is shown. A dot leads into an object, or into each item of a list.
+	Secret []string
 	// Inner marks a graph that is the inside of one node, such as an agent's loop.
 	// It inherits the calling graph's policy, adds no depth, and must bound its own steps.
 	Inner bool

@@ -29,7 +29,7 @@ type Try struct {
 // abandoned, its methods refuse. Any of their errors may be an [Interrupt].
 type Runtime interface {
 	// Effect returns the effect's recorded result, or makes the call and records it.
-	Effect(ctx context.Context, e Effect, call Call) (json.RawMessage, error)
+	Effect(ctx context.Context, e Effect, call Call) (Result, error)
 	// Misread reports that the node cannot use a result. If that is an effect's, the job fails
 	// past every handler, which would take the error for a refusal and undo work that is paid for.
 	Misread(err error) error
@@ -103,7 +103,7 @@ type Effect struct {
 	Mode Mode
 	// Reconcile asks the provider. It is required in that mode, and serves a keyed
 	// effect whose key no longer holds.
-	Reconcile func(ctx context.Context, key string) (result json.RawMessage, happened bool, err error)
+	Reconcile func(ctx context.Context, key string) (result Result, happened bool, err error)
 	// KeyTTL is how long the provider knows a key. The default is DefaultKeyTTL, or the
 	// time for which the node retries if that is longer.
 	KeyTTL time.Duration
@@ -113,6 +113,17 @@ type Effect struct {
 	// threads. Its record is kept for Retention, 30 days by default.
 	BusinessKey string
 	Retention   time.Duration
+	// ConflictStated says that the graph gives HTTP 409 a class. Otherwise it means, under a key, that an earlier call is still running.
+	ConflictStated bool
+	// Secret keeps the result from being shown.
+	Secret bool
+}
+
+// Result is what an effect's call gave. Both parts are JSON.
+type Result struct {
+	Value json.RawMessage
+	// Reply is what came with the value, such as a status. It is nil if the call kept nothing, or an operator gave the value.
+	Reply json.RawMessage
 }
 
 // Lifetimes of a key.
@@ -121,9 +132,8 @@ const (
 	Forever       time.Duration = math.MaxInt64
 )
 
-// Call is an effect's call. Its result must be valid JSON. mode is the effect's
-// own, unless the call repeats an open one that was made in another.
-type Call func(ctx context.Context, key string, mode Mode) (json.RawMessage, error)
+// Call is an effect's call. mode is the effect's own, unless the call repeats an open one that was made in another.
+type Call func(ctx context.Context, key string, mode Mode) (Result, error)
 
 // Ask is a question that a node puts to a person.
 type Ask struct {

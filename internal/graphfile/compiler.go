@@ -10,7 +10,9 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/graphfile/oauth"
 	"github.com/cairn/cairn/internal/graphfile/outbound"
+	"github.com/cairn/cairn/internal/graphfile/vault"
 )
 
 // Kind compiles spec, the value under a kind's key, and reports mistakes through
@@ -29,18 +31,34 @@ type Compiler struct {
 	*file
 	variables []string
 	outgoing  bool // env may be used
+	site      site
+	under     string // the name of the header, parameter or field whose value this is
+	using     string // the dependency whose token a call sends
+	needs     *needs // of the node's call, while its set is compiled
+}
+
+// common is what the files of one Load share.
+type common struct {
+	client  *outbound.Client
+	vault   vault.Vault
+	sources map[string]*oauth.Source // by their settings
+}
+
+func newCommon(n outbound.Network) *common {
+	return &common{client: outbound.NewClient(n), sources: map[string]*oauth.Source{}}
 }
 
 // file is what the compilers of one file share.
 type file struct {
+	*common
 	name    string
 	options Options
-	client  *outbound.Client
 	mistake error
 
 	graph   *graph.Graph
 	hosts   *outbound.Hosts
-	secrets secrets
+	tokens  map[string]*oauth.Source // by dependency
+	envUses []vault.Use
 	// keyReads counts the expressions so far that read $key.
 	keyReads int
 	// reads and writes gather the fields that the node being compiled uses, or else the graph itself.
@@ -51,6 +69,9 @@ type file struct {
 	targets, uses []*yaml.Node
 	subgraphs     []subgraphUse
 	needsEnd      bool
+	mentions      []mention
+	copies        []resultCopy
+	tokenless     []*yaml.Node            // the uses of nodes that send no token
 	soleWrites    map[string][]*yaml.Node // by node: the fields that it sets with no merge rule
 }
 
@@ -80,6 +101,14 @@ func (c *Compiler) warnf(n *yaml.Node, format string, args ...any) {
 	}
 }
 
+// doubtf reports what is surely a mistake, though a job may run in spite of it.
+func (c *Compiler) doubtf(n *yaml.Node, format string, args ...any) {
+	if c.options.Strict {
+		c.Failf(n, format, args...)
+	}
+	c.warnf(n, format, args...)
+}
+
 // Failed reports whether the file has a mistake so far.
 func (c *Compiler) Failed() bool { return c.mistake != nil }
 
@@ -89,9 +118,25 @@ func (c *Compiler) WithoutEnv() bool { return c.options.WithoutEnv }
 // With returns a compiler whose expressions may also use variables, such as
 // "$args". [Scope.With] gives them their values.
 func (c *Compiler) With(variables ...string) *Compiler {
-	return &Compiler{c.file, slices.Concat(c.variables, variables), c.outgoing}
+	return c.but(func(c *Compiler) { c.variables = slices.Concat(c.variables, variables) })
 }
 
 // Outgoing returns a compiler whose templates may use env. It is for values that
 // go to a provider and are never stored.
-func (c *Compiler) Outgoing() *Compiler { return &Compiler{c.file, c.variables, true} }
+func (c *Compiler) Outgoing() *Compiler { return c.but(func(c *Compiler) { c.outgoing = true }) }
+
+// Under returns a compiler for the value of a header, parameter or field, whose name may make it a secret.
+func (c *Compiler) Under(name string) *Compiler { return c.but(func(c *Compiler) { c.under = name }) }
+
+// Using returns a compiler whose calls send a dependency's token, if it has one.
+func (c *Compiler) Using(dependency string) *Compiler {
+	return c.but(func(c *Compiler) { c.using = dependency })
+}
+
+func (c *Compiler) at(s site) *Compiler { return c.but(func(c *Compiler) { c.site = s }) }
+
+func (c *Compiler) but(change func(*Compiler)) *Compiler {
+	other := *c
+	change(&other)
+	return &other
+}

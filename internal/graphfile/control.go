@@ -125,7 +125,7 @@ func (c *Compiler) failure(n *yaml.Node) Action {
 		if name = cmp.Or(name, string(failure.Unclassified)); !slices.Contains(allowed, name) {
 			return nil, failure.New(failure.Structural, fmt.Sprintf("%.60q is not a class that a node can fail with", name))
 		}
-		text, err := message.Render(ctx, s)
+		text, err := message.render(ctx, s, anyValue) // a null must not hide the failure that is meant
 		if err != nil {
 			return nil, err
 		}

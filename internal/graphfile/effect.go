@@ -1,7 +1,6 @@
 package graphfile
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -10,13 +9,16 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"strconv"
 	"time"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
-	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/graphfile/oauth"
+	"github.com/cairn/cairn/internal/graphfile/reply"
+	"github.com/cairn/cairn/internal/graphfile/vault"
 )
 
 // Call makes a request or asks a question, and returns what came back as JSON.
@@ -26,10 +28,13 @@ type Call func(ctx context.Context, s *Scope, name string) (json.RawMessage, err
 
 // request is a compiled http or nats request.
 type request struct {
-	// prepare fills in the templates, and returns the function that sends it.
-	prepare func(context.Context, *Scope) (sender, error)
+	prepare func(context.Context, *Scope) (prepared, error)
 	// meaning renders the parts that say what it asks for. Other headers may change between repeats, as a token does.
-	meaning []renderer
+	meaning  []renderer
+	statuses reply.Statuses
+	form     reply.Form
+	// authorized means that it has an Authorization header of its own, and unanswered that it awaits no reply.
+	authorized, unanswered bool
 }
 
 type renderer func(context.Context, *Scope) ([]byte, error)
@@ -49,13 +54,18 @@ func (r request) digest(ctx context.Context, s *Scope) (string, error) {
 	return hex.EncodeToString(sum.Sum(nil)[:8]), nil
 }
 
-// sender makes one call and returns the reply's body.
-type sender func(context.Context, delivery) ([]byte, error)
+// prepared is a request whose templates are filled in.
+type prepared struct {
+	secrets *vault.Exchange
+	// send makes one call, and returns a reply whose status is no failure.
+	send func(context.Context, delivery) (reply.Reply, error)
+}
 
 // delivery is what an effect asks of a call.
 type delivery struct {
-	key  string // the Idempotency-Key, if there is one
-	once bool   // it must never arrive twice
+	key      string // the effect's, if there is one
+	sendsKey bool   // as Idempotency-Key
+	once     bool   // it must never arrive twice
 }
 
 const (
@@ -69,15 +79,17 @@ var forgottenBraces = regexp.MustCompile(`^[.$][A-Za-z_][\w.]*$`)
 // call is a request under its effect. With no Mode it is repeatable.
 type call struct {
 	graph.Effect
+	reading
 	request, reconcile request
 	quotesKey          bool // request reads $key, so it is rendered again once that is known
 	businessKey        *Text
 	redact             func(error) error
+	tokens             func() *oauth.Source // or nil; known once all files are loaded
 }
 
 // call compiles a request and its effect. compile also serves for reconcile.
-func (c *Compiler) call(spec, effect *yaml.Node, compile func(*Compiler, *yaml.Node) request) Call {
-	k := &call{redact: c.Redact}
+func (c *Compiler) call(spec, effect *yaml.Node, needs *needs, compile func(*Compiler, *yaml.Node) request) *call {
+	k := &call{redact: c.Redact, tokens: func() *oauth.Source { return c.tokens[c.using] }}
 	keyed := c.With("$key").Outgoing()
 	mode, f := effect, c.Fields(nil, "effect")
 	if effect != nil && effect.Kind == yaml.MappingNode {
@@ -111,7 +123,13 @@ func (c *Compiler) call(spec, effect *yaml.Node, compile func(*Compiler, *yaml.N
 	before := c.keyReads
 	k.request = compile(keyed, spec)
 	k.quotesKey = c.keyReads > before
-	return k.do
+	k.reading, k.ConflictStated = reading{needs, k.request.form}, k.request.statuses[strconv.Itoa(http.StatusConflict)] != ""
+	if lookup := f.Get("reconcile"); k.reconcile.unanswered {
+		c.Failf(lookup, "reconcile needs a reply")
+	} else if k.reconcile.form != "" && k.reconcile.form != k.form {
+		c.Failf(lookup, "its result stands in for the call's, and is read in the same way; put response: in the call")
+	}
+	return k
 }
 
 func (c *Compiler) keyTTL(n *yaml.Node) time.Duration {
@@ -121,45 +139,53 @@ func (c *Compiler) keyTTL(n *yaml.Node) time.Duration {
 	return c.Duration(n)
 }
 
-func (k *call) do(ctx context.Context, s *Scope, name string) (json.RawMessage, error) {
+func (k *call) do(ctx context.Context, s *Scope, name string) (answer, error) {
+	kept, err := k.act(ctx, s, name)
+	if err != nil {
+		return answer{}, err
+	}
+	a, err := k.read(kept, s.Try.Limits)
+	if err != nil {
+		return a, s.Try.Misread(k.redact(err))
+	}
+	return a, nil
+}
+
+func (k *call) act(ctx context.Context, s *Scope, name string) (none graph.Result, err error) {
 	if k.Mode == "" && !s.Try.Acted {
 		return k.exchange(ctx, s, k.request, delivery{})
 	}
 	e := k.Effect
 	// With no mode, a deploy has made the node repeatable since its call, whose record still decides.
-	e.Name, e.Mode = name, cmp.Or(e.Mode, graph.AtMostOnce)
-	var err error
+	e.Name, e.Mode, e.Secret = name, cmp.Or(e.Mode, graph.AtMostOnce), k.secret
 	if e.BusinessKey, err = k.businessKey.render(ctx, s, keyPart); err != nil {
-		return nil, err
+		return none, err
 	}
 	// A template that fails must do so before the ledger notes a call, or the
 	// failure would be taken for the provider's answer.
 	sample := withKey(s, "key")
-	send, err := k.request.prepare(ctx, sample)
+	ready, err := k.request.prepare(ctx, sample)
 	if err == nil {
 		e.Request, err = k.request.digest(ctx, sample)
 	}
 	if err != nil {
-		return nil, k.redact(err)
+		return none, k.redact(err)
 	}
 	if k.reconcile.prepare != nil {
-		e.Reconcile = func(ctx context.Context, key string) (json.RawMessage, bool, error) {
-			result, err := k.exchange(ctx, withKey(s, key), k.reconcile, delivery{})
-			if err != nil && failure.Classify(err).Status == http.StatusNotFound {
-				return nil, false, nil
+		e.Reconcile = func(ctx context.Context, key string) (graph.Result, bool, error) {
+			result, err := k.exchange(ctx, withKey(s, key), k.reconcile, delivery{key: key})
+			if err != nil && failure.Classify(err).Status == http.StatusNotFound && k.reconcile.statuses.Stated(http.StatusNotFound) == "" {
+				return none, false, nil
 			}
 			return result, err == nil, err
 		}
 	}
-	return s.Try.Effect(ctx, e, func(ctx context.Context, key string, mode graph.Mode) (json.RawMessage, error) {
-		d := delivery{key: key, once: mode != graph.Keyed}
-		if mode == graph.AtMostOnce {
-			d.key = ""
-		}
-		if k.quotesKey {
+	return s.Try.Effect(ctx, e, func(ctx context.Context, key string, mode graph.Mode) (graph.Result, error) {
+		d := delivery{key: key, sendsKey: mode != graph.AtMostOnce, once: mode != graph.Keyed}
+		if k.quotesKey || k.tokens() != nil {
 			return k.exchange(ctx, withKey(s, key), k.request, d)
 		}
-		return k.deliver(ctx, s, send, d)
+		return k.deliver(ctx, s, ready, d)
 	})
 }
 
@@ -175,29 +201,39 @@ func keyPart(i int, value any) (string, error) {
 	return scalar(i, value)
 }
 
-func (k *call) exchange(ctx context.Context, s *Scope, r request, d delivery) (json.RawMessage, error) {
-	send, err := r.prepare(ctx, s)
-	if err != nil {
-		return nil, k.redact(err)
+// exchange makes a request, with the dependency's token if it has one. A 401 proves that
+// nothing happened, so even an at-most-once call may go out again with a new token.
+func (k *call) exchange(ctx context.Context, s *Scope, r request, d delivery) (result graph.Result, err error) {
+	source, authorized := k.tokens(), *s
+	for renewed := false; ; renewed = true {
+		if source != nil && !r.authorized {
+			if authorized.token, err = source.Token(ctx); err != nil {
+				return result, k.redact(err)
+			}
+		}
+		ready, err := r.prepare(ctx, &authorized)
+		if err != nil {
+			return result, k.redact(err)
+		}
+		if result, err = k.deliver(ctx, s, ready, d); authorized.token == nil {
+			return result, err
+		}
+		if c := failure.Classify(err); err == nil || c.Status != http.StatusUnauthorized || c.Class != failure.Auth {
+			if err == nil || c.Status != 0 {
+				authorized.token.Worked()
+			}
+			return result, err
+		}
+		if renewed || !source.Refused(authorized.token) {
+			return result, err
+		}
 	}
-	return k.deliver(ctx, s, send, d)
 }
 
-// deliver sends a request, and turns the reply into $result.
-func (k *call) deliver(ctx context.Context, s *Scope, send sender, d delivery) (json.RawMessage, error) {
-	body, err := send(ctx, d)
+func (k *call) deliver(ctx context.Context, s *Scope, ready prepared, d delivery) (graph.Result, error) {
+	got, err := ready.send(ctx, d)
 	if err != nil {
-		return nil, k.redact(err)
+		return graph.Result{}, redacted(err, ready.secrets.Redact)
 	}
-	if len(body) == 0 {
-		return json.RawMessage("null"), nil
-	}
-	result, err := jsonx.Compact(bytes.TrimPrefix(body, []byte("\ufeff")))
-	if err != nil {
-		return jsonx.Must(string(body)), nil
-	}
-	if err := jsonx.CheckNesting(result, s.Try.Limits.Nesting); err != nil {
-		return nil, &failure.Error{Class: failure.Invalid, Message: "the reply is " + err.Error(), Outcome: failure.MayHaveHappened}
-	}
-	return result, nil
+	return k.keep(got, ready.secrets, s.Try.Limits)
 }

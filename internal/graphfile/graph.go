@@ -1,18 +1,14 @@
 package graphfile
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"regexp"
 	"slices"
-	"strconv"
-	"time"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/cairn/cairn/internal/base/span"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/outbound"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
@@ -25,13 +21,19 @@ func (c *Compiler) compileGraph(root *yaml.Node) {
 		c.Failf(root, "this is a Kubernetes manifest, not a graph; keep graph files in a folder of their own")
 	}
 	f := c.Fields(root, "the graph", "name", "version", "description", "start", "nodes", "merge", "retry", "limits",
-		"on_error", "output", "input_schema", "fresh_start", "hosts", "dependencies", "$schema")
+		"on_error", "output", "input_schema", "fresh_start", "hosts", "dependencies", "secret", "$schema")
 	name := f.Need("name")
 	g := &graph.Graph{
 		Name: c.Name(name), Version: c.Int(f.Get("version"), 1), Merge: map[string]graph.Op{},
 		Start: c.targetsOf(f.Need("start")), Retry: c.Retry(f.Get("retry")), Limits: c.limits(f.Get("limits")),
-		OnError: c.handlers(f.Get("on_error")), FreshStart: c.freshStart(f.Get("fresh_start")),
-		Output: viewRenderer(c.Value(f.Get("output"))), Dependencies: c.dependencies(f.Get("dependencies")),
+		OnError: c.handlers(f.Get("on_error")), FreshStart: c.at(site{hasError: true}).freshStart(f.Get("fresh_start")),
+		Output: viewRenderer(c.Value(f.Get("output"))), Dependencies: c.at(site{shared: true}).dependencies(f.Get("dependencies")),
+	}
+	for _, field := range c.List(f.Get("secret")) {
+		if name := c.String(field); name == "" || strings.Contains(name, "${") || strings.Contains(name, ",") {
+			c.Failf(field, "secret takes a list of fields, such as [card_token, customer.iban]")
+		}
+		g.Secret = append(g.Secret, strings.TrimPrefix(field.Value, "."))
 	}
 	c.graph, c.soleWrites = g, map[string][]*yaml.Node{}
 	c.String(f.Get("description"))
@@ -39,14 +41,15 @@ func (c *Compiler) compileGraph(root *yaml.Node) {
 	for field, rule := range c.Pairs(f.Get("merge"), "merge") {
 		g.Merge[field.Value] = mergeRules[c.Choice(rule, "a merge rule", "append", "sum", "merge")]
 	}
-	if input, _ := c.Schema(f.Get("input_schema")); input != nil {
+	input, inputText := c.Schema(f.Get("input_schema"))
+	if input != nil {
 		g.CheckInput = func(s *graph.State) error { return input.ValidateDecoded(s.Value()) }
 	}
 	g.Reads = c.reads
 	places := map[string]*yaml.Node{"": f.Get("start")}
 	for key, spec := range c.Pairs(f.Need("nodes"), "nodes") {
 		places[key.Value] = key
-		g.Nodes = append(g.Nodes, c.compileNode(key, spec))
+		g.Nodes = append(g.Nodes, c.at(site{node: key.Value}).compileNode(key, spec))
 	}
 	if c.needsEnd {
 		g.Nodes = append(g.Nodes, &graph.Node{Name: endNode})
@@ -60,6 +63,10 @@ func (c *Compiler) compileGraph(root *yaml.Node) {
 		c.Failf(places[""], "%s", mistake.Problem)
 	} else if ok {
 		c.Failf(places[mistake.Node], "node %q: %s%s", mistake.Node, mistake.Problem, engineHint(mistake.Problem))
+	} else {
+		c.followCopies()
+		c.checkReads(inputText)
+		c.checkSecret(f.Get("secret"), inputText)
 	}
 }
 
@@ -108,8 +115,11 @@ func (c *Compiler) allowHosts(n *yaml.Node) {
 	}
 	c.hosts = &outbound.Hosts{}
 	for _, entry := range c.List(n) {
-		if host := c.Setting(entry); host != standIn {
-			if err := c.hosts.Add(host); err != nil {
+		if host := c.Setting(entry); !strings.Contains(host, standIn) {
+			// An API's base URL is in the environment already, and stands for its host.
+			if base, err := outbound.ParseURL(strings.TrimSpace(host)); err == nil && strings.Contains(entry.Value, "${") {
+				c.hosts.AddOrigin(base)
+			} else if err := c.hosts.Add(host); err != nil {
 				c.Failf(entry, "hosts cannot have %s; %v", yamldoc.Describe(entry), err)
 			}
 		} else if !c.WithoutEnv() {
@@ -119,46 +129,4 @@ func (c *Compiler) allowHosts(n *yaml.Node) {
 	if n.Kind == yaml.ScalarNode && n.Value != "public" && suggest(n.Value, []string{"public"}) != "" {
 		c.Choice(n, "a list of hosts", "public")
 	}
-}
-
-const (
-	defaultFailures = 5
-	defaultCooldown = 30 * time.Second
-)
-
-func (c *Compiler) dependencies(n *yaml.Node) map[string]*graph.Dependency {
-	all := map[string]*graph.Dependency{}
-	for key, spec := range c.Pairs(n, "dependencies") {
-		f := c.Fields(spec, "a dependency", "breaker", "concurrency", "rate", "per")
-		d := &graph.Dependency{Name: c.Name(key), Concurrency: c.Int(f.Get("concurrency"), 1)}
-		if spec := f.Get("breaker"); spec != nil {
-			breaker := c.Fields(spec, "breaker", "failures", "cooldown")
-			d.Failures = cmp.Or(c.Int(breaker.Get("failures"), 1), defaultFailures)
-			d.Cooldown = cmp.Or(c.Duration(breaker.Get("cooldown")), defaultCooldown)
-		}
-		if rate := f.Get("rate"); rate != nil {
-			d.Rate, d.RatePer = c.rate(rate)
-		}
-		if per := c.With("$item", "$index").Text(f.Get("per")); per != nil {
-			if _, fixed := per.Fixed(); fixed {
-				c.Failf(f.Get("per"), "per takes an expression, such as ${.tenant}")
-			}
-			d.Per = func(ctx context.Context, t *graph.Try) (string, error) { return per.Render(ctx, tryScope(t)) }
-		}
-		all[d.Name] = d
-	}
-	return all
-}
-
-var rateForm = regexp.MustCompile(`^([1-9][0-9]{0,8}) ?/ ?([0-9.]*)([a-z][a-z0-9]*)$`)
-
-func (c *Compiler) rate(n *yaml.Node) (int, time.Duration) {
-	if parts := rateForm.FindStringSubmatch(c.String(n)); parts != nil {
-		calls, _ := strconv.Atoi(parts[1])
-		if per, _ := span.Parse(cmp.Or(parts[2], "1") + parts[3]); per > 0 {
-			return calls, per
-		}
-	}
-	c.Failf(n, "%s is not a rate such as 10/s, 600/m or 5/10s", yamldoc.Describe(n))
-	return 0, 0
 }

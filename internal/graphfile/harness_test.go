@@ -200,7 +200,7 @@ func serve(t testing.TB, handle func(w http.ResponseWriter, r *http.Request, cal
 		p.seen = append(p.seen, seen{r.Method + " " + r.RequestURI, string(body), r.Header})
 		call := len(p.seen)
 		p.mu.Unlock()
-		if handle != nil {
+		if w.Header()["Content-Type"] = nil; handle != nil { // so that Go declares none of its own
 			handle(w, r, call)
 		}
 	}))

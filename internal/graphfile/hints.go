@@ -96,11 +96,13 @@ func keyHint(key string, keys []string) string {
 }
 
 var examples = map[string]string{
-	"nodes":   "{charge: {…}, ship: {…}}",
-	"retry":   "{attempts: 3}",
-	"headers": "{Accept: text/plain}",
-	"nats":    "{subject: orders.get}",
-	"merge":   "{lines: append}",
+	"nodes":    "{charge: {…}, ship: {…}}",
+	"retry":    "{attempts: 3}",
+	"headers":  "{Accept: text/plain}",
+	"nats":     "{subject: orders.get}",
+	"merge":    "{lines: append}",
+	"statuses": "{404: ok, 402: invalid}",
+	"sign":     `{secret: "${env.HOOK_SECRET}"}`,
 }
 
 // mappingHint is for n, which should have been a mapping.
@@ -141,10 +143,11 @@ func engineHint(problem string) string {
 
 // homes says where each variable exists.
 var homes = map[string]string{
-	"$result": "only in the set of a node that does something, so set a field from it and read that",
-	"$item":   "only in the call, set and on_item_error of a node with each",
-	"$index":  "only in the call, set and on_item_error of a node with each",
-	"$key":    "only in a call whose effect is keyed or at_most_once, and in its reconcile",
+	"$result":   "only in the set of a node that does something, so set a field from it and read that",
+	"$item":     "only in the call, set and on_item_error of a node with each",
+	"$index":    "only in the call, set and on_item_error of a node with each",
+	"$response": "only in the set of an http or nats node",
+	"$key":      "only in a call whose effect is keyed or at_most_once, and in its reconcile",
 }
 
 var (
@@ -178,6 +181,18 @@ func (c *Compiler) expressionHint(source string, err error) string {
 		return didYouMean(function)
 	}
 	return "; write ." + name + " for a field"
+}
+
+var headerRead = regexp.MustCompile(`\$response\.headers(?:\.([\w-]+)|\.?\[?"([\w-]+)")`)
+
+// headerMistake finds a header that an expression would never get.
+func headerMistake(source string) string {
+	for _, m := range headerRead.FindAllStringSubmatch(source, -1) {
+		if name := m[1] + m[2]; name != strings.ToLower(name) || strings.Contains(m[1], "-") {
+			return fmt.Sprintf("a header's name is in lower case, and in quotes if it has a dash; write $response.headers[%q]", strings.ToLower(name))
+		}
+	}
+	return ""
 }
 
 var bareNumber = regexp.MustCompile(`^[0-9.]{1,20}$`)

@@ -1,7 +1,7 @@
 // Package graphfile compiles graph files, in YAML or JSON, to graphs for the engine.
 //
 // load.go finds and reads the files, graph.go and node.go compile them, and each
-// kind of node has a file of its own. A [Kind] adds one from outside.
+// kind of node has a file of its own. effect.go makes a call, and result.go reads its reply. A [Kind] adds one from outside.
 package graphfile
 
 import (
@@ -20,6 +20,7 @@ import (
 
 	"github.com/cairn/cairn/internal/base/textfile"
 	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/graphfile/oauth"
 	"github.com/cairn/cairn/internal/graphfile/outbound"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
 )
@@ -36,6 +37,9 @@ type Options struct {
 	// Complete says that the files hold every graph there is, which makes a
 	// subgraph that none of them defines a mistake.
 	Complete bool
+	// Strict makes a mistake of an expression that can only give null. Otherwise it is a
+	// warning, since a running job may have a field that an older graph or an operator gave it.
+	Strict bool
 	// NATS returns the connection for nats nodes. Only running graphs call it, so
 	// it may be one that is made after Load.
 	NATS func() (*nats.Conn, error)
@@ -71,10 +75,10 @@ func Load(paths []string, o Options) ([]*graph.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	client := outbound.NewClient(o.Network)
+	shared := newCommon(o.Network)
 	files := make([]*file, len(names))
 	for i, name := range names {
-		files[i] = &file{name: name, options: o, client: client}
+		files[i] = &file{name: name, options: o, common: shared}
 		files[i].load()
 	}
 	if joinMistakes(files) == nil {
@@ -181,6 +185,7 @@ func (f *file) load() {
 }
 
 func (f *file) compile(root *yaml.Node) {
+	f.tokens = map[string]*oauth.Source{}
 	(&Compiler{file: f, variables: []string{"$job", "$error"}}).compileGraph(root)
 }
 
@@ -207,7 +212,7 @@ func readText(name string) ([]byte, error) {
 // link checks what files say about each other, and shares their dependencies.
 func link(files []*file, complete bool) {
 	defined := map[string][]*file{}
-	declared := map[string]*graph.Dependency{}
+	declared := map[string]*file{}
 	for _, f := range files {
 		for _, other := range defined[f.graph.Name] {
 			if other.graph.Version == f.graph.Version {
@@ -215,7 +220,11 @@ func link(files []*file, complete bool) {
 			}
 		}
 		defined[f.graph.Name] = append(defined[f.graph.Name], f)
-		maps.Copy(declared, f.graph.Dependencies)
+		for name := range f.graph.Dependencies {
+			if other := declared[name]; other == nil || f.tokens[name] != nil || other.tokens[name] == nil {
+				declared[name] = f
+			}
+		}
 	}
 	for _, f := range files {
 		for _, use := range f.subgraphs {
@@ -230,7 +239,10 @@ func link(files []*file, complete bool) {
 			if declared[n.Value] == nil {
 				f.fail(n.Line, fmt.Sprintf("no file declares %q under dependencies%s", n.Value, suggest(n.Value, slices.Sorted(maps.Keys(declared)))))
 			} else if f.graph.Dependencies[n.Value] == nil {
-				f.graph.Dependencies[n.Value] = declared[n.Value]
+				f.graph.Dependencies[n.Value], f.tokens[n.Value] = declared[n.Value].graph.Dependencies[n.Value], declared[n.Value].tokens[n.Value]
+			}
+			if f.tokens[n.Value] != nil && slices.Contains(f.tokenless, n) && f.options.Warn != nil {
+				f.options.Warn(&Error{File: f.name, Line: n.Line, Problem: fmt.Sprintf("the token of %q is sent only by an http or nats node or a tool that uses it itself", n.Value)})
 			}
 		}
 	}

@@ -132,7 +132,7 @@ func FuzzLoad(f *testing.F) {
 	const secret = "sk-8f3a61c07d"
 	o := Options{LookupEnv: func(string) (string, bool) { return "http://" + secret + ".test", true }}
 	f.Fuzz(func(t *testing.T, text string) {
-		file := &file{name: "g.yaml", options: o}
+		file := &file{common: newCommon(o.Network), name: "g.yaml", options: o}
 		if root, mistake := yamldoc.Parse([]byte(text), false); mistake != nil {
 			file.fail(mistake.Line, mistake.Problem)
 		} else {

@@ -1,19 +1,24 @@
 package graphfile
 
 import (
+	"cmp"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
 	"net/url"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/graphfile/reply"
 	"github.com/cairn/cairn/internal/graphfile/template"
+	"github.com/cairn/cairn/internal/graphfile/vault"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
 	"github.com/cairn/cairn/internal/jsonx"
 )
@@ -33,7 +38,7 @@ func (c *Compiler) headers(n *yaml.Node) headers {
 	var all headers
 	for key, value := range c.Pairs(n, "headers") {
 		keyReads := c.keyReads
-		h := header{key.Value, c.Text(value)}
+		h := header{key.Value, c.Under(key.Value).Text(value)}
 		if strings.EqualFold(h.name, keyHeader) && slices.Contains(c.variables, "$key") && c.keyReads == keyReads {
 			c.warnf(key, "this header replaces the key that Cairn records, and a replay cannot renew it after a decline; use effect: {mode: keyed, key: …}")
 		}
@@ -89,22 +94,29 @@ func (hs headers) render(ctx context.Context, s *Scope, set func(name, value str
 
 // body is a request's content. Its zero value is none.
 type body struct {
-	contentType string
-	secret      bool
-	content     renderer
+	key, contentType string
+	hasEnv           bool
+	content          renderer
 }
 
 func (c *Compiler) body(f Fields) body {
-	switch key, n := f.OneOf("body", "form", "text"); key {
+	switch key, n := f.OneOf("body", "form", "text", "bytes"); key {
 	case "body":
 		v := c.Value(n)
-		return body{"application/json", v.secret, func(ctx context.Context, s *Scope) ([]byte, error) { return v.Render(ctx, s) }}
-	case "text":
+		return body{key, "application/json", v.hasEnv, func(ctx context.Context, s *Scope) ([]byte, error) { return v.Render(ctx, s) }}
+	case "text", "bytes":
 		t := c.Text(n)
-		return body{"text/plain; charset=utf-8", t.secret, t.bytes}
+		b := body{key, "text/plain; charset=utf-8", t.hasEnv, func(ctx context.Context, s *Scope) ([]byte, error) {
+			text, err := t.render(ctx, s, inBody)
+			return []byte(text), err
+		}}
+		if key == "bytes" {
+			b.contentType = "application/octet-stream"
+		}
+		return b
 	case "form":
 		v := c.object(asWritten(n), key)
-		return body{"application/x-www-form-urlencoded", v.secret, func(ctx context.Context, s *Scope) ([]byte, error) {
+		return body{key, "application/x-www-form-urlencoded", v.hasEnv, func(ctx context.Context, s *Scope) ([]byte, error) {
 			encoded, err := renderForm(ctx, s, v, key)
 			return []byte(encoded), err
 		}}
@@ -112,11 +124,38 @@ func (c *Compiler) body(f Fields) body {
 	return body{}
 }
 
-func (b body) render(ctx context.Context, s *Scope) ([]byte, error) {
+// meaning is the content as the file gives it, before it is encoded.
+func (b body) meaning(ctx context.Context, s *Scope) ([]byte, error) {
 	if b.content == nil {
 		return nil, nil
 	}
 	return b.content(ctx, s)
+}
+
+// render returns the bytes to send. declared is the Content-Type among the request's own headers, if there is one.
+func (b body) render(ctx context.Context, s *Scope, declared string) ([]byte, error) {
+	content, err := b.meaning(ctx, s)
+	switch {
+	case err != nil, b.key == "", b.key == "form":
+		return content, err
+	case b.key == "bytes":
+		if content, err = base64.StdEncoding.AppendDecode(nil, content); err != nil {
+			return nil, &failure.Error{Class: failure.Invalid, Message: "bytes takes base64, as response: bytes gives it", Err: err}
+		}
+		opened, err := s.secrets.Open(string(content), vault.InText)
+		return []byte(opened), err
+	}
+	_, name := reply.ParseType(cmp.Or(declared, b.contentType))
+	charset, err := reply.Charset(name)
+	if name != "" && !utf8.Valid(content) {
+		return nil, failure.New(failure.Invalid, b.key+" "+errNotText.Error())
+	} else if charset != nil {
+		content, err = charset.NewEncoder().Bytes(content)
+	}
+	if err != nil {
+		return nil, &failure.Error{Class: failure.Invalid, Message: fmt.Sprintf("the body cannot be sent in the charset %.40q of its Content-Type", name), Err: err}
+	}
+	return content, nil
 }
 
 // asWritten returns a copy whose numbers are text, so that a postcode of 01234 keeps its zero.
@@ -138,12 +177,14 @@ func asWritten(n *yaml.Node) *yaml.Node {
 // renderForm encodes an object as a form or a query. key names it in errors.
 func renderForm(ctx context.Context, s *Scope, v *Value, key string) (string, error) {
 	text, err := v.Render(ctx, s)
-	if err != nil {
+	if err != nil || v == nil {
 		return "", err
 	}
-	var fields map[string]any
-	if err := jsonx.Unmarshal(text, &fields); err != nil {
+	fields, ok := jsonx.Value(string(text)).(map[string]any)
+	if !ok && text[0] != 'n' {
 		return "", failure.New(failure.Invalid, fmt.Sprintf("%s takes an object, not %s", key, jsonx.Kind(text)))
+	} else if !jsonx.IsText(fields) {
+		return "", failure.New(failure.Invalid, key+" "+errNotText.Error())
 	}
 	form := url.Values{}
 	for _, name := range slices.Sorted(maps.Keys(fields)) {

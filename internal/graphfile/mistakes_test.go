@@ -47,7 +47,7 @@ func TestMistakes(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	o := env{"API": "http://api.test", "TOKEN": "sk-secret"}.options()
-	o.Complete = true
+	o.Complete, o.Strict = true, true
 	var updated strings.Builder
 	for _, m := range readMistakes(t) {
 		// Each way to end a line must give the same message on the same line.

@@ -11,12 +11,14 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/graphfile/outbound"
+	"github.com/cairn/cairn/internal/graphfile/reply"
 	"github.com/cairn/cairn/internal/graphfile/template"
 	"github.com/cairn/cairn/internal/telemetry/tracing"
+	"github.com/cairn/cairn/internal/wire"
 )
 
 const tokenPattern = `[^.*>\pZ\pC]+`
@@ -30,8 +32,8 @@ var (
 // would make it close the connection, which all of the worker's jobs share.
 const maxSubject = 1024
 
-func (c *Compiler) nats(spec, effect *yaml.Node) Call {
-	call := c.call(spec, effect, (*Compiler).natsRequest)
+func (c *Compiler) nats(spec, effect *yaml.Node, needs *needs) *call {
+	call := c.call(spec, effect, needs, (*Compiler).natsRequest)
 	if effect == nil {
 		c.Failf(spec, "a nats request must state its effect, beside nats; add %s", effectHint)
 	}
@@ -39,41 +41,79 @@ func (c *Compiler) nats(spec, effect *yaml.Node) Call {
 }
 
 func (c *Compiler) natsRequest(n *yaml.Node) request {
-	f := c.Fields(n, "nats", "subject", "headers", "body", "text")
+	f, firstUse := c.Fields(n, "nats", "subject", "headers", "body", "text", "bytes", "reply", "response", "statuses"), len(c.envUses)
 	subject, headers, body := c.subject(f.Need("subject")), c.headers(f.Get("headers")), c.body(f)
-	prepare := func(ctx context.Context, s *Scope) (_ sender, err error) {
+	statuses, awaits := c.statuses(f.Get("statuses")), f.Get("reply") == nil || c.Bool(f.Get("reply"))
+	f.onlyWith(awaits, "a request that awaits a reply", "response", "statuses")
+	if subject != nil {
+		c.sentTo(natsOrigin(subject.literal(0)), firstUse)
+	}
+	prepare := func(ctx context.Context, s *Scope) (_ prepared, err error) {
 		m := nats.NewMsg("")
 		if m.Subject, err = subject.render(ctx, s, token); err != nil {
-			return nil, err
+			return prepared{}, err
 		}
 		if len(m.Subject) > maxSubject {
-			return nil, failure.New(failure.Invalid, fmt.Sprintf("the subject is %d bytes; the limit is %d", len(m.Subject), maxSubject))
+			return prepared{}, failure.New(failure.Invalid, fmt.Sprintf("the subject is %d bytes; the limit is %d", len(m.Subject), maxSubject))
 		}
-		if m.Data, err = body.render(ctx, s); err != nil {
-			return nil, err
-		}
+		s = s.toward(natsOrigin(m.Subject), &c.vault)
 		if err := headers.render(ctx, s, m.Header.Set); err != nil {
-			return nil, err
+			return prepared{}, err
+		}
+		if m.Data, err = body.render(ctx, s, canonical(m.Header).Get("Content-Type")); err != nil {
+			return prepared{}, err
 		}
 		conn, err := c.connection(s)
-		if err != nil {
-			return nil, err
-		}
-		return func(ctx context.Context, d delivery) ([]byte, error) {
-			if d.key != "" && !headers.has(keyHeader) {
-				m.Header.Set(keyHeader, d.key)
+		return prepared{s.secrets, func(ctx context.Context, d delivery) (reply.Reply, error) {
+			set := func(name, value string) {
+				if value != "" && !headers.has(name) {
+					m.Header.Set(name, value)
+				}
 			}
-			if parent := tracing.Parent(ctx); parent != "" && !headers.has(tracing.Header) {
-				m.Header.Set(tracing.Header, parent)
+			if set(tracing.Header, tracing.Parent(ctx)); d.sendsKey {
+				set(keyHeader, d.key)
+				set(jetstream.MsgIDHeader, d.key) // a stream knows no other key
 			}
-			reply, err := conn.RequestMsgWithContext(ctx, m)
+			if s.token != nil {
+				set("Authorization", s.token.Authorization)
+			}
+			if !awaits {
+				return reply.Reply{Status: http.StatusOK}, publish(ctx, conn, m)
+			}
+			answer, err := conn.RequestMsgWithContext(ctx, m)
 			if err != nil {
-				return nil, natsError(err)
+				return reply.Reply{}, natsError(wire.WithDenial(conn, err))
 			}
-			return natsReply(reply, s.Try.Limits.StateBytes)
-		}, nil
+			return natsReply(answer, statuses, s.Try.Limits.StateBytes)
+		}}, err
 	}
-	return request{prepare, []renderer{subject.bytes, headers.find(keyHeader).bytes, body.render}}
+	return request{
+		prepare: prepare, statuses: statuses, form: c.form(f.Get("response")), authorized: headers.has("Authorization"), unanswered: !awaits,
+		meaning: []renderer{subject.bytes, headers.find(keyHeader).bytes, body.meaning},
+	}
+}
+
+// natsOrigin stands for a service, as a host does over HTTP.
+func natsOrigin(subject string) string {
+	first, _, _ := strings.Cut(subject, ".")
+	return "nats:" + first
+}
+
+// publish returns once the server has the message. A server that denies it tells only the connection, before it answers the flush.
+func publish(ctx context.Context, conn *nats.Conn, m *nats.Msg) error {
+	earlier := conn.LastError()
+	err := conn.PublishMsg(m)
+	if err == nil {
+		err = conn.FlushWithContext(ctx)
+	}
+	if err != nil {
+		return natsError(err)
+	}
+	last := conn.LastError()
+	if last != earlier && errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), strconv.Quote(m.Subject)) { //nolint:errorlint // each denial is a new value
+		return &failure.Error{Class: failure.Auth, Message: "the worker may not publish to the subject", Err: last}
+	}
+	return nil
 }
 
 // connection holds the node back during an outage of NATS, which is not its failure.
@@ -135,22 +175,4 @@ func natsError(err error) error {
 		e.Class, e.Message = failure.Invalid, "the request is over the NATS server's size limit"
 	}
 	return &e
-}
-
-// natsReply reads the error headers of NATS micro services, whose codes are HTTP's by custom.
-func natsReply(reply *nats.Msg, limit int) ([]byte, error) {
-	code, description := reply.Header.Get("Nats-Service-Error-Code"), reply.Header.Get("Nats-Service-Error")
-	if code == "" && description == "" {
-		if len(reply.Data) > limit {
-			return nil, outbound.TooLarge(strconv.Itoa(len(reply.Data)), limit)
-		}
-		return reply.Data, nil
-	}
-	e := failure.Error{Class: failure.Unclassified, Message: "the service answered with an error"}
-	if status, _ := strconv.Atoi(code); status >= 400 && status <= 599 {
-		e = failure.Classify(failure.HTTP(status, http.Header(reply.Header), reply.Data))
-		e.Message = fmt.Sprintf("the service answered with error %d", status)
-	}
-	e.Err = errors.New(strings.TrimSpace(fmt.Sprintf("%s %s %s", code, description, reply.Data)))
-	return nil, &e
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -72,35 +73,53 @@ func (c *Compiler) compileNode(key, spec *yaml.Node) *graph.Node {
 	if each := f.Get("each"); each != nil {
 		task = c.With("$item", "$index")
 		node.Each = &graph.Each{Items: c.items(each), Parallel: c.Int(f.Get("parallel"), 1), Tolerate: c.Int(f.Get("tolerate"), 0)}
-		if set := task.set(f.Get("on_item_error"), "on_item_error"); set != nil {
+		if set := task.at(site{node: name, hasError: true}).set(f.Get("on_item_error"), "on_item_error"); set != nil {
 			node.Each.OnItemError = func(ctx context.Context, view graph.View, item json.RawMessage, index int) ([]graph.Write, error) {
 				return set(ctx, (&Scope{view: &view}).withItem(item, index))
 			}
 		}
 	}
 	c.checkWrites(name, f)
-	action := task.action(kind, work, f, node)
-	if action != nil {
-		task = task.With("$result")
-	}
-	node.Run = c.runner(action, task.set(f.Get("set"), "set"), kind != "graph")
+	needs := &needs{}
+	act, variables := task.Using(node.Uses).work(kind, work, f, node, needs)
+	set := task.With(variables...).but(func(c *Compiler) { c.needs = needs }).set(f.Get("set"), "set")
 	node.Reads, node.Writes = c.reads, c.writes
+	needs.secret = slices.ContainsFunc(c.graph.Secret, func(path string) bool {
+		field, _, _ := strings.Cut(path, ".")
+		return node.Writes.Has(field) || node.Writes.Has(path)
+	})
+	node.Run = c.runner(act, set, kind != "graph", needs.secret)
 	return node
+}
+
+// act is one try of what a node does.
+type act func(context.Context, *Scope) (answer, error)
+
+// work compiles what a node does, and returns the variables that this gives its set.
+func (c *Compiler) work(kind string, spec *yaml.Node, f Fields, node *graph.Node, needs *needs) (act, []string) {
+	switch kind {
+	case "":
+		return nil, nil
+	case "http", "nats":
+		node.Timeout = cmp.Or(node.Timeout, CallTimeout)
+		compile := c.http
+		if kind == "nats" {
+			compile = c.nats
+		}
+		call := compile(spec, f.Get("effect"), needs)
+		// The name is part of the effect's key, so it can never change.
+		return func(ctx context.Context, s *Scope) (answer, error) { return call.do(ctx, s, "call") }, []string{"$result", "$response"}
+	}
+	c.tokenless = append(c.tokenless, f.Get("uses"))
+	action := c.action(kind, spec, f, node)
+	return func(ctx context.Context, s *Scope) (a answer, err error) {
+		a.result, err = action(ctx, s)
+		return a, err
+	}, []string{"$result"}
 }
 
 func (c *Compiler) action(kind string, spec *yaml.Node, f Fields, node *graph.Node) Action {
 	switch kind {
-	case "":
-		return nil
-	case "http", "nats":
-		node.Timeout = cmp.Or(node.Timeout, CallTimeout)
-		compile := c.HTTP
-		if kind == "nats" {
-			compile = c.nats
-		}
-		call := compile(spec, f.Get("effect"))
-		// The name is part of the effect's key, so it can never change.
-		return func(ctx context.Context, s *Scope) (json.RawMessage, error) { return call(ctx, s, "call") }
 	case "ask":
 		ask := c.Ask(spec)
 		return func(ctx context.Context, s *Scope) (json.RawMessage, error) { return ask(ctx, s, "") }
@@ -120,22 +139,27 @@ func (c *Compiler) action(kind string, spec *yaml.Node, f Fields, node *graph.No
 
 // runner joins a node's action to its set. A subgraph's errors need no redacting:
 // its own nodes have done that, and the engine must find its failure in them.
-func (c *Compiler) runner(action Action, set setter, redact bool) func(context.Context, *graph.Try) ([]graph.Write, error) {
+func (c *Compiler) runner(action act, set setter, redact, setsSecret bool) func(context.Context, *graph.Try) ([]graph.Write, error) {
 	if action == nil && set == nil {
 		return nil
 	}
 	return func(ctx context.Context, t *graph.Try) (writes []graph.Write, err error) {
 		s := tryScope(t)
 		if action != nil {
-			var result json.RawMessage
-			result, err = action(ctx, s)
-			if set != nil {
-				s = s.With("$result", result)
+			var a answer
+			if a, err = action(ctx, s); set != nil {
+				s = s.With("$result", a.result)
+			}
+			if a.response != nil {
+				s = s.with("$response", a.response)
 			}
 		}
 		setting := err == nil && set != nil
 		if setting {
 			writes, err = set(ctx, s)
+		}
+		if own, ok := errors.AsType[*failure.Error](err); ok && setting && setsSecret {
+			err = failure.New(own.Class, own.Message) // jq's error may quote a value that is not yet known as a secret
 		}
 		if redact {
 			err = c.Redact(err)
@@ -164,6 +188,9 @@ func (c *Compiler) set(n *yaml.Node, key string) setter {
 			c.Failf(field, "a field's name cannot be an expression; give %s one expression that builds the whole object", key)
 		}
 		fields, values = append(fields, field.Value), append(values, c.Value(value))
+		if c.needs != nil && strings.Join(strings.Fields(value.Value), "") == "${$result}" {
+			c.copies = append(c.copies, resultCopy{field.Value, c.needs})
+		}
 	}
 	c.writes.Add(fields...)
 	return func(ctx context.Context, s *Scope) ([]graph.Write, error) {
@@ -200,7 +227,7 @@ func (c *Compiler) setAll(object *Value, key string) setter {
 func (c *Compiler) items(n *yaml.Node) func(context.Context, graph.View) ([]json.RawMessage, error) {
 	var where string // a list that is written out cannot turn out to be something else
 	if n.Kind != yaml.SequenceNode {
-		where = c.single(n, "each", "${.items}").where
+		where = c.at(site{node: c.site.node, isList: true}).single(n, "each", "${.items}").where
 	}
 	list := c.Value(n)
 	return func(ctx context.Context, view graph.View) ([]json.RawMessage, error) {

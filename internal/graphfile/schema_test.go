@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/cairn/cairn/internal/graphfile/outbound"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
 	"github.com/cairn/cairn/internal/jsonx/schema"
 )
@@ -58,7 +59,7 @@ func TestTheSchemaOffersWhatTheLoaderKnows(t *testing.T) {
 	for _, word := range scalars(root) {
 		original := *word
 		word.Value, word.Tag = nonsense, yamldoc.String
-		f := &file{options: env{}.options()}
+		f := &file{common: newCommon(outbound.Network{}), options: env{}.options()}
 		f.compile(root)
 		if _, list, found := strings.Cut(fmt.Sprint(f.mistake), "use one of "); found {
 			known[wordSet(strings.Split(list, ", "))] = true

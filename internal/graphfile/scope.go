@@ -7,7 +7,9 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/graphfile/oauth"
 	"github.com/cairn/cairn/internal/graphfile/template"
+	"github.com/cairn/cairn/internal/graphfile/vault"
 	"github.com/cairn/cairn/internal/jsonx"
 )
 
@@ -20,6 +22,11 @@ type Scope struct {
 	bound *binding
 	// hidesEnv makes an expression with env give its own source.
 	hidesEnv bool
+	// token is the one that a request sends, and secrets opens the placeholders in it. Both may be nil.
+	token   *oauth.Token
+	secrets *vault.Exchange
+	// fetchesLink says that the text being rendered is the URL of a vault.AsLink.
+	fetchesLink bool
 }
 
 // binding is a variable's value, which is decoded only if an expression reads it.
@@ -55,6 +62,17 @@ func (s *Scope) With(variable string, value json.RawMessage) *Scope {
 // with is With for a value that is known to be compact.
 func (s *Scope) with(variable string, value json.RawMessage) *Scope {
 	return &Scope{Try: s.Try, view: s.view, bound: &binding{name: variable, text: value, outer: s.bound}}
+}
+
+// toward returns the scope of a request to an origin.
+func (s *Scope) toward(origin string, v *vault.Vault) *Scope {
+	var token *vault.Token
+	if s.token != nil {
+		token = s.token.Secret
+	}
+	inner := *s
+	inner.secrets = v.Exchange(s.view.JobID, origin, token)
+	return &inner
 }
 
 // State returns some fields of the state, or all for nil. Nothing may change them.
@@ -115,8 +133,9 @@ func (s *Scope) Variable(name string) any {
 
 // members are the fields of the variables that Cairn itself makes.
 var members = map[string][]string{
-	"$job":   {"id"},
-	"$error": {"class", "node", "status", "message", "uncertain"},
+	"$job":      {"id"},
+	"$error":    {"class", "node", "status", "message", "uncertain"},
+	"$response": {"status", "headers", "links", "location"},
 }
 
 func errorValue(e *failure.Summary) map[string]any {

@@ -1,25 +1,29 @@
 package graphfile
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/template"
+	"github.com/cairn/cairn/internal/graphfile/vault"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
+	"github.com/cairn/cairn/internal/jsonx"
 )
 
 // Text is a string with ${…} in it.
 type Text struct {
 	parts  []part
-	secret bool // it holds a value of env
+	hasEnv bool
 }
 
 // part is an expression, or a value known at load: plain text or env.
@@ -27,6 +31,7 @@ type part struct {
 	expr  *template.Expr
 	value any
 	where string // names an expression in errors
+	env   *vault.Use
 }
 
 // Text compiles a scalar as a template.
@@ -48,11 +53,20 @@ func (c *Compiler) Text(n *yaml.Node) *Text {
 		p := part{value: piece.Text}
 		if piece.Expr && !c.Failed() {
 			p = c.expression(n, piece.Text)
-			t.secret = t.secret || p.expr == nil
+			t.hasEnv = t.hasEnv || p.expr == nil
 		}
 		t.parts = append(t.parts, p)
 	}
+	c.concealByPlace(t)
 	return t
+}
+
+// literal returns the part at an index, if it is plain text.
+func (t *Text) literal(i int) string {
+	if i < 0 || i >= len(t.parts) || t.parts[i].where != "" {
+		return ""
+	}
+	return template.Text(t.parts[i].value)
 }
 
 func (c *Compiler) expression(n *yaml.Node, source string) part {
@@ -63,7 +77,7 @@ func (c *Compiler) expression(n *yaml.Node, source string) part {
 		return part{}
 	}
 	if len(expr.Env) > 0 {
-		return part{value: c.readEnv(n, expr, shown), where: shown}
+		return c.readEnv(n, expr, shown)
 	}
 	for _, m := range expr.Members {
 		if known := members[m[0]]; known != nil && expr.Uses(m[0]) && !slices.Contains(known, m[1]) {
@@ -78,6 +92,14 @@ func (c *Compiler) expression(n *yaml.Node, source string) part {
 	if expr.Uses("$key") {
 		c.keyReads++
 	}
+	if problem := headerMistake(source); problem != "" && expr.Uses("$response") {
+		c.Failf(n, "%s: %s", shown, problem)
+	}
+	if needs := c.needs; needs != nil {
+		needs.result, needs.response = needs.result || expr.Uses("$result"), needs.response || expr.Uses("$response")
+		needs.fields = needs.fields || slices.Contains(expr.Indexed, "$result")
+	}
+	c.mentions = append(c.mentions, mention{c.site, n, shown, expr})
 	return part{expr: expr, where: fmt.Sprintf("%s at %s:%d", shown, filepath.Base(c.name), n.Line)}
 }
 
@@ -105,18 +127,18 @@ func (t *Text) Fixed() (string, bool) {
 // whole reports whether the text is one expression and nothing else.
 func (t *Text) whole() bool { return len(t.parts) == 1 && t.parts[0].where != "" }
 
-// Render returns the text. A value that is no string appears as JSON. A nil Text is empty.
+// Render returns the text. A value that is no string appears as JSON, and null fails. A nil Text is empty.
 func (t *Text) Render(ctx context.Context, s *Scope) (string, error) {
-	return t.render(ctx, s, nil)
+	return t.render(ctx, s, inText)
 }
 
-// bytes is Render as a renderer.
+// bytes is a renderer for a digest, which refuses no value.
 func (t *Text) bytes(ctx context.Context, s *Scope) ([]byte, error) {
-	text, err := t.Render(ctx, s)
+	text, err := t.render(ctx, s, anyValue)
 	return []byte(text), err
 }
 
-// render passes each expression's value through show, if there is one.
+// render passes each expression's value through show.
 func (t *Text) render(ctx context.Context, s *Scope, show func(index int, value any) (string, error)) (string, error) {
 	if t == nil {
 		return "", nil
@@ -128,8 +150,10 @@ func (t *Text) render(ctx context.Context, s *Scope, show func(index int, value 
 			return "", err
 		}
 		var text string
-		if show == nil || p.expr == nil {
+		if p.expr == nil {
 			text = template.Text(value)
+		} else if value, err = s.open(value, i == 0); err != nil {
+			return "", err
 		} else if text, err = show(i, value); err != nil {
 			return "", failure.New(failure.Invalid, p.where+" "+err.Error())
 		}
@@ -138,6 +162,26 @@ func (t *Text) render(ctx context.Context, s *Scope, show func(index int, value 
 		}
 	}
 	return out.String(), nil
+}
+
+// open puts back the secrets that a value had when a provider gave it.
+func (s *Scope) open(value any, leads bool) (any, error) {
+	if s.secrets == nil {
+		return value, nil
+	}
+	switch v := value.(type) {
+	case string:
+		if leads && s.fetchesLink {
+			return s.secrets.Open(v, vault.AsLink)
+		}
+		return s.secrets.Open(v, vault.InText)
+	case []any, map[string]any:
+		if text := template.Text(v); vault.Sealed(text) {
+			opened, err := s.secrets.Open(text, vault.InJSON)
+			return jsonx.Value(opened), err
+		}
+	}
+	return value, nil
 }
 
 // eval returns one expression's value with its type, and anything else as a string.
@@ -165,17 +209,59 @@ func (p part) failed(err error) error {
 	if limit, ok := errors.AsType[template.LimitError](err); ok {
 		return failure.New(failure.Structural, fmt.Sprintf("%s was stopped: %s", p.where, limit))
 	}
+	if errors.Is(err, template.ErrNullInText) {
+		return failure.New(failure.Invalid, fmt.Sprintf("%s %s; %s", p.where, template.ErrNullInText, giveDefault))
+	}
 	// jq's errors quote the data, which may be a provider's, so only operators see them.
 	return &failure.Error{Class: failure.Invalid, Message: p.where + " failed", Err: err}
 }
 
-// scalar shows a value that names something, where a missing field must not turn into "null".
-func scalar(_ int, value any) (string, error) {
+const giveDefault = `if the field may be missing, give it a default, as in ${.note // ""}`
+
+var (
+	errNull    = errors.New("is null, where text is needed; " + giveDefault)
+	errNotText = errors.New("gives a string that is not UTF-8 text; keep binary data in base64, and send it under the key bytes")
+)
+
+func anyValue(_ int, value any) (string, error) { return template.Text(value), nil }
+
+// inBody keeps a missing field from turning into "null".
+func inBody(_ int, value any) (string, error) {
+	switch value.(type) {
+	case nil:
+		return "", errNull
+	case []any, map[string]any:
+		text, err := encode(value)
+		return string(text), err
+	}
+	return template.Text(value), nil
+}
+
+// inText is inBody for what must be UTF-8.
+func inText(i int, value any) (string, error) {
+	text, err := inBody(i, value)
+	if err == nil && !utf8.ValidString(text) {
+		err = errNotText
+	}
+	return text, err
+}
+
+// encode fails where jq's encoder has put U+FFFD for a byte.
+func encode(value any) ([]byte, error) {
+	text := template.JSON(value)
+	if bytes.Contains(text, []byte(`\ufffd`)) && !jsonx.IsText(value) {
+		return nil, errNotText
+	}
+	return text, nil
+}
+
+// scalar shows a value that names something.
+func scalar(i int, value any) (string, error) {
 	switch value.(type) {
 	case nil, []any, map[string]any:
 		return "", fmt.Errorf("is %s, where text or a number is needed", kindOf(value))
 	}
-	return template.Text(value), nil
+	return inText(i, value)
 }
 
 func kindOf(value any) string {

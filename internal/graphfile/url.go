@@ -12,6 +12,7 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graphfile/outbound"
 	"github.com/cairn/cairn/internal/graphfile/template"
+	"github.com/cairn/cairn/internal/graphfile/vault"
 )
 
 // urlTemplate is a URL whose values from the state are percent-encoded, except
@@ -20,6 +21,7 @@ type urlTemplate struct {
 	text *Text
 	// trusted means that the file and env alone decide the host.
 	trusted bool
+	origin  string // if it is trusted
 	// segments has the index of each part that is a whole segment of the path.
 	segments map[int]bool
 }
@@ -50,13 +52,19 @@ func (c *Compiler) url(n *yaml.Node) urlTemplate {
 		}
 		sample.WriteString("0")
 	}
-	if u.text.secret && c.WithoutEnv() {
+	if u.text.hasEnv && c.WithoutEnv() {
 		return u
 	}
-	if _, err := parseURL(sample.String()); err != nil && u.text.secret {
+	parsed, err := parseURL(sample.String())
+	if err != nil && u.text.hasEnv {
 		c.Failf(n, "%v; check the environment variables in %.80s", err, n.Value)
 	} else if err != nil {
 		c.Failf(n, "%v", err)
+	} else if u.trusted {
+		u.origin = vault.Origin(parsed)
+	}
+	if parts := u.text.parts; len(parts) > 0 && parts[0].env != nil && (len(parts) == 1 || strings.HasPrefix(u.text.literal(1), "?")) {
+		parts[0].env.Called()
 	}
 	if !u.trusted && c.hosts == nil {
 		c.Failf(n, "the state decides this URL's host, so the graph needs hosts: a list such as [api.example.com], or public; "+

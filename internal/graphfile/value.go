@@ -8,7 +8,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graphfile/template"
+	"github.com/cairn/cairn/internal/graphfile/vault"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
 	"github.com/cairn/cairn/internal/jsonx"
 )
@@ -18,7 +20,7 @@ import (
 type Value struct {
 	holes  []hole
 	tail   []byte
-	secret bool // it holds a value of env
+	hasEnv bool
 }
 
 type hole struct {
@@ -55,6 +57,8 @@ func (c *Compiler) build(v *Value, n *yaml.Node, templates bool) {
 		}
 		if mapping && i%2 == 0 {
 			c.buildScalar(v, child, templates, true)
+		} else if mapping {
+			c.Under(n.Content[i-1].Value).build(v, child, templates)
 		} else {
 			c.build(v, child, templates)
 		}
@@ -66,7 +70,7 @@ func (c *Compiler) buildScalar(v *Value, n *yaml.Node, templates, key bool) {
 	switch {
 	case templates && strings.Contains(n.Value, "${"):
 		text := c.Text(n)
-		v.holes, v.tail, v.secret = append(v.holes, hole{v.tail, text, key}), nil, v.secret || text.secret
+		v.holes, v.tail, v.hasEnv = append(v.holes, hole{v.tail, text, key}), nil, v.hasEnv || text.hasEnv
 	case key:
 		v.tail = append(v.tail, jsonx.Must(n.Value)...)
 	default:
@@ -96,7 +100,11 @@ func (v *Value) Render(ctx context.Context, s *Scope) (json.RawMessage, error) {
 			return nil, h.text.parts[0].failed(template.ErrTooLarge)
 		}
 	}
-	return append(out, v.tail...), nil
+	if out = append(out, v.tail...); s.secrets == nil {
+		return out, nil
+	}
+	opened, err := s.secrets.Open(string(out), vault.InJSON)
+	return json.RawMessage(opened), err
 }
 
 func (h hole) appendTo(ctx context.Context, out []byte, s *Scope) ([]byte, error) {
@@ -110,7 +118,14 @@ func (h hole) appendTo(ctx context.Context, out []byte, s *Scope) ([]byte, error
 		}
 	}
 	value, err := h.text.eval(ctx, s)
-	return append(out, template.JSON(value)...), err
+	if err != nil {
+		return nil, err
+	}
+	text, err := encode(value)
+	if err != nil {
+		return nil, failure.New(failure.Invalid, h.text.parts[0].where+" "+err.Error())
+	}
+	return append(out, text...), nil
 }
 
 // object compiles a mapping, or one expression that should give an object.

@@ -43,7 +43,7 @@ func (c *Client) DeadStream(ctx context.Context) (jetstream.Stream, error) {
 func DeadLetter(j *store.Job, f *record.Failure, died time.Time) record.DeadLetter {
 	return record.DeadLetter{
 		Format: j.Format, ID: j.ID, Graph: j.Graph, Queue: j.Queue, Generation: j.Generation, Thread: j.Records.Thread(),
-		Failure: f.Summary, Cause: cause(j.ID, f.Detail), Enqueued: j.Enqueued, Died: died.UTC(),
+		Failure: f.Summary, Cause: cause(j.ID, f.Detail), Enqueued: j.Enqueued, Died: died.UTC(), Secret: j.Mask().Fields(),
 	}
 }
 

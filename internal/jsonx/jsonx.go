@@ -21,13 +21,6 @@ func Marshal(v any) (json.RawMessage, error) {
 	return json.RawMessage(out[:len(out)-1]), nil
 }
 
-// Text is Marshal for a caller that wants a string, and saves it a copy.
-func Text(v any) (string, error) {
-	var out strings.Builder
-	err := encode(&out, v)
-	return strings.TrimSuffix(out.String(), "\n"), err
-}
-
 func encode(to io.Writer, v any) error {
 	encoder := json.NewEncoder(to)
 	encoder.SetEscapeHTML(false)
@@ -77,6 +70,9 @@ func Value(text string) any {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
 	_ = decoder.Decode(&value) // the text is valid
+	if hasHalfCharacter(text) {
+		return spoil(value)
+	}
 	return value
 }
 

@@ -2,9 +2,12 @@ package operator
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -22,17 +25,52 @@ const (
 	producerOverBus = "a producer"
 )
 
-// ServeProducers serves the producers' API over NATS until the service is stopped.
-// report gets the errors that producers are not told in full.
-func (c *Client) ServeProducers(report func(error)) (micro.Service, error) {
-	service, err := micro.AddService(c.Conn, micro.Config{
-		Name: string(c.Namespace), Version: "1.0.0", Description: "Cairn jobs: get, cancel, resume",
-	})
-	if err != nil {
-		return nil, err
+// ServeProducers serves the producers' API over NATS until stop is called. report gets the errors that
+// producers are not told in full. It speaks the protocol of package micro itself, since that answers to any subject.
+func (c *Client) ServeProducers(report func(error)) (stop func(), err error) {
+	var subscriptions []*nats.Subscription
+	stop = func() {
+		for _, s := range subscriptions {
+			_ = s.Drain() // fails only on a closed connection, which has no subscriptions left
+		}
 	}
 	slots := make(chan struct{}, answersAtOnce)
-	for verb, do := range map[string]func(context.Context, wire.Request) (jobs.Record, error){
+	serve := func(subject, queue string, answer func(body []byte) *nats.Msg) {
+		s, failed := c.Conn.QueueSubscribe(subject, queue, func(request *nats.Msg) {
+			if request.Reply != "" && !c.Namespace.IsInbox(request.Reply) {
+				report(fmt.Errorf("a request on %s was ignored: its reply subject %.60q is not under _INBOX", subject, request.Reply))
+				return
+			}
+			slots <- struct{}{}
+			go func() {
+				defer func() { <-slots }()
+				_ = request.RespondMsg(answer(request.Data)) // the caller times out and asks again
+			}()
+		})
+		if err = cmp.Or(err, failed); failed == nil {
+			subscriptions = append(subscriptions, s)
+		}
+	}
+	info := micro.Info{
+		ServiceIdentity: micro.ServiceIdentity{Name: string(c.Namespace), ID: rand.Text(), Version: "1.0.0", Metadata: map[string]string{}},
+		Type:            micro.InfoResponseType, Description: "Cairn jobs: get, cancel, resume",
+	}
+	for verb, do := range c.verbs() {
+		serve(c.Namespace.API(verb), micro.DefaultQueueGroup, func(body []byte) *nats.Msg { return c.answer(body, do, report) })
+		info.Endpoints = append(info.Endpoints, micro.EndpointInfo{Name: verb, Subject: c.Namespace.API(verb), QueueGroup: micro.DefaultQueueGroup})
+	}
+	for subject, body := range discovery(info) {
+		serve(subject, "", func([]byte) *nats.Msg { return &nats.Msg{Data: body} })
+	}
+	if err != nil {
+		stop()
+		return nil, err
+	}
+	return stop, nil
+}
+
+func (c *Client) verbs() map[string]func(context.Context, wire.Request) (jobs.Record, error) {
+	return map[string]func(context.Context, wire.Request) (jobs.Record, error){
 		"get": func(ctx context.Context, r wire.Request) (jobs.Record, error) { return c.Get(ctx, r.ID) },
 		"cancel": func(ctx context.Context, r wire.Request) (jobs.Record, error) {
 			return c.Cancel(ctx, r.ID, producerOverBus)
@@ -40,23 +78,20 @@ func (c *Client) ServeProducers(report func(error)) (micro.Service, error) {
 		"resume": func(ctx context.Context, r wire.Request) (jobs.Record, error) {
 			return c.Resume(ctx, r.ID, Resumption{Question: r.Question, Answer: r.Answer, By: producerOverBus})
 		},
-	} {
-		// micro calls a handler serially, and its Request is not safe to keep, so the reply is published apart.
-		handler := micro.HandlerFunc(func(request micro.Request) {
-			body, inbox := request.Data(), request.Reply()
-			slots <- struct{}{}
-			go func() {
-				defer func() { <-slots }()
-				reply := c.answer(body, do, report)
-				reply.Subject = inbox
-				_ = c.Conn.PublishMsg(reply) // the caller times out and asks again
-			}()
-		})
-		if err := service.AddEndpoint(verb, handler, micro.WithEndpointSubject(c.Namespace.API(verb))); err != nil {
-			return nil, errors.Join(err, service.Stop())
+	}
+}
+
+// discovery returns, by subject, the answers that let NATS's tools list the service.
+func discovery(info micro.Info) map[string][]byte {
+	ping := micro.Ping{ServiceIdentity: info.ServiceIdentity, Type: micro.PingResponseType}
+	answers := map[string][]byte{}
+	for verb, body := range map[micro.Verb][]byte{micro.PingVerb: jsonx.Must(ping), micro.InfoVerb: jsonx.Must(info)} {
+		for _, asked := range [][2]string{{}, {info.Name}, {info.Name, info.ID}} {
+			subject, _ := micro.ControlSubject(verb, asked[0], asked[1]) // fails only for an id without a name
+			answers[subject] = body
 		}
 	}
-	return service, nil
+	return answers
 }
 
 func (c *Client) answer(body []byte, do func(context.Context, wire.Request) (jobs.Record, error), report func(error)) *nats.Msg {

@@ -23,6 +23,8 @@ type DeadLetter struct {
 	Cause    string          `json:"cause"`
 	Enqueued time.Time       `json:"enqueued_at"`
 	Died     time.Time       `json:"died_at"`
+	// Secret has the fields of the input that nobody is shown.
+	Secret []string `json:"secret,omitempty"`
 	// InputLeftOut is set when the input was too large to fit beside the summary.
 	InputLeftOut bool `json:"input_left_out,omitempty"`
 }

@@ -57,6 +57,9 @@ type Effect struct {
 	Mode   graph.Mode      `json:"mode"`
 	State  EffectState     `json:"state"`
 	Result json.RawMessage `json:"result,omitempty"`
+	// Reply is that of a graph.Result. Secret says that no view shows either.
+	Reply  json.RawMessage `json:"reply,omitempty"`
+	Secret bool            `json:"secret,omitempty"`
 	// Input is the digest of the job's input, if the key follows that.
 	Input string `json:"input,omitempty"`
 	// Rekeyed counts the keys that were given up, after calls that did not happen.

@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
+	"github.com/cairn/cairn/internal/base/redact"
 	"github.com/cairn/cairn/internal/jsonx"
 )
 
@@ -71,12 +73,17 @@ func (e Export) Replay(now time.Time) (records Records, shared map[string][]byte
 	return records, shared
 }
 
-// Exported returns the records as the Checkpoint of an export. One that is
-// not JSON becomes a string, and so stays damaged.
-func (r Records) Exported() map[string]json.RawMessage {
+// Exported returns the records as the Checkpoint of an export, without what m hides.
+// One that is not JSON becomes a string, and so stays damaged.
+func (r Records) Exported(m *redact.Mask) map[string]json.RawMessage {
 	checkpoint := make(map[string]json.RawMessage, len(r))
 	for key, value := range r {
-		if !json.Valid(value) {
+		switch {
+		case strings.HasPrefix(key, prefixSecret):
+			continue
+		case m != nil:
+			value = r.hidden(key, m)
+		case !json.Valid(value):
 			value = jsonx.Must(string(value))
 		}
 		checkpoint[key] = value

@@ -40,6 +40,7 @@ const (
 	prefixRefusal  = "r:" // + n: why that command was refused
 	prefixEffect   = "e:" // + effect id: Effect
 	prefixCommand  = "o:" // + n: Command
+	prefixSecret   = "s:" // + its digest: redact.Known
 	prefixHistory  = "h:" // + n modulo historySize: historyEntry
 )
 

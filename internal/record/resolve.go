@@ -16,7 +16,7 @@ func (e Effect) Resolved(happened bool, result json.RawMessage) Effect {
 		if result == nil {
 			result = json.RawMessage("null")
 		}
-		e.State, e.Result, e.Held = EffectDone, result, ""
+		e.State, e.Result, e.Reply, e.Held = EffectDone, result, nil, ""
 		return e
 	}
 	return e.WithNewKey()

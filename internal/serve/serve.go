@@ -99,11 +99,11 @@ func (s *Server) URL() string {
 // Run serves until ctx ends or the connection to NATS is closed for good, and then lets requests in flight finish.
 func (s *Server) Run(ctx context.Context) error {
 	defer s.stop()
-	service, err := s.operator.ServeProducers(func(err error) { s.outageLog.Warn().Err(err).Msg("cannot answer a request over NATS") })
+	stopServing, err := s.operator.ServeProducers(func(err error) { s.outageLog.Warn().Err(err).Msg("cannot answer a request over NATS") })
 	if err != nil {
 		return errors.Join(fmt.Errorf("answering over NATS: %w", err), s.listener.Close())
 	}
-	defer service.Stop() //nolint:errcheck // the subscriptions end with the connection anyway
+	defer stopServing()
 
 	server := &http.Server{
 		Handler:           s.handler(),

@@ -228,7 +228,7 @@ func (w *world) observe(e events.Event) {
 
 var errNoReply = failure.New(failure.Timeout, "the call has not returned")
 
-func (w *world) call(ctx context.Context, e record.Effect, call func(context.Context) (json.RawMessage, error)) (json.RawMessage, error) {
+func (w *world) call(ctx context.Context, e record.Effect, call func(context.Context) (graph.Result, error)) (graph.Result, error) {
 	w.mu.Lock()
 	n := len(w.calls)
 	w.calls = append(w.calls, Call{Effect: e, Err: errNoReply})
@@ -238,7 +238,7 @@ func (w *world) call(ctx context.Context, e record.Effect, call func(context.Con
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.calls[n] = Call{e, result, err}
+	w.calls[n] = Call{e, result.Value, err}
 	return result, err
 }
 

@@ -16,7 +16,9 @@ import (
 type Delivery struct {
 	// Its Version, unless the producer pinned one, is the highest that this worker has, or 0. A job keeps the first it gets.
 	wire.Envelope
-	Subgraphs map[string]int // see Meta
+	// These two are for Meta.
+	Subgraphs map[string]int
+	Secret    []string
 	// Sequence is 0 if the worker has no message, and found the job with Due. Such a claim creates no job.
 	Sequence   uint64
 	Stored     time.Time // when JetStream accepted it
@@ -64,7 +66,7 @@ type Claim struct {
 
 // Claim creates the job if it is new, and takes its lease if it should run.
 func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
-	meta := Meta{Enqueued: d.Stored.UTC(), NotBefore: d.NotBefore, Deadline: d.Deadline, Trace: d.Trace, Subgraphs: d.Subgraphs}
+	meta := Meta{Enqueued: d.Stored.UTC(), NotBefore: d.NotBefore, Deadline: d.Deadline, Trace: d.Trace, Subgraphs: d.Subgraphs, Secret: d.Secret}
 	lease := s.newLease(d.ID, d.Queue, d.Lease)
 	created := Claim{Verdict: Claimed, Created: true, Lease: lease, Job: &Job{
 		ID: d.ID, Graph: d.Graph, Queue: d.Queue, Status: jobs.Running, Format: record.Newest, Meta: meta,

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/redact"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/jobs"
@@ -21,11 +22,12 @@ func (j *Job) Describe() jobs.Record {
 	}
 	r := j.heading()
 	p, damage := j.Records.Inspect(j.Input)
-	r.State, r.Done, r.Due, r.Effects = p.State, p.Done, p.Due, describeEffects(p.Effects)
+	mask := j.Mask()
+	r.Done, r.Due, r.Effects = p.Done, p.Due, describeEffects(p.Effects, mask)
 	if input, err := jsonx.Compact(j.Input); err == nil && jsonx.CheckNesting(input, 1000) == nil {
-		r.Input = input
-	} else {
-		r.InputBytes, r.State = j.Input, nil
+		r.Input, r.State = mask.JSON(input), mask.JSON(p.State)
+	} else if r.InputBytes = j.Input; mask != nil && j.Input != nil {
+		r.InputBytes = []byte(redact.Hidden) // no field can be found in it
 	}
 	r.History = withIgnored(j.Records.Events(), j.ignored)
 	r.Done = completed(r.Done, r.History)
@@ -52,6 +54,9 @@ func (j *Job) Describe() jobs.Record {
 	}
 	return r
 }
+
+// Mask returns what hides the job's secret fields, or nil if it has none.
+func (j *Job) Mask() *redact.Mask { return j.Records.Mask(j.Secret, j.Input) }
 
 // completed puts the nodes that a job has passed in the order of their completion, and drops
 // those that only failed over to a handler. Any that the history has forgotten come first.
@@ -87,10 +92,10 @@ func (j *Job) heading() jobs.Record {
 	}
 }
 
-func describeEffects(list []record.Effect) []jobs.Effect {
+func describeEffects(list []record.Effect, mask *redact.Mask) []jobs.Effect {
 	var effects []jobs.Effect
 	for _, stored := range list {
-		for _, e := range stored.ByKey() {
+		for _, e := range stored.Shown(mask).ByKey() {
 			effects = append(effects, jobs.Effect{
 				Name: e.Name, Node: e.Node, Mode: string(e.Mode), Key: e.Key(), Status: EffectStatus(e), Result: e.Result, At: e.First,
 			})
@@ -132,15 +137,18 @@ func (j *Job) Ended(status jobs.Status, output json.RawMessage, now time.Time) F
 	r := j.heading()
 	r.Status, r.Output, r.EndedAt = status, output, now.UTC().Truncate(time.Millisecond)
 	list, _ := j.Records.Effects() // what is readable
-	r.Effects = describeEffects(list)
 	if status == jobs.Succeeded {
+		r.Effects = describeEffects(list, nil)
 		for i := range r.Effects {
 			r.Effects[i].Result = nil
 		}
-	} else if e := j.Records.Ending(); e.Kind != "" {
-		var b record.Batch
-		j.Records.Note(&b, e)
-		j.Records.Apply(b)
+	} else {
+		r.Effects = describeEffects(list, j.Mask())
+		if e := j.Records.Ending(); e.Kind != "" {
+			var b record.Batch
+			j.Records.Note(&b, e)
+			j.Records.Apply(b)
+		}
 	}
 	if f, _ := j.Records.Failure(); f != nil && status == jobs.Discarded {
 		r.Failure = &f.Summary

@@ -59,12 +59,17 @@ type Meta struct {
 	Trace     string    `json:"trace,omitempty"`
 	// Subgraphs has the versions of the graphs that it calls by name, as its first worker had them.
 	Subgraphs map[string]int `json:"subgraphs,omitempty"`
+	// Secret has its graph's secret fields then, so that its input is hidden before it has run.
+	Secret []string `json:"secret,omitempty"`
 }
 
 func (m Meta) encode() []byte {
 	object := jsonx.Begin(make([]byte, 0, 64)).Time("enqueued", m.Enqueued)
 	if len(m.Subgraphs) > 0 {
 		object = object.Raw("subgraphs", jsonx.Must(m.Subgraphs))
+	}
+	if len(m.Secret) > 0 {
+		object = object.Raw("secret", jsonx.Must(m.Secret))
 	}
 	return object.Time("not_before", m.NotBefore).Time("deadline", m.Deadline).Text("trace", m.Trace).End()
 }

@@ -5,8 +5,7 @@ package typed
 
 import (
 	"encoding/json"
-	"strings"
-	"unicode/utf8"
+	"errors"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
@@ -32,13 +31,11 @@ func DecodeValue[T any](what string, data json.RawMessage) (T, error) {
 func Encode[T any](what string, value *T) (json.RawMessage, error) { return raw(text(what, value)) }
 
 func text(what string, value any) (string, error) {
-	encoded, err := jsonx.Text(value)
-	if err != nil {
+	encoded, err := jsonx.TextWhole(value)
+	if notText, ok := errors.AsType[*jsonx.NotTextError](err); ok {
+		return "", failure.New(failure.Invalid, what+" cannot be stored: "+notText.Error())
+	} else if err != nil {
 		return "", &failure.Error{Class: failure.Invalid, Message: what + " cannot be encoded as JSON", Err: err}
-	}
-	// The encoder mends strings, but not raw JSON, and a record that is not UTF-8 reads as damaged.
-	if !utf8.ValidString(encoded) {
-		encoded = strings.ToValidUTF8(encoded, "\uFFFD")
 	}
 	return encoded, nil
 }
@@ -67,8 +64,15 @@ func StateText[S any](state *S) (string, error) {
 
 // Edit lets change work on a private copy of the try's state, and returns the difference.
 func Edit[S any](t *graph.Try, change func(*S) error) ([]graph.Write, error) {
-	before, after, err := changed(t.State, change)
-	if err != nil {
+	returned := false
+	before, after, err := changed(t.State, func(state *S) error {
+		err := change(state)
+		returned = err == nil
+		return err
+	})
+	if err != nil && returned { // the node's work is done, and what it left cannot be stored
+		return nil, t.Misread(err)
+	} else if err != nil {
 		return nil, err
 	}
 	writes, err := keepUnknown[S](t.State, t.Graph.Diff(before, after), before, after)

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/agnivade/levenshtein"
 	"github.com/nats-io/nats.go"
@@ -174,15 +173,8 @@ func timeHeader(h nats.Header, name string) (time.Time, error) {
 	return t, nil
 }
 
-// replyTo keeps a producer from making workers publish to subjects of its choosing.
 func (n Namespace) replyTo(subject string) (string, error) {
-	if subject == "" {
-		return "", nil
-	}
-	allowed := strings.HasPrefix(subject, nats.InboxPrefix) || strings.HasPrefix(subject, string(n)+".results.")
-	literal := !strings.ContainsAny(subject, "*>") && !strings.Contains(subject+".", "..") &&
-		!strings.ContainsFunc(subject, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
-	if !allowed || !literal || len(subject) > 256 {
+	if subject != "" && !n.IsInbox(subject) {
 		return "", fmt.Errorf("header %s is %.60q; use a plain subject under _INBOX. or %s.results.", headerReplyTo, subject, n) //nolint:staticcheck // the dot is part of the subject
 	}
 	return subject, nil

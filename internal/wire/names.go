@@ -81,6 +81,16 @@ func (n Namespace) Event(graph, idToken, kind string) string {
 // API is the subject of a request about a job: "get", "cancel" or "resume".
 func (n Namespace) API(verb string) string { return string(n) + ".api.job." + verb }
 
+// IsInbox reports whether an answer may go to a subject. NATS does not hold a reply subject to its sender's
+// permissions, so a producer could otherwise publish with a worker's. A server puts _R_ in place of another account's inbox.
+func (n Namespace) IsInbox(subject string) bool {
+	root, _, _ := strings.Cut(subject, ".")
+	inbox := root == "_INBOX" || strings.HasPrefix(root, "_INBOX_") || root == "_R_" || strings.HasPrefix(subject, string(n)+".results.")
+	literal := !strings.ContainsAny(subject, "*>") && !strings.Contains(subject+".", "..") &&
+		!strings.ContainsFunc(subject, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
+	return inbox && literal && len(subject) <= 256
+}
+
 // CancelNotice tells every worker the id of a job that was cancelled.
 func (n Namespace) CancelNotice() string { return string(n) + ".control.cancel" }
 

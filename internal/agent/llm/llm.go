@@ -180,9 +180,11 @@ func (c Config) secrets() *redact.Secrets {
 	const label = "[key]"
 	var s redact.Secrets
 	s.Add(c.Key, label)
-	for _, value := range c.Headers {
-		s.Add(value, label)
-		s.Add(strings.TrimPrefix(value, "Bearer "), label)
+	for name, value := range c.Headers {
+		if !redact.NamesSetting(name) {
+			s.Add(value, label)
+			s.Add(strings.TrimPrefix(value, "Bearer "), label)
+		}
 	}
 	return &s
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/httppool"
 )
 
 const (
@@ -20,10 +21,12 @@ const (
 )
 
 var httpClient = &http.Client{
-	Transport: &http.Transport{
-		Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, TLSHandshakeTimeout: 10 * time.Second,
-		MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: 30 * time.Second,
-	},
+	Transport: httppool.New(func() *http.Transport {
+		return &http.Transport{
+			Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, TLSHandshakeTimeout: 10 * time.Second,
+			MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: 30 * time.Second,
+		}
+	}),
 	// A redirect would carry the conversation, and any key in a header, to another server.
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
@@ -69,7 +72,7 @@ func (b boundedBody) Read(p []byte) (int, error) {
 	return n, connectionError(err)
 }
 
-// connectionError also covers HTTP/2's resets, whose types net/http keeps to itself.
+// connectionError also covers the many errors of net/http that have no type.
 func connectionError(err error) error {
 	if failure.Classify(err).Class != failure.Unclassified {
 		return err

@@ -34,7 +34,7 @@ func TestTheDocsGraphFilesLoad(t *testing.T) {
 			if err := os.WriteFile(file, []byte(block), 0o600); err != nil {
 				t.Fatal(err)
 			}
-			if _, err := graphfile.Load([]string{file}, graphfile.Options{WithoutEnv: true, Kinds: Kinds()}); err != nil {
+			if _, err := graphfile.Load([]string{file}, graphfile.Options{WithoutEnv: true, Strict: true, Kinds: Kinds()}); err != nil {
 				t.Errorf("%s: %v in\n%s", page, err, block)
 			}
 			loaded++

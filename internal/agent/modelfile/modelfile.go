@@ -88,9 +88,6 @@ func install(c *graphfile.Compiler, n *yaml.Node, f graphfile.Fields, node *grap
 		if in.Prompt, err = prompt.Render(ctx, s); err != nil {
 			return nil, err
 		}
-		if in.Prompt == "null" { // a missing field, which is not worth paying for
-			in.Prompt = ""
-		}
 		return run(context.WithValue(ctx, scopeKey{}, s), s.Try, in)
 	}
 }
@@ -101,7 +98,7 @@ type scopeKey struct{}
 func provider(c *graphfile.Compiler, n *yaml.Node, f graphfile.Fields) agent.Provider {
 	config := llm.Config{
 		API: c.Choice(f.Need("api"), "an API", llm.OpenAI, llm.Anthropic), Model: c.Setting(f.Need("model")),
-		URL: c.Setting(f.Get("url")), Key: c.Setting(f.Get("key")), MaxTokens: c.Int(f.Get("max_tokens"), 1),
+		URL: c.Setting(f.Get("url")), Key: c.Under("key").Setting(f.Get("key")), MaxTokens: c.Int(f.Get("max_tokens"), 1),
 		Headers: map[string]string{}, Params: map[string]json.RawMessage{},
 	}
 	switch url := f.Get("url"); {
@@ -113,7 +110,7 @@ func provider(c *graphfile.Compiler, n *yaml.Node, f graphfile.Fields) agent.Pro
 		c.Failf(url, "the URL is empty; leave the key out to call the maker's own API")
 	}
 	for name, value := range c.Pairs(f.Get("headers"), "headers") {
-		config.Headers[name.Value] = strings.TrimSpace(c.Setting(value))
+		config.Headers[name.Value] = strings.TrimSpace(c.Under(name.Value).Setting(value))
 	}
 	for name, value := range c.Pairs(f.Get("params"), "params") {
 		if config.Params[name.Value] = c.JSON(value); strings.Contains(string(config.Params[name.Value]), "${") {

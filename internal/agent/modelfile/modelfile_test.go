@@ -96,6 +96,7 @@ func TestAnAgentWithEveryKey(t *testing.T) {
 			http.Error(out, "no mail for "+r.Header.Get("Authorization"), http.StatusBadRequest)
 			return
 		}
+		out.Header().Set("Content-Type", "application/json")
 		fmt.Fprint(out, `{"ok": true}`)
 	})
 	lookup := func(name string) (string, bool) { value, ok := w.env[name]; return value, ok }
@@ -117,7 +118,47 @@ func TestAnAgentWithEveryKey(t *testing.T) {
 	equal(t, "calls to the main provider", len(w.main.Requests()), 5+2)
 
 	missing := must(sim.Run(t.Context(), graphs[1], sim.Job{Input: []byte("{}")}))
-	equal(t, "a prompt from a missing field", missing.Err, `node "judge" failed after 1 attempt: the prompt is empty`)
+	equal(t, "a prompt from a missing field", missing.Err, `node "judge" failed after 1 attempt: ${.text} at judge.yaml:9 is null, where text is needed; `+
+		`if the field may be missing, give it a default, as in ${.note // ""}`)
+	empty := must(sim.Run(t.Context(), graphs[1], sim.Job{Input: []byte(`{"text":" "}`)}))
+	equal(t, "an empty prompt", empty.Err, `node "judge" failed after 1 attempt: the prompt is empty`)
+}
+
+func TestAToolSendsItsTokenAndTheModelSeesNoSecret(t *testing.T) {
+	const token = "token-0123456789"
+	w := newWorld(t, llmtest.Steps(llmtest.Use("page", "{}"), llmtest.Use("scan", "{}"), done), nil, func(out http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/token":
+			out.Header().Set("Content-Type", "application/json")
+			fmt.Fprintf(out, `{"access_token":%q}`, token)
+		case "/page":
+			out.Header().Set("Content-Type", "text/plain; charset=iso-8859-1")
+			out.WriteHeader(http.StatusNotFound)
+			fmt.Fprint(out, "Caf\xe9 ", r.Header.Get("Authorization"))
+		default:
+			fmt.Fprint(out, "%PDF-1.7\xe2")
+		}
+	})
+	path := filepath.Join(t.TempDir(), "g.yaml")
+	must(0, os.WriteFile(path, []byte(`
+name: g
+start: n
+dependencies:
+  shop: {oauth2: {token_url: "${env.SHOP}/token", client_id: id, client_secret: "${env.SHOP_KEY}"}}
+nodes:
+  n:
+    agent:
+      {api: openai, model: m, url: "${env.MAIN_URL}", prompt: go, tools: {
+        page: {description: a, uses: shop, http: {url: "${env.SHOP}/page", statuses: {404: ok}}},
+        scan: {description: b, http: "${env.SHOP}/scan"}}}
+`), 0o600))
+	lookup := func(name string) (string, bool) { value, ok := w.env[name]; return value, ok }
+	graphs := must(graphfile.Load([]string{path}, graphfile.Options{Kinds: Kinds(), LookupEnv: lookup}))
+	equal(t, "error", must(sim.Run(t.Context(), graphs[0], sim.Job{Input: []byte("{}")})).Err, nil)
+	results := w.main.Requests()[2].Results
+	if !strings.HasPrefix(results[0], "Café Bearer ~secret.oauth2-shop.") || !strings.Contains(results[1], `"application/pdf", which is neither JSON nor text`) {
+		t.Errorf("the model got %q", results)
+	}
 }
 
 func TestAnAgentKilledInItsThirdToolCallGoesOnElsewhere(t *testing.T) {

@@ -26,7 +26,7 @@ func compileTool(c *graphfile.Compiler, name, n *yaml.Node) agent.Tool {
 	for _, old := range c.List(f.Get("was")) {
 		node.Was = append(node.Was, c.Name(old))
 	}
-	run := compileWork(c.With("$args"), name, f, node)
+	run := compileWork(c.With("$args").Using(node.Uses), name, f, node)
 	tool := agent.Tool{Node: node, Description: c.String(f.Need("description")), Args: shape(c, f.Get("args"))}
 	if tool.Args == nil && f.Get("ask") != nil {
 		tool.Args = agent.QuestionArgs()

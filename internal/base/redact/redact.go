@@ -3,9 +3,12 @@ package redact
 
 import (
 	"cmp"
+	"encoding/base64"
+	"html"
 	"maps"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -33,12 +36,30 @@ func (s *Secrets) Add(value, label string, otherSpellings ...string) {
 	inJSON := InJSON(value)
 	usual := []string{value, url.QueryEscape(value), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)}
 	for _, spelling := range append(usual, otherSpellings...) {
-		s.AddExact(spelling, cmp.Or(s.labels[spelling], label))
+		s.addExact(spelling, cmp.Or(s.labels[spelling], label))
 	}
 }
 
-// AddExact takes in one text and no other spelling of it.
-func (s *Secrets) AddExact(text, label string) {
+// AddEncoded is Add with the other forms in which a provider or net/http may repeat a value.
+func (s *Secrets) AddEncoded(value, label string) {
+	inGo := strconv.Quote(value)
+	s.Add(value, label,
+		strings.ReplaceAll(url.QueryEscape(value), "+", "%20"), url.PathEscape(value), (&url.URL{Path: value}).EscapedPath(),
+		htmlSafeJSON.Replace(InJSON(value)), html.EscapeString(value), inGo[1:len(inGo)-1],
+		base64.RawStdEncoding.EncodeToString([]byte(value)), base64.RawURLEncoding.EncodeToString([]byte(value)))
+}
+
+var htmlSafeJSON = strings.NewReplacer("&", `\u0026`, "<", `\u003c`, ">", `\u003e`)
+
+// AddPreviews takes in the beginnings of a value that jq's errors quote.
+func (s *Secrets) AddPreviews(value, label string) {
+	const longestPreview = 32
+	for n := Shortest; n < min(len(value), longestPreview); n++ {
+		s.addExact(value[:n]+" ...", label)
+	}
+}
+
+func (s *Secrets) addExact(text, label string) {
 	if s.labels == nil {
 		s.labels = map[string]string{}
 	}

@@ -8,7 +8,7 @@ func TestReplace(t *testing.T) {
 	s.Add("sk-1", "[first]")
 	s.Add("sk-1", "[second]")
 	s.Add(`sk-1/"x"`, "[longer]", "SK-1X")
-	s.AddExact("a b ...", "[exact]")
+	s.addExact("a b ...", "[exact]")
 	for text, want := range map[string]string{
 		"abc":                "abc",
 		"bad sk-1.":          "bad [first].",

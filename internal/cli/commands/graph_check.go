@@ -24,7 +24,9 @@ func graphCheckCommand(o graphfile.Options) *cobra.Command {
 		Long: `Load graph files as a worker does, and report each file's first mistake with its line.
 
 A folder is taken to hold every graph, so a subgraph that no file defines is a
-mistake. When only files are named, it is a warning.`,
+mistake. When only files are named, it is a warning.
+
+An expression that can only give null is a mistake here, and a warning in a worker.`,
 		Example: `  cairn graph check graphs/
   cairn graph check --no-env order.yaml shipping.yaml`,
 		Args: somePaths,
@@ -36,6 +38,7 @@ mistake. When only files are named, it is a warning.`,
 
 func checkGraphs(cmd *cobra.Command, paths []string, o graphfile.Options) error {
 	o.Complete, o.Warn = anyFolder(paths...), func(e *graphfile.Error) { warn(cmd, "%v", e) }
+	o.Strict = true
 	graphs, err := graphfile.Load(paths, o)
 	if err != nil {
 		return reportCheck(cmd, graphfile.Mistakes(err))

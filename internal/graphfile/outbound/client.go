@@ -15,16 +15,18 @@ import (
 	"strings"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/httppool"
+	"github.com/cairn/cairn/internal/graphfile/reply"
 	"github.com/cairn/cairn/internal/telemetry/tracing"
 )
 
-const (
-	maxRedirects = 10
-	errorBytes   = 64 << 10
-)
+const maxRedirects = 10
 
 // Client is safe for concurrent use.
-type Client struct{ lanes map[lane]*http.Transport }
+type Client struct {
+	network Network
+	lanes   map[lane]*httppool.Transport
+}
 
 // NewClient returns a client with connection pools of its own.
 func NewClient(n Network) *Client {
@@ -34,9 +36,14 @@ func NewClient(n Network) *Client {
 	if n.Lookup == nil {
 		n.Lookup = net.DefaultResolver.LookupNetIP
 	}
-	c := &Client{lanes: map[lane]*http.Transport{}}
-	for _, l := range []lane{{false, false}, {false, true}, {true, false}, {true, true}} {
-		c.lanes[l] = n.transport(l)
+	if n.Proxy == nil {
+		n.Proxy = http.ProxyFromEnvironment
+	}
+	c := &Client{network: n, lanes: map[lane]*httppool.Transport{}}
+	for r := anywhere; r <= fromPrivate; r++ {
+		for _, l := range []lane{{r, false}, {r, true}} {
+			c.lanes[l] = httppool.New(func() *http.Transport { return n.transport(l) })
+		}
 	}
 	return c
 }
@@ -49,7 +56,7 @@ type Request struct {
 	Body   []byte
 
 	// Hosts holds redirects that leave the first host, and URL itself unless it is
-	// Trusted. With no Hosts, a redirect may lead anywhere.
+	// Trusted. With no Hosts, a redirect is held by the address that it came from.
 	Hosts   *Hosts
 	Trusted bool
 	// SecretHeaders and a SecretBody do not follow a redirect to another origin.
@@ -58,7 +65,10 @@ type Request struct {
 	// Once marks a call that must never arrive twice.
 	Once bool
 	// Limit is the size of the largest reply.
-	Limit int
+	Limit    int
+	Statuses reply.Statuses
+
+	reach reach
 }
 
 // ParseURL accepts an absolute http or https URL. Its error does not quote the text.
@@ -75,51 +85,49 @@ func ParseURL(text string) (*url.URL, error) {
 	return u, nil
 }
 
-// Do returns the body of a 2xx reply.
-func (c *Client) Do(ctx context.Context, r Request) ([]byte, error) {
+// Do returns a reply whose status is no failure. Its body is still in its Content-Encoding.
+func (c *Client) Do(ctx context.Context, r Request) (reply.Reply, error) {
 	acted := false // the server has handled the call, and sent us elsewhere for the result
 	for redirects := 0; ; redirects++ {
-		reply, err := c.send(ctx, r)
-		if err == nil && !reply.redirects() {
-			if err = failure.HTTP(reply.status, reply.header, reply.body); err == nil {
-				return reply.body, nil
+		got, peer, err := c.send(ctx, r)
+		if err == nil && !r.redirectedBy(got) {
+			if err = r.Statuses.Judge(got); err == nil {
+				return got, nil
 			}
 		}
 		if err == nil {
-			acted = acted || !r.reads() && !reply.keepsMethod()
-			r, err = r.follow(reply)
+			if r.Hosts == nil && r.reach != fromPublic {
+				r.reach = c.network.reachAfter(ctx, r.URL.Hostname(), peer)
+			}
+			acted = acted || !r.reads() && !keepsMethod(got)
+			r, err = r.follow(got)
 		}
 		if err == nil && redirects == maxRedirects {
 			err = failure.New(failure.Invalid, fmt.Sprintf("more than %d redirects", maxRedirects))
 		}
 		if err != nil && acted {
 			// The status is not the call's own, and a 404 or 409 would be misread as such.
-			return nil, &failure.Error{Class: failure.Classify(err).Class, Message: "the call was redirected, and its result could not be fetched", Outcome: failure.MayHaveHappened, Err: err}
+			return got, &failure.Error{Class: failure.Classify(err).Class, Message: "the call was redirected, and its result could not be fetched", Outcome: failure.MayHaveHappened, Err: err}
 		} else if err != nil {
-			return nil, err
+			return got, err
 		}
 	}
 }
 
 func (r Request) reads() bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
 
-type reply struct {
-	status int
-	header http.Header
-	body   []byte
+func keepsMethod(r reply.Reply) bool {
+	return r.Status == http.StatusTemporaryRedirect || r.Status == http.StatusPermanentRedirect
 }
 
-func (r reply) keepsMethod() bool {
-	return r.status == http.StatusTemporaryRedirect || r.status == http.StatusPermanentRedirect
-}
-
-func (r reply) redirects() bool {
-	return r.header.Get("Location") != "" && (r.keepsMethod() || r.status >= http.StatusMovedPermanently && r.status <= http.StatusSeeOther)
+func (r Request) redirectedBy(got reply.Reply) bool {
+	return got.Header.Get("Location") != "" && r.Statuses.Stated(got.Status) == "" &&
+		(keepsMethod(got) || got.Status >= http.StatusMovedPermanently && got.Status <= http.StatusSeeOther)
 }
 
 // follow returns the request that a redirect asks for.
-func (r Request) follow(redirect reply) (Request, error) {
-	to, err := r.URL.Parse(redirect.header.Get("Location"))
+func (r Request) follow(redirect reply.Reply) (Request, error) {
+	to, err := r.URL.Parse(redirect.Header.Get("Location"))
 	if err == nil {
 		to, err = ParseURL(to.String())
 	}
@@ -128,14 +136,14 @@ func (r Request) follow(redirect reply) (Request, error) {
 	}
 	r.Header = r.Header.Clone()
 	switch {
-	case r.reads() || redirect.keepsMethod():
-	case redirect.status == http.StatusSeeOther:
+	case r.reads() || keepsMethod(redirect):
+	case redirect.Status == http.StatusSeeOther:
 		r.Method, r.Body, r.SecretBody = http.MethodGet, nil, false
 		r.Header.Del("Content-Type")
 		r.Header.Del("Idempotency-Key")
 	default:
 		// Browsers would send a GET, whose 200 would pass for the effect's success.
-		return r, failure.New(failure.Invalid, fmt.Sprintf("HTTP %d would turn the %s into a GET; call the final URL", redirect.status, r.Method))
+		return r, failure.New(failure.Invalid, fmt.Sprintf("HTTP %d would turn the %s into a GET; call the final URL", redirect.Status, r.Method))
 	}
 	if !staysHome(r.URL, to) {
 		if r.SecretBody {
@@ -157,20 +165,49 @@ func staysHome(from, to *url.URL) bool {
 	return (same || upgrade) && strings.EqualFold(from.Hostname(), to.Hostname())
 }
 
-// send makes one request and reads its reply.
-func (c *Client) send(ctx context.Context, r Request) (reply, error) {
-	guarded := !r.Trusted && !r.Hosts.lists(r.URL)
-	if guarded && !r.Hosts.public {
-		return reply{}, refused(fmt.Errorf("%s is not listed", r.URL.Host))
-	}
+// send makes one request and reads its reply. peer is the address that answered, unless a proxy did.
+func (c *Client) send(ctx context.Context, r Request) (got reply.Reply, peer *net.TCPAddr, err error) {
 	p := &progress{}
-	ctx = httptrace.WithClientTrace(context.WithValue(ctx, progressKey{}, p), &httptrace.ClientTrace{
-		GotConn:      func(httptrace.GotConnInfo) { p.connected.Store(true) },
+	request, err := r.build(httptrace.WithClientTrace(context.WithValue(ctx, progressKey{}, p), &httptrace.ClientTrace{
+		GotConn: func(info httptrace.GotConnInfo) {
+			address, _ := info.Conn.RemoteAddr().(*net.TCPAddr)
+			p.peer.Store(address)
+			p.connected.Store(true)
+		},
 		WroteHeaders: func() { p.sent.Store(true) },
-	})
+	}))
+	if err != nil {
+		return got, nil, err
+	}
+	l := lane{r.reach, r.Once}
+	proxy, _ := c.network.Proxy(request) // the transport reports a bad setting
+	switch {
+	case !r.Trusted && !r.Hosts.Lists(r.URL):
+		if l.reach = publicHosts; !r.Hosts.public {
+			return got, nil, refused(fmt.Errorf("%s is not listed", r.URL.Host))
+		}
+	case r.reach != anywhere && proxy != nil:
+		if err := c.network.checkForProxy(ctx, r.reach, r.URL.Hostname()); err != nil {
+			return got, nil, err
+		}
+		l.reach = anywhere
+	}
+	response, err := c.lanes[l].RoundTrip(request)
+	if err != nil {
+		return got, nil, broken(err, p.connected.Load())
+	}
+	defer response.Body.Close()
+	if proxy == nil {
+		peer = p.peer.Load()
+	}
+	got, err = r.read(response)
+	return got, peer, err
+}
+
+func (r Request) build(ctx context.Context) (*http.Request, error) {
 	request, err := http.NewRequestWithContext(ctx, r.Method, r.URL.String(), bytes.NewReader(r.Body))
 	if err != nil {
-		return reply{}, failure.New(failure.Invalid, "the URL is malformed")
+		return nil, failure.New(failure.Invalid, "the URL is malformed")
 	}
 	request.Header = r.Header.Clone()
 	if parent := tracing.Parent(ctx); parent != "" && r.Header.Get(tracing.Header) == "" {
@@ -183,33 +220,29 @@ func (c *Client) send(ctx context.Context, r Request) (reply, error) {
 		password, _ := user.Password()
 		request.SetBasicAuth(user.Username(), password)
 	}
-	response, err := c.lanes[lane{guarded, r.Once}].RoundTrip(request)
-	if err != nil {
-		return reply{}, broken(err, p.connected.Load())
+	// A range of a compressed body cannot be read.
+	if r.Header.Get("Accept-Encoding") == "" && r.Header.Get("Range") == "" && r.Method != http.MethodHead {
+		request.Header.Set("Accept-Encoding", "gzip")
 	}
-	defer response.Body.Close()
+	return request, nil
+}
 
-	got := reply{status: response.StatusCode, header: response.Header}
-	if got.status >= 300 {
-		got.body, _ = io.ReadAll(io.LimitReader(response.Body, errorBytes)) // the status is what counts
+func (r Request) read(response *http.Response) (got reply.Reply, err error) {
+	got = reply.Reply{Status: response.StatusCode, Header: response.Header, URL: r.URL}
+	if !r.Statuses.Accepts(got.Status) {
+		got.Body, _ = io.ReadAll(io.LimitReader(response.Body, reply.ErrorBytes)) // the status is what counts
 		return got, nil
 	}
 	if response.ContentLength > int64(r.Limit) && r.Method != http.MethodHead {
-		return got, TooLarge(fmt.Sprint(response.ContentLength), r.Limit)
+		return got, reply.TooLarge(fmt.Sprint(response.ContentLength), r.Limit)
 	}
-	if got.body, err = io.ReadAll(io.LimitReader(response.Body, int64(r.Limit)+1)); err != nil {
+	if got.Body, err = io.ReadAll(io.LimitReader(response.Body, int64(r.Limit)+1)); err != nil {
 		return got, broken(err, true)
 	}
-	if len(got.body) > r.Limit {
-		return got, TooLarge(fmt.Sprint("over ", r.Limit), r.Limit)
+	if len(got.Body) > r.Limit {
+		return got, reply.TooLarge(fmt.Sprint("over ", r.Limit), r.Limit)
 	}
 	return got, nil
-}
-
-// TooLarge is the error for a reply over the limit. The call itself went through.
-func TooLarge(size string, limit int) error {
-	message := fmt.Sprintf("the reply is %s bytes; the limit is %d", size, limit)
-	return &failure.Error{Class: failure.Invalid, Message: message, Outcome: failure.MayHaveHappened}
 }
 
 // broken classifies a transport's error. Many of net/http's have no type.

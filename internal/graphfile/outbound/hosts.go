@@ -47,6 +47,13 @@ func (h *Hosts) Add(entry string) error {
 	return nil
 }
 
+// AddOrigin allows a URL's host, on its port.
+func (h *Hosts) AddOrigin(u *url.URL) {
+	if host := canonical(u.Hostname()); host != "" {
+		h.patterns = append(h.patterns, pattern{host, portOf(u)})
+	}
+}
+
 // canonical returns "" for what is neither an address nor an ASCII name. An IPv6
 // zone or a letter that folds to ASCII could otherwise pass for a listed name.
 func canonical(host string) string {
@@ -59,9 +66,10 @@ func canonical(host string) string {
 	return strings.ToLower(strings.TrimSuffix(host, "."))
 }
 
-func (h *Hosts) lists(u *url.URL) bool {
+// Lists reports whether the URL's host is allowed by name. A nil Hosts lists none.
+func (h *Hosts) Lists(u *url.URL) bool {
 	host := canonical(u.Hostname())
-	return slices.ContainsFunc(h.patterns, func(p pattern) bool {
+	return h != nil && slices.ContainsFunc(h.patterns, func(p pattern) bool {
 		suffix, wild := strings.CutPrefix(p.host, "*")
 		return (host == p.host || wild && strings.HasSuffix(host, suffix)) && (p.port == "" || p.port == portOf(u))
 	})
@@ -75,34 +83,4 @@ func portOf(u *url.URL) string {
 		return "443"
 	}
 	return "80"
-}
-
-var (
-	globalIPv6 = netip.MustParsePrefix("2000::/3")
-	nat64      = netip.MustParsePrefix("64:ff9b::/96")
-	// reserved is what netip counts as global unicast, though the internet does not route it.
-	reserved = []netip.Prefix{
-		netip.MustParsePrefix("0.0.0.0/8"),
-		netip.MustParsePrefix("100.64.0.0/10"),    // carrier NAT, and many clusters
-		netip.MustParsePrefix("168.63.129.16/32"), // Azure's host agent
-		netip.MustParsePrefix("192.0.0.0/24"),
-		netip.MustParsePrefix("192.0.2.0/24"),
-		netip.MustParsePrefix("192.88.99.0/24"),
-		netip.MustParsePrefix("198.18.0.0/15"),
-		netip.MustParsePrefix("198.51.100.0/24"),
-		netip.MustParsePrefix("203.0.113.0/24"),
-		netip.MustParsePrefix("240.0.0.0/4"),
-		netip.MustParsePrefix("2001::/23"), // Teredo among others
-		netip.MustParsePrefix("2001:db8::/32"),
-		netip.MustParsePrefix("2002::/16"), // 6to4, which can wrap a private address
-		netip.MustParsePrefix("3fff::/20"),
-	}
-)
-
-func isPublic(a netip.Addr) bool {
-	if a = a.Unmap(); nat64.Contains(a) {
-		a = netip.AddrFrom4([4]byte(a.AsSlice()[12:]))
-	}
-	return a.IsGlobalUnicast() && !a.IsPrivate() && (a.Is4() || globalIPv6.Contains(a)) &&
-		!slices.ContainsFunc(reserved, func(p netip.Prefix) bool { return p.Contains(a) })
 }

@@ -9,10 +9,12 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -32,16 +34,16 @@ type internet struct {
 func newInternet(t *testing.T, handler http.HandlerFunc) (*internet, *Client) {
 	n := &internet{accepted: make(chan net.Conn), names: map[string][]string{
 		"public.test": {"93.184.216.34"}, "inner.test": {"10.0.0.1"}, "both.test": {"127.0.0.1", "93.184.216.35"},
+		"home.test": {"10.0.0.2"}, "link.test": {"169.254.0.1"}, "proxy.test": {"10.0.0.3"},
 	}}
 	server := &http.Server{Handler: handler}
 	go func() { _ = server.Serve(n) }()
 	t.Cleanup(func() { _ = server.Close() })
-	c := NewClient(Network{Dial: n.dial, Lookup: n.lookup})
-	for _, transport := range c.lanes {
-		transport.Proxy = nil // whatever the machine's environment says
-	}
-	return n, c
+	return n, NewClient(Network{Dial: n.dial, Lookup: n.lookup, Proxy: noProxy})
 }
+
+// noProxy holds whatever the machine's environment says.
+func noProxy(*http.Request) (*url.URL, error) { return nil, nil }
 
 func (n *internet) Accept() (net.Conn, error) {
 	if conn, open := <-n.accepted; open {
@@ -59,8 +61,19 @@ func (n *internet) dial(_ context.Context, _, address string) (net.Conn, error) 
 	n.mu.Unlock()
 	near, far := net.Pipe()
 	n.accepted <- far
-	return near, nil
+	host, _, _ := net.SplitHostPort(address)
+	if addresses := n.names[host]; addresses != nil {
+		host = addresses[0]
+	}
+	return connTo{near, &net.TCPAddr{IP: net.ParseIP(host)}}, nil
 }
+
+type connTo struct {
+	net.Conn
+	peer net.Addr
+}
+
+func (c connTo) RemoteAddr() net.Addr { return c.peer }
 
 func (n *internet) lookup(_ context.Context, _, host string) (addresses []netip.Addr, _ error) {
 	for _, text := range n.names[host] {
@@ -179,9 +192,46 @@ func TestRedirects(t *testing.T) {
 		if c.adjust != nil {
 			c.adjust(&r)
 		}
-		if body, err := client.Do(t.Context(), r); string(body) != c.want && !strings.Contains(fmt.Sprint(err), c.want) {
-			t.Errorf("%s: got %q, %v; want %s", c.target, body, err, c.want)
+		if got, err := client.Do(t.Context(), r); string(got.Body) != c.want && !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("%s: got %q, %v; want %s", c.target, got.Body, err, c.want)
 		}
+	}
+}
+
+func TestRedirectsWithoutHosts(t *testing.T) {
+	private := []string{"inner.test", "127.0.0.1", "[::1]", "0.0.0.0", "10.1.2.3", "[::ffff:192.168.0.1]", "100.64.0.1"}
+	linkLocal := []string{"link.test", "169.254.0.1", "[fe80::1%25eth0]", "[::ffff:169.254.0.1]", "[64:ff9b::a9fe:1]", "[fd00:ec2::254]"}
+	for _, proxied := range []bool{false, true} {
+		for from, c := range map[string]struct{ allowed, refused []string }{
+			"http://public.test/?to=":                        {[]string{"93.184.216.36", "public.test/b"}, slices.Concat(private, linkLocal)},
+			"http://home.test/?to=":                          {append(private, "public.test"), linkLocal},
+			"http://home.test/?to=http://public.test/%3Fto=": {nil, private[:2]},
+		} {
+			for _, to := range slices.Concat(c.allowed, c.refused) {
+				var requests atomic.Int32
+				n, client := newInternet(t, func(w http.ResponseWriter, r *http.Request) { requests.Add(1); redirect(w, r) })
+				if proxied {
+					client = NewClient(Network{Dial: n.dial, Lookup: n.lookup, Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: "proxy.test"})})
+				}
+				_, err := client.Do(t.Context(), get(t, from+url.QueryEscape("http://"+to)))
+				hops := int32(strings.Count(from, "to="))
+				if slices.Contains(c.allowed, to) && err != nil {
+					t.Errorf("proxied %v, %s%s: %v", proxied, from, to, err)
+				} else if slices.Contains(c.refused, to) && (failure.Classify(err).Class != failure.Invalid || requests.Load() != hops || len(n.dials()) > int(hops)) {
+					t.Errorf("proxied %v, %s%s: %d requests, dialled %v, %v", proxied, from, to, requests.Load(), n.dials(), err)
+				}
+			}
+		}
+	}
+}
+
+func TestANameThatTurnsPrivateAfterItsRedirect(t *testing.T) {
+	n, _ := newInternet(t, redirect)
+	client := NewClient(Network{Dial: n.dial, Proxy: noProxy, Lookup: func(context.Context, string, string) ([]netip.Addr, error) {
+		return []netip.Addr{netip.MustParseAddr("10.0.0.1")}, nil
+	}})
+	if _, err := client.Do(t.Context(), get(t, "http://public.test/?to=/b")); err == nil || len(n.dials()) != 1 {
+		t.Errorf("dialled %v, %v", n.dials(), err)
 	}
 }
 

@@ -21,6 +21,8 @@ type Expr struct {
 	Env []string
 	// Members lists what it takes from variables by name, as {"$job", "id"}.
 	Members [][2]string
+	// Indexed lists the variables that it takes for an object or a list, and fails on if they are text.
+	Indexed []string
 
 	query     *gojq.Query
 	code      *gojq.Code
@@ -68,7 +70,7 @@ func Compile(source string, variables []string) (*Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Expr{Env: used.env, Members: used.members, path: pathOf(query), reads: reads{fields: []string{}}}
+	e := &Expr{Env: used.env, Members: used.members, Indexed: used.indexed, path: pathOf(query), reads: reads{fields: []string{}}}
 	if e.reads.query(query); e.reads.all {
 		e.reads.fields = nil
 	}
@@ -90,11 +92,14 @@ func Compile(source string, variables []string) (*Expr, error) {
 }
 
 func (e *Expr) compile(option gojq.CompilerOption) (*gojq.Code, error) {
-	return gojq.Compile(e.query, append([]gojq.CompilerOption{option}, guardFunctions...)...)
+	return gojq.Compile(e.query, slices.Concat([]gojq.CompilerOption{option}, guardFunctions, decimalFunctions)...)
 }
 
 // Reads returns the fields of the state that the expression reads, unless it may read all.
 func (e *Expr) Reads() (fields []string, all bool) { return e.reads.fields, e.reads.all }
+
+// Paths returns the paths into the state that the expression is known to follow, such as {"order", "id"}.
+func (e *Expr) Paths() [][]string { return e.reads.paths }
 
 // Uses reports whether the expression reads a variable.
 func (e *Expr) Uses(variable string) bool { return slices.Contains(e.variables, variable) }

@@ -1,6 +1,8 @@
 package template
 
 import (
+	"errors"
+	"fmt"
 	"maps"
 	"math/big"
 	"reflect"
@@ -11,14 +13,25 @@ import (
 
 // The meter looks between jq's steps, but one step can ask for gigabytes:
 // "x" * 2e9, .[5e8] = 1, or tojson of a value whose parts are shared. This file
-// puts a check before each step of those kinds.
+// puts a check before each step of those kinds. The same rewriting brings in decimal.go, and keeps null out of text.
+
+// ErrNullInText is the error for a null, most often a missing field, that jq would write as "null".
+var ErrNullInText = errors.New("puts null into text")
 
 // slotBytes is the size of one item of a list in memory.
 const slotBytes = 16
 
 var guardFunctions = []gojq.CompilerOption{
-	gojq.WithFunction("_cairn_sum", 2, 2, operands(func(l, r any) float64 { return size(l) + size(r) })),
-	gojq.WithFunction("_cairn_product", 2, 2, operands(productSize)),
+	gojq.WithFunction("_cairn_add_operands", 2, 2, operands(gojq.OpAdd)),
+	gojq.WithFunction("_cairn_subtract_operands", 2, 2, operands(gojq.OpSub)),
+	gojq.WithFunction("_cairn_multiply_operands", 2, 2, operands(gojq.OpMul)),
+	gojq.WithFunction("_cairn_divide_operands", 2, 2, operands(gojq.OpDiv)),
+	gojq.WithFunction("_cairn_present", 0, 0, func(value any, _ []any) any {
+		if value == nil {
+			return ErrNullInText
+		}
+		return value
+	}),
 	gojq.WithFunction("_cairn_small", 0, 0, func(value any, _ []any) any {
 		if err := checkSize(value); err != nil {
 			return err
@@ -34,23 +47,30 @@ var guardFunctions = []gojq.CompilerOption{
 	}),
 }
 
-// guardDefinitions are the jq functions that take the place of operators.
-var guardDefinitions = map[string]string{
-	"_cairn_add":      `def _cairn_add(l; r): _cairn_sum(l; r) | .[0] + .[1];`,
-	"_cairn_multiply": `def _cairn_multiply(l; r): _cairn_product(l; r) | .[0] * .[1];`,
-	"_cairn_add_to":   `def _cairn_add_to(l; r): r as $r | l |= (_cairn_sum(.; $r) | .[0] + .[1]);`,
-	"_cairn_scale":    `def _cairn_scale(l; r): r as $r | l |= (_cairn_product(.; $r) | .[0] * .[1]);`,
-	"_cairn_at":       `def _cairn_at(f): (path(f) | _cairn_near) as $p | getpath($p);`,
+// guardDefinitions are the jq functions that a guarded query may call, by name.
+var guardDefinitions = definitions()
+
+// guardedOperators names the function that takes the place of each operator.
+var guardedOperators = map[gojq.Operator]string{
+	gojq.OpAdd: "_cairn_add", gojq.OpUpdateAdd: "_cairn_add_to", gojq.OpSub: "_cairn_subtract", gojq.OpUpdateSub: "_cairn_subtract_to",
+	gojq.OpMul: "_cairn_multiply", gojq.OpUpdateMul: "_cairn_multiply_to", gojq.OpDiv: "_cairn_divide", gojq.OpUpdateDiv: "_cairn_divide_to",
 }
 
-var guardedOperators = map[gojq.Operator]string{
-	gojq.OpAdd: "_cairn_add", gojq.OpMul: "_cairn_multiply", gojq.OpUpdateAdd: "_cairn_add_to", gojq.OpUpdateMul: "_cairn_scale",
+func definitions() map[string]string {
+	all := maps.Clone(decimalDefinitions)
+	all["_cairn_at"] = `def _cairn_at(f): (path(f) | _cairn_near) as $p | getpath($p);`
+	for _, op := range []gojq.Operator{gojq.OpAdd, gojq.OpSub, gojq.OpMul, gojq.OpDiv} {
+		name, apply := guardedOperators[op], fmt.Sprintf("if length == 1 then .[0] else .[0] %s .[1] end", op)
+		all[name] = fmt.Sprintf(`def %s(l; r): %[1]s_operands(l; r) | %s;`, name, apply)
+		all[name+"_to"] = fmt.Sprintf(`def %s_to(l; r): r as $r | l |= (%[1]s_operands(.; $r) | %s);`, name, apply)
+	}
+	return all
 }
 
 // expanding are the functions that write out their whole input, shared parts and all.
 var expanding = []string{"tojson", "tostring", "add", "join", "flatten", "format"}
 
-// guard rewrites a query so that it gives the same results, or a LimitError.
+// guard returns the query with its checks and its exact arithmetic.
 func guard(query *gojq.Query) (*gojq.Query, error) {
 	needed := map[string]bool{}
 	walk(reflect.ValueOf(query), func(node any) {
@@ -65,10 +85,13 @@ func guard(query *gojq.Query) (*gojq.Query, error) {
 		case *gojq.String:
 			for _, piece := range node.Queries {
 				if piece.Term.Type == gojq.TermTypeQuery { // \(…)
-					piece.Term.Query = pipe(piece.Term.Query, call("_cairn_small"))
+					piece.Term.Query = pipe(piece.Term.Query, beforeFormat(node.Format))
 				}
 			}
 		case *gojq.Term:
+			if node.Func != nil && decimalDefinitions[node.Func.Name] != "" {
+				needed[node.Func.Name] = true
+			}
 			guardTerm(node)
 		}
 	})
@@ -87,11 +110,27 @@ func guardTerm(t *gojq.Term) {
 	switch {
 	case t.Func != nil && t.Func.Name == "setpath" && len(t.Func.Args) == 2:
 		t.Func.Args[0] = pipe(t.Func.Args[0], call("_cairn_near"))
-	case t.Func != nil && slices.Contains(expanding, t.Func.Name), t.Type == gojq.TermTypeFormat && t.Str == nil:
-		bare := *t
-		bare.SuffixList = nil
-		*t = gojq.Term{Type: gojq.TermTypeQuery, Query: pipe(call("_cairn_small"), &gojq.Query{Term: &bare}), SuffixList: t.SuffixList}
+	case t.Func != nil && slices.Contains(expanding, t.Func.Name):
+		precede(t, call("_cairn_small"))
+	case t.Type == gojq.TermTypeFormat && t.Str == nil:
+		precede(t, beforeFormat(t.Format))
+	case t.Type == gojq.TermTypeNumber:
+		keepDigits(t)
 	}
+}
+
+func precede(t *gojq.Term, check *gojq.Query) {
+	bare := *t
+	bare.SuffixList = nil
+	*t = gojq.Term{Type: gojq.TermTypeQuery, Query: pipe(check, &gojq.Query{Term: &bare}), SuffixList: t.SuffixList}
+}
+
+// beforeFormat checks a value that is about to become text. Only JSON has a word for null.
+func beforeFormat(format string) *gojq.Query {
+	if format == "@json" {
+		return call("_cairn_small")
+	}
+	return pipe(call("_cairn_present"), call("_cairn_small"))
 }
 
 func call(name string, args ...*gojq.Query) *gojq.Query {
@@ -102,13 +141,20 @@ func pipe(left, right *gojq.Query) *gojq.Query {
 	return &gojq.Query{Left: left, Op: gojq.OpPipe, Right: right}
 }
 
-// operands returns a function that gives its two arguments as a list, unless their result would be too large.
-func operands(resultSize func(l, r any) float64) func(any, []any) any {
+// operands returns a function that gives a list of the operator's exact result, or else of its two arguments.
+func operands(op gojq.Operator) func(any, []any) any {
 	return func(_ any, args []any) any {
-		if resultSize(args[0], args[1]) > MaxBytes {
+		l, r := args[0], args[1]
+		if op == gojq.OpAdd && size(l)+size(r) > MaxBytes || op == gojq.OpMul && productSize(l, r) > MaxBytes {
 			return ErrTooLarge
 		}
-		return []any{args[0], args[1]}
+		result, err := exactly(op, l, r)
+		if err != nil {
+			return err
+		} else if result != nil {
+			return []any{result}
+		}
+		return []any{l, r}
 	}
 }
 

@@ -1,10 +1,12 @@
 package template
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/itchyny/gojq"
 )
@@ -12,11 +14,18 @@ import (
 // varying are jq's functions whose result differs between tries or workers.
 var varying = []string{"now", "localtime", "strflocaltime", "input", "inputs", "input_filename", "input_line_number"}
 
+// formats are jq's. It reports any other only when the expression runs.
+var formats = []string{"@base64", "@base64d", "@csv", "@html", "@json", "@sh", "@text", "@tsv", "@uri", "@urid"}
+
+// overItems are the common functions that take no text as their input.
+var overItems = []string{"map", "map_values", "keys", "keys_unsorted", "has", "to_entries", "with_entries", "add", "first", "last", "sort", "sort_by", "group_by"}
+
 // usage is what an expression mentions.
 type usage struct {
 	names   map[string]bool // of functions and variables
 	env     []string
 	members [][2]string
+	indexed []string
 	input   bool
 }
 
@@ -25,13 +34,22 @@ func inspect(query *gojq.Query) (usage, error) {
 	var problem error
 	walk(reflect.ValueOf(query), func(node any) {
 		switch node := node.(type) {
+		case *gojq.String:
+			problem = cmp.Or(problem, checkFormat(node.Format))
+		case *gojq.Query:
+			if from := node.Left; node.Op == gojq.OpPipe && node.Patterns == nil && from.Term != nil && isVariable(from.Term) && from.Term.SuffixList == nil && takesItems(node.Right) {
+				u.indexed = append(u.indexed, from.Term.Func.Name)
+			}
 		case *gojq.ObjectKeyVal:
 			u.names[node.Key] = u.names[node.Key] || node.Key != "" && node.Key[0] == '$' // {$item}
 			u.input = u.input || node.Val == nil
 		case *gojq.Term:
 			u.input = u.input || node.Type == gojq.TermTypeIdentity || node.Type == gojq.TermTypeIndex || node.Type == gojq.TermTypeRecurse
-			if node.Func == nil {
+			if problem = cmp.Or(problem, checkFormat(node.Format)); node.Func == nil {
 				return
+			}
+			if isVariable(node) && indexes(node.SuffixList) {
+				u.indexed = append(u.indexed, node.Func.Name)
 			}
 			u.names[node.Func.Name] = true
 			var member string
@@ -55,6 +73,34 @@ func inspect(query *gojq.Query) (usage, error) {
 		return u, fmt.Errorf("%s is not available, because every try must compute the same values; pass the value in the job's input", varying[i])
 	}
 	return u, problem
+}
+
+func checkFormat(format string) error {
+	if format == "" || slices.Contains(formats, format) {
+		return nil
+	}
+	return fmt.Errorf("jq has no format %s; it has %s", format, strings.Join(formats, ", "))
+}
+
+// indexes reports whether suffixes begin with .name, [0] or [], and no ? excuses a failure. Text can be sliced.
+func indexes(suffixes []*gojq.Suffix) bool {
+	return len(suffixes) > 0 && (suffixes[0].Iter || suffixes[0].Index != nil && !suffixes[0].Index.IsSlice) &&
+		!slices.ContainsFunc(suffixes, func(s *gojq.Suffix) bool { return s.Optional })
+}
+
+// takesItems reports whether the first thing that a query does with its input needs an object or a list.
+func takesItems(q *gojq.Query) bool {
+	for q.Term == nil {
+		q = q.Left
+	}
+	switch t := q.Term; t.Type {
+	case gojq.TermTypeIndex:
+		return indexes(append([]*gojq.Suffix{{Index: t.Index}}, t.SuffixList...))
+	case gojq.TermTypeIdentity:
+		return indexes(t.SuffixList)
+	default:
+		return t.Func != nil && slices.Contains(overItems, t.Func.Name)
+	}
 }
 
 // walk visits the nodes of a syntax tree, children first. gojq has no visitor,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"math/big"
 	"runtime/metrics"
 	"time"
@@ -92,6 +93,10 @@ func measure(value any, depth int, left *int) error {
 		*left -= len(v)
 	case json.Number:
 		*left -= len(v) - 1
+	case float64:
+		if math.IsNaN(v) || math.IsInf(v, 0) { // which jq would write as null, or as the largest float
+			return fmt.Errorf("it gives %v, which JSON has no number for", v)
+		}
 	case *big.Int:
 		*left -= v.BitLen() / 4
 	case []any:

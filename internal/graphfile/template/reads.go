@@ -65,6 +65,7 @@ func (p *path) follow(s Scope) (any, bool) {
 type reads struct {
 	fields []string
 	all    bool
+	paths  [][]string
 }
 
 func (r *reads) query(q *gojq.Query) {
@@ -90,6 +91,7 @@ func (r *reads) term(t *gojq.Term) {
 	case gojq.TermTypeNull, gojq.TermTypeTrue, gojq.TermTypeFalse, gojq.TermTypeNumber:
 	case gojq.TermTypeIndex:
 		r.field(t.Index.Name)
+		r.extendPath(t)
 	case gojq.TermTypeString:
 		r.text(t.Str)
 	case gojq.TermTypeQuery:
@@ -118,6 +120,20 @@ func (r *reads) term(t *gojq.Term) {
 func (r *reads) field(name string) {
 	if r.all = r.all || name == ""; !slices.Contains(r.fields, name) {
 		r.fields = append(r.fields, name)
+	}
+	if name != "" {
+		r.paths = append(r.paths, []string{name})
+	}
+}
+
+// extendPath adds the names that follow a term's first field to its path.
+func (r *reads) extendPath(t *gojq.Term) {
+	for _, suffix := range t.SuffixList {
+		if t.Index.Name == "" || suffix.Index == nil || suffix.Index.Name == "" {
+			return
+		}
+		last := &r.paths[len(r.paths)-1]
+		*last = append(*last, suffix.Index.Name)
 	}
 }
 

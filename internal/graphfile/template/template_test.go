@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -77,7 +79,16 @@ func TestAnExpressionDecodesOnlyWhatItReads(t *testing.T) {
 	}
 }
 
-// The short cuts and guards must not change what an expression means.
+var digits = regexp.MustCompile(`\d+(\.\d+)?(e[-+]?\d+)?`)
+
+func rounded(value any) string {
+	return digits.ReplaceAllStringFunc(string(JSON(value)), func(number string) string {
+		f, _ := strconv.ParseFloat(number, 64)
+		return strconv.FormatFloat(f, 'g', 9, 64)
+	})
+}
+
+// The short cuts and guards must not change what an expression means, but for the error of floats.
 func FuzzEval(f *testing.F) {
 	for source := range fieldsRead {
 		f.Add(source)
@@ -93,7 +104,7 @@ func FuzzEval(f *testing.F) {
 		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 		defer cancel()
 		got, err := e.Eval(ctx, &scope{})
-		if _, stopped := errors.AsType[LimitError](err); stopped || ctx.Err() != nil {
+		if _, stopped := errors.AsType[LimitError](err); stopped || ctx.Err() != nil || errors.Is(err, ErrNullInText) {
 			return
 		}
 		query, _ := gojq.Parse(source) // it has compiled
@@ -102,7 +113,7 @@ func FuzzEval(f *testing.F) {
 			t.Fatalf("%s compiles only when guarded: %v", source, compileErr)
 		}
 		want, wantErr := run(t.Context(), plain, jsonx.Value(stateJSON), []any{jsonx.Value(itemJSON)})
-		if (err == nil) != (wantErr == nil) || string(JSON(got)) != string(JSON(want)) {
+		if (err == nil) != (wantErr == nil) || rounded(got) != rounded(want) {
 			t.Errorf("%s gave %s, %v; plain jq gives %s, %v", source, JSON(got), err, JSON(want), wantErr)
 		}
 	})

@@ -12,13 +12,23 @@ on_error: [{on: [auth], to: stop}]
 output: ${.lines}
 dependencies:
   bank: {breaker: {failures: 3, cooldown: 10s}, concurrency: 4, rate: 10/s, per: "${.tenant}"}
+  crm: {oauth2: {token_url: "https://crm.example.com/token", client_id: id, client_secret: secret, scope: [read], params: {audience: crm}}}
+secret: [card]
 nodes:
   fetch:
     each: ${.items}
     parallel: 2
     tolerate: 1
     on_item_error: {lines: ["${$error.class}"]}
-    http: {method: POST, url: "${.url}", query: {n: "${$index}"}, headers: {Accept: text/plain}, form: {item: "${$item}"}}
+    http:
+      method: POST
+      url: ${.url}
+      query: {n: "${$index}"}
+      headers: {Accept: text/plain}
+      form: {item: "${$item}"}
+      response: text
+      statuses: {404: ok}
+      sign: {secret: "${.hook}"}
     effect: {mode: keyed, key: "${$item}", key_ttl: 24h, retention: 90d, reconcile: {url: "${.url}/${$key}"}}
     uses: bank
     timeout: 10s

@@ -178,14 +178,14 @@ func resumes(s subject) {
 		}},
 		Run: func(ctx context.Context, t *graph.Try) ([]graph.Write, error) {
 			effect := []graph.Effect{{Mode: graph.Keyed}, {Mode: graph.AtMostOnce}, {Mode: graph.AtMostOnce, BusinessKey: business}}[t.Index]
-			result, err := t.Effect(ctx, effect, func(context.Context, string, graph.Mode) (json.RawMessage, error) {
+			result, err := t.Effect(ctx, effect, func(context.Context, string, graph.Mode) (graph.Result, error) {
 				calls.Add(1)
-				return t.Item, nil
+				return graph.Result{Value: t.Item}, nil
 			})
 			if err == nil && t.Attempt <= t.Index {
 				err = failure.New(failure.Transient, "not yet")
 			}
-			return []graph.Write{t.Graph.Write("sum", result)}, err
+			return []graph.Write{t.Graph.Write("sum", result.Value)}, err
 		},
 	}}}
 	s.must(g.Compile())

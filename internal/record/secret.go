@@ -1,0 +1,96 @@
+package record
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"strings"
+
+	"github.com/cairn/cairn/internal/base/redact"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/jsonx"
+)
+
+// An operator's command has no graph, so a job keeps what must be hidden of it. That includes values
+// which its state has lost, since a reply or an error may still hold them.
+
+// Secret returns the record of more that must be hidden.
+func Secret(k redact.Known) Record {
+	value := jsonx.Must(k)
+	sum := sha256.Sum256(value)
+	return Record{prefixSecret + hex.EncodeToString(sum[:8]), value}
+}
+
+// Mask returns what hides the job's secrets, or nil if it has none. It scans every record.
+// fields are those that the job had when a worker first saw it.
+func (r Records) Mask(fields []string, input []byte) *redact.Mask {
+	keys := r.keys(prefixSecret)
+	if len(keys)+len(fields) == 0 {
+		return nil
+	}
+	m := &redact.Mask{}
+	m.Add(redact.Known{Fields: fields})
+	if len(fields) > 0 && json.Valid(input) {
+		m.Add(redact.Known{Values: redact.ValuesAt(input, fields)})
+	}
+	for _, key := range keys {
+		var k redact.Known
+		_, _ = r.read(key, &k) // what is readable
+		m.Add(k)
+	}
+	return m
+}
+
+// Shown returns the effect as operators may see it.
+func (e Effect) Shown(m *redact.Mask) Effect {
+	if e.Secret && e.Result != nil {
+		e.Result, e.Reply = jsonx.Must(redact.Hidden), nil
+	}
+	e.Result = m.JSON(e.Result)
+	return e
+}
+
+// hidden returns a record without the job's secrets, in a form that can still be run.
+func (r Records) hidden(key string, m *redact.Mask) json.RawMessage {
+	hideWrites := func(writes []graph.Write) {
+		for i, w := range writes {
+			if w.Value != nil {
+				name := string(jsonx.Must(w.Field))
+				field := m.Typed([]byte("{" + name + ":" + string(w.Value) + "}"))
+				writes[i].Value = json.RawMessage(graph.SplitState(string(field)).Field(w.Field))
+			}
+		}
+	}
+	var (
+		writes  []graph.Write
+		task    Task
+		command Command
+		effect  Effect
+	)
+	reads := func(prefix string, into any) bool {
+		if !strings.HasPrefix(key, prefix) {
+			return false
+		}
+		_, err := r.read(key, into)
+		return err == nil
+	}
+	switch {
+	case strings.HasPrefix(key, prefixBase), strings.HasPrefix(key, prefixAnswer):
+		return m.Typed(r[key])
+	case reads(prefixLog, &writes):
+		hideWrites(writes)
+		return jsonx.Must(writes)
+	case reads(prefixTask, &task):
+		hideWrites(task.Writes)
+		return m.Values(jsonx.Must(task))
+	case reads(prefixCommand, &command):
+		command.Set, command.Merge, command.Answer = m.Typed(command.Set), m.Typed(command.Merge), m.Typed(command.Answer)
+		return jsonx.Must(command)
+	case reads(prefixEffect, &effect):
+		if effect.Result = m.Typed(effect.Result); effect.Secret && effect.Result != nil {
+			effect.Result, effect.Reply = json.RawMessage("null"), nil
+		}
+		return m.Values(jsonx.Must(effect))
+	}
+	return m.Values(r[key])
+}
