@@ -1,7 +1,6 @@
 package failure
 
 import (
-	"context"
 	"database/sql/driver"
 	"errors"
 	"reflect"
@@ -122,8 +121,8 @@ func lostHTTP(err error) bool {
 	return errors.Unwrap(err) == nil && slices.ContainsFunc(untypedLosses, func(start string) bool { return strings.HasPrefix(err.Error(), start) })
 }
 
-// lostDatabase knows database/sql's error, and those of pgx for a connection that was found closed.
+// lostDatabase knows database/sql's error for a closed connection, and pgx's, which has only its text to tell it from pgx's others.
 func lostDatabase(err error) bool {
-	unsent, ok := err.(interface{ SafeToRetry() bool })
-	return err == driver.ErrBadConn || ok && unsent.SafeToRetry() && !errors.Is(err, context.Canceled) //nolint:errorlint // walk unwraps
+	_, ofPgx := err.(interface{ SafeToRetry() bool })
+	return err == driver.ErrBadConn || ofPgx && strings.HasSuffix(err.Error(), "conn closed") //nolint:errorlint // walk unwraps
 }

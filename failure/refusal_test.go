@@ -54,7 +54,7 @@ func TestOneStatusWithSeveralMeanings(t *testing.T) {
 // These have the methods of pgx's and lib/pq's errors, and of those in AWS's SDK.
 type (
 	sqlState    string
-	unsent      bool
+	pgxError    string
 	awsCode     string
 	awsResponse struct {
 		awsError
@@ -62,13 +62,13 @@ type (
 	}
 )
 
-func (e sqlState) Error() string    { return "database error" }
-func (e sqlState) SQLState() string { return string(e) }
-func (e unsent) Error() string      { return "conn closed" }
-func (e unsent) SafeToRetry() bool  { return bool(e) }
-func (e awsCode) Error() string     { return "api error" }
-func (e awsCode) ErrorCode() string { return string(e) }
-func (e awsResponse) Unwrap() error { return e.cause }
+func (e sqlState) Error() string     { return "database error" }
+func (e sqlState) SQLState() string  { return string(e) }
+func (e pgxError) Error() string     { return string(e) }
+func (e pgxError) SafeToRetry() bool { return false }
+func (e awsCode) Error() string      { return "api error" }
+func (e awsCode) ErrorCode() string  { return string(e) }
+func (e awsResponse) Unwrap() error  { return e.cause }
 
 func TestErrorsOfOtherLibraries(t *testing.T) {
 	for _, c := range []struct {
@@ -84,8 +84,8 @@ func TestErrorsOfOtherLibraries(t *testing.T) {
 		{sqlState("23505"), failure.Unclassified, maybe},
 		{sqlState(""), failure.Unclassified, maybe},
 		{driver.ErrBadConn, failure.Transient, maybe},
-		{unsent(true), failure.Transient, maybe},
-		{unsent(false), failure.Unclassified, maybe},
+		{pgxError("conn closed"), failure.Transient, maybe},
+		{pgxError("conn busy"), failure.Unclassified, maybe},
 		{awsResponse{400, awsCode("ThrottlingException")}, failure.RateLimited, no},
 		{awsResponse{400, awsCode("RequestTimeout")}, failure.Transient, maybe},
 		{awsResponse{400, awsCode("ValidationException")}, failure.Invalid, no},

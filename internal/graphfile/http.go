@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -13,6 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graphfile/outbound"
 	"github.com/cairn/cairn/internal/graphfile/reply"
 	"github.com/cairn/cairn/internal/graphfile/vault"
@@ -119,7 +121,9 @@ func (h *httpTemplate) prepare(ctx context.Context, s *Scope) (_ prepared, err e
 	if r.SecretBody = r.SecretBody || s.secrets.Opened && len(r.Body) > 0; declared == "" && h.body.contentType != "" {
 		r.Header.Set("Content-Type", h.body.contentType)
 	}
-	if s.token != nil {
+	if s.token != nil && !r.Trusted && !r.Hosts.Lists(r.URL) {
+		return prepared{}, &failure.Error{Class: failure.Invalid, Message: "a token goes only to a host that hosts lists by name", Err: fmt.Errorf("%s is not listed", r.URL.Host)}
+	} else if s.token != nil {
 		r.Header.Set("Authorization", s.token.Authorization)
 	}
 	sign, err := h.signers.prepare(ctx, s)

@@ -230,6 +230,12 @@ func TestATokenInALinkIsTheCurrentOne(t *testing.T) {
 	p.wantCalls(t, "POST /token", "GET /first", "GET /second?access_token=token-0000-1", "POST /token", "GET /second?access_token=token-0000-2")
 }
 
+func TestATokenIsNotSentToAnyPublicHost(t *testing.T) {
+	p, o, _ := withTokens(t, nil)
+	run(t, o, `{"url":"`+p.URL+`/x"}`, "hosts: public\n"+oauthDependency+oneNode("uses: crm", "http: ${.url}")).wantFailure(failure.Invalid, "lists by name")
+	p.wantCalls(t, "POST /token")
+}
+
 func TestARefusedTokenSaysNothingAboutTheCall(t *testing.T) {
 	for _, status := range []int{400, 404} {
 		for _, effect := range []string{"keyed", `{reconcile: {url: "${env.API}/find"}}`} {

@@ -1,9 +1,11 @@
 package operator
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 
+	"github.com/cairn/cairn/internal/base/redact"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/store"
@@ -43,6 +45,9 @@ func (badArgument) Is(target error) bool { return target == jobs.ErrInvalid }
 func CheckEdit(j *store.Job, c record.Command) error {
 	if len(c.Fields()) == 0 {
 		return nil
+	}
+	if hidden := jsonx.Must(redact.Hidden); (bytes.Contains(c.Set, hidden) || bytes.Contains(c.Merge, hidden)) && j.Mask() != nil {
+		return Refuse("job %q: the edit has %s, which would replace a secret; give the real value, or merge only what changes", j.ID, hidden)
 	}
 	if open := j.Records.Unsettled(); open != nil {
 		return Refuse("job %q: %s", j.ID, open.EditRefusal())

@@ -90,6 +90,7 @@ func (r Records) hidden(key string, m *redact.Mask) json.RawMessage {
 		if effect.Result = m.Typed(effect.Result); effect.Secret && effect.Result != nil {
 			effect.Result, effect.Reply = json.RawMessage("null"), nil
 		}
+		effect.Request = "" // the run will send another, and a short secret could be guessed from its digest
 		return m.Values(jsonx.Must(effect))
 	}
 	return m.Values(r[key])

@@ -2,7 +2,6 @@ package redact
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -31,9 +30,8 @@ type Known struct {
 type Mask struct {
 	mu     sync.Mutex
 	fields []string
-	values map[string]bool
-	// These are built from values when they are needed.
-	inText, inData *Secrets
+	values map[string][]string // each with its spellings
+	inData *Secrets            // built from values when it is needed
 }
 
 // Add takes in what is known, and returns the part of it that is new.
@@ -47,11 +45,11 @@ func (m *Mask) Add(k Known) (added Known) {
 	}
 	for _, value := range k.Values {
 		if m.values == nil {
-			m.values = map[string]bool{}
+			m.values = map[string][]string{}
 		}
-		if value != "" && !m.values[value] {
-			m.values[value], added.Values = true, append(added.Values, value)
-			m.inText, m.inData = nil, nil
+		if value != "" && m.values[value] == nil {
+			m.values[value], added.Values = spellings(value), append(added.Values, value)
+			m.inData = nil
 		}
 	}
 	return added
@@ -143,36 +141,46 @@ func HiddenAsNull(data []byte) json.RawMessage {
 	})
 }
 
-func (m *Mask) replacers() (inText, inData *Secrets) {
+func (m *Mask) forData() *Secrets {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.inText == nil {
-		m.inText, m.inData = &Secrets{}, &Secrets{}
-		for _, value := range slices.Sorted(maps.Keys(m.values)) {
-			if m.inText.AddEncoded(value, Hidden); len(value) >= ShortestInData {
-				m.inText.AddPreviews(value, Hidden)
-				m.inData.AddEncoded(value, Hidden)
+	if m.inData == nil {
+		m.inData = &Secrets{}
+		for value := range m.values {
+			if len(value) >= ShortestInData {
+				m.inData.Add(value, Hidden)
 			}
 		}
 	}
-	return m.inText, m.inData
+	return m.inData
 }
 
 func (m *Mask) knows(value string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.values[value]
+	return m.values[value] != nil
 }
 
-// Text hides the values in a message.
+// Text hides the values in a message. It builds no table of them all, since a fan-out may add one between any two messages.
 func (m *Mask) Text(text string) string {
 	if m == nil || text == "" {
 		return text
 	} else if m.knows(text) {
 		return Hidden
 	}
-	inText, _ := m.replacers()
-	return inText.Replace(text)
+	var found Secrets
+	has := func(part string) bool { return strings.Contains(text, part) }
+	m.mu.Lock()
+	for value, spellings := range m.values {
+		if slices.ContainsFunc(spellings, has) {
+			found.Add(value, Hidden)
+		}
+		if len(value) >= ShortestInData && has(previewEnd) && has(value[:Shortest]) {
+			found.AddPreviews(value, Hidden)
+		}
+	}
+	m.mu.Unlock()
+	return found.Replace(text)
 }
 
 // JSON hides the fields in a value, and their values anywhere in it. It gives Hidden for what is not valid JSON.
@@ -217,7 +225,7 @@ func (m *Mask) Values(data []byte) json.RawMessage {
 
 // scalars hides a string that equals a value if it has shortest bytes or more.
 func (m *Mask) scalars(data []byte, shortest int, hide func(gjson.Result) string) json.RawMessage {
-	_, inData := m.replacers()
+	inData := m.forData()
 	return jsonx.ReplaceScalars(data, func(v gjson.Result, isKey bool) string {
 		switch {
 		case v.Type == gjson.Number && len(v.Raw) >= ShortestInData && m.knows(v.Raw), !isKey && len(v.Str) >= shortest && m.knows(v.Str):

@@ -27,35 +27,37 @@ type Secrets struct {
 	replacer *strings.Replacer
 }
 
-// Add takes in a value as it is, as a URL's query and JSON encode it, and in any
-// other spellings given. A spelling that is known already keeps its label.
+// Add takes in a value in its usual encodings, and in any other spellings given. A spelling that is known already keeps its label.
 func (s *Secrets) Add(value, label string, otherSpellings ...string) {
 	if len(value) < Shortest {
 		return
 	}
-	inJSON := InJSON(value)
-	usual := []string{value, url.QueryEscape(value), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)}
-	for _, spelling := range append(usual, otherSpellings...) {
+	for _, spelling := range append(spellings(value), otherSpellings...) {
 		s.addExact(spelling, cmp.Or(s.labels[spelling], label))
 	}
 }
 
-// AddEncoded is Add with the other forms in which a provider or net/http may repeat a value.
-func (s *Secrets) AddEncoded(value, label string) {
-	inGo := strconv.Quote(value)
-	s.Add(value, label,
-		strings.ReplaceAll(url.QueryEscape(value), "+", "%20"), url.PathEscape(value), (&url.URL{Path: value}).EscapedPath(),
-		htmlSafeJSON.Replace(InJSON(value)), html.EscapeString(value), inGo[1:len(inGo)-1],
-		base64.RawStdEncoding.EncodeToString([]byte(value)), base64.RawURLEncoding.EncodeToString([]byte(value)))
+// spellings are the forms in which a provider or net/http may repeat a value.
+func spellings(value string) []string {
+	inJSON, inGo, inQuery := InJSON(value), strconv.Quote(value), url.QueryEscape(value)
+	all := []string{
+		value, inQuery, strings.ReplaceAll(inQuery, "+", "%20"), url.PathEscape(value), (&url.URL{Path: value}).EscapedPath(),
+		inJSON, strings.ReplaceAll(inJSON, "/", `\/`), htmlSafeJSON.Replace(inJSON), html.EscapeString(value), inGo[1 : len(inGo)-1],
+		base64.RawStdEncoding.EncodeToString([]byte(value)), base64.RawURLEncoding.EncodeToString([]byte(value)),
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 var htmlSafeJSON = strings.NewReplacer("&", `\u0026`, "<", `\u003c`, ">", `\u003e`)
+
+const previewEnd = " ..."
 
 // AddPreviews takes in the beginnings of a value that jq's errors quote.
 func (s *Secrets) AddPreviews(value, label string) {
 	const longestPreview = 32
 	for n := Shortest; n < min(len(value), longestPreview); n++ {
-		s.addExact(value[:n]+" ...", label)
+		s.addExact(value[:n]+previewEnd, label)
 	}
 }
 

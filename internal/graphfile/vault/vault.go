@@ -115,7 +115,7 @@ func (v *Vault) Redact(text string) string {
 }
 
 func addLabel(labels *redact.Secrets, text, label string) {
-	labels.AddEncoded(text, label)
+	labels.Add(text, label)
 	labels.AddPreviews(text, label)
 }
 

@@ -66,6 +66,9 @@ nodes:
 		t.Errorf("the export does not run: %+v", result)
 	}
 
+	if result := s.Command("cairn", "dlq", "replay", "edited", "--set", `{"card":"[secret]"}`).Run(t); !strings.Contains(result.Stdout+result.Stderr, "would replace a secret") {
+		t.Errorf("an edit copied from what is shown: %+v", result)
+	}
 	show("dlq", "replay", "edited", "--set", `{"card":"tok_5555555555"}`)
 	if got := show("job", "wait", "edited", "--json"); !strings.Contains(got, `"output":{"copy":"[secret]","order":"A-1"}`) {
 		t.Errorf("after the replay: %s", got)

@@ -1,0 +1,46 @@
+package graphfile
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/graph"
+)
+
+// exchange makes a request, with the dependency's token if it has one. A 401 proves that
+// nothing happened, so even an at-most-once call may go out again with a new token.
+func (k *call) exchange(ctx context.Context, s *Scope, r request, d delivery) (result graph.Result, err error) {
+	source, authorized := k.tokens(), *s
+	for renewed := false; ; renewed = true {
+		if source != nil && !r.authorized {
+			if authorized.token, err = source.Token(ctx); err != nil {
+				return result, k.redact(err)
+			}
+		}
+		ready, err := r.prepare(ctx, &authorized)
+		if err != nil {
+			return result, k.redact(err)
+		}
+		if result, err = k.deliver(ctx, s, ready, d); authorized.token == nil {
+			return result, err
+		}
+		if c := failure.Classify(err); err == nil || c.Status != http.StatusUnauthorized || c.Class != failure.Auth {
+			if err == nil || c.Status != 0 {
+				authorized.token.Worked()
+			}
+			return result, err
+		}
+		if renewed || !source.Refused(authorized.token) {
+			return result, err
+		}
+	}
+}
+
+func (k *call) deliver(ctx context.Context, s *Scope, ready prepared, d delivery) (graph.Result, error) {
+	got, err := ready.send(ctx, d)
+	if err != nil {
+		return graph.Result{}, redacted(err, ready.secrets.Redact)
+	}
+	return k.keep(got, ready.secrets, s.Try.Limits)
+}
