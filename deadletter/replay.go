@@ -138,10 +138,7 @@ func (c *Client) checkReplay(ctx context.Context, s Selection, l letter, j *stor
 }
 
 func checkEdit(j *store.Job, o ReplayOptions) error {
-	if o.Fresh {
-		return nil
-	}
-	return operator.CheckEdit(j, record.Command{Set: o.Set, Merge: o.Merge})
+	return operator.CheckEdit(j, record.Command{Set: o.Set, Merge: o.Merge, Fresh: o.Fresh})
 }
 
 func (c *Client) checkDoubts(ctx context.Context, j *store.Job, fresh bool) error {

@@ -73,7 +73,7 @@ func (e *Error) refine(r refusal) {
 		e.Class = Quota
 	case e.Status == http.StatusPaymentRequired && r.has(declineCodes...):
 		e.Class = Invalid // the customer's card, which says nothing about our account
-	case e.Status == http.StatusForbidden && r.pause, r.has(throttleCodes...):
+	case e.Status == http.StatusForbidden && r.pause, e.Status < http.StatusInternalServerError && r.has(throttleCodes...):
 		e.Class = RateLimited
 	case e.Class == Invalid && r.has(slowRequestCodes...):
 		e.Class = Transient

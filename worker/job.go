@@ -96,6 +96,8 @@ func (j *job) claim() (store.Claim, error) {
 	}
 	if g := w.graphs.Find(d.Graph, d.Version); g != nil {
 		d.Version, d.Subgraphs, d.Secret = g.Version, w.subgraphs[g], g.Secret
+	} else if other := w.graphs.Find(d.Graph, 0); other != nil {
+		d.Secret = other.Secret // the best that is known of a version which this worker lacks
 	}
 	if d.Wake && j.meta.NumDelivered == 1 {
 		// If Redis lacks the job of a younger wake-up, it has lost it. If it lacks that
@@ -229,7 +231,7 @@ func (j *job) run(ctx context.Context) engine.Result {
 	}
 	return engine.Run(ctx, g, engine.Job{
 		Format: stored.Format, Namespace: string(w.handover.Namespace), ID: stored.ID, Input: stored.Input, Records: stored.Records,
-		Subgraphs: stored.Subgraphs, Started: started, Deadline: stored.Deadline, TakenOver: stored.TakenOver,
+		Subgraphs: stored.Subgraphs, Secret: stored.Secret, Started: started, Deadline: stored.Deadline, TakenOver: stored.TakenOver,
 	}, engine.Options{
 		Store: lease, Gate: w.gate, Graphs: w.graphs, Retry: w.config.Retry, Limits: graph.Limits(w.config.Limits),
 		Clock: clock.Func(j.lease.Now), Program: w.program, ShortWait: shortWait, Drain: w.draining,

@@ -24,7 +24,9 @@ func TestASyncOnAWorker(t *testing.T) {
 	server := httptest.NewServer(newWorld(&journal))
 	defer server.Close()
 	env := testenv.New(t)
-	env.Command("cairn", "graph", "check", ".").With(settings(server.URL)...).Must(t)
+	if got := env.Command("cairn", "graph", "check", ".").With(settings(server.URL)...).Must(t); !strings.HasSuffix(got, "environment: CRM_SECRET, HOOK_SECRET\n") {
+		t.Error(got)
+	}
 	worker := env.Command("worker", "--graphs", ".").With(settings(server.URL)...).Start(t)
 
 	record := env.Command("enqueue", "crm-sync", `{"contract":"2030.pdf"}`, "--id", "s", "--wait", "--json").Must(t)

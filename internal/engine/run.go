@@ -31,7 +31,9 @@ type Job struct {
 	Input         []byte
 	// Subgraphs has the versions that the job keeps of the graphs that it calls by name.
 	Subgraphs map[string]int
-	Records   record.Records // Run takes it over
+	// Secret has its graph's secret fields as they were when it began.
+	Secret  []string
+	Records record.Records // Run takes it over
 	// Started is when the job could first run. Limits.Time counts from here, and
 	// a replay grants the time from here to Deadline again.
 	Started, Deadline time.Time

@@ -35,7 +35,7 @@ func (l *loop) loadRoot() (*frame, error) {
 
 func (l *loop) load(path string, s *scope) (*frame, error) {
 	stored, err := l.records.Frame(path, l.job.Input, s.graph)
-	if len(s.graph.Secret) > 0 && stored.State != nil { // a deploy may have made a field secret
+	if len(l.secretFields(s.graph)) > 0 && stored.State != nil { // a deploy may have made a field secret
 		l.learnSecrets(s.graph, stored.State.JSON())
 	}
 	return &frame{scope: s, Frame: stored}, err

@@ -11,15 +11,24 @@ import (
 	"github.com/cairn/cairn/internal/record"
 )
 
+// secretFields keeps a field secret for a job that began before a deploy took it off its graph's list.
+func (l *loop) secretFields(g *graph.Graph) []string {
+	if g != l.graph || len(l.job.Secret) == 0 || slices.Equal(g.Secret, l.job.Secret) {
+		return g.Secret
+	}
+	return slices.Concat(g.Secret, l.job.Secret)
+}
+
 // learnSecrets adds the values of a graph's secret fields in a JSON object to the job's mask, and has them stored.
 func (l *loop) learnSecrets(g *graph.Graph, object []byte) {
-	if len(g.Secret) == 0 {
+	fields := l.secretFields(g)
+	if len(fields) == 0 {
 		return
 	}
 	l.mask.CompareAndSwap(nil, &redact.Mask{})
-	known := redact.Known{Fields: g.Secret}
+	known := redact.Known{Fields: fields}
 	if json.Valid(object) {
-		known.Values = redact.ValuesAt(object, g.Secret)
+		known.Values = redact.ValuesAt(object, fields)
 	}
 	if added := l.mask.Load().Add(known); len(added.Fields)+len(added.Values) > 0 {
 		l.ride(record.Secret(added))
@@ -28,12 +37,13 @@ func (l *loop) learnSecrets(g *graph.Graph, object []byte) {
 
 // learnWritten is learnSecrets for writes, which may be all that a step changes of a large state.
 func (l *loop) learnWritten(g *graph.Graph, writes []graph.Write) {
-	if len(g.Secret) == 0 {
+	fields := l.secretFields(g)
+	if len(fields) == 0 {
 		return
 	}
 	for _, w := range writes {
 		reaches := func(path string) bool { return strings.HasPrefix(path+".", w.Field+".") }
-		if w.Value != nil && slices.ContainsFunc(g.Secret, reaches) {
+		if w.Value != nil && slices.ContainsFunc(fields, reaches) {
 			l.learnSecrets(g, slices.Concat([]byte("{"), jsonx.Must(w.Field), []byte(":"), w.Value, []byte("}")))
 		}
 	}
@@ -64,7 +74,7 @@ func (r *run) hide(err error) error {
 func (l *loop) shownOutput(output json.RawMessage) json.RawMessage {
 	m := l.mask.Load()
 	if m != nil && l.graph.Output == nil {
-		output = redact.Without(output, l.graph.Secret)
+		output = redact.Without(output, l.secretFields(l.graph))
 	}
 	return m.Typed(output)
 }

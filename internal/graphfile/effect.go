@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
-	"strconv"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -66,6 +65,7 @@ type delivery struct {
 	key      string // the effect's, if there is one
 	sendsKey bool   // as Idempotency-Key
 	once     bool   // it must never arrive twice
+	asks     bool   // it is a reconcile
 }
 
 const (
@@ -123,7 +123,16 @@ func (c *Compiler) call(spec, effect *yaml.Node, needs *needs, compile func(*Com
 	before := c.keyReads
 	k.request = compile(keyed, spec)
 	k.quotesKey = c.keyReads > before
-	k.reading, k.ConflictStated = reading{needs, k.request.form}, k.request.statuses[strconv.Itoa(http.StatusConflict)] != ""
+	k.reading = reading{needs, k.request.form, []reply.Statuses{k.request.statuses, k.reconcile.statuses}}
+	k.ConflictStated = k.request.statuses.Stated(http.StatusConflict) != ""
+	if k.Mode != "" && k.request.statuses.Accepts(http.StatusPaymentRequired) {
+		c.warnf(spec, "with 402 as ok, a declined payment is on record as done; give it a class, and take it in on_error")
+	}
+	for _, status := range []string{"404", "4xx"} {
+		if k.reconcile.statuses[status] != "" {
+			c.Failf(f.Get("reconcile"), "a 404 says that the call did not happen, so statuses cannot have %s here", status)
+		}
+	}
 	if lookup := f.Get("reconcile"); k.reconcile.unanswered {
 		c.Failf(lookup, "reconcile needs a reply")
 	} else if k.reconcile.form != "" && k.reconcile.form != k.form {
@@ -173,11 +182,7 @@ func (k *call) act(ctx context.Context, s *Scope, name string) (none graph.Resul
 	}
 	if k.reconcile.prepare != nil {
 		e.Reconcile = func(ctx context.Context, key string) (graph.Result, bool, error) {
-			result, err := k.exchange(ctx, withKey(s, key), k.reconcile, delivery{key: key})
-			if err != nil && failure.Classify(err).Status == http.StatusNotFound && k.reconcile.statuses.Stated(http.StatusNotFound) == "" {
-				return none, false, nil
-			}
-			return result, err == nil, err
+			return k.ask(ctx, withKey(s, key), key)
 		}
 	}
 	return s.Try.Effect(ctx, e, func(ctx context.Context, key string, mode graph.Mode) (graph.Result, error) {
@@ -187,6 +192,17 @@ func (k *call) act(ctx context.Context, s *Scope, name string) (none graph.Resul
 		}
 		return k.deliver(ctx, s, ready, d)
 	})
+}
+
+// ask finds out whether a call happened. A reply that the node could not use proves nothing.
+func (k *call) ask(ctx context.Context, s *Scope, key string) (result graph.Result, happened bool, err error) {
+	result, err = k.exchange(ctx, s, k.reconcile, delivery{key: key, asks: true})
+	if err == nil {
+		_, err = k.read(result, s.Try.Limits)
+	} else if failure.Classify(err).Status == http.StatusNotFound {
+		return result, false, nil
+	}
+	return result, err == nil, err
 }
 
 func withKey(s *Scope, key string) *Scope {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/graphfile/reply"
 )
 
 // exchange makes a request, with the dependency's token if it has one. A 401 proves that
@@ -41,6 +42,10 @@ func (k *call) deliver(ctx context.Context, s *Scope, ready prepared, d delivery
 	got, err := ready.send(ctx, d)
 	if err != nil {
 		return graph.Result{}, redacted(err, ready.secrets.Redact)
+	}
+	// A proxy's login page has the status 200 too.
+	if media, _ := reply.ParseType(got.Header.Get("Content-Type")); d.asks && media == "text/html" && k.form == "" {
+		return graph.Result{}, failure.New(failure.Invalid, "the answer is a web page, which proves nothing; if it is meant to be, add response: text to the call")
 	}
 	return k.keep(got, ready.secrets, s.Try.Limits)
 }

@@ -57,6 +57,7 @@ func oneNode(lines ...string) string {
 
 // job runs the first of some graphs in memory, on a clock that skips waits.
 type job struct {
+	secret []string
 	engine.Result
 	t       testing.TB
 	graphs  []*graph.Graph
@@ -95,7 +96,7 @@ func run(t testing.TB, o Options, input string, files ...string) *job {
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func start(t testing.TB, graphs []*graph.Graph, input string) *job {
-	return (&job{t: t, graphs: graphs, input: input, now: epoch}).resume()
+	return (&job{t: t, graphs: graphs, input: input, secret: graphs[0].Secret, now: epoch}).resume()
 }
 
 func (j *job) resume() *job {
@@ -114,7 +115,7 @@ func (j *job) resume() *job {
 		}
 	}
 	skip := func(_ context.Context, until time.Time) error { j.now = until; return nil }
-	d := sim.Driver{Graph: j.graphs[0], Job: engine.Job{ID: "job-1", Input: []byte(j.input), Started: epoch}, Memory: &j.store, Options: o, Wait: skip}
+	d := sim.Driver{Graph: j.graphs[0], Job: engine.Job{ID: "job-1", Input: []byte(j.input), Secret: j.secret, Started: epoch}, Memory: &j.store, Options: o, Wait: skip}
 	j.Result, _ = d.Run(j.t.Context())
 	return j
 }

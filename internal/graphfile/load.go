@@ -49,6 +49,8 @@ type Options struct {
 	Kinds map[string]Kind
 	// Warn is told of what loads, but is likely to fail when it runs.
 	Warn func(*Error)
+	// Secrets is told which variables of the environment are secrets or hold one, once the files have loaded.
+	Secrets func(names []string)
 }
 
 // Error is a mistake in a graph file.
@@ -86,6 +88,9 @@ func Load(paths []string, o Options) ([]*graph.Graph, error) {
 	}
 	if err := joinMistakes(files); err != nil {
 		return nil, err
+	}
+	if o.Secrets != nil {
+		o.Secrets(shared.vault.Names())
 	}
 	graphs := make([]*graph.Graph, len(files))
 	for i, f := range files {

@@ -102,7 +102,7 @@ type body struct {
 func (c *Compiler) body(f Fields) body {
 	switch key, n := f.OneOf("body", "form", "text", "bytes"); key {
 	case "body":
-		v := c.Value(n)
+		v := c.Value(n).required()
 		return body{key, "application/json", v.hasEnv, func(ctx context.Context, s *Scope) ([]byte, error) { return v.Render(ctx, s) }}
 	case "text", "bytes":
 		t := c.Text(n)
@@ -115,7 +115,7 @@ func (c *Compiler) body(f Fields) body {
 		}
 		return b
 	case "form":
-		v := c.object(asWritten(n), key)
+		v := c.object(asWritten(n), key).required()
 		return body{key, "application/x-www-form-urlencoded", v.hasEnv, func(ctx context.Context, s *Scope) ([]byte, error) {
 			encoded, err := renderForm(ctx, s, v, key)
 			return []byte(encoded), err
@@ -146,13 +146,10 @@ func (b body) render(ctx context.Context, s *Scope, declared string) ([]byte, er
 		return []byte(opened), err
 	}
 	_, name := reply.ParseType(cmp.Or(declared, b.contentType))
-	charset, err := reply.Charset(name)
 	if name != "" && !utf8.Valid(content) {
 		return nil, failure.New(failure.Invalid, b.key+" "+errNotText.Error())
-	} else if charset != nil {
-		content, err = charset.NewEncoder().Bytes(content)
 	}
-	if err != nil {
+	if content, err = reply.Encode(content, name); err != nil {
 		return nil, &failure.Error{Class: failure.Invalid, Message: fmt.Sprintf("the body cannot be sent in the charset %.40q of its Content-Type", name), Err: err}
 	}
 	return content, nil

@@ -55,7 +55,10 @@ func natsReply(m *nats.Msg, statuses reply.Statuses, limit int) (reply.Reply, er
 		return got, statuses.Judge(got)
 	}
 	e := failure.Error{Class: failure.Unclassified, Message: refusal.from + " answered with an error"}
-	if got.Status, _ = strconv.Atoi(refusal.code); got.Status >= 400 && got.Status <= 599 {
+	got.Status, _ = strconv.Atoi(refusal.code)
+	if got.Status < 400 || got.Status > 599 {
+		refusal.description = refusal.code + " " + refusal.description
+	} else {
 		err := statuses.Judge(got)
 		if err == nil {
 			return got, nil
@@ -66,7 +69,10 @@ func natsReply(m *nats.Msg, statuses reply.Statuses, limit int) (reply.Reply, er
 	if refusal.full {
 		e.Class, e.Outcome = cmp.Or(failure.Class(statuses.Stated(got.Status)), failure.Transient), failure.DidNotHappen
 	}
-	e.Err = errors.New(strings.TrimSpace(fmt.Sprintf("%s %s %s", refusal.code, refusal.description, m.Data)))
+	e.Err = nil
+	if words := strings.TrimSpace(refusal.description + " " + string(m.Data)); words != "" {
+		e.Err = errors.New(words)
+	}
 	return got, &e
 }
 

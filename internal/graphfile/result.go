@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 
@@ -22,6 +23,8 @@ import (
 // needs is what a node takes from its call. It is complete once the graph is compiled.
 type needs struct {
 	result, response bool
+	// headers means that it reads more of $response than the status.
+	headers bool
 	// fields means that the graph indexes the result, and so asks for JSON as response: json does.
 	fields bool
 	// secret means that the set writes a secret field.
@@ -53,7 +56,8 @@ func (c *Compiler) followCopies() {
 // reading is how a node reads its replies.
 type reading struct {
 	*needs
-	form reply.Form
+	form     reply.Form
+	statuses []reply.Statuses // of the request, and of its reconcile
 }
 
 // envelope is what is kept of a reply beside its body. It is stored, so add to it and never change it.
@@ -63,8 +67,8 @@ type envelope struct {
 	// These two are kept with bytes, to read them in another form.
 	Type     string `json:"type,omitempty"`
 	Encoding string `json:"encoding,omitempty"`
-	// These are kept if the node reads $response.
-	Headers  map[string]string `json:"headers,omitempty"`
+	// These are kept if the node needs them.
+	Headers  map[string]string `json:"headers,omitzero"`
 	Links    map[string]string `json:"links,omitempty"`
 	Location string            `json:"location,omitempty"`
 }
@@ -116,7 +120,7 @@ func (r reading) keep(got reply.Reply, secrets *vault.Exchange, limits graph.Lim
 	if form == reply.Bytes {
 		e.Type, e.Encoding = got.Header.Get("Content-Type"), got.Header.Get("Content-Encoding")
 	}
-	if r.response {
+	if r.headers {
 		e.Headers, e.Links, e.Location = got.Headers(), got.Links(), got.Location()
 	}
 	value, err := asValue(body, form, secrets, limits)
@@ -145,6 +149,14 @@ func (r reading) read(kept graph.Result, limits graph.Limits) (a answer, err err
 		if err := json.Unmarshal(kept.Reply, &e); err != nil {
 			return a, &failure.Error{Class: failure.Structural, Message: "the record of the reply is damaged", Err: err}
 		}
+	}
+	// Another graph may have made the call under the same business key, or this one before a deploy.
+	switch accepted := func(s reply.Statuses) bool { return s.Accepts(e.Status) }; {
+	case kept.Reply == nil:
+	case !reply.Succeeded(e.Status) && !slices.ContainsFunc(r.statuses, accepted):
+		return a, failure.New(failure.Invalid, fmt.Sprintf("the call is on record with the status %d, which was ok for the graph that made it, and is not for this one", e.Status))
+	case r.headers && e.Headers == nil:
+		return a, failure.New(failure.Invalid, "the call is on record without its reply's headers, which the graph that made it did not read")
 	}
 	if r.response {
 		a.response = e.response()

@@ -64,6 +64,7 @@ func TestABodyIsReadAsItIsDeclared(t *testing.T) {
 		{"text/plain; charset=us-ascii", "Caf\xe9", "text", `is not text in the charset "us-ascii"`},
 		{"text/plain; charset=shift_jis", "\x93", "", `is not text in the charset "shift_jis"`},
 		{"text/plain; charset=utf-16le", "a\x00\x00\xd8", "", `is not text in the charset "utf-16le"`},
+		{"text/plain; charset=utf-16", "\x00h", "", "is in UTF-16 with no byte-order mark"},
 		{"text/plain; charset=klingon", "a", "", `has the charset "klingon"`},
 	} {
 		t.Run(c.kind+" "+c.form, func(t *testing.T) {
@@ -82,7 +83,7 @@ func TestABodyIsReadAsItIsDeclared(t *testing.T) {
 
 func TestAGraphThatIndexesAResultAsksForJSON(t *testing.T) {
 	o := answers(t, 200, `[{"id": 7}]`, "Content-Type: text/plain").options()
-	for value, want := range map[string]string{`$result[0].id`: `7`, `$result | map(.id)`: `[7]`, `$result[:2]`: `"[{"`, `$result.id? // 0`: `0`} {
+	for value, want := range map[string]string{`$result[0].id`: `7`, `$result | map(.id)`: `[7]`, `$result[:2]`: `"[{"`, `[$result[]?.id]`: `[7]`} {
 		run(t, o, `{}`, fetching("", value)).wantOutput(want)
 	}
 	run(t, o, `{}`, "output: ${.id}\n"+oneNode("http: ${env.API}", "set: {all: '${$result}'}", "next: m")+"  m: {each: '${.all}', set: {id: '${$item.id}'}}").wantOutput(`7`)
@@ -145,6 +146,8 @@ func TestNothingIsSentAltered(t *testing.T) {
 		`text: "Summarize: ${.mesage}"`: "${.mesage} at g0.yaml:5 is null", `body: {a: "Hi ${.none}"}`: "is null", `bytes: "${.none}"`: "is null",
 		`query: {q: "a ${.none}"}`: "is null", `body: '${"Hi \(.none)"}'`: "puts null into text",
 		`text: "${.binary | @base64d}"`: "not UTF-8", `body: ["${.binary | @base64d}"]`: "not UTF-8", `bytes: "${.name}"`: "bytes takes base64",
+		`body: "${.none}"`: "where a body is needed", `form: "${.none}"`: "where a body is needed", `text: "${.binary | @base64d | tojson}"`: "failed",
+		`text: "${.name}", headers: {Content-Type: "text/csv; charset=iso-8859-1"}`: "cannot be sent", `text: "é", headers: {Content-Type: "text/csv; charset=us-ascii"}`: "cannot be sent",
 		`body: "${.cut.a}"`: "not UTF-8", `form: "${.cut}"`: "not UTF-8", `text: "${.cut}"`: "not UTF-8",
 		`text: "${.cut.b}", headers: {Content-Type: "text/csv; charset=latin1"}`: `cannot be sent in the charset "latin1"`,
 	} {
@@ -225,9 +228,48 @@ func TestAStated409AfterALostReplyIsNoDecline(t *testing.T) {
 	run(t, p.options(), `{}`, oneNode(`http: {method: POST, url: "${env.API}", statuses: {409: invalid}}`, "effect: keyed", "on_error: end")).wantFailure(failure.InDoubt, "")
 }
 
+func TestNoRangeSettlesAnOpenCall(t *testing.T) {
+	for _, status := range []int{409, 429, 403} {
+		p := serve(t, func(w http.ResponseWriter, _ *http.Request, call int) {
+			if w.Header().Set("Retry-After", "1"); call == 1 {
+				hangUp()
+			} else if call == 2 {
+				w.WriteHeader(status)
+			}
+		})
+		run(t, p.options(), `{}`, oneNode(`http: {method: POST, url: "${env.API}", statuses: {4xx: ok}}`, "effect: keyed", "set: {s: '${$response.status}'}")).wantOutput(`{"s":200}`)
+	}
+}
+
+func TestARecordIsNotReadAsWhatItIsNot(t *testing.T) {
+	p := answers(t, 402, `{}`, "Location: /x")
+	graph := func(more, set string) string {
+		return oneNode(`http: {method: POST, url: "${env.API}", `+more+`}`, "effect: keyed", "set: {r: '${"+set+"}'}")
+	}
+	j := run(t, p.options(), `{}`, graph("statuses: {402: ok}", "$response.status | error")).wantFailure(failure.Invalid, "failed")
+	j.graphs = load(t, p.options(), graph("", "true"))
+	j.replay().wantFailure(failure.Invalid, "on record with the status 402")
+	j.graphs = load(t, p.options(), graph("statuses: {402: ok}", "$response.location"))
+	j.replay().wantFailure(failure.Invalid, "without its reply's headers")
+	p.wantCalls(t, "POST /")
+}
+
+func TestAReconcileThatAnswersWithAPageProvesNothing(t *testing.T) {
+	for kind, set := range map[string]string{"text/html": "true", "text/plain": "$result.id"} {
+		p := serve(t, func(w http.ResponseWriter, r *http.Request, _ int) {
+			if r.Method == http.MethodPost {
+				hangUp()
+			}
+			w.Header().Set("Content-Type", kind)
+			fmt.Fprint(w, "Sign in")
+		})
+		run(t, p.options(), `{}`, oneNode(`http: {method: POST, url: "${env.API}"}`, `effect: {reconcile: {url: "${env.API}"}}`, "set: {paid: '${"+set+"}'}")).wantFailure(failure.InDoubt, "")
+	}
+}
+
 func TestTheResponse(t *testing.T) {
 	p := answers(t, 202, "", "ETag: \"a\"", "X-Many: 1", "X-Many: 2", "X-Name: M\xfcller",
-		`Link: </p?ids=1,2>; title="a, b; rel=last"; rel="NEXT prefetch", <http://other.test/z>;rel=last`, "Link: <x>; rel=next")
+		`Link: </o>; rel=next; anchor="/other"`, `Link: </p?ids=1,2>; title="a, b; rel=last"; rel="NEXT prefetch", <http://other.test/z>;rel=last`, "Link: <x>; rel=next")
 	run(t, p.options(), `{}`, fetching("", `$response | [.status, .headers.etag, .headers["x-many"], .headers["x-name"], .links.next, .links.last, .links.prev, .location]`)).
 		wantOutput(`[202,"\"a\"","1, 2","Müller","` + p.URL + `/p?ids=1,2","http://other.test/z",null,null]`)
 }

@@ -47,6 +47,12 @@ func TestWhichValuesAreSecrets(t *testing.T) {
 		{"SHOP", "https://shop.test/accounts/" + random, "headers: {X-Base: '${env.%s}'}", ""},
 		{"ACCOUNT_ID", random, "text: '${env.%s}'", ""},
 		{"PARTITION_KEY", word, "text: '${env.%s}'", ""},
+		{"TOKEN_SCOPE", word, "text: '${env.%s}'", ""},
+		{"JIRA_ISSUE_KEY", word, "text: '${env.%s}'", ""},
+		{"PASSWORD_RESET_PAGE", word, "text: '${env.%s}'", ""},
+		{"BUCKET", "acmeinvoicesarchive2024", "text: '${env.%s}'", ""},
+		{"FIRST_PAGE", word, "query: {page_token: '${env.%s}'}", ""},
+		{"ACCOUNT_SID", word, "headers: {Authorization: '${env.%s}'}", ""},
 		{"LOGIN_NAME", word, "headers: {Authorization: '${env.%s}:${env.PASSWORD}'}", ""},
 	} {
 		for _, status := range []int{200, 400} {
@@ -63,6 +69,10 @@ func TestWhichValuesAreSecrets(t *testing.T) {
 	// A URL that is called as it is may be all the proof that its receiver asks for.
 	p := serve(t, func(w http.ResponseWriter, r *http.Request, _ int) { http.Error(w, r.URL.Path, http.StatusNotFound) })
 	run(t, env{"HOOK": p.URL + "/services/T01/" + random}.options(), `{}`, oneNode("http: ${env.HOOK}")).wantHidden(random)
+	const page = "/v1/MonthlyInvoices2024"
+	if j := run(t, env{"HOOK": p.URL + page}.options(), `{}`, oneNode("http: ${env.HOOK}")); !strings.Contains(j.Failure.Detail, page) {
+		t.Errorf("a path was altered: %s", j.Failure.Detail)
+	}
 }
 
 const apiKey = "k+ey/01 é<\"23456789"
@@ -205,6 +215,15 @@ func TestOneTokenServesEveryJobAndIsRenewedOnce(t *testing.T) {
 	}
 }
 
+func TestATokenEndpointRepeatsItsHeader(t *testing.T) {
+	const secret = "cl1ent/secret+0123456789"
+	p := serve(t, func(w http.ResponseWriter, r *http.Request, _ int) {
+		http.Error(w, "bad "+r.Header.Get("Authorization")+r.PostFormValue("client_secret"), http.StatusServiceUnavailable)
+	})
+	j := run(t, env{"API": p.URL, "CRM": secret}.options(), `{}`, oauthDependency+oneNode("uses: crm", "http: ${env.API}/x", "retry: {attempts: 1}"))
+	j.wantHidden(strings.TrimPrefix(p.calls()[0].header.Get("Authorization"), "Basic ")[8:24], "0123456789")
+}
+
 func TestA401ThatNoTokenMends(t *testing.T) {
 	_, o, issued := withTokens(t, func(w http.ResponseWriter, r *http.Request, _ int) {
 		http.Error(w, "bad "+r.Header.Get("Authorization"), http.StatusUnauthorized)
@@ -277,6 +296,15 @@ func TestASignedWebhookKeepsItsID(t *testing.T) {
 				t.Errorf("%v: %v", call.header, err)
 			}
 		}
+	}
+}
+
+func TestAFieldStaysSecretAfterADeployDropsIt(t *testing.T) {
+	graph := oneNode("ask: On?", "next: m") + "  m: {set: {card: tok_5555555555, copy: 'was ${.card}'}, next: o}\n  o: {set: {again: 'is ${.card}'}}"
+	j := run(t, Options{}, `{"card":"tok_4242424242"}`, "secret: [card]\n"+graph)
+	j.graphs = load(t, Options{}, graph)
+	if j.answer("true"); j.Output == nil || strings.Contains(string(j.Output), "tok_") {
+		t.Errorf("%s, %v", j.Output, j.Err)
 	}
 }
 

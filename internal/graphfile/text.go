@@ -95,6 +95,7 @@ func (c *Compiler) expression(n *yaml.Node, source string) part {
 	}
 	if needs := c.needs; needs != nil {
 		needs.result, needs.response = needs.result || expr.Uses("$result"), needs.response || expr.Uses("$response")
+		needs.headers = needs.headers || strings.Count(source, "$response") > strings.Count(source, "$response.status")
 		needs.fields = needs.fields || slices.Contains(expr.Indexed, "$result")
 	}
 	c.mentions = append(c.mentions, mention{c.site, n, shown, expr})

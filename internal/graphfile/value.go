@@ -18,9 +18,10 @@ import (
 // Value is any JSON value with templates in its strings and keys. It is kept as
 // JSON text with holes, so it renders to the same bytes on every try.
 type Value struct {
-	holes  []hole
-	tail   []byte
-	hasEnv bool
+	holes   []hole
+	tail    []byte
+	hasEnv  bool
+	notNull bool
 }
 
 type hole struct {
@@ -82,6 +83,12 @@ func (c *Compiler) buildScalar(v *Value, n *yaml.Node, templates, key bool) {
 	}
 }
 
+// required makes an expression that is the whole value fail on null, which is most often a misspelt field.
+func (v *Value) required() *Value {
+	v.notNull = true
+	return v
+}
+
 // Render returns the value as compact JSON, which nothing may change. A nil Value gives nil.
 func (v *Value) Render(ctx context.Context, s *Scope) (json.RawMessage, error) {
 	if v == nil {
@@ -100,7 +107,9 @@ func (v *Value) Render(ctx context.Context, s *Scope) (json.RawMessage, error) {
 			return nil, h.text.parts[0].failed(template.ErrTooLarge)
 		}
 	}
-	if out = append(out, v.tail...); s.secrets == nil {
+	if out = append(out, v.tail...); v.notNull && string(out) == "null" {
+		return nil, failure.New(failure.Invalid, v.holes[0].text.parts[0].where+" is null, where a body is needed")
+	} else if s.secrets == nil {
 		return out, nil
 	}
 	opened, err := s.secrets.Open(string(out), vault.InJSON)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -158,4 +159,18 @@ func spoil(value any) any {
 }
 
 // IsText reports whether every string and key in a decoded value is UTF-8.
-func IsText(value any) bool { return checkText(value) == nil }
+func IsText(value any) bool {
+	switch v := value.(type) {
+	case string:
+		return utf8.ValidString(v)
+	case []any:
+		return !slices.ContainsFunc(v, func(item any) bool { return !IsText(item) })
+	case map[string]any:
+		for key, item := range v {
+			if !utf8.ValidString(key) || !IsText(item) {
+				return false
+			}
+		}
+	}
+	return true
+}

@@ -49,7 +49,7 @@ func CheckEdit(j *store.Job, c record.Command) error {
 	if hidden := jsonx.Must(redact.Hidden); (bytes.Contains(c.Set, hidden) || bytes.Contains(c.Merge, hidden)) && j.Mask() != nil {
 		return Refuse("job %q: the edit has %s, which would replace a secret; give the real value, or merge only what changes", j.ID, hidden)
 	}
-	if open := j.Records.Unsettled(); open != nil {
+	if open := j.Records.Unsettled(); open != nil && !c.Fresh {
 		return Refuse("job %q: %s", j.ID, open.EditRefusal())
 	}
 	return nil

@@ -172,7 +172,7 @@ func (m *Mask) Text(text string) string {
 	has := func(part string) bool { return strings.Contains(text, part) }
 	m.mu.Lock()
 	for value, spellings := range m.values {
-		if slices.ContainsFunc(spellings, has) {
+		if mayHold(text, value) || slices.ContainsFunc(spellings, has) {
 			found.Add(value, Hidden)
 		}
 		if len(value) >= ShortestInData && has(previewEnd) && has(value[:Shortest]) {
@@ -231,7 +231,7 @@ func (m *Mask) scalars(data []byte, shortest int, hide func(gjson.Result) string
 		case v.Type == gjson.Number && len(v.Raw) >= ShortestInData && m.knows(v.Raw), !isKey && len(v.Str) >= shortest && m.knows(v.Str):
 			return hide(v)
 		case v.Type == gjson.String && len(v.Str) >= ShortestInData:
-			if hidden := inData.Replace(v.Str); hidden != v.Str {
+			if hidden := inData.replaceUsual(v.Str); hidden != v.Str {
 				return string(jsonx.Must(hidden))
 			}
 		}

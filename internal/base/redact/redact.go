@@ -3,16 +3,10 @@ package redact
 
 import (
 	"cmp"
-	"encoding/base64"
-	"html"
 	"maps"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
-
-	"github.com/cairn/cairn/internal/jsonx"
 )
 
 // Shortest is the length below which a value is left alone, so that one such as "1" does not garble every error.
@@ -21,35 +15,23 @@ const Shortest = 4
 // Secrets are values, each with a label to show in its place. The zero value holds none.
 // Add them all before the first Replace, which is safe for concurrent use.
 type Secrets struct {
-	labels map[string]string
+	values []string
+	labels map[string]string // by spelling
 
 	once     sync.Once
 	replacer *strings.Replacer
 }
 
-// Add takes in a value in its usual encodings, and in any other spellings given. A spelling that is known already keeps its label.
-func (s *Secrets) Add(value, label string, otherSpellings ...string) {
+// Add takes in a value. A spelling that is known already keeps its label.
+func (s *Secrets) Add(value, label string) {
 	if len(value) < Shortest {
 		return
 	}
-	for _, spelling := range append(spellings(value), otherSpellings...) {
+	s.values = append(s.values, value)
+	for _, spelling := range spellings(value) {
 		s.addExact(spelling, cmp.Or(s.labels[spelling], label))
 	}
 }
-
-// spellings are the forms in which a provider or net/http may repeat a value.
-func spellings(value string) []string {
-	inJSON, inGo, inQuery := InJSON(value), strconv.Quote(value), url.QueryEscape(value)
-	all := []string{
-		value, inQuery, strings.ReplaceAll(inQuery, "+", "%20"), url.PathEscape(value), (&url.URL{Path: value}).EscapedPath(),
-		inJSON, strings.ReplaceAll(inJSON, "/", `\/`), htmlSafeJSON.Replace(inJSON), html.EscapeString(value), inGo[1 : len(inGo)-1],
-		base64.RawStdEncoding.EncodeToString([]byte(value)), base64.RawURLEncoding.EncodeToString([]byte(value)),
-	}
-	slices.Sort(all)
-	return slices.Compact(all)
-}
-
-var htmlSafeJSON = strings.NewReplacer("&", `\u0026`, "<", `\u003c`, ">", `\u003e`)
 
 const previewEnd = " ..."
 
@@ -68,8 +50,27 @@ func (s *Secrets) addExact(text, label string) {
 	s.labels[text] = label
 }
 
-// Replace puts each secret's label in its place.
+// Replace puts each secret's label in its place, however the secret is escaped.
 func (s *Secrets) Replace(text string) string {
+	var found Secrets // the spellings that this text has beyond the usual ones
+	for _, value := range s.values {
+		if !mayHold(text, value) {
+			continue
+		} else if escaped := Escaped(value); escaped != nil {
+			for _, spelling := range escaped.FindAllString(text, -1) {
+				found.addExact(spelling, s.labels[value])
+			}
+		}
+	}
+	if found.labels == nil {
+		return s.replaceUsual(text)
+	}
+	maps.Copy(found.labels, s.labels)
+	return found.replaceUsual(text)
+}
+
+// replaceUsual takes no longer for many secrets than for one.
+func (s *Secrets) replaceUsual(text string) string {
 	s.once.Do(func() {
 		var pairs []string
 		// Longest first, so that a value is not left half shown by one that it begins with.
@@ -79,10 +80,4 @@ func (s *Secrets) Replace(text string) string {
 		s.replacer = strings.NewReplacer(pairs...)
 	})
 	return s.replacer.Replace(text)
-}
-
-// InJSON is a value as it stands between the quotes of a JSON string.
-func InJSON(value string) string {
-	quoted := jsonx.Must(value)
-	return string(quoted[1 : len(quoted)-1])
 }

@@ -7,17 +7,23 @@ func TestReplace(t *testing.T) {
 	s.Add("abc", "[too short]")
 	s.Add("sk-1", "[first]")
 	s.Add("sk-1", "[second]")
-	s.Add(`sk-1/"x"`, "[longer]", "SK-1X")
+	s.Add(`sk-1/"x"`, "[longer]")
+	s.Add("Grü😀 /e+cret", "[odd]")
 	s.addExact("a b ...", "[exact]")
 	for text, want := range map[string]string{
-		"abc":                "abc",
-		"bad sk-1.":          "bad [first].",
-		`sk-1/"x"`:           "[longer]",
-		`sk-1%2F%22x%22`:     "[longer]",
-		`"sk-1/\"x\""`:       `"[longer]"`,
-		`"sk-1\/\"x\""`:      `"[longer]"`,
-		"SK-1X":              "[longer]",
-		"a b ... or a+b+...": "[exact] or a+b+...",
+		"abc":                                  "abc",
+		"bad sk-1.":                            "bad [first].",
+		`sk-1/"x"`:                             "[longer]",
+		`sk-1%2F%22x%22`:                       "[longer]",
+		`"sk-1/\"x\""`:                         `"[longer]"`,
+		`"sk-1\/\"x\""`:                        `"[longer]"`,
+		`Gr\u00fc\uD83D\uDE00 \\\/e\u002Bcret`: "[odd]",
+		"Gr%c3%bc%F0%9F%98%80+/e%252Bcret":     "[odd]",
+		"Gr&#252;😀%20&#x2F;e+cret":             "[odd]",
+		`sk-1/\\\"x\\\"`:                       "[longer]",
+		// In base64 after "a:", whose end shares a character with it.
+		"YTpHcsO88J+YgCAvZStjcmV0": "YTp[odd]",
+		"a b ... or a+b+...":       "[exact] or a+b+...",
 	} {
 		if got := s.Replace(text); got != want {
 			t.Errorf("%s became %s; want %s", text, got, want)

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -38,7 +39,8 @@ An expression that can only give null is a mistake here, and a warning in a work
 
 func checkGraphs(cmd *cobra.Command, paths []string, o graphfile.Options) error {
 	o.Complete, o.Warn = anyFolder(paths...), func(e *graphfile.Error) { warn(cmd, "%v", e) }
-	o.Strict = true
+	var secrets []string
+	o.Strict, o.Secrets = true, func(names []string) { secrets = names }
 	graphs, err := graphfile.Load(paths, o)
 	if err != nil {
 		return reportCheck(cmd, graphfile.Mistakes(err))
@@ -53,7 +55,10 @@ func checkGraphs(cmd *cobra.Command, paths []string, o graphfile.Options) error 
 			return err
 		}
 	}
-	return nil
+	if len(secrets) > 0 && !cli.JSON(cmd) {
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), "secrets in the environment:", strings.Join(secrets, ", "))
+	}
+	return err
 }
 
 // reportCheck begins each line with FILE:LINE, which editors and CI can follow.

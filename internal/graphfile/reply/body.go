@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/ianaindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -33,8 +34,8 @@ const (
 )
 
 const (
-	asItCame = "response: bytes gives it as it came, in base64"
-	asText   = "response: text gives it as text"
+	asBytes = "response: bytes gives its bytes, in base64"
+	asText  = "response: text gives it as text"
 )
 
 var (
@@ -67,7 +68,7 @@ func (r Reply) Read(want Form, limit int) ([]byte, Form, error) {
 	case textType.MatchString(media), charset != "":
 		form = Text
 	default:
-		return nil, "", misfit(fmt.Sprintf("has the type %.80q, which is neither JSON nor text", media), nil, asItCame)
+		return nil, "", misfit(fmt.Sprintf("has the type %.80q, which is neither JSON nor text", media), nil, asBytes)
 	}
 	text, err := r.text()
 	if err != nil || form == Text {
@@ -102,8 +103,20 @@ func ParseType(header string) (media, charset string) {
 	return strings.ToLower(strings.TrimSpace(media)), strings.ToLower(parameters["charset"])
 }
 
-// Charset finds an encoding by its name on the web. It returns nil for UTF-8, and for ASCII, which the web reads as Windows-1252.
-func Charset(name string) (encoding.Encoding, error) {
+// Encode puts a request's text in a charset. It goes by IANA's names, where a reply is read by the web's, which take in more.
+func Encode(text []byte, name string) ([]byte, error) {
+	if name == "" || name == "utf-8" || name == "utf8" {
+		return text, nil
+	}
+	charset, err := ianaindex.IANA.Encoding(name)
+	if charset == nil {
+		return nil, cmp.Or(err, errors.ErrUnsupported)
+	}
+	return charset.NewEncoder().Bytes(text)
+}
+
+// webCharset returns nil for UTF-8, and for ASCII, which the web reads as Windows-1252.
+func webCharset(name string) (encoding.Encoding, error) {
 	if slices.Contains([]string{"", "utf-8", "utf8", "us-ascii", "ascii"}, name) {
 		return nil, nil
 	}
@@ -113,9 +126,12 @@ func Charset(name string) (encoding.Encoding, error) {
 // text returns the body in UTF-8, without a byte-order mark.
 func (r Reply) text() ([]byte, error) {
 	_, name := ParseType(r.Header.Get("Content-Type"))
-	charset, err := Charset(name)
+	charset, err := webCharset(name)
 	if err != nil {
-		return nil, misfit(fmt.Sprintf("has the charset %.40q, which is unknown", name), nil, asItCame)
+		return nil, misfit(fmt.Sprintf("has the charset %.40q, which is unknown", name), nil, asBytes)
+	}
+	if name == "utf-16" && len(r.Body) > 0 && !bytes.HasPrefix(r.Body, []byte("\xff\xfe")) && !bytes.HasPrefix(r.Body, []byte("\xfe\xff")) {
+		return nil, misfit("is in UTF-16 with no byte-order mark, so it could be read either way", nil, asBytes)
 	}
 	text, whole := bytes.TrimPrefix(r.Body, []byte("\ufeff")), true
 	if charset != nil {
@@ -127,7 +143,7 @@ func (r Reply) text() ([]byte, error) {
 		}
 	}
 	if err != nil || !whole || !utf8.Valid(text) {
-		return nil, misfit(fmt.Sprintf("is not text in the charset %.40q", cmp.Or(name, "utf-8")), err, asItCame)
+		return nil, misfit(fmt.Sprintf("is not text in the charset %.40q", cmp.Or(name, "utf-8")), err, asBytes)
 	}
 	return text, nil
 }

@@ -43,14 +43,14 @@ func (r Reply) Decompress(limit int) (Reply, error) {
 	for i, coding := range slices.Backward(codings) {
 		open := decompressors[coding]
 		if open == nil || i >= mostCodings {
-			return r, misfit(fmt.Sprintf("has the unknown encoding %.40q", coding), errUnknownCoding, asItCame)
+			return r, misfit(fmt.Sprintf("has the unknown encoding %.40q", coding), errUnknownCoding, asBytes)
 		}
 		plain, err := open(bytes.NewReader(body))
 		if err == nil {
 			body, err = io.ReadAll(io.LimitReader(plain, int64(limit)+1))
 		}
 		if err != nil {
-			return r, misfit(fmt.Sprintf("is not in the encoding %s, which it declares", coding), err, "no response: can read it")
+			return r, misfit(fmt.Sprintf("is not in the encoding %s, which it declares", coding), err, "not even response: bytes can read it")
 		}
 		if len(body) > limit {
 			return r, TooLarge(fmt.Sprint("over ", limit), limit)

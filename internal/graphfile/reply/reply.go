@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/cairn/cairn/failure"
@@ -57,14 +58,13 @@ var (
 func (r Reply) Links() map[string]string {
 	links := map[string]string{}
 	for _, l := range link.FindAllStringSubmatch(strings.Join(r.Header.Values("Link"), ","), -1) {
-		for _, p := range parameter.FindAllStringSubmatch(l[2], -1) {
-			if !strings.EqualFold(p[1], "rel") {
-				continue
-			}
-			for _, relation := range strings.Fields(strings.ToLower(strings.Trim(p[2], `"`))) {
-				if _, known := links[relation]; !known {
-					links[relation] = r.resolve(l[1])
-				}
+		parameters := map[string]string{}
+		for _, p := range slices.Backward(parameter.FindAllStringSubmatch(l[2], -1)) { // the first of a name counts
+			parameters[strings.ToLower(p[1])] = strings.Trim(p[2], `"`)
+		}
+		for _, relation := range strings.Fields(strings.ToLower(parameters["rel"])) {
+			if _, known := links[relation]; !known && parameters["anchor"] == "" { // an anchor makes it another page's link
+				links[relation] = r.resolve(l[1])
 			}
 		}
 	}

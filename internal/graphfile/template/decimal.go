@@ -43,7 +43,7 @@ func rounding(name string) string {
 
 // keepDigits makes a long number in the source a decimal, which jq's compiler would round.
 func keepDigits(t *gojq.Term) {
-	if len(t.Number) > trustedDigits && !isInteger(json.Number(t.Number)) && json.Valid([]byte(t.Number)) {
+	if (len(t.Number) > trustedDigits || strings.ContainsAny(t.Number, "eE")) && !isInteger(json.Number(t.Number)) && json.Valid([]byte(t.Number)) {
 		digits := &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeString, Str: &gojq.String{Str: t.Number}}}
 		t.Type, t.Func, t.Number = gojq.TermTypeFunc, call("_cairn_number", digits).Term.Func, ""
 	}

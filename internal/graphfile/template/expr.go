@@ -21,7 +21,7 @@ type Expr struct {
 	Env []string
 	// Members lists what it takes from variables by name, as {"$job", "id"}.
 	Members [][2]string
-	// Indexed lists the variables that it takes for an object or a list, and fails on if they are text.
+	// Indexed lists the variables that it takes for an object or a list.
 	Indexed []string
 
 	query     *gojq.Query

@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"github.com/itchyny/gojq"
+
+	"github.com/cairn/cairn/internal/jsonx"
 )
 
 // The meter looks between jq's steps, but one step can ask for gigabytes:
@@ -35,6 +37,12 @@ var guardFunctions = []gojq.CompilerOption{
 	gojq.WithFunction("_cairn_small", 0, 0, func(value any, _ []any) any {
 		if err := checkSize(value); err != nil {
 			return err
+		}
+		return value
+	}),
+	gojq.WithFunction("_cairn_text", 0, 0, func(value any, _ []any) any {
+		if !jsonx.IsText(value) {
+			return errors.New("it would alter a string that is not UTF-8 text")
 		}
 		return value
 	}),
@@ -67,8 +75,11 @@ func definitions() map[string]string {
 	return all
 }
 
-// expanding are the functions that write out their whole input, shared parts and all.
-var expanding = []string{"tojson", "tostring", "add", "join", "flatten", "format"}
+// expanding are the functions that write out their whole input, shared parts and all, as some of mending do too.
+var expanding = []string{"add", "join", "flatten", "format"}
+
+// mending are the functions that put U+FFFD for a byte that is no text.
+var mending = []string{"tojson", "tostring", "explode", "ascii_downcase", "ascii_upcase"}
 
 // guard returns the query with its checks and its exact arithmetic.
 func guard(query *gojq.Query) (*gojq.Query, error) {
@@ -110,6 +121,8 @@ func guardTerm(t *gojq.Term) {
 	switch {
 	case t.Func != nil && t.Func.Name == "setpath" && len(t.Func.Args) == 2:
 		t.Func.Args[0] = pipe(t.Func.Args[0], call("_cairn_near"))
+	case t.Func != nil && slices.Contains(mending, t.Func.Name):
+		precede(t, pipe(call("_cairn_small"), call("_cairn_text")))
 	case t.Func != nil && slices.Contains(expanding, t.Func.Name):
 		precede(t, call("_cairn_small"))
 	case t.Type == gojq.TermTypeFormat && t.Str == nil:
@@ -128,7 +141,7 @@ func precede(t *gojq.Term, check *gojq.Query) {
 // beforeFormat checks a value that is about to become text. Only JSON has a word for null.
 func beforeFormat(format string) *gojq.Query {
 	if format == "@json" {
-		return call("_cairn_small")
+		return pipe(call("_cairn_small"), call("_cairn_text"))
 	}
 	return pipe(call("_cairn_present"), call("_cairn_small"))
 }

@@ -82,10 +82,9 @@ func checkFormat(format string) error {
 	return fmt.Errorf("jq has no format %s; it has %s", format, strings.Join(formats, ", "))
 }
 
-// indexes reports whether suffixes begin with .name, [0] or [], and no ? excuses a failure. Text can be sliced.
+// indexes reports whether suffixes begin with .name, [0] or []. Text can be sliced.
 func indexes(suffixes []*gojq.Suffix) bool {
-	return len(suffixes) > 0 && (suffixes[0].Iter || suffixes[0].Index != nil && !suffixes[0].Index.IsSlice) &&
-		!slices.ContainsFunc(suffixes, func(s *gojq.Suffix) bool { return s.Optional })
+	return len(suffixes) > 0 && (suffixes[0].Iter || suffixes[0].Index != nil && !suffixes[0].Index.IsSlice)
 }
 
 // takesItems reports whether the first thing that a query does with its input needs an object or a list.

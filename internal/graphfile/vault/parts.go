@@ -41,7 +41,7 @@ func credentialsOf(u *url.URL, capability bool) (parts []string) {
 		}
 	}
 	const shortestCapability = 16
-	if last := path.Base(u.Path); capability && len(last) >= shortestCapability && strings.ContainsAny(last, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") {
+	if last := path.Base(u.Path); capability && len(last) >= shortestCapability && redact.LooksRandom(last) {
 		parts = append(parts, last)
 	}
 	return parts

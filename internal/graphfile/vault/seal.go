@@ -5,11 +5,11 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"fmt"
+	"html"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/tidwall/gjson"
 
@@ -18,39 +18,52 @@ import (
 	"github.com/cairn/cairn/internal/jsonx"
 )
 
-// A placeholder is ~secret.ID.TAG~, with a u after the tag if the secret was percent-encoded. No encoding alters
+// A placeholder is ~secret.ID.TAG~, with a letter after the tag if the secret was escaped. No encoding alters
 // these characters. The tag is a MAC of the job and an origin, so a producer cannot write one that turns into the
 // secret, and one that Cairn wrote does so only in that job and for that origin.
 const placeholderStart = "~secret."
 
-var placeholder = regexp.MustCompile(`~secret\.([\w-]+)\.([0-9a-f]{16})(u?)~`)
+var placeholder = regexp.MustCompile(`~secret\.([\w-]+)\.([0-9a-f]{16})([uwjh]?)~`)
 
 // secret is one text to keep out of replies.
 type secret struct {
 	id, text, macKey string
-	// spellings matches the text with any of its punctuation percent-encoded. It is nil if there is none.
+	// spellings is nil if the text has only one.
 	spellings *regexp.Regexp
 	sentTo    func(origin string) bool
 }
 
 func newSecret(id, text, macKey string, sentTo func(string) bool) *secret {
-	s := &secret{id: id, text: text, macKey: macKey, sentTo: sentTo}
-	var pattern strings.Builder
-	for _, r := range text {
-		if r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("-_.", r)) {
-			pattern.WriteString(regexp.QuoteMeta(string(r)))
-			continue
-		}
-		fmt.Fprintf(&pattern, "(?:%s|%s|(?i:", regexp.QuoteMeta(string(r)), regexp.QuoteMeta(url.QueryEscape(string(r))))
-		for _, b := range []byte(string(r)) {
-			fmt.Fprintf(&pattern, "%%%02x", b)
-		}
-		pattern.WriteString("))")
+	return &secret{id: id, text: text, macKey: macKey, spellings: redact.Escaped(text), sentTo: sentTo}
+}
+
+func percentEncode(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
+
+// escapers spell a secret as its provider did, by the letter after the tag.
+var escapers = map[string]func(string) string{
+	"":  func(text string) string { return text },
+	"u": percentEncode,
+	"w": func(text string) string { return percentEncode(percentEncode(text)) },
+	"j": redact.InJSON,
+	"h": html.EscapeString,
+}
+
+// escaping returns the letter for the way in which found spells the secret.
+func (s *secret) escaping(found string) string {
+	inQuery, _ := url.QueryUnescape(found) // empty if it is not that
+	inPath, _ := url.PathUnescape(found)
+	switch s.text {
+	case found:
+		return ""
+	case inQuery, inPath:
+		return "u"
+	case html.UnescapeString(found):
+		return "h"
 	}
-	if pattern.String() != regexp.QuoteMeta(text) {
-		s.spellings = regexp.MustCompile(pattern.String())
+	if strings.Contains(found, `\`) {
+		return "j"
 	}
-	return s
+	return "w"
 }
 
 func (s *secret) tag(job, origin string) string {
@@ -119,10 +132,7 @@ func (e *Exchange) Seal(text []byte) []byte {
 		var sealed []byte
 		rest := text
 		for at := s.find(rest); at != nil; at = s.find(rest) {
-			spelling := ""
-			if string(rest[at[0]:at[1]]) != s.text {
-				spelling = "u"
-			}
+			spelling := s.escaping(string(rest[at[0]:at[1]]))
 			sealed = append(sealed, rest[:at[0]]...)
 			sealed = fmt.Appendf(sealed, "%s%s.%s%s~", placeholderStart, s.id, s.tag(e.job, e.destination(sealed)), spelling)
 			rest = rest[at[1]:]
@@ -190,12 +200,10 @@ func (e *Exchange) Open(text string, place Place) (_ string, err error) {
 			return match
 		}
 		e.Opened = true
-		if parts[3] != "" {
-			return strings.ReplaceAll(url.QueryEscape(s.text), "+", "%20")
-		} else if place == InJSON {
-			return redact.InJSON(s.text)
+		if place == InJSON {
+			return redact.InJSON(escapers[parts[3]](s.text))
 		}
-		return s.text
+		return escapers[parts[3]](s.text)
 	})
 	return text, err
 }

@@ -72,7 +72,7 @@ func Conceal(uses ...Use) {
 	}
 	for _, u := range uses {
 		for _, v := range u.all() {
-			v.secret = true
+			v.secret = v.secret || !redact.NamesSetting(v.name)
 		}
 	}
 }
@@ -106,6 +106,17 @@ func (v *Vault) ready() {
 		// Longest first, so that a value is not left half shown by one that is a part of it.
 		slices.SortStableFunc(v.secrets, func(a, b *secret) int { return cmp.Compare(len(b.text), len(a.text)) })
 	})
+}
+
+// Names lists the variables that are secrets or hold one.
+func (v *Vault) Names() (names []string) {
+	for _, value := range v.values {
+		if len(value.secretParts()) > 0 && value.label == "${env."+value.name+"}" {
+			names = append(names, value.name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // Redact replaces each secret in a message by its name.

@@ -6,6 +6,7 @@ import (
 	cryptorand "crypto/rand"
 	"embed"
 	"errors"
+	"net/http"
 	"strconv"
 	"strings"
 	"sync"
@@ -154,6 +155,8 @@ func judge(result error, now time.Time) (verdict string, class failure.Class, ho
 	}
 	hold = min(max(c.RetryAfter, c.RetryAt.Sub(now), 0), longestHold)
 	switch {
+	case c.Status/100 == 2, c.Status == http.StatusNotFound:
+		return "up", c.Class, 0 // whatever its class: the graph polls for something that is not ready
 	case c.Class == failure.Transient, c.Class == failure.Timeout, c.Class == failure.Auth, c.Class == failure.Quota:
 		return "down", c.Class, hold
 	case c.Class == failure.Invalid && c.Status != 0:

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -50,11 +51,14 @@ nodes:
 	}
 	input := `{"card":"` + card + `","order":"A-1"}`
 	s.enqueue("pay", input, "--id", "later", "--delay", "1h")
+	s.enqueue("pay", input, "--id", "pinned", "--graph-version", "9", "--delay", "1h")
 	for _, id := range []string{"edited", "cancelled", "lost"} {
 		s.enqueue("pay", input, "--id", id)
 		show("job", "wait", id)
 	}
-	testenv.Eventually(t, "the delayed job", func() bool { return strings.Contains(show("job", "show", "later", "--json"), `"card":"[secret]"`) })
+	for _, id := range []string{"later", "pinned"} {
+		testenv.Eventually(t, "a delayed job", func() bool { return strings.Contains(show("job", "show", id, "--json"), `"card":"[secret]"`) })
+	}
 	if got := show("dlq", "show", "edited", "--json"); !strings.Contains(got, "declined: card=[secret]&s=[secret]") || !strings.Contains(got, `"order":"A-1"`) {
 		t.Errorf("too little is shown: %s", got)
 	}
@@ -111,6 +115,21 @@ nodes:
 			t.Fatal(got)
 		}
 	}
+}
+
+func TestPollingLeavesTheBreakerClosed(t *testing.T) {
+	var polls atomic.Int32
+	s, _ := siteWith(t, func(w http.ResponseWriter, _ *http.Request) {
+		if polls.Add(1) < 5 {
+			w.WriteHeader(http.StatusAccepted)
+		}
+	}, `
+name: poll
+start: a
+dependencies: {api: {breaker: {failures: 2, cooldown: 1h}}}
+nodes: {a: {uses: api, http: {url: "${env.API}", statuses: {202: transient}}, retry: {backoff: 1ms}}}
+`)
+	s.enqueue("poll", "{}", "--wait")
 }
 
 func TestAnswersGoOnlyToInboxes(t *testing.T) {
