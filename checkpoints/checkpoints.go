@@ -6,12 +6,9 @@
 package checkpoints
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"iter"
-	"slices"
 
 	"github.com/nats-io/nats.go"
 	"github.com/redis/go-redis/v9"
@@ -44,54 +41,17 @@ func NewClientWithDomain(conn *nats.Conn, client redis.UniversalClient, namespac
 }
 
 // Get returns a job as its last checkpoint left it, read in one instant. Its position is in Done and Due,
-// which are empty while its first node is on its first try and has stored nothing.
+// the state of each node in Nodes, and what it waits for in Waits.
 //
-// A job that has ended keeps its effects and history, and its output or a discarded job's failure.
-// The effects of one that succeeded have no results. None keeps its input, state or position.
-// The error is [jobs.ErrUnknown] if no worker
+// A job that has ended keeps its labels, nodes, effects and history, the first 8 KiB of its input unless it was
+// discarded, and its output or a discarded job's failure. The effects of one that succeeded have no
+// results. None keeps its state or position. The error is [jobs.ErrUnknown] if no worker
 // has seen the id or its retention has ended, and [jobs.ErrInvalid] if no job could have it.
 func (c *Client) Get(ctx context.Context, id string) (jobs.Record, error) {
 	if err := wire.CheckID(id); err != nil {
 		return jobs.Record{}, fmt.Errorf("%w: %w", jobs.ErrInvalid, err)
 	}
-	return c.operator.Get(ctx, id)
-}
-
-// Filter chooses the jobs that match every field that is set.
-type Filter struct {
-	Status       jobs.Status
-	Graph, Queue string
-}
-
-// ErrInvalidFilter means that a filter has a status or a name that no job could have.
-var ErrInvalidFilter = errors.New("invalid filter")
-
-// List yields each job that a worker has seen at most once, by status and otherwise in no order.
-// It is no snapshot: a job that changes its status meanwhile may be missed. Unless the filter
-// names a queue, it reads those that have a consumer, a message or a live worker.
-//
-// The records have a job's names, status, times, failure and open questions; [Client.Get] has the rest.
-// An error comes last, and is [ErrInvalidFilter] for a bad filter.
-func (c *Client) List(ctx context.Context, f Filter) iter.Seq2[jobs.Record, error] {
-	if err := f.validate(); err != nil {
-		return func(yield func(jobs.Record, error) bool) {
-			yield(jobs.Record{}, fmt.Errorf("%w: %w", ErrInvalidFilter, err))
-		}
-	}
-	return c.operator.List(ctx, operator.Filter(f))
-}
-
-func (f Filter) validate() (err error) {
-	if f.Status != "" && !slices.Contains(operator.Statuses(), f.Status) {
-		err = fmt.Errorf("there is no status %.60q; use one of %v", f.Status, operator.Statuses())
-	}
-	if f.Graph != "" {
-		err = cmp.Or(err, wire.CheckName("graph", f.Graph))
-	}
-	if f.Queue != "" {
-		err = cmp.Or(err, wire.CheckName("queue", f.Queue))
-	}
-	return err
+	return c.operator.Inspect(ctx, id)
 }
 
 // ErrNoState means that a record holds no state: its job has succeeded or was cancelled or discarded,

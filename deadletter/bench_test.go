@@ -12,7 +12,7 @@ import (
 )
 
 // BenchmarkDeadLetters has a worker dead-letter many jobs, stops it, and times
-// Groups and Replay. The two sizes show whether memory is flat.
+// Groups and a replay that waits for none. The two sizes show how memory grows.
 //
 //	go test ./deadletter -run '^$' -bench DeadLetters -benchtime 1x
 func BenchmarkDeadLetters(b *testing.B) {
@@ -35,7 +35,7 @@ func BenchmarkDeadLetters(b *testing.B) {
 				before := liveHeap()
 				sample := func(deadletter.Summary) { growth = max(growth, max(liveHeap(), before)-before) }
 				began = time.Now()
-				r.wantDone(size - 50)(r.dlq.Replay(r.ctx, group, deadletter.ReplayOptions{Options: deadletter.Options{Progress: sample}}))
+				r.wantDone(size - 50)(r.dlq.Replay(r.ctx, group, deadletter.ReplayOptions{AtOnce: true, Options: deadletter.Options{Progress: sample}}))
 				replaying += time.Since(began)
 			}
 			b.ReportMetric(0, "ns/op")

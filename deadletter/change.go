@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"slices"
 	"sync"
 	"time"
@@ -27,10 +28,17 @@ type Options struct {
 	Progress func(Summary)
 }
 
+func (o Options) confirm(selected int) error {
+	if o.Confirm == nil || selected == 0 {
+		return nil
+	}
+	return o.Confirm(selected)
+}
+
 // Summary is what a change has done. It is valid beside an error too.
 type Summary struct {
 	Selected int `json:"selected"`
-	// Done counts the jobs that this call replayed, resolved or discarded.
+	// Done counts the jobs that this call replayed, resolved, discarded or erased.
 	Done int `json:"done"`
 	// Already counts those that another operator, or a call that was interrupted, had moved on.
 	Already int `json:"already"`
@@ -40,11 +48,25 @@ type Summary struct {
 	// Remaining counts those that the call has not come to.
 	Remaining int `json:"remaining"`
 
-	// Canaries counts the canaries that a replay is waiting for.
-	Canaries int `json:"canaries,omitempty"`
-	// DiedAgain counts the replayed jobs that died before the call returned. Deaths has the first 10.
-	DiedAgain int     `json:"died_again"`
-	Deaths    []Entry `json:"deaths,omitempty"`
+	// Uncertain counts the discarded jobs that had a call which may have happened.
+	Uncertain int `json:"uncertain,omitempty"`
+	// Results counts the results of business keys that were erased.
+	Results int `json:"results,omitempty"`
+
+	// The rest is a replay's. Rollout is the id under which it is stored.
+	Rollout string `json:"rollout,omitempty"`
+	// These four add up to Done. Running includes the jobs that wait or are paused. Ended counts
+	// those that were cancelled, or that had finished and expired before the rollout looked.
+	Succeeded int `json:"succeeded"`
+	Running   int `json:"running"`
+	DiedAgain int `json:"died_again"`
+	Ended     int `json:"ended,omitempty"`
+	// Deaths has those of the first 10 that are still dead.
+	Deaths []Entry `json:"deaths,omitempty"`
+	// Canaries counts the jobs that must get further before more follow. Awaited has the first
+	// few that have yet to get past the place where they died, each with what it waits for.
+	Canaries int           `json:"canaries,omitempty"`
+	Awaited  []jobs.Record `json:"awaited,omitempty"`
 }
 
 // Refusal is why one job was left as it is. Reason names the job.
@@ -79,7 +101,7 @@ func withRefusal(list []Refusal, id string, reason error) []Refusal {
 // again if it fails with store.ErrChanged.
 type action func(ctx context.Context, l letter, j *store.Job, at standing) error
 
-// change is one call of Replay, Resolve or Discard.
+// change is one call of Resolve, Discard or Erase.
 type change struct {
 	*Client
 	selection Selection
@@ -94,56 +116,48 @@ type change struct {
 	summary Summary
 }
 
+func (c *Client) newChange(s Selection, o Options, selected int) *change {
+	return &change{Client: c, selection: s, options: o, slots: make(chan struct{}, atOnce), summary: Summary{Selected: selected, Remaining: selected}}
+}
+
+// pinChange is pin for a selection whose jobs are to be changed.
+func (c *Client) pinChange(ctx context.Context, s Selection) (Selection, error) {
+	if s.empty() {
+		return s, invalid("nothing is selected: give job ids, a filter, or all")
+	}
+	return c.pin(ctx, s)
+}
+
 // begin pins and counts the selection, and has it confirmed.
 func (c *Client) begin(ctx context.Context, s Selection, o Options) (*change, error) {
-	if s.empty() {
-		return nil, invalid("nothing is selected: give job ids, a filter, or all")
-	}
-	s, err := c.pin(ctx, s)
+	s, err := c.pinChange(ctx, s)
 	if err != nil {
 		return nil, err
 	}
-	ch := &change{Client: c, selection: s, options: o, slots: make(chan struct{}, atOnce)}
-	if len(s.IDs) > 0 {
-		ch.summary.Selected = len(slices.Compact(slices.Sorted(slices.Values(s.IDs))))
-	} else {
+	selected := len(slices.Compact(slices.Sorted(slices.Values(s.IDs))))
+	if len(s.IDs) == 0 {
 		for _, err := range c.letters(ctx, s) {
-			if err != nil {
+			if selected++; err != nil {
 				return nil, err
 			}
-			ch.summary.Selected++
 		}
 	}
-	ch.summary.Remaining = ch.summary.Selected
-	if o.Confirm != nil && ch.summary.Selected > 0 {
-		err = o.Confirm(ch.summary.Selected)
-	}
-	return ch, err
+	return c.newChange(s, o, selected), o.confirm(selected)
 }
 
-// guard can hold a change back, or end it with an error.
-type guard interface {
-	// admit is called before each job begins, and conclude after the last has been changed.
-	admit(context.Context) error
-	conclude(context.Context) error
+// applyToAll applies act to each selected job.
+func (ch *change) applyToAll(ctx context.Context, act action) (Summary, error) {
+	return ch.run(ctx, ch.letters(ctx, ch.selection), func(ctx context.Context, l letter) error { return ch.apply(ctx, l, act) })
 }
 
-type unguarded struct{}
-
-func (unguarded) admit(context.Context) error    { return nil }
-func (unguarded) conclude(context.Context) error { return nil }
-
-// run applies act to each selected job.
-func (ch *change) run(ctx context.Context, act action, g guard) (Summary, error) {
+// run works on some entries side by side, and counts what comes of each.
+func (ch *change) run(ctx context.Context, letters iter.Seq2[letter, error], work func(context.Context, letter) error) (Summary, error) {
 	ctx, ch.stop = context.WithCancelCause(ctx)
 	defer ch.stop(nil)
 	if ch.options.Progress != nil {
 		defer every(tick, func() { ch.options.Progress(ch.snapshot()) })()
 	}
-	for l, err := range ch.letters(ctx, ch.selection) {
-		if err == nil {
-			err = g.admit(ctx)
-		}
+	for l, err := range letters {
 		if err = cmp.Or(ctx.Err(), err); err != nil {
 			ch.stop(err)
 			break
@@ -154,7 +168,7 @@ func (ch *change) run(ctx context.Context, act action, g guard) (Summary, error)
 			// A hand-over that has begun is finished, so an interrupt leaves nothing to the sweep.
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestLimit)
 			defer cancel()
-			ch.count(l, ch.apply(ctx, l, act))
+			ch.count(l, work(ctx, l))
 		})
 	}
 	ch.running.Wait()
@@ -163,8 +177,7 @@ func (ch *change) run(ctx context.Context, act action, g guard) (Summary, error)
 	}
 	// Others have deleted the entries that the scan did not meet.
 	ch.update(func(s *Summary) { s.Already, s.Remaining = s.Already+s.Remaining, 0 })
-	err := g.conclude(ctx)
-	return ch.snapshot(), err
+	return ch.snapshot(), nil
 }
 
 // every calls do at intervals, on a goroutine of its own, until stop is called.
@@ -194,10 +207,10 @@ func (ch *change) update(edit func(*Summary)) {
 	edit(&ch.summary)
 }
 
-// snapshot's lists are safe to share, since the summary only appends to them.
+// snapshot's list is safe to share, since the summary only appends to it.
 func (ch *change) snapshot() (s Summary) {
 	ch.update(func(now *Summary) { s = *now })
-	s.Refusals, s.Deaths = slices.Clip(s.Refusals), slices.Clip(s.Deaths)
+	s.Refusals = slices.Clip(s.Refusals)
 	return s
 }
 
@@ -220,17 +233,17 @@ func (ch *change) count(l letter, err error) {
 }
 
 // apply reads the job and acts on it, again for as long as others change it in between.
-func (ch *change) apply(ctx context.Context, l letter, act action) error {
+func (c *Client) apply(ctx context.Context, l letter, act action) error {
 	if l.absent != nil {
 		return l.absent
 	}
 	return operator.RetryChanged(ctx, func(ctx context.Context) error {
-		j, at, err := ch.awaitDeath(ctx, l)
+		j, at, err := c.awaitDeath(ctx, l)
 		if err != nil {
 			return err
 		}
 		if at == stale {
-			return cmp.Or(ch.complete(ctx, l, j), errAlready)
+			return cmp.Or(c.complete(ctx, l, j), errAlready)
 		}
 		switch err = act(ctx, l, j, at); {
 		case errors.Is(err, jetstream.ErrMsgNotFound):

@@ -1,5 +1,5 @@
 // Package deadletter is the operator's side of Cairn: see why jobs died, and
-// replay, resolve or discard them. `cairn dlq` and `cairn serve` are built on it.
+// replay, resolve or discard them, and erase any job. `cairn dlq` and `cairn serve` are built on it.
 //
 // A dead job is an entry in the dead-letter stream and a checkpoint in Redis.
 // Each change first compares and sets the job in Redis, so of two operators one
@@ -17,6 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cairn/cairn/internal/handover"
+	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -39,6 +40,8 @@ func NewClientWithDomain(conn *nats.Conn, client redis.UniversalClient, namespac
 	}
 	return &Client{handover: c}, nil
 }
+
+func (c *Client) operator() *operator.Client { return &operator.Client{Client: c.handover} }
 
 // worded is a sentinel with a message of its own.
 type worded struct {

@@ -12,7 +12,6 @@ import (
 	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/store"
-	"github.com/cairn/cairn/jobs"
 )
 
 // defaultRetention is for a job that does not hold its worker's.
@@ -28,7 +27,7 @@ func (c *Client) Discard(ctx context.Context, s Selection, o Options) (Summary, 
 	if err != nil {
 		return Summary{}, err
 	}
-	return ch.run(ctx, ch.discard, unguarded{})
+	return ch.applyToAll(ctx, ch.discard)
 }
 
 func (ch *change) discard(ctx context.Context, l letter, j *store.Job, at standing) (err error) {
@@ -36,9 +35,11 @@ func (ch *change) discard(ctx context.Context, l letter, j *store.Job, at standi
 		return operator.Refuse("%s: %v", l.ID, l.unreadable)
 	}
 	inDoubt := l.Failure.Class == failure.InDoubt
+	uncertain := inDoubt || l.Failure.Uncertain
 	if at == current {
 		effects, _ := j.Records.Effects() // what is readable
 		inDoubt = slices.ContainsFunc(effects, record.Effect.InDoubt)
+		uncertain = slices.ContainsFunc(effects, isOpen)
 	}
 	if inDoubt && !ch.selection.singlesOut(l) {
 		return operator.Refuse("job %q has an effect in doubt; resolve it first, or discard the job by its id", l.ID)
@@ -56,8 +57,13 @@ func (ch *change) discard(ctx context.Context, l letter, j *store.Job, at standi
 		}
 		a.Create = j
 	}
-	return ch.close(ctx, l, j, a)
+	if err = ch.close(ctx, l, j, a); err == nil && uncertain {
+		ch.update(func(s *Summary) { s.Uncertain++ })
+	}
+	return err
 }
+
+func isOpen(e record.Effect) bool { return e.State == record.EffectStarted }
 
 // close amends a job, deletes its entry and starts its retention. If it gets no
 // further than the amendment, the sweep has a worker do the rest.
@@ -71,14 +77,15 @@ func (c *Client) close(ctx context.Context, l letter, j *store.Job, a store.Amen
 		return err
 	}
 	j.Records.Apply(a.Batch)
-	final := j.Ended(jobs.Discarded, nil, time.Now())
-	replies, err := lease.Finish(ctx, final, cmp.Or(j.Retention, defaultRetention))
+	status, _ := a.Move.From(j.Status)
+	final := j.Stopped(status, time.Now())
+	replies, err := lease.Finish(ctx, final, cmp.Or(j.Retention, j.Kept, defaultRetention))
 	if errors.Is(err, store.ErrLost) {
 		return nil // a worker or another operator is closing it
 	} else if err != nil {
 		return err
 	}
 	c.handover.Reply(replies, final.Record)
-	c.handover.Emit(events.Event{Kind: events.JobEnded, At: final.EndedAt, Job: j.ID, Graph: j.Graph, Status: string(jobs.Discarded)})
+	c.handover.Emit(events.Event{Kind: events.JobEnded, At: final.EndedAt, Job: j.ID, Graph: j.Graph, Status: string(status)})
 	return nil
 }

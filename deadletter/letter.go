@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -42,8 +44,25 @@ func openLetter(header nats.Header, sequence uint64, stored time.Time) letter {
 }
 
 func (l letter) group() string {
-	return wire.IDToken(strings.Join([]string{l.Graph, l.Failure.Node, string(l.Failure.Class), l.Cause}, "\n"))[:groupIDLength]
+	parts := []string{l.Graph, anyItem(l.Failure.Node), string(l.Failure.Class), l.Cause}
+	if l.Failure.Status != 0 { // which the cause of release 1 lacks
+		parts = append(parts, strconv.Itoa(l.Failure.Status))
+	}
+	return wire.IDToken(strings.Join(parts, "\n"))[:groupIDLength]
 }
+
+// doubted reports whether the job died with a call that may have happened, or with a result that an operator gave.
+func (l letter) doubted() bool {
+	return l.Failure.Class == failure.InDoubt || l.Failure.Uncertain || l.Doubted
+}
+
+var itemIndex = regexp.MustCompile(`\[\d+\]`)
+
+// anyItem is a task's name without the indexes of its items.
+func anyItem(task string) string { return itemIndex.ReplaceAllString(task, "") }
+
+// named returns a letter that has only an id.
+func named(id string) letter { return letter{DeadLetter: record.DeadLetter{ID: id}} }
 
 // find returns a job's newest entry.
 func (c *Client) find(ctx context.Context, id string) (letter, error) {
@@ -69,7 +88,7 @@ func (c *Client) find(ctx context.Context, id string) (letter, error) {
 		}
 		return letter{DeadLetter: handover.DeadLetter(j, f, j.Due)}, nil
 	}
-	l := letter{DeadLetter: record.DeadLetter{ID: id}}
+	l := named(id)
 	if j == nil {
 		l.absent = worded{jobs.ErrUnknown, fmt.Sprintf("job %q has no dead letter: it is %v", id, jobs.ErrUnknown)}
 	} else {
@@ -107,13 +126,9 @@ func standingOf(l letter, j *store.Job) standing {
 	if j == nil {
 		return orphaned
 	}
-	enqueued := j.Enqueued
-	if j.Final != nil {
-		enqueued = j.Final.EnqueuedAt
-	}
 	switch {
-	// A final record keeps milliseconds only.
-	case j.Graph != l.Graph || enqueued.UnixMilli() != l.Enqueued.UnixMilli():
+	// A final record of release 1 keeps milliseconds only.
+	case j.Graph != l.Graph || j.Enqueued.UnixMilli() != l.Enqueued.UnixMilli():
 		return superseded
 	// A resolution raises the generation too, but keeps the entry.
 	case j.Status == jobs.Dead && (j.Entry <= l.sequence || j.Generation <= l.Generation || l.sequence == 0):
@@ -147,7 +162,7 @@ func (c *Client) revive(ctx context.Context, l letter) (*store.Job, error) {
 		return nil, err
 	}
 	j := &store.Job{
-		ID: l.ID, Graph: l.Graph, Queue: l.Queue, Status: jobs.Dead, Format: l.Format, Meta: store.Meta{Enqueued: l.Enqueued, Secret: l.Secret},
+		ID: l.ID, Graph: l.Graph, Queue: l.Queue, Status: jobs.Dead, Format: l.Format, Meta: store.Meta{Enqueued: l.Enqueued, Secret: l.Secret, Labels: l.Labels},
 		Generation: l.Generation, Input: input, Records: record.Records{}, Due: l.Died, Entry: l.sequence,
 	}
 	j.Records.Apply(j.Records.Fail(&record.Failure{Summary: l.Failure}))

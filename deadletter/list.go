@@ -1,14 +1,12 @@
 package deadletter
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"iter"
 	"slices"
 	"time"
 
-	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/jobs"
@@ -31,7 +29,7 @@ func (c *Client) List(ctx context.Context, s Selection) iter.Seq2[Entry, error] 
 
 func (c *Client) brief(ctx context.Context, l letter) (Entry, error) {
 	e := Entry{Group: l.group(), Record: jobs.Record{
-		ID: l.ID, Graph: l.Graph, Queue: l.Queue, Status: jobs.Dead, Failure: &l.Failure,
+		ID: l.ID, Graph: l.Graph, Queue: l.Queue, Status: jobs.Dead, Failure: &l.Failure, Labels: l.Labels,
 		EnqueuedAt: l.Enqueued.Truncate(time.Millisecond), EndedAt: l.Died.Truncate(time.Millisecond),
 	}}
 	if l.absent != nil || l.unreadable != nil {
@@ -57,6 +55,34 @@ func (c *Client) brief(ctx context.Context, l letter) (Entry, error) {
 	return e, nil
 }
 
+// Doubts is [Client.List] for the jobs that died with a call that may have happened. Each has those of its
+// effects that are uncertain, or whose results an operator gave.
+func (c *Client) Doubts(ctx context.Context) iter.Seq2[Entry, error] {
+	doubted := func(yield func(letter, error) bool) {
+		s, err := c.pin(ctx, Selection{})
+		if err != nil {
+			yield(letter{}, err)
+			return
+		}
+		for l, err := range c.letters(ctx, s) {
+			if (err != nil || l.doubted()) && !yield(l, err) {
+				return
+			}
+		}
+	}
+	return ordered(doubted, func(l letter) (Entry, error) {
+		e, err := c.brief(ctx, l)
+		if err == nil && !e.CheckpointMissing {
+			var whole jobs.Record
+			if whole, err = c.operator().Get(ctx, l.ID); errors.Is(err, jobs.ErrUnknown) {
+				err = nil
+			}
+			e.Effects = slices.DeleteFunc(whole.Effects, func(e jobs.Effect) bool { return e.State != jobs.StateUncertain && !e.Correctable })
+		}
+		return e, err
+	})
+}
+
 // Show returns all that is known of one dead job.
 func (c *Client) Show(ctx context.Context, id string) (Entry, error) {
 	if err := (Selection{IDs: []string{id}}).validate(); err != nil {
@@ -66,7 +92,10 @@ func (c *Client) Show(ctx context.Context, id string) (Entry, error) {
 	if err != nil {
 		return Entry{}, err
 	}
-	e, _, err := c.whole(ctx, l)
+	e, j, err := c.whole(ctx, l)
+	if err == nil && !e.CheckpointMissing {
+		e.Record, err = c.operator().Explain(ctx, j)
+	}
 	return e, err
 }
 
@@ -93,65 +122,4 @@ func (c *Client) whole(ctx context.Context, l letter) (Entry, *store.Job, error)
 		e.State = nil // Describe takes the input for it
 	}
 	return e, j, nil
-}
-
-// Group is the entries that share a graph, a node, a class and a cause. The cause
-// is the raw error without its ids and numbers.
-type Group struct {
-	// ID depends on those four alone, so it is the same whenever and wherever it is computed.
-	ID    string        `json:"id"`
-	Graph string        `json:"graph"`
-	Node  string        `json:"node"`
-	Class failure.Class `json:"class"`
-
-	Count int       `json:"count"`
-	First time.Time `json:"first"`
-	Last  time.Time `json:"last"`
-	// Example is the newest entry, as [Client.List] gives it.
-	Example Entry `json:"example"`
-}
-
-// Groups sorts the selected entries into groups, the largest first.
-func (c *Client) Groups(ctx context.Context, s Selection) ([]Group, error) {
-	s, err := c.pin(ctx, s)
-	if err != nil {
-		return nil, err
-	}
-	groups, newest := map[string]*Group{}, map[string]letter{}
-	for l, err := range c.letters(ctx, s) {
-		if err = cmp.Or(err, l.absent); err != nil {
-			return nil, err
-		}
-		id := l.group()
-		if groups[id] == nil {
-			groups[id] = &Group{ID: id, Graph: l.Graph, Node: l.Failure.Node, Class: l.Failure.Class, First: l.Died}
-		}
-		g := groups[id]
-		if g.Count++; l.Died.Before(g.First) {
-			g.First = l.Died
-		}
-		if !l.Died.Before(g.Last) {
-			g.Last, newest[id] = l.Died, l
-		}
-	}
-
-	examples := func(yield func(letter, error) bool) {
-		for _, l := range newest {
-			if !yield(l, nil) {
-				return
-			}
-		}
-	}
-	sorted := make([]Group, 0, len(groups))
-	for example, err := range ordered(examples, func(l letter) (Entry, error) { return c.brief(ctx, l) }) {
-		if err != nil {
-			return nil, err
-		}
-		groups[example.Group].Example = example
-		sorted = append(sorted, *groups[example.Group])
-	}
-	slices.SortFunc(sorted, func(a, b Group) int {
-		return cmp.Or(cmp.Compare(b.Count, a.Count), b.Last.Compare(a.Last), cmp.Compare(a.ID, b.ID))
-	})
-	return sorted, nil
 }

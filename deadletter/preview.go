@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/store"
@@ -31,8 +32,22 @@ type Preview struct {
 	FreshRepeats       int `json:"fresh_repeats"`
 	CheckpointsMissing int `json:"checkpoints_missing"`
 
+	// Merged counts the jobs into which an earlier replay has merged something that this one would. They do not get it again.
+	Merged int `json:"merged,omitempty"`
+	// Uncertain counts the jobs with a call that may have happened. Calls has the first few such calls.
+	Uncertain int    `json:"uncertain"`
+	Calls     []Call `json:"calls,omitempty"`
+	// Groups has the three largest that the jobs are in, and MoreGroups counts the others.
+	Groups     []Group `json:"groups"`
+	MoreGroups int     `json:"more_groups,omitempty"`
 	// Through, in a [Selection], keeps a replay to the entries that this preview covers.
 	Through uint64 `json:"through"`
+}
+
+// Call is an effect of a job.
+type Call struct {
+	ID string `json:"id"`
+	jobs.Effect
 }
 
 // NodeCount is a node, and how many jobs go on from it. Node is empty for the
@@ -43,7 +58,7 @@ type NodeCount struct {
 	Count int    `json:"count"`
 }
 
-// EffectCount is an effect, and how often it is on record with a status.
+// EffectCount is an effect, and how often it is on record with a status. The items of a fan-out count together.
 type EffectCount struct {
 	Graph  string            `json:"graph"`
 	Node   string            `json:"node"`
@@ -57,6 +72,8 @@ type forecast struct {
 	letter         letter
 	verdict        error // nil, errAlready or a refusal
 	missing, fresh bool
+	merged         bool
+	open           []jobs.Effect
 	version        int
 	due            []string // empty for the graph's start
 	effects        []record.Effect
@@ -74,7 +91,7 @@ func (c *Client) Preview(ctx context.Context, s Selection, o ReplayOptions) (Pre
 	}
 	t := tally{
 		Preview: Preview{Through: s.Through},
-		nodes:   map[NodeCount]int{}, effects: map[EffectCount]int{}, starts: map[graphVersion]int{},
+		nodes:   map[NodeCount]int{}, effects: map[EffectCount]int{}, starts: map[graphVersion]int{}, groups: grouping{},
 	}
 	for f, err := range ordered(c.letters(ctx, s), func(l letter) (forecast, error) { return c.forecast(ctx, s, l, o) }) {
 		if err != nil {
@@ -91,7 +108,10 @@ func (c *Client) Preview(ctx context.Context, s Selection, o ReplayOptions) (Pre
 			t.nodes[NodeCount{Graph: g.name, Node: node}] += count
 		}
 	}
-	return t.sorted(), nil
+	const shownGroups = 3
+	t.MoreGroups = max(len(t.groups)-shownGroups, 0)
+	t.Groups, err = c.largest(ctx, t.groups, shownGroups)
+	return t.sorted(), err
 }
 
 func (c *Client) forecast(ctx context.Context, s Selection, l letter, o ReplayOptions) (forecast, error) {
@@ -111,8 +131,12 @@ func (c *Client) forecast(ctx context.Context, s Selection, l letter, o ReplayOp
 			if f.version, f.effects = j.Version, position.Effects; !o.Fresh {
 				f.due = position.Due
 			}
+			f.merged = len(j.Records.Merged().Take(o.command())) > 0
+			if slices.ContainsFunc(f.effects, isOpen) {
+				f.open = slices.DeleteFunc(j.Describe().Effects, func(e jobs.Effect) bool { return e.State != jobs.StateUncertain })
+			}
 		}
-		err = c.checkReplay(ctx, s, l, j, at, o)
+		err = c.checkReplay(ctx, s, l, j, at, o.command())
 	}
 	if refused(err) {
 		f.verdict, err = err, nil
@@ -131,12 +155,25 @@ type tally struct {
 	nodes   map[NodeCount]int
 	effects map[EffectCount]int
 	starts  map[graphVersion]int
+	groups  grouping
 }
 
 func (t *tally) add(f forecast) {
 	graph := f.letter.Graph
 	if t.Selected++; f.missing {
 		t.CheckpointsMissing++
+	}
+	if f.letter.absent == nil {
+		t.groups.add(f.letter)
+	}
+	if f.merged {
+		t.Merged++
+	}
+	if len(f.open) > 0 || f.missing && (f.letter.Failure.Uncertain || f.letter.Failure.Class == failure.InDoubt) {
+		t.Uncertain++
+	}
+	for _, e := range f.open[:min(len(f.open), keptDeaths-len(t.Calls))] {
+		t.Calls = append(t.Calls, Call{f.letter.ID, e})
 	}
 	repeats, inDoubt := 0, false
 	for _, e := range f.effects {
@@ -146,7 +183,7 @@ func (t *tally) add(f forecast) {
 		} else if status == jobs.EffectUncertain && !f.fresh && e.KeyExpired(time.Now()) {
 			status = jobs.EffectInDoubt
 		}
-		t.effects[EffectCount{Graph: graph, Node: e.Node, Name: e.Name, Status: status}]++
+		t.effects[EffectCount{Graph: graph, Node: anyItem(e.Node), Name: e.Name, Status: status}]++
 		if inDoubt = inDoubt || e.InDoubt(); e.Shared == "" {
 			repeats++
 		}

@@ -1,7 +1,6 @@
 package deadletter_test
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -59,7 +58,7 @@ func TestReplayNeverChasesItsOwnFailures(t *testing.T) {
 	r.kill("order", order{}, ids...)
 	// At this rate, the first jobs are back in the stream long before the last is replayed.
 	began := time.Now()
-	r.wantDone(15)(r.dlq.Replay(r.ctx, all, deadletter.ReplayOptions{Rate: 20}))
+	r.wantDone(15)(r.dlq.Replay(r.ctx, all, deadletter.ReplayOptions{Rate: 20, AtOnce: true}))
 	if took := time.Since(began); took < 14*time.Second/20 {
 		t.Errorf("15 jobs at 20 a second took only %s", took)
 	}
@@ -71,17 +70,24 @@ func TestReplayNeverChasesItsOwnFailures(t *testing.T) {
 }
 
 func TestReplayHaltsWhenTooManyDieAgain(t *testing.T) {
-	for name, haltAfter := range map[string]int{"by default": 0, "after three": 3} {
+	for name, c := range map[string]struct {
+		deadletter.ReplayOptions
+		deaths int
+	}{
+		"by default": {deaths: 5}, "at once": {deadletter.ReplayOptions{AtOnce: true}, 20},
+		"after three": {deadletter.ReplayOptions{HaltAfter: 3}, 3}, "after twelve": {deadletter.ReplayOptions{HaltAfter: 12}, 12},
+	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.start()
 			ids := numbered("order", 300)
 			r.kill("order", order{}, ids...)
-			s, err := r.dlq.Replay(r.ctx, all, deadletter.ReplayOptions{Rate: 20, HaltAfter: haltAfter})
+			c.Rate = 20
+			s, err := r.dlq.Replay(r.ctx, all, c.ReplayOptions)
 			if !errors.Is(err, deadletter.ErrHalted) || s.Remaining == 0 || s.Done+s.Remaining != 300 || s.DiedAgain > s.Done {
 				t.Fatalf("got %+v, error %v", s, err)
 			}
-			if s.DiedAgain < cmp.Or(haltAfter, 20) || len(s.Deaths) == 0 || !strings.Contains(s.Deaths[0].Failure.Detail, "token expired") {
+			if s.DiedAgain < c.deaths || len(s.Deaths) == 0 || !strings.Contains(s.Deaths[0].Failure.Detail, "token expired") {
 				t.Errorf("it halted with no cause to show: %+v", s)
 			}
 			testenv.Eventually(t, "every job to be dead", func() bool { return must(r.jobs.Store.Count(r.ctx, "default")).Dead == 300 })

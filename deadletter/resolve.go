@@ -2,6 +2,7 @@ package deadletter
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/record"
@@ -35,6 +35,8 @@ type ResolveOptions struct {
 	Result json.RawMessage
 	// Effect is the effect's name, node, "node/name" or key. It is needed where a job has several to resolve.
 	Effect string
+	// Correct allows another result for an effect that somebody else has resolved as happened.
+	Correct bool
 }
 
 // Resolve records the outcome of one effect in each selected job. The jobs stay
@@ -42,7 +44,8 @@ type ResolveOptions struct {
 //
 // It takes an effect in doubt. It takes a keyed effect with no known outcome only
 // where the job or the effect is named, since a new key lets that happen twice.
-// An effect that was resolved as happened can be named again, to correct its result.
+// An effect that was resolved as happened can be named again, to correct its result: by the operator
+// who resolved it, or with Correct. So of two operators who look at the same doubt, the second is told.
 func (c *Client) Resolve(ctx context.Context, s Selection, o ResolveOptions) (_ Summary, err error) {
 	switch {
 	case o.Outcome != Happened && o.Outcome != DidNotHappen:
@@ -57,20 +60,18 @@ func (c *Client) Resolve(ctx context.Context, s Selection, o ResolveOptions) (_ 
 	if err != nil {
 		return Summary{}, err
 	}
-	return ch.run(ctx, func(ctx context.Context, l letter, j *store.Job, at standing) error {
+	return ch.applyToAll(ctx, func(ctx context.Context, l letter, j *store.Job, at standing) error {
 		if at != current {
 			return operator.Refuse("job %q has lost its checkpoint, and with it the record of its effects", l.ID)
 		}
 		effect, err := chooseEffect(j, o.Effect, len(s.IDs) > 0)
 		if err != nil {
-			mistaken, ok := toCorrect(j, o)
-			if !ok {
+			if effect, err = toCorrect(j, o, err); err != nil {
 				return err
 			}
-			effect = mistaken
 		}
 		return c.resolve(ctx, j, effect, o)
-	}, unguarded{})
+	})
 }
 
 func chooseEffect(j *store.Job, name string, jobNamed bool) (record.Effect, error) {
@@ -88,31 +89,52 @@ func chooseEffect(j *store.Job, name string, jobNamed bool) (record.Effect, erro
 	case name != "" && len(open) > 0:
 		return record.Effect{}, operator.Refuse("job %q has no effect %q to resolve; it has %s", j.ID, name, effectNames(open))
 	}
-	if name == "" && slices.ContainsFunc(j.Records.Events(), func(e events.Event) bool { return e.Kind == events.Resolved }) {
-		return record.Effect{}, operator.Refuse("job %q has no effect in doubt; to correct the result of one that was resolved, name the effect", j.ID)
-	}
 	return record.Effect{}, operator.Refuse("job %q has no effect in doubt", j.ID)
 }
 
 func answersTo(e record.Effect, name string) bool {
-	return slices.Contains([]string{e.Name, e.Node, e.Node + "/" + e.Name, e.Key()}, name)
+	earlier := func(under record.Effect) bool { return under.Key() == name } // an effect that did not happen has had another key
+	return slices.Contains([]string{e.Name, e.Node, e.Node + "/" + e.Name, e.Key()}, name) || !isOpen(e) && slices.ContainsFunc(e.ByKey(), earlier)
 }
 
-// toCorrect finds the named effect if an operator gave it another result. Without
-// this, a result that the node cannot read would leave the job dead for good.
-func toCorrect(j *store.Job, o ResolveOptions) (record.Effect, bool) {
-	effects := slices.DeleteFunc(j.Records.Correctable(), func(e record.Effect) bool { return !answersTo(e, o.Effect) })
-	if o.Result == nil || len(effects) != 1 || bytes.Equal(effects[0].Result, o.Result) {
-		return record.Effect{}, false
+// toCorrect is for a job with no such effect to resolve, which is the refusal. It finds one whose result an operator gave or erased.
+// Without this, a result that the node cannot read would leave the job dead for good.
+func toCorrect(j *store.Job, o ResolveOptions, refusal error) (record.Effect, error) {
+	history := j.Records.Events()
+	effects, _ := j.Records.Effects() // what is readable
+	if slices.ContainsFunc(effects, func(e record.Effect) bool { return isOpen(e) && (o.Effect == "" || answersTo(e, o.Effect)) }) {
+		return record.Effect{}, refusal
 	}
-	return effects[0], true
+	effects = slices.DeleteFunc(effects, func(e record.Effect) bool {
+		return o.Effect != "" && !answersTo(e, o.Effect) || !e.Erased && record.LastResolution(history, e).Kind == ""
+	})
+	if len(effects) == 0 {
+		return record.Effect{}, refusal
+	} else if len(effects) > 1 {
+		return record.Effect{}, operator.Refuse("job %q has no effect in doubt; to correct a result, name one of %s", j.ID, effectNames(effects))
+	}
+	e, last := effects[0], record.LastResolution(history, effects[0])
+	correctable := slices.ContainsFunc(j.Records.Correctable(), func(other record.Effect) bool { return other.ID == e.ID })
+	own := o.Effect != "" && last.By == o.By && !strings.HasPrefix(o.By, operator.Anonymous)
+	switch told := fmt.Sprintf("job %q has no effect in doubt: %s recorded at %s that in node %q, %s",
+		j.ID, cmp.Or(last.By, operator.Anonymous), last.At.Format(time.RFC3339), e.Node, last.Message); {
+	case e.Erased && o.Result != nil:
+		return e, nil
+	case e.Erased:
+		return e, operator.Refuse("job %q: %s happened, and needs a result in place of the one that was erased", j.ID, e.Title())
+	case !correctable || o.Result == nil || bytes.Equal(e.Result, o.Result):
+		return e, operator.Refuse("%s", told)
+	case !own && !o.Correct:
+		return e, operator.Refuse("%s, with the result %s; to replace that, add --correct", told, record.Cut(string(e.Shown(j.Mask()).Result), 200))
+	}
+	return e, nil
 }
 
 func effectNames(effects []record.Effect) string {
 	const most = 5
 	var names []string
 	for _, e := range effects[:min(len(effects), most)] {
-		names = append(names, fmt.Sprintf("%q (key %s)", e.Name, e.Key()))
+		names = append(names, e.Title()+" with the key "+e.Key())
 	}
 	if len(effects) > most {
 		names = append(names, "and more")
@@ -147,6 +169,8 @@ func (c *Client) resolveShared(ctx context.Context, j *store.Job, own record.Eff
 	}
 	switch known := shared.outcome(own); {
 	case known == "", own.State == record.EffectDone: // it is open, or its result is being corrected
+	case known == o.Outcome && o.Result != nil && !bytes.Equal(jsonx.Canonical(o.Result), jsonx.Canonical(shared.Result)):
+		return nil, operator.Refuse("job %q: the record of its business key already has another result for %s; give no result, to take that one", j.ID, own.Title())
 	case known == o.Outcome:
 		return shared.Result, nil
 	default:

@@ -3,6 +3,8 @@ package deadletter_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"reflect"
 	"sync"
 	"testing"
 
@@ -31,7 +33,7 @@ func TestAnEffectInDoubtHoldsItsJobUntilResolved(t *testing.T) {
 	}
 	r.wantRefused("in doubt")(r.dlq.Replay(r.ctx, byID("paid"), plain))
 	r.wantRefused("in doubt")(r.dlq.Replay(r.ctx, byID("paid"), deadletter.ReplayOptions{Fresh: true}))
-	r.wantRefused(`it has "charge"`)(r.dlq.Resolve(r.ctx, byID("paid"), deadletter.ResolveOptions{Outcome: deadletter.Happened, Effect: "chrage"}))
+	r.wantRefused(`it has effect "charge" of node "charge" (sent 20`)(r.dlq.Resolve(r.ctx, byID("paid"), deadletter.ResolveOptions{Outcome: deadletter.Happened, Effect: "chrage"}))
 
 	r.wantDone(1)(r.dlq.Resolve(r.ctx, byID("paid"), happened))
 	r.wantRefused("no effect in doubt")(r.dlq.Resolve(r.ctx, byID("paid"), didNot))
@@ -140,8 +142,33 @@ func TestAMistypedResultCanBeCorrected(t *testing.T) {
 	o.Effect = "reserve" // whose result came from the provider
 	r.wantRefused("no effect in doubt")(r.dlq.Resolve(r.ctx, all, o))
 	o.Effect = "charge"
+	r.wantRefused("with the result 981; to replace that, add --correct")(r.dlq.Resolve(r.ctx, all, o))
+	o.Correct = true
+	r.wantDone(1)(r.dlq.Resolve(r.ctx, all, o))
+	o.Correct, o.Result = false, []byte(`"by fax"`) // whoever gave a result may mend it
 	r.wantDone(1)(r.dlq.Resolve(r.ctx, all, o))
 	r.wantDone(1)(r.dlq.Replay(r.ctx, all, plain))
-	wantOutput(t, r.reach(jobs.Succeeded, "a"), `{"card":"","total":0,"notes":["reserved"],"receipt":"by phone"}`)
+	wantOutput(t, r.reach(jobs.Succeeded, "a"), `{"card":"","total":0,"notes":["reserved"],"receipt":"by fax"}`)
 	r.wantCalls("charge", 1, "a")
+}
+
+func TestTheSecondOperatorToResolveIsToldOfTheFirst(t *testing.T) {
+	r := newRig(t)
+	r.start()
+	r.shop.refuse(errLost)
+	outcomes := []deadletter.ResolveOptions{{Outcome: deadletter.Happened, Result: []byte(`"r"`)}, {Outcome: deadletter.DidNotHappen}}
+	for i, first := range outcomes {
+		for j, second := range append(outcomes, deadletter.ResolveOptions{Outcome: deadletter.Happened, Result: []byte(`"other"`)}) {
+			id := fmt.Sprint("job", i, j)
+			r.kill("once", order{}, id)
+			first.By, first.Effect = "ana", must(r.dlq.Show(r.ctx, id)).Effects[1].Key
+			second.By, second.Effect = "ben", first.Effect
+			r.wantDone(1)(r.dlq.Resolve(r.ctx, byID(id), first))
+			resolved := must(r.dlq.Show(r.ctx, id)).Effects
+			r.wantRefused("ana recorded at")(r.dlq.Resolve(r.ctx, byID(id), second))
+			if now := must(r.dlq.Show(r.ctx, id)).Effects; !reflect.DeepEqual(now, resolved) {
+				t.Errorf("%s: the effects changed from %+v to %+v", id, resolved, now)
+			}
+		}
+	}
 }

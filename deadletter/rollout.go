@@ -3,214 +3,170 @@ package deadletter
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/maphash"
-	"sync"
-
-	"golang.org/x/time/rate"
+	"slices"
+	"time"
 
 	"github.com/cairn/cairn/internal/base/clock"
+	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/jobs"
 )
 
-// rollout is a replay with its guards: the canaries, the rate and the halt.
-type rollout struct {
-	*change
-	plan    ReplayOptions
-	limiter *rate.Limiter
+// RolloutState is where a rollout stands.
+type RolloutState string
 
-	admitted int  // jobs begun, until the canaries have passed
-	proven   bool // they have passed, or there are none
+// The states. A rollout that is halted or stopped goes on counting what becomes of the jobs that it had replayed.
+const (
+	Replaying RolloutState = "replaying" // it has jobs left to hand over
+	Settling  RolloutState = "settling"  // it has handed all over, and some are still running
+	Finished  RolloutState = "finished"
+	Halted    RolloutState = "halted"  // because jobs died again
+	Stopped   RolloutState = "stopped" // by an operator
+)
 
-	// These are under the change's mutex.
-	canaries []canary
-	replayed marks
+// Rollout is a replay, as it is stored. Any worker or `cairn serve` carries it on, and it is listed for a week after its end.
+type Rollout struct {
+	ID string `json:"id"`
+	Summary
+	State RolloutState `json:"state"`
+	// Reason says why it was halted, or who stopped it.
+	Reason string `json:"reason,omitempty"`
+	By     string `json:"by,omitempty"`
+	// Select has only the first few of a selection's ids.
+	Select Selection `json:"select"`
+	Fresh  bool      `json:"fresh,omitempty"`
+	Edits  []string  `json:"edits,omitempty"` // the fields that it sets or merges
 
-	watching sync.Mutex
-	watched  uint64 // the last sequence that was searched for deaths
+	StartedAt time.Time `json:"started_at"`
+	ChangedAt time.Time `json:"changed_at"`        // when a count last changed
+	EndedAt   time.Time `json:"ended_at,omitzero"` // from when the counts change no more
 }
 
-// canary is a replayed job, and the sequence of the entry that it had.
-type canary struct {
-	id    string
-	entry uint64
-}
+// listedRollouts is how many that have ended are listed.
+const listedRollouts = 50
 
-func newRollout(ch *change, o ReplayOptions) *rollout {
-	r := &rollout{change: ch, plan: o, limiter: rate.NewLimiter(rate.Inf, 0), proven: o.Canary == 0, watched: ch.selection.Through}
-	if o.Rate > 0 {
-		// A timer can be a few milliseconds late, and a high rate must make up for that.
-		r.limiter = rate.NewLimiter(rate.Limit(o.Rate), 1+int(min(o.Rate/100, atOnce)))
-	}
-	return r
-}
-
-func (r *rollout) run(ctx context.Context) (Summary, error) {
-	ctx, halt := context.WithCancelCause(ctx)
-	defer halt(nil)
-	stop := every(tick, func() {
-		if err := r.watch(ctx); err != nil {
-			halt(err)
-		} else if s := r.snapshot(); s.Remaining > 0 && r.plan.tooMany(s) {
-			halt(worded{ErrHalted, fmt.Sprintf("%v: %d of %d replayed jobs died again", ErrHalted, s.DiedAgain, s.Done)})
-		}
-	})
-	_, err := r.change.run(ctx, r.replay, r)
-	stop()
-	if err == nil {
-		err = r.watch(context.WithoutCancel(ctx))
-	}
-	return r.snapshot(), err
-}
-
-func (o ReplayOptions) tooMany(s Summary) bool {
-	if o.HaltAfter > 0 {
-		return s.DiedAgain >= o.HaltAfter
-	}
-	return s.DiedAgain >= 100 || s.DiedAgain >= 20 && 2*s.DiedAgain > s.Done
-}
-
-// admit returns when the next job may begin.
-func (r *rollout) admit(ctx context.Context) error {
-	if !r.proven && r.admitted >= r.plan.Canary {
-		r.running.Wait()
-		// A job that was refused proves nothing, so another takes its place.
-		if r.admitted = r.snapshot().Done; r.admitted >= r.plan.Canary {
-			if err := r.awaitCanaries(ctx); err != nil {
-				return err
-			}
-		}
-	}
-	r.admitted++
-	// Limiter.Wait would fail at once, with an error of its own, when the context has a deadline before the turn.
-	if delay := r.limiter.Reserve().Delay(); delay > 0 {
-		return clock.Sleep(ctx, delay)
-	}
-	return nil
-}
-
-// conclude waits for the canaries of a selection that has no more jobs than those.
-func (r *rollout) conclude(ctx context.Context) error { return r.awaitCanaries(ctx) }
-
-// track notes a job that is about to be woken.
-func (r *rollout) track(j *store.Job) {
-	r.update(func(s *Summary) {
-		r.replayed.add(j.ID, j.Generation)
-		if !r.proven {
-			r.canaries = append(r.canaries, canary{j.ID, j.Entry})
-			s.Canaries++
-		}
-	})
-}
-
-// awaitCanaries returns nil once all have ended or paused, and an error if any died. No job may be under way.
-func (r *rollout) awaitCanaries(ctx context.Context) error {
-	if r.proven {
-		return nil
-	}
-	died := 0
-	for i, c := range r.canaries {
-		dead, err := r.await(ctx, c)
-		if err != nil {
-			return err
-		}
-		if dead {
-			died++
-		}
-		r.update(func(s *Summary) { s.Canaries = len(r.canaries) - i - 1 })
-	}
-	if r.proven = died == 0; r.proven {
-		return nil
-	}
-	return cmp.Or(r.watch(ctx), error(worded{ErrHalted, fmt.Sprintf("%v: %d of %d canaries died again", ErrHalted, died, len(r.canaries))}))
-}
-
-func (r *rollout) await(ctx context.Context, c canary) (died bool, err error) {
-	for {
-		j, err := r.handover.Store.Peek(ctx, c.id)
-		switch {
-		case errors.Is(err, jobs.ErrUnknown):
-			return false, nil // it has finished and expired
-		case err != nil:
-			return false, err
-		// Another operator may have discarded or replayed it since it died.
-		case j.Status == jobs.Dead, j.Status == jobs.Discarded, j.Final == nil && j.Entry != c.entry:
-			return true, nil
-		case j.Status.Settled():
-			return false, nil
-		}
-		if err := clock.Sleep(ctx, tick/2); err != nil {
-			return false, err
-		}
-	}
-}
-
-// watch counts the entries that the replayed jobs have added to the stream. It
-// costs one request while nothing dies, however many jobs are under way.
-func (r *rollout) watch(ctx context.Context) error {
-	r.watching.Lock()
-	defer r.watching.Unlock()
-	last, err := r.lastSequence(ctx)
+// Rollouts returns all that go on and the 50 that ended last, the newest first. They have no Deaths or Awaited.
+func (c *Client) Rollouts(ctx context.Context) ([]Rollout, error) {
+	ids, err := c.handover.Store.RolloutIDs(ctx, listedRollouts)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for l, err := range r.scan(ctx, Selection{Through: last}, r.watched) {
+	var all []Rollout
+	for _, id := range ids {
+		r, err := c.readRollout(ctx, id)
+		if err == nil {
+			all = append(all, describeRollout(r))
+		} else if !errors.Is(err, jobs.ErrUnknown) {
+			return nil, err
+		}
+	}
+	slices.SortFunc(all, func(a, b Rollout) int { return b.StartedAt.Compare(a.StartedAt) })
+	return all, nil
+}
+
+// Rollout returns one rollout, or [jobs.ErrUnknown].
+func (c *Client) Rollout(ctx context.Context, id string) (Rollout, error) {
+	stored, err := c.readRollout(ctx, id)
+	if err != nil {
+		return Rollout{}, err
+	}
+	return c.withJobs(ctx, stored)
+}
+
+// Stop makes a rollout hand over no more jobs. Those that it has replayed go on. One that has no job left to hand
+// over gives [jobs.ErrRefused], unless it has been stopped or halted already.
+func (c *Client) Stop(ctx context.Context, id, by string) (Rollout, error) {
+	r, err := c.readRollout(ctx, id)
+	if err == nil && stateOf(r) == Replaying {
+		if err = c.handover.Store.StopRollout(ctx, id, cmp.Or(by, operator.Anonymous)); errors.Is(err, store.ErrLost) {
+			err = nil // it has ended meanwhile
+		}
+		// Jobs that are being handed over just now cannot be called back, and the counts should have them.
+		for began := time.Now(); err == nil; err = clock.Sleep(ctx, tick/5) {
+			if r, err = c.readRollout(ctx, id); err != nil || r.Counts[record.Handing] == 0 || time.Since(began) > time.Second {
+				break
+			}
+		}
+	}
+	if err != nil {
+		return Rollout{}, err
+	} else if state := stateOf(r); state == Settling || state == Finished {
+		return Rollout{}, operator.Refuse("rollout %s has handed over all its jobs; to stop those, pause their queue or cancel them", id)
+	}
+	return c.withJobs(ctx, r)
+}
+
+func (c *Client) readRollout(ctx context.Context, id string) (*record.Rollout, error) {
+	if !groupIDForm.MatchString(id) {
+		return nil, invalid("%.60q is no rollout's id, which is %d of 0-9 a-f; `cairn dlq rollouts` lists them", id, groupIDLength)
+	}
+	records, stoppedBy, err := c.handover.Store.ReadRollout(ctx, id, record.KeyRollout)
+	if err != nil {
+		return nil, err
+	}
+	r, err := records.Rollout()
+	if err != nil {
+		return nil, err
+	} else if r == nil {
+		return nil, worded{jobs.ErrUnknown, fmt.Sprintf("there is no rollout %s; one is kept for a week after its end", id)}
+	}
+	if stateOf(r) == Replaying {
+		r.StoppedBy = stoppedBy // which holds before anybody has taken note of it
+	}
+	return r, nil
+}
+
+func describeRollout(r *record.Rollout) Rollout {
+	c := r.Counts
+	described := Rollout{
+		ID: r.ID, State: stateOf(r), Reason: r.Halt, By: r.By, Fresh: r.Fresh, Edits: r.Edits, StartedAt: r.StartedAt, ChangedAt: r.ChangedAt, EndedAt: r.EndedAt,
+		Summary: Summary{
+			Rollout: r.ID, Selected: r.Jobs, Done: paceOf(r).replayed, Already: c[record.Already], Refused: c[record.Refused],
+			Remaining: c[record.Untouched] + c[record.Handing],
+			Succeeded: c[record.Succeeded], Running: c[record.Retracing] + c[record.Passed], DiedAgain: c[record.DiedAgain], Ended: c[record.Ended],
+		},
+	}
+	if described.State == Stopped {
+		described.Reason = "by " + r.StoppedBy
+	} else if described.State != Halted && (proving(r) || described.State == Replaying && !r.AtOnce) {
+		described.Canaries = c[record.Retracing]
+	}
+	for _, refusal := range r.Refusals {
+		described.Refusals = append(described.Refusals, Refusal(refusal))
+	}
+	_ = json.Unmarshal(r.Select, &described.Select) // it is only shown
+	return described
+}
+
+// withJobs describes a rollout with its first deaths, and the jobs that it waits for, as those are now.
+func (c *Client) withJobs(ctx context.Context, r *record.Rollout) (Rollout, error) {
+	described := describeRollout(r)
+	for _, id := range r.Deaths {
+		l, err := c.find(ctx, id)
 		if err != nil {
-			return err
+			return described, err
+		} else if l.absent != nil { // it has been replayed or discarded since
+			continue
 		}
-		r.watched = l.sequence
-		var keep bool
-		r.update(func(s *Summary) {
-			if r.replayed.has(l.ID, l.Generation) {
-				s.DiedAgain++
-				keep = len(s.Deaths) < keptDeaths
-			}
-		})
-		if keep {
-			e, err := r.brief(ctx, l)
-			if err != nil {
-				return err
-			}
-			r.update(func(s *Summary) { s.Deaths = append(s.Deaths, e) })
+		e, err := c.brief(ctx, l)
+		if err != nil {
+			return described, err
+		}
+		described.Deaths = append(described.Deaths, e)
+	}
+	for _, id := range r.Awaited {
+		job, err := c.operator().Inspect(ctx, id)
+		if err == nil {
+			listed := operator.Summary(job)
+			listed.Due = job.Due
+			described.Awaited = append(described.Awaited, listed)
+		} else if !errors.Is(err, jobs.ErrUnknown) {
+			return described, err
 		}
 	}
-	r.watched = last
-	return nil
-}
-
-// marks is a set of replays in 2 MiB, however many there are. It forgets none. After
-// 100,000 it mistakes one in 170 of other operators' replays for its own, which
-// errs towards a halt.
-type marks struct {
-	seed maphash.Seed
-	bits []uint64
-}
-
-const markWords = 1 << 18
-
-func (m *marks) place(id string, generation int) (word int, bit uint64) {
-	type replay struct {
-		id         string
-		generation int
-	}
-	hash := maphash.Comparable(m.seed, replay{id, generation})
-	return int(hash / 64 % markWords), 1 << (hash % 64)
-}
-
-func (m *marks) add(id string, generation int) {
-	if m.bits == nil {
-		m.seed, m.bits = maphash.MakeSeed(), make([]uint64, markWords)
-	}
-	word, bit := m.place(id, generation)
-	m.bits[word] |= bit
-}
-
-func (m *marks) has(id string, generation int) bool {
-	if m.bits == nil || generation == 0 { // a job's first death follows no replay
-		return false
-	}
-	word, bit := m.place(id, generation)
-	return m.bits[word]&bit != 0
+	return described, nil
 }

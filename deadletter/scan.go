@@ -47,12 +47,12 @@ func (c *Client) lastSequence(ctx context.Context) (uint64, error) {
 // letters yields a pinned selection's entries, oldest first or in the order of its ids.
 func (c *Client) letters(ctx context.Context, s Selection) iter.Seq2[letter, error] {
 	if len(s.IDs) > 0 {
-		return c.named(ctx, s)
+		return c.byID(ctx, s)
 	}
-	return c.scan(ctx, s, 0)
+	return c.scan(ctx, s)
 }
 
-func (c *Client) named(ctx context.Context, s Selection) iter.Seq2[letter, error] {
+func (c *Client) byID(ctx context.Context, s Selection) iter.Seq2[letter, error] {
 	return func(yield func(letter, error) bool) {
 		seen := map[string]bool{}
 		for _, id := range s.IDs {
@@ -71,10 +71,10 @@ func (c *Client) named(ctx context.Context, s Selection) iter.Seq2[letter, error
 	}
 }
 
-// scan yields the matching entries that follow a sequence. It reads headers only.
-func (c *Client) scan(ctx context.Context, s Selection, after uint64) iter.Seq2[letter, error] {
+// scan yields the matching entries. It reads headers only.
+func (c *Client) scan(ctx context.Context, s Selection) iter.Seq2[letter, error] {
 	return func(yield func(letter, error) bool) {
-		r := reader{client: c, selection: s, at: after}
+		r := reader{client: c, selection: s}
 		defer r.close(ctx)
 		for setbacks := 0; r.at < s.Through; {
 			before := r.at
@@ -181,6 +181,16 @@ func (r *reader) close(ctx context.Context) {
 	info := r.consumer.CachedInfo()
 	_ = r.client.handover.JS.DeleteConsumer(ctx, info.Stream, info.Name) // else it goes once it is idle
 	r.consumer = nil
+}
+
+func each(letters []letter) iter.Seq2[letter, error] {
+	return func(yield func(letter, error) bool) {
+		for _, l := range letters {
+			if !yield(l, nil) {
+				return
+			}
+		}
+	}
 }
 
 // atOnce is how many jobs are read or changed side by side, so that they share round trips.

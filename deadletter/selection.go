@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/wire"
 )
@@ -21,6 +22,8 @@ type Selection struct {
 
 	Graph string `json:"graph,omitempty"`
 	Queue string `json:"queue,omitempty"`
+	// Labels must all be among the job's.
+	Labels map[string]string `json:"labels,omitempty"`
 	// Node is where the job failed. A subgraph's node covers the nodes in it.
 	Node  string        `json:"node,omitempty"`
 	Class failure.Class `json:"class,omitempty"`
@@ -47,7 +50,7 @@ func (s Selection) validate() error {
 	for _, id := range s.IDs {
 		err = cmp.Or(err, wire.CheckID(id))
 	}
-	switch {
+	switch err = cmp.Or(err, label.CheckQuery(s.Labels)); {
 	case err != nil:
 		return invalid("%v", err)
 	case s.All && len(s.IDs) > 0:
@@ -62,18 +65,18 @@ func (s Selection) validate() error {
 
 // empty reports whether nothing was chosen, not even everything.
 func (s Selection) empty() bool {
-	return !s.All && len(s.IDs) == 0 && s.Since.IsZero() && cmp.Or(s.Graph, s.Queue, s.Node, string(s.Class), s.Group) == ""
+	return !s.All && len(s.IDs)+len(s.Labels) == 0 && s.Since.IsZero() && cmp.Or(s.Graph, s.Queue, s.Node, string(s.Class), s.Group) == ""
 }
 
 func (s Selection) matches(l letter) bool {
-	node := l.Failure.Node
+	node := anyItem(l.Failure.Node)
 	return l.sequence <= s.Through &&
 		(s.Graph == "" || s.Graph == l.Graph) &&
 		(s.Queue == "" || s.Queue == l.Queue) &&
-		(s.Node == "" || s.Node == node || strings.HasPrefix(node, s.Node+"/")) &&
+		(s.Node == "" || s.Node == node || s.Node == l.Failure.Node || strings.HasPrefix(node, s.Node+"/")) &&
 		(s.Class == "" || s.Class == l.Failure.Class) &&
 		(s.Group == "" || s.Group == l.group()) &&
-		!l.Died.Before(s.Since)
+		label.Match(l.Labels, s.Labels) && !l.Died.Before(s.Since)
 }
 
 // singlesOut reports whether the operator chose this entry knowing of its doubt,

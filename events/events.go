@@ -41,6 +41,7 @@ const (
 	Resolved    Kind = "resolved"
 	Cancelled   Kind = "cancelled"
 	Discarded   Kind = "discarded"
+	Erased      Kind = "erased"
 )
 
 // Event is one thing that happened. Fields that do not apply are empty.

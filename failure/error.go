@@ -86,6 +86,8 @@ type NodeError struct {
 	Node     string
 	Attempts int
 	Err      error
+	// Index is that of the item, if one has failed its whole fan-out.
+	Index *int
 }
 
 func (e *NodeError) Error() string { return e.prefix() + e.Err.Error() }
@@ -93,19 +95,24 @@ func (e *NodeError) Error() string { return e.prefix() + e.Err.Error() }
 func (e *NodeError) Unwrap() error { return e.Err }
 
 func (e *NodeError) prefix() string {
+	text := fmt.Sprintf("node %q failed after %d attempts: ", e.Node, e.Attempts)
 	switch e.Attempts {
 	case 0:
-		return fmt.Sprintf("node %q failed: ", e.Node)
+		text = fmt.Sprintf("node %q failed: ", e.Node)
 	case 1:
-		return fmt.Sprintf("node %q failed after 1 attempt: ", e.Node)
+		text = fmt.Sprintf("node %q failed after 1 attempt: ", e.Node)
 	}
-	return fmt.Sprintf("node %q failed after %d attempts: ", e.Node, e.Attempts)
+	if e.Index != nil {
+		text += fmt.Sprintf("item %d: ", *e.Index)
+	}
+	return text
 }
 
 // Summary is a failure as it appears in a job's record.
 type Summary struct {
 	Class    Class  `json:"class"`
 	Node     string `json:"node,omitempty"`
+	Index    *int   `json:"index,omitempty"` // as in a [NodeError]
 	Attempts int    `json:"attempts,omitempty"`
 	Status   int    `json:"status,omitempty"`
 	// Uncertain is set when an effect of the node may have happened.
@@ -126,7 +133,7 @@ func Summarize(err error) Summary {
 	walk(err, func(e error) bool {
 		if node, ok := e.(*NodeError); ok { //nolint:errorlint // walk unwraps
 			if s.Node == "" {
-				s.Node, s.Attempts = node.Node, node.Attempts
+				s.Node, s.Index, s.Attempts = node.Node, node.Index, node.Attempts
 			}
 			s.Message += node.prefix()
 		}

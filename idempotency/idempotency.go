@@ -78,7 +78,7 @@ type Option struct {
 }
 
 func describe(name string, result reflect.Type, options []Option) (graph.Effect, error) {
-	e := graph.Effect{Name: name, Mode: graph.Keyed}
+	e := graph.Effect{Name: name, Mode: graph.Keyed, Unread: result.Size() == 0}
 	for _, option := range options {
 		if option.apply == nil {
 			continue

@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/telemetry/tracing"
 	"github.com/cairn/cairn/internal/wire"
@@ -45,6 +46,17 @@ func Deadline(t time.Time) Option { return func(e *envelope) { e.Deadline = t } 
 // Version pins the version of the graph that the job runs, such as the one that its input was written for.
 // With 0, the default, it takes the highest that the first worker to see it has.
 func Version(version int) Option { return func(e *envelope) { e.Version = version } }
+
+// Label gives the job a label by which operators can find it, such as a customer's id. A job can have 16.
+// The key uses A-Z a-z 0-9 _ and -, and the value is up to 128 bytes of text.
+func Label(key, value string) Option {
+	return func(e *envelope) {
+		if e.Labels == nil {
+			e.Labels = map[string]string{}
+		}
+		e.Labels[key] = value
+	}
+}
 
 // Request is one job of a bulk enqueue.
 type Request struct {
@@ -145,7 +157,7 @@ func (c *Client) prepare(ctx context.Context, graph string, request Request) (st
 	}
 	var errInput error
 	e.Input, errInput = c.encode(ctx, request.Input)
-	err := cmp.Or(wire.CheckName("graph", graph), wire.CheckName("queue", e.Queue), wire.CheckID(e.ID), errInput)
+	err := cmp.Or(wire.CheckName("graph", graph), wire.CheckName("queue", e.Queue), wire.CheckID(e.ID), label.Check(e.Labels), errInput)
 	if err == nil && !e.Deadline.IsZero() && e.Deadline.Before(e.NotBefore) {
 		err = errors.New("the deadline comes before the job may start")
 	}

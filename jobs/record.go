@@ -12,6 +12,7 @@ import (
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/progress"
 )
 
 // Status is where a job stands.
@@ -32,7 +33,7 @@ const (
 // Settled reports whether the job has ended or paused, so that only a person can move it on.
 func (s Status) Settled() bool { return s != Queued && s != Running && s != Waiting }
 
-// Record is what is known about a job. A [Client] gets the fields up to EndedAt, and only operators the rest.
+// Record is what is known about a job. A [Client] gets the fields up to ErasedAt, and only operators the rest.
 type Record struct {
 	ID      string `json:"id"`
 	Graph   string `json:"graph"`
@@ -49,17 +50,32 @@ type Record struct {
 	EnqueuedAt time.Time `json:"enqueued_at,omitzero"`
 	WakesAt    time.Time `json:"wakes_at,omitzero"`
 	EndedAt    time.Time `json:"ended_at,omitzero"`
+	// ErasedAt is when an operator erased the job's data, its output included.
+	ErasedAt time.Time `json:"erased_at,omitzero"`
 
 	// The rest, like Failure.Detail, is for operators. Producers never get it.
 
 	// Input is nil if the job's body was not JSON; InputBytes then holds it.
 	Input      json.RawMessage `json:"input,omitempty"`
 	InputBytes []byte          `json:"input_bytes,omitempty"`
-	State      json.RawMessage `json:"state,omitempty"`
-	Done       []string        `json:"done,omitempty"` // the nodes that have succeeded, in order
-	Due        []string        `json:"due,omitempty"`  // the nodes that run next
-	Effects    []Effect        `json:"effects,omitempty"`
-	History    []events.Event  `json:"history,omitempty"`
+	// A finished job keeps only the start of a large input, as text. InputSize is then the size of the whole.
+	InputStart string `json:"input_start,omitempty"`
+	InputSize  int    `json:"input_size,omitempty"`
+
+	Labels  map[string]string `json:"labels,omitempty"`
+	State   json.RawMessage   `json:"state,omitempty"`
+	Done    []string          `json:"done,omitempty"` // the nodes that have succeeded, in order
+	Due     []string          `json:"due,omitempty"`  // the nodes that run next
+	Effects []Effect          `json:"effects,omitempty"`
+	History []events.Event    `json:"history,omitempty"`
+	// HistoryCut says that earlier events are lost, except for what people did.
+	HistoryCut bool `json:"history_cut,omitempty"`
+
+	Nodes []progress.Node `json:"nodes,omitempty"`
+	Waits []progress.Wait `json:"waits,omitempty"`
+	// Steps are kept if the graph asks for that. StepsCut says that earlier ones are lost.
+	Steps    []progress.Step `json:"steps,omitempty"`
+	StepsCut bool            `json:"steps_cut,omitempty"`
 }
 
 // HasOtherInput reports whether the job is known to have an input other than this one, as JSON
@@ -113,4 +129,6 @@ type Effect struct {
 	Status EffectStatus    `json:"status"`
 	Result json.RawMessage `json:"result,omitempty"` // not kept once the job has succeeded
 	At     time.Time       `json:"at,omitzero"`      // of the first call
+	// Correctable says that an operator gave the result or erased it, and may give another while the job is dead.
+	Correctable bool `json:"correctable,omitempty"`
 }

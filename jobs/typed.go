@@ -60,6 +60,8 @@ func (j Job[Out]) Wait(ctx context.Context) (Out, error) {
 		return out, fmt.Errorf("%w: id %q belongs to a job of graph %q, not %q", ErrRefused, j.ID, record.Graph, j.graph)
 	case record.Status != Succeeded:
 		return out, &StatusError{record}
+	case !record.ErasedAt.IsZero():
+		return out, fmt.Errorf("%w: job %q succeeded, and its output has been erased", ErrRefused, j.ID)
 	}
 	if err := jsonx.Unmarshal(record.Output, &out); err != nil {
 		return out, fmt.Errorf("job %q succeeded, but its output does not fit %T: %w", j.ID, out, err)

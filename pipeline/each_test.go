@@ -72,7 +72,7 @@ func TestToleratedItems(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		wire := func(g *graph) { g.Start(pipeline.Each(g, "each", items, logItem, pipeline.Tolerate(2), logItemError)) }
 		wantLog(t, sweep(t, State{Items: []int{-1, 2, -3}}, wire), "invalid-1 2 invalid-3")
-		wantFailure(t, sweep(t, State{Items: []int{-1, -2, -3}}, wire), failure.Invalid, `node "each" failed after 1 attempt: bad -3`)
+		wantFailure(t, sweep(t, State{Items: []int{-1, -2, -3}}, wire), failure.Invalid, `node "each" failed after 1 attempt: item 2: bad -3`)
 	})
 }
 

@@ -91,6 +91,20 @@ func (g *Graph[S]) FreshStart(attempts int, input func(last S, cause failure.Sum
 	}
 }
 
+// Label gives each job a label by which operators can find it. value is asked about the input, and then
+// after each step until it returns other than "". A producer's label with the same key comes first.
+func (g *Graph[S]) Label(key string, value func(S) string) {
+	g.def.Needs("", "Label", value != nil)
+	edited := g.def.Edit()
+	edited.Labels = append(edited.Labels, graph.Label{Key: key, Value: func(_ context.Context, view graph.View) (string, error) {
+		state, err := typed.Decode[S](view.State)
+		if err != nil {
+			return "", err
+		}
+		return value(state), nil
+	}})
+}
+
 // Output makes the job's output from its last state. Without it, the output is
 // the whole state, which producers then see.
 func Output[S, O any](g *Graph[S], output func(S) O) {

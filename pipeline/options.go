@@ -8,7 +8,7 @@ import (
 	"github.com/cairn/cairn/internal/typed"
 )
 
-// GraphOption is a setting for [New]: [Version], [Limits] or [Retry].
+// GraphOption is a setting for [New]: [Version], [Limits], [Retry], [Retention] or [KeepSteps].
 type GraphOption interface{ applyGraph(*graph.Graph) }
 
 // NodeOption is a setting of a node.
@@ -69,6 +69,19 @@ func (o versionOption) applyGraph(g *graph.Graph) { g.Version = int(o) }
 // Version sets the graph's version; the default is 1. A worker can hold several.
 // A job takes the highest that the first worker to see it has, unless its producer pinned one, and keeps it to its end.
 func Version(version int) GraphOption { return versionOption(version) }
+
+type graphSetting func(*graph.Graph)
+
+func (set graphSetting) applyGraph(g *graph.Graph) { set(g) }
+
+// Retention says how long the graph's finished jobs, and so their ids, are kept. The default is the worker's.
+func Retention(d time.Duration) GraphOption {
+	return graphSetting(func(g *graph.Graph) { g.Retention = d })
+}
+
+// KeepSteps keeps what each try of a node wrote, and the prompts that it sent, for operators to see.
+// It holds for the graph's subgraphs too.
+func KeepSteps() GraphOption { return graphSetting(func(g *graph.Graph) { g.KeepSteps = true }) }
 
 // Limits is the [GraphOption] that bounds a run. A field left at zero takes the
 // worker's setting, whose default is given here.

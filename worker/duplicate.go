@@ -43,7 +43,7 @@ func (j *job) reportOtherInput(claim store.Claim) {
 // checkForgotten refuses a message that is delivered again so late that its job may have ended and expired
 // meanwhile, as when its ack was lost in a long outage. Providers would know its keys no better than Redis knows its id.
 func (j *job) checkForgotten() error {
-	memory := max(j.w.config.Retention, graph.DefaultKeyTTL)
+	memory := max(j.retention(), graph.DefaultKeyTTL)
 	if now := j.lease.Now(); j.meta.NumDelivered == 1 || now.Sub(j.meta.Timestamp) < memory || now.Sub(j.envelope.NotBefore) < memory {
 		return nil
 	}

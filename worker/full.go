@@ -106,7 +106,8 @@ func (w *Worker) runDue(id string, streamMade time.Time) {
 		w.stopIfLasting(id, err)
 	} else if claim.Verdict == store.Claimed {
 		// In a stream that was made anew, the old sequence is another job's, and an ack would delete that.
-		if j.stored, j.lease = claim.Job, claim.Lease; !wire.StoredAt(j.stored.AckSubject).Before(streamMade) {
+		j.stored, j.lease = claim.Job, claim.Lease
+		if stored, _ := wire.Stored(j.stored.AckSubject); !stored.Before(streamMade) {
 			j.msg = absentMessage{w.config.NATS, j.stored.AckSubject}
 		}
 		j.work()

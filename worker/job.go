@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync"
 	"time"
 
@@ -95,14 +96,17 @@ func (j *job) claim() (store.Claim, error) {
 		AckSubject: j.msg.Reply(), Lease: w.config.Lease, Again: j.meta.NumDelivered > 1,
 	}
 	if g := w.graphs.Find(d.Graph, d.Version); g != nil {
-		d.Version, d.Subgraphs, d.Secret = g.Version, w.subgraphs[g], g.Secret
+		d.Version, d.Subgraphs, d.Secret, d.Retention = g.Version, w.subgraphs[g], g.Secret, g.Retention
+		if j.refusal == nil {
+			d.Labels = engine.Labels(w.running, g, d.ID, d.Input, d.Labels)
+		}
 	} else if other := w.graphs.Find(d.Graph, 0); other != nil {
 		d.Secret = other.Secret // the best that is known of a version which this worker lacks
 	}
 	if d.Wake && j.meta.NumDelivered == 1 {
 		// If Redis lacks the job of a younger wake-up, it has lost it. If it lacks that
 		// of one this old, the job may well have finished and expired.
-		d.StaleFrom = d.Stored.Add(w.config.Retention)
+		d.StaleFrom = d.Stored.Add(cmp.Or(d.Retention, w.config.Retention))
 	}
 	claim, err := w.store.Claim(w.running, d)
 	if err == nil && claim.Verdict == store.Expired {
@@ -212,7 +216,7 @@ func (j *job) run(ctx context.Context) engine.Result {
 	case j.refusal != nil && stored.Enqueued.Equal(j.meta.Timestamp) && stored.Generation == 0:
 		return j.fail(j.refusal)
 	case stored.CrashesAlone >= crashesAloneToFail:
-		return j.fail(failure.New(failure.Crash, fmt.Sprintf("its worker died %d times while running only this job", stored.CrashesAlone)))
+		return j.fail(j.crash())
 	case g == nil:
 		return engine.Result{Status: engine.Missing, Err: engine.MissingGraph(stored.Graph, stored.Version), Records: stored.Records}
 	}
@@ -231,7 +235,7 @@ func (j *job) run(ctx context.Context) engine.Result {
 	}
 	return engine.Run(ctx, g, engine.Job{
 		Format: stored.Format, Namespace: string(w.handover.Namespace), ID: stored.ID, Input: stored.Input, Records: stored.Records,
-		Subgraphs: stored.Subgraphs, Secret: stored.Secret, Started: started, Deadline: stored.Deadline, TakenOver: stored.TakenOver,
+		Subgraphs: stored.Subgraphs, Secret: stored.Secret, Labels: stored.Labels, Started: started, Deadline: stored.Deadline, TakenOver: stored.TakenOver,
 	}, engine.Options{
 		Store: lease, Gate: w.gate, Graphs: w.graphs, Retry: w.config.Retry, Limits: graph.Limits(w.config.Limits),
 		Clock: clock.Func(j.lease.Now), Program: w.program, ShortWait: shortWait, Drain: w.draining,
@@ -243,12 +247,37 @@ func (j *job) stopped(err error) engine.Result {
 	return engine.Result{Status: engine.Stopped, Err: err, Records: j.stored.Records}
 }
 
+// due names the nodes that the job is to run. begun says that it has run, so that with no position stored it is in its first.
+func (j *job) due(begun bool) []string {
+	position, _ := j.stored.Records.Inspect(j.stored.Input) // what is readable
+	if g := j.w.graphs.Find(j.stored.Graph, j.stored.Version); begun && g != nil && !j.stored.Records.HasFrame("") {
+		return g.Start
+	}
+	return position.Due
+}
+
+func (j *job) crash() error {
+	message, joint := fmt.Sprintf("its worker died %d times while running only this job", j.stored.CrashesAlone), ", in node "
+	for _, node := range j.due(true) {
+		message, joint = message+joint+strconv.Quote(node), " or "
+	}
+	return failure.New(failure.Crash, message)
+}
+
+// retention is how long the job is kept once it has finished.
+func (j *job) retention() time.Duration {
+	if g := j.w.graphs.Find(j.stored.Graph, j.stored.Version); g != nil {
+		return cmp.Or(g.Retention, j.w.config.Retention)
+	}
+	return cmp.Or(j.stored.Kept, j.w.config.Retention)
+}
+
 // fail commits a failure that is no node's.
 func (j *job) fail(reason error) engine.Result {
 	records := j.stored.Records
 	f := record.NewFailure(reason, cmp.Or(j.w.config.Limits.ErrorBytes, graph.DefaultLimits().ErrorBytes))
-	if position, _ := records.Inspect(j.stored.Input); len(position.Due) > 0 {
-		f.Node = position.Due[0]
+	if due := j.due(f.Class == failure.Crash); len(due) > 0 {
+		f.Node = due[0]
 	}
 	b := records.Fail(f)
 	if err := j.lease.Commit(j.w.storing, b); err != nil {

@@ -50,7 +50,7 @@ func TestStatsAndListShowEveryJobOnce(t *testing.T) {
 	must(r.operator.Cancel(r.ctx, "unseen", "test"))
 	want["unseen"] = jobs.Cancelled
 	got := map[string]jobs.Status{}
-	for record, err := range r.operator.List(r.ctx, operator.Filter{}) {
+	for record, err := range r.operator.Find(r.ctx, operator.Query{}) {
 		if _, twice := got[record.ID]; err != nil || twice || (record.Failure != nil) != (record.Status == jobs.Dead) {
 			t.Errorf("%+v, listed twice: %t, error %v", record, twice, err)
 		}

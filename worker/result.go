@@ -27,7 +27,7 @@ func (j *job) storeResult(result engine.Result) error {
 	switch result.Status {
 	case engine.Succeeded:
 		result.Records.Apply(result.Pending)
-		return j.finish(j.stored.Ended(jobs.Succeeded, result.Output, j.lease.Now()))
+		return j.finish(j.stored.Succeeded(result.Output, result.Cursor, j.lease.Now()))
 	case engine.Failed:
 		return j.deadLetter(result)
 	case engine.Waiting:
@@ -53,7 +53,7 @@ func (j *job) storeResult(result engine.Result) error {
 }
 
 func (j *job) finish(final store.Final) error {
-	replies, err := j.lease.Finish(j.w.storing, final, j.w.config.Retention)
+	replies, err := j.lease.Finish(j.w.storing, final, j.retention())
 	if err == nil {
 		err = j.ack()
 	}
@@ -78,7 +78,7 @@ func (j *job) close() error {
 	if err := j.w.handover.DropDead(ctx, stored); err != nil {
 		return err
 	}
-	return j.finish(stored.Ended(stored.Status, nil, j.lease.Now()))
+	return j.finish(stored.Stopped(stored.Status, j.lease.Now()))
 }
 
 // deadLetter takes a job whose failure is committed. The entry is stored before
@@ -101,7 +101,7 @@ func (j *job) deadLetter(result engine.Result) error {
 	}
 	ended := events.Event{Kind: events.JobEnded, At: j.lease.Now(), Status: string(jobs.Dead), Node: f.Node, Class: f.Class, Message: f.Message}
 	result.Records.Note(&result.Pending, ended)
-	if err := j.release(store.Release{Status: jobs.Dead, Batch: result.Pending, Entry: entry, Retention: w.config.Retention}); err != nil {
+	if err := j.release(store.Release{Status: jobs.Dead, Batch: result.Pending, Entry: entry, Retention: j.retention()}); err != nil {
 		if errors.Is(err, store.ErrLost) {
 			err = errors.Join(err, w.handover.RetractDead(w.storing, j.stored, entry))
 		}

@@ -26,7 +26,7 @@ func (w *Worker) repair(ctx context.Context) {
 			}
 		}
 		if round%4 == 0 {
-			failed = errors.Join(failed, w.handover.SweepUnseen(bounded, w.config.Retention), w.restoreDead(bounded))
+			failed = errors.Join(failed, w.handover.SweepUnseen(bounded, w.config.Retention), w.mend(bounded))
 		}
 		cancel()
 		if failed != nil && ctx.Err() == nil {
@@ -35,10 +35,11 @@ func (w *Worker) repair(ctx context.Context) {
 	}
 }
 
-func (w *Worker) restoreDead(ctx context.Context) (failed error) {
+// mend puts right what one server holds and the other lacks, and the indexes.
+func (w *Worker) mend(ctx context.Context) (failed error) {
 	for _, queue := range w.config.Queues {
 		restored, err := w.handover.RestoreDead(ctx, queue)
-		if failed = errors.Join(failed, err); restored > 0 {
+		if failed = errors.Join(failed, err, w.handover.Store.Reindex(ctx, queue)); restored > 0 {
 			w.log.Warn().Str("queue", queue).Int("jobs", restored).Msg("stored dead letters that NATS had lost, or had no room for")
 		}
 	}
@@ -48,10 +49,14 @@ func (w *Worker) restoreDead(ctx context.Context) (failed error) {
 // announce keeps the worker and its graphs' shapes listed in Redis until ctx ends.
 func (w *Worker) announce(ctx context.Context) {
 	p, all := w.presence()
+	keep := w.config.Retention
+	for _, g := range w.graphs.All() {
+		keep = max(keep, g.Retention)
+	}
 	for shapes := all; ; {
 		wait := store.PresenceFor / 3
 		// The sweep reports an outage.
-		if forgotten, err := w.handover.Store.Announce(ctx, p, shapes, w.config.Retention); err != nil || forgotten && shapes == nil {
+		if forgotten, err := w.handover.Store.Announce(ctx, p, shapes, keep); err != nil || forgotten && shapes == nil {
 			shapes, wait = all, time.Second
 		} else {
 			shapes = nil

@@ -22,6 +22,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 
+	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/handover"
 	"github.com/cairn/cairn/internal/operator"
@@ -44,6 +45,7 @@ type Worker struct {
 	subgraphs map[*graph.Graph]map[string]int // see store.Meta
 	handover  *handover.Client
 	store     *store.Store // waits out outages, unlike handover's
+	dead      *deadletter.Client
 	gate      *deps.Gate
 	log       zerolog.Logger
 	// outageLog is for errors that repeat for as long as a server is down.
@@ -110,6 +112,9 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 	if w.handover, err = handover.New(config.NATS, config.Redis, config.Namespace, config.Domain); err != nil {
 		return nil, err
 	}
+	if w.dead, err = deadletter.NewClientWithDomain(config.NATS, config.Redis, config.Namespace, config.Domain); err != nil {
+		return nil, err
+	}
 	w.store = store.New(config.Redis, w.handover.Namespace, store.Options{
 		SyncReplicas: config.SyncReplicas, SetsFloor: true, SyncLog: config.SyncLog,
 		OnOutage: func(err error) { w.outageLog.Warn().Err(err).Msg(store.Outage(err) + "; jobs wait for it") },
@@ -157,6 +162,9 @@ func (w *Worker) Run(ctx context.Context) error {
 	go w.heartbeat()
 	go w.repair(ctx)
 	go w.announce(ctx)
+	pulls.Go(func() {
+		w.dead.CarryOn(ctx, func(err error) { w.outageLog.Warn().Err(err).Msg("cannot carry a rollout on") })
+	})
 	go w.store.WatchReplicas(ctx)
 	w.log.Info().Str("worker", w.id).Strs("queues", w.config.Queues).Int("graphs", len(w.graphs)).
 		Int("concurrency", w.config.Concurrency).Msg("worker started")

@@ -21,7 +21,8 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 		Example: `  cairn queue stats                  is work moving?
   cairn dlq groups                   what failed, and why?
   cairn job show order-42            what happened to this job?
-  cairn dlq replay --all --canary 5  try five dead jobs again, and then the rest`,
+  cairn job list --label customer=7  where are this customer's jobs?
+  cairn dlq replay --all             try five dead jobs again, and more as they pass`,
 	}
 	cli.AddJSON(root)
 	where := servers.AddFlags(root.PersistentFlags())

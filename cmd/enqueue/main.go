@@ -18,6 +18,7 @@ type enqueue struct {
 	fileBytes, version int
 	delay              time.Duration
 	at, deadline       string
+	labels             map[string]string
 	wait               bool
 	timeout            *cli.Timeout
 }
@@ -35,7 +36,7 @@ not run again, so a command with --id or --id-field is safe to repeat.
 Every flag also reads CAIRN_<FLAG>, such as CAIRN_QUEUE.
 Exit status: 0 done, 1 failed, 2 wrong usage.`,
 		Example: `  enqueue order '{"item": "tea"}' --id order-42 --wait
-  enqueue reminder '{"user": 7}' --delay 10m --deadline 1h
+  enqueue reminder '{"user": 7}' --delay 10m --deadline 1h --label user=7
   enqueue order --file orders.jsonl --id-field order_id
   jq -c '.orders[]' export.json | enqueue order --file -`,
 		Args: cli.Args("GRAPH", "[JSON]"),
@@ -45,6 +46,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	flags.StringVar(&e.id, "id", "", "the job's `id` (default: random)")
 	flags.StringVar(&e.queue, "queue", wire.DefaultQueue, "the queue's `name`")
 	cli.Positive(flags, &e.version, "graph-version", 0, "run this version of the graph (default: the highest that a worker has)")
+	cli.Labels(flags, &e.labels, "a label by which operators can find the jobs")
 	flags.StringVar(&e.file, "file", "", "`path` of one object, an array of them, or JSON Lines; - for standard input")
 	flags.StringVar(&e.idField, "id-field", "", "the `field` of each input that holds its job's id")
 	cli.Positive(flags, &e.fileBytes, "max-file-bytes", 256<<20, "the largest --file, which is held in memory")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/term"
 	"github.com/cairn/cairn/internal/jsonx"
@@ -37,7 +38,7 @@ func (e *enqueue) check(cmd *cobra.Command, args []string) error {
 			return fmt.Errorf("--id: %w", err)
 		}
 	}
-	return cmp.Or(wire.CheckName("graph", args[0]), wire.CheckName("queue", e.queue))
+	return cmp.Or(wire.CheckName("graph", args[0]), wire.CheckName("queue", e.queue), label.Check(e.labels))
 }
 
 // options are those that all the jobs share.
@@ -59,7 +60,11 @@ func (e *enqueue) options(now time.Time) ([]jobs.Option, error) {
 			return nil, errors.New("--deadline ends before the job may start; a duration counts from now")
 		}
 	}
-	return []jobs.Option{jobs.Queue(e.queue), jobs.At(start), jobs.Deadline(deadline), jobs.Version(e.version)}, nil
+	options := []jobs.Option{jobs.Queue(e.queue), jobs.At(start), jobs.Deadline(deadline), jobs.Version(e.version)}
+	for key, value := range e.labels {
+		options = append(options, jobs.Label(key, value))
+	}
+	return options, nil
 }
 
 func parseDeadline(text string, now time.Time) (time.Time, error) {

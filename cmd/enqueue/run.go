@@ -165,5 +165,5 @@ func printRecord(cmd *cobra.Command, record jobs.Record, position int) error {
 	if position > 0 {
 		fmt.Fprintln(out)
 	}
-	return show.Record(out, record, cmd.Flag("namespace").Value.String(), time.Now())
+	return show.Record(out, record, show.Screen{}, cmd.Flag("namespace").Value.String(), time.Now())
 }

@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"net/http"
 	"slices"
 
@@ -26,6 +27,9 @@ func (l *loop) call(ctx context.Context, t *graph.Try, p progress, r llm.Request
 		var reply llm.Reply
 		var failed error
 		err := use(ctx, provider.Uses, func() error {
+			if t.Keeps {
+				t.Keep("prompt", prompt(r))
+			}
 			reply, failed = provider.Client.Send(ctx, r)
 			return failed
 		})
@@ -41,6 +45,25 @@ func (l *loop) call(ctx context.Context, t *graph.Try, p progress, r llm.Request
 		wait = cmp.Or(wait, err)
 	}
 	return llm.Reply{}, wait
+}
+
+// prompt is what a step keeps of a request. The steps before it have the conversation up to the model's last reply.
+func prompt(r llm.Request) json.RawMessage {
+	var kept struct {
+		System   string        `json:"system,omitempty"`
+		Earlier  int           `json:"earlier_messages,omitempty"`
+		Messages []llm.Message `json:"messages"`
+	}
+	for i, m := range r.Messages {
+		if m.Role == llm.Assistant {
+			kept.Earlier = i + 1
+		}
+	}
+	if kept.Earlier == 0 {
+		kept.System = r.System
+	}
+	kept.Messages = r.Messages[kept.Earlier:]
+	return jsonx.Must(kept)
 }
 
 // fallBack moves on to the next provider when one has failed for good.

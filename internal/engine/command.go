@@ -26,6 +26,9 @@ func (l *loop) apply(c record.Command) outcome {
 			return l.refuse(c, previous, errors.New(open.EditRefusal()))
 		}
 	}
+	merged := l.records.Merged()
+	hadMerges := len(merged) > 0
+	c.Repeats = merged.Take(c)
 	edit, err := l.prepare(c, previous)
 	if err != nil {
 		return failedWith(err)
@@ -42,7 +45,14 @@ func (l *loop) apply(c record.Command) outcome {
 	if fields := c.Fields(); len(fields) > 0 {
 		l.budget.Edits++
 		l.budgetChanged = true
-		l.note(events.Event{Kind: events.Edited, At: c.At, By: c.By, Message: strings.Join(fields, ", ")})
+		message := strings.Join(fields, ", ")
+		if len(c.Repeats) > 0 {
+			message += "; an earlier replay's merge of " + strings.Join(c.Repeats, ", ") + " was the same, and counts once"
+		}
+		l.note(events.Event{Kind: events.Edited, At: c.At, By: c.By, Message: message})
+		if hadMerges || len(merged) > 0 {
+			edit.batch.Put = append(edit.batch.Put, merged.Record())
+		}
 	}
 	if err := l.commit(c.Applied(edit.batch)); err != nil {
 		return stoppedBy(err)

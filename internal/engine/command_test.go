@@ -192,7 +192,8 @@ func TestHistoryKeepsTheLatestEvents(t *testing.T) {
 	j.run(g)
 	j.replay(g, record.Command{By: "operator", Set: goodCard.Set})
 	var history []events.Event
-	if err := json.Unmarshal(j.store.Records().History(), &history); err != nil || len(history) != 200 {
+	text, cut := j.store.Records().History()
+	if err := json.Unmarshal(text, &history); err != nil || len(history) != 200 || !cut {
 		t.Fatalf("got %d events, %v", len(history), err)
 	}
 	var last []string

@@ -54,8 +54,8 @@ func TestADamagedRecordFailsTheJobPastAnyHandler(t *testing.T) {
 			t.Run(key+"="+broken, func(t *testing.T) {
 				j, _ := pausedJob(t)
 				j.load(record.Records{key: []byte(broken)})
-				// History is for people, and an outline is read only once the graph has changed.
-				if strings.HasPrefix(key, "h:") || strings.HasPrefix(key, "g:") {
+				// History is for people, a flag has no value to lose, and an outline is read only once the graph has changed.
+				if strings.HasPrefix(key, "h:") || strings.HasPrefix(key, "g:") || key == record.KeyAsked {
 					wantLog(t, j.run(g), undamaged)
 					return
 				}

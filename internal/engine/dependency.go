@@ -9,6 +9,8 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/progress"
 )
 
 // Use does not raise its waits, so that the node may turn to a fallback.
@@ -24,11 +26,22 @@ func (t *try) Use(ctx context.Context, name string, call func() error) (err erro
 			return err
 		}
 	}
+	per = r.perValue(per)
+	asked := r.Clock.Now() // before the gate answers, so that a release which comes after that ends the wait
+	heldBack := func(wait time.Duration, down bool) outcome {
+		w := progress.Wait{Reason: progress.Dependency, Until: r.Clock.Now().Add(wait), Dependency: name, Per: record.Cut(per, record.MessageBytes)}
+		if w.Message = "it is at its limit, or has asked for a pause"; down {
+			w.Message = "it is held, or its breaker is open"
+		}
+		o := waitsFor(w, asked)
+		o.down = down
+		return o
+	}
 	var permit graph.Permit
 	var wait time.Duration
 	var down, probed bool
 	if err := t.store(func() (err error) {
-		permit, wait, err = r.Gate.Enter(r.ctx, d, r.perValue(per), t.probes)
+		permit, wait, err = r.Gate.Enter(r.ctx, d, per, t.probes)
 		if down = errors.Is(err, graph.ErrDown); down {
 			return nil
 		}
@@ -37,14 +50,17 @@ func (t *try) Use(ctx context.Context, name string, call func() error) (err erro
 		return err
 	}
 	if permit == nil {
-		return outcome{status: Waiting, until: r.Clock.Now().Add(wait), down: down}.asError()
+		return heldBack(wait, down).asError()
 	}
 
-	err = guard(call)
+	if err = t.admitted(name, per); err == nil {
+		err = guard(call)
+	}
 	result := err
 	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
 		result = cutOffBy(ctx).asError()
 	}
+	asked = r.Clock.Now()
 	leave := func() error { wait, probed = permit.Leave(context.WithoutCancel(ctx), result); return nil }
 	if t.store(leave) != nil {
 		_ = leave() // the try was abandoned, and the place is still taken
@@ -52,12 +68,36 @@ func (t *try) Use(ctx context.Context, name string, call func() error) (err erro
 	if wait == 0 || t.inDoubt() {
 		return err
 	}
-	o := waitsUntil(r.Clock.Now().Add(wait))
+	o := heldBack(wait, true)
 	if probed {
 		o = t.countProbe(o, err)
 	}
 	o.down = true
 	return o.asError()
+}
+
+// admitted notes the dependency that the try calls. If the task's record says that it still waits, that is put right first.
+func (t *try) admitted(name, per string) error {
+	t.mu.Lock()
+	t.tried.used = &progress.Wait{Dependency: name, Per: record.Cut(per, record.MessageBytes)}
+	stale := t.heldBack.Sub(t.Now()) > 0
+	t.heldBack = time.Time{}
+	t.mu.Unlock()
+	if !stale {
+		return nil
+	}
+	return t.store(func() error {
+		return t.run.request(func(l *loop, reply func(outcome)) {
+			t.task.record.Wait = nil
+			l.write(t.task.record.Batch(t.path), func(err error) {
+				if err != nil {
+					reply(stoppedBy(err))
+					return
+				}
+				reply(succeeded)
+			})
+		}).asError()
+	})
 }
 
 // countProbe spends one of the job's retries on a probe that failed, since the fault may lie in its own

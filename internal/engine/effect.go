@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graph/policy"
 	"github.com/cairn/cairn/internal/record"
@@ -46,6 +47,8 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (g
 			return graph.Result{}, err
 		case taken:
 			on = keyTaken
+		case d.record.Erased && !spec.Unread:
+			return graph.Result{}, t.raise(abortedBy(&failure.NodeError{Node: t.node.Name, Attempts: t.info.Attempt, Err: resultErased(spec.Name)}))
 		case d.ends.ends():
 			return t.effectEnded(d)
 		case d.action == askProvider:
@@ -71,6 +74,11 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (g
 			}
 		}
 	}
+}
+
+// resultErased passes every handler, as the error of Misread does.
+func resultErased(effect string) error {
+	return invalid("effect %q happened under its business key, and its result has been erased; give it one with `cairn dlq resolve`", effect)
 }
 
 // skippedEffect names an effect of the task that happened, or may have, and that this try has yet to come to.

@@ -11,6 +11,7 @@ import (
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/progress"
 )
 
 // What an effect does next. Everything in this file is pure: effect.go makes the calls, and slot.go the writes.
@@ -361,11 +362,11 @@ func decideEffect(on effectEvent, e record.Effect, k *knowledge) effectDecision 
 	case giveUp:
 		d.ends = failedWith(k.tryError)
 	case waitForOwner:
-		d.ends = waitsUntil(k.now.Add(min(max(soonestLook, k.now.Sub(e.First)/4), latestLook)))
+		d.ends = waitsFor(progress.Wait{Reason: progress.BusinessKey, Until: k.now.Add(min(max(soonestLook, k.now.Sub(e.First)/4), latestLook))}, k.now)
 	case lookAgain:
-		d.ends = waitsUntil(k.now.Add(soonestLook))
+		d.ends = waitsFor(progress.Wait{Reason: progress.BusinessKey, Until: k.now.Add(soonestLook)}, k.now)
 	case waitToLand:
-		d.ends = waitsUntil(e.Deadline)
+		d.ends = waitsFor(progress.Wait{Reason: progress.OpenCall, Until: e.Deadline}, k.now)
 	case handBack:
 		d.ends = drained
 	}

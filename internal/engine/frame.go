@@ -39,6 +39,9 @@ func (l *loop) end(f *frame, o outcome) {
 
 // advance does what the frame's cursor says is next. Each branch comes back here, or ends the frame.
 func (l *loop) advance(f *frame) {
+	if f.parent == nil && len(f.graph.Labels) > 0 {
+		l.label(f)
+	}
 	switch {
 	case len(f.Cursor.Due) == 0:
 		l.finish(f)

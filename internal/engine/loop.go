@@ -69,6 +69,9 @@ type loop struct {
 	lone *try
 	// riders need no commit of their own, and must be stored no later than the next. records has them already.
 	riders []record.Record
+	// steps are those that the next commit keeps, and nextStep is 0 until the run has kept one.
+	steps    []record.Record
+	nextStep int
 
 	// gathered is the next commit, and afterCommit what waits for it.
 	gathered      record.Batch
@@ -188,7 +191,7 @@ func (l *loop) ride(records ...record.Record) {
 // addRiders moves the riders into b, with any history and budget that have changed.
 func (l *loop) addRiders(b *record.Batch) {
 	b.Underlay(l.riders)
-	l.riders = nil
+	b.Put, l.riders, l.steps = append(b.Put, l.steps...), nil, nil
 	l.journal.Flush(b)
 	if l.budgetChanged {
 		l.budgetChanged = false

@@ -10,6 +10,8 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/progress"
 )
 
 // Status is how a try, a step, a frame or a whole run ended.
@@ -37,6 +39,7 @@ type outcome struct {
 	output json.RawMessage // Succeeded: of a frame or an effect
 	until  time.Time       // Waiting, and Paused unless only an answer ends the pause
 	down   bool            // Waiting and aborted: because a dependency is down
+	wait   *record.Wait    // Waiting: what a task itself waits for, other than a sleep
 	err    error           // Failed, Missing, Stopped and aborted: why
 }
 
@@ -52,6 +55,11 @@ func failedWith(err error) outcome       { return outcome{status: Failed, err: e
 func stoppedBy(err error) outcome        { return outcome{status: Stopped, err: err} }
 func abortedBy(err error) outcome        { return outcome{status: aborted, err: err} }
 func waitsUntil(until time.Time) outcome { return outcome{status: Waiting, until: until} }
+
+// waitsFor is the outcome of a task that waits for a reason of its own.
+func waitsFor(w progress.Wait, now time.Time) outcome {
+	return outcome{status: Waiting, until: w.Until, wait: &record.Wait{Wait: w, Since: now}}
+}
 
 func missingNode(f *frame, node string) outcome {
 	return unfit(f, fmt.Sprintf("this worker has no node %q in graph %q", node, f.graph.Name))

@@ -22,6 +22,7 @@ import (
 	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/progress"
 )
 
 // Job is one job as its store holds it.
@@ -33,7 +34,8 @@ type Job struct {
 	Subgraphs map[string]int
 	// Secret has its graph's secret fields as they were when it began.
 	Secret  []string
-	Records record.Records // Run takes it over
+	Labels  map[string]string // that it began with
+	Records record.Records    // Run takes it over
 	// Started is when the job could first run. Limits.Time counts from here, and
 	// a replay grants the time from here to Deadline again.
 	Started, Deadline time.Time
@@ -61,6 +63,8 @@ type Options struct {
 
 	// Observe gets each event. It is called from many goroutines and must not block.
 	Observe func(events.Event)
+	// ObserveStep gets each step that the job keeps. It must not block.
+	ObserveStep func(progress.Step)
 	// Around wraps each try, for logs and traces, and must not block. Its second result gets the try's error.
 	Around func(context.Context, *graph.Try) (context.Context, func(error))
 	// Abandoned gets +1 for a try that ignored its context, and -1 if it ever returns.
@@ -80,6 +84,8 @@ type Result struct {
 	Err     error
 	// State is the job's last merged state, or nil if the run did not get to read it.
 	State *graph.State
+	// Cursor is where a job that succeeded stands, since no commit has its last step.
+	Cursor *record.Cursor
 	// Records are as the run left them. Pending is what no commit has carried yet, such as history.
 	Records record.Records
 	Pending record.Batch
@@ -162,7 +168,7 @@ func (l *loop) result() Result {
 func (l *loop) conclude(o outcome) Result {
 	switch {
 	case o.status == Succeeded:
-		return Result{Status: Succeeded, Output: l.shownOutput(o.output)}
+		return Result{Status: Succeeded, Output: l.shownOutput(o.output), Cursor: &l.root.Cursor}
 	case l.ctx.Err() != nil:
 		return Result{Status: Stopped, Err: context.Cause(l.ctx)}
 	case o.status != Failed:

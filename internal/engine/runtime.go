@@ -8,6 +8,7 @@ import (
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/progress"
 )
 
 // The small methods of graph.Runtime, and what all of them share.
@@ -97,7 +98,10 @@ func (t *try) Sleep(d time.Duration) error {
 	return t.raise(waitsUntil(wake))
 }
 
-func (t *try) Postpone(d time.Duration) error { return t.raise(waitsUntil(t.Now().Add(d))) }
+func (t *try) Postpone(d time.Duration) error {
+	now := t.Now()
+	return t.raise(waitsFor(progress.Wait{Reason: progress.Outage, Until: now.Add(d), Message: "the worker's connection to NATS is down"}, now))
+}
 
 func (t *try) Now() time.Time { return t.run.Clock.Now() }
 

@@ -21,13 +21,14 @@ type scope struct {
 	round  string // see graph.View
 	retry  failure.Policy
 	limits graph.Limits
+	keeps  bool // its steps
 }
 
 // loadRoot reads the job's own frame, whose state is nil if it has not begun.
 func (l *loop) loadRoot() (*frame, error) {
 	f, err := l.load("", &scope{
 		jobID: l.job.ID, graph: l.graph, round: strconv.Itoa(l.budget.Replays),
-		retry: policy.Inherit(l.graph.Retry, l.Retry), limits: l.Limits,
+		retry: policy.Inherit(l.graph.Retry, l.Retry), limits: l.Limits, keeps: l.graph.KeepSteps,
 	})
 	f.unrecorded = !l.job.Format.HasEveryIntent() && (l.job.TakenOver || l.records.HandedBack())
 	return f, err

@@ -103,7 +103,9 @@ func (l *loop) addTask(s *step, g *group, t *task) (err error) {
 		g.tolerated++
 	}
 	s.growth += s.frame.State.Growth(t.record.Writes)
-	t.group, t.wake = g, t.record.NotBefore
+	if t.group = g; !l.records.Released(t.record.Wait) {
+		t.wake = t.record.NotBefore
+	}
 	g.tasks = append(g.tasks, t)
 	s.tasks++
 	return nil
@@ -158,6 +160,8 @@ func (l *loop) merge(s *step) outcome {
 	for _, g := range s.groups {
 		if g.due.Choice = g.choice(); g.passedOver {
 			delete(f.Cursor.Moved, g.due.ID)
+		} else {
+			f.Cursor.Ended(g.due.ID, g.end())
 		}
 	}
 	l.clear(s)
@@ -218,6 +222,23 @@ func (g *group) choice() *record.Choice {
 		}
 	}
 	return all
+}
+
+// end says how the visit ended, once its choice is made.
+func (g *group) end() record.VisitEnd {
+	end := record.VisitEnd{Handled: g.due.Choice != nil && g.due.Choice.Error != nil}
+	for _, t := range g.tasks {
+		switch {
+		case t.index < 0:
+			return end
+		case t.record.Tolerated || t.record.Handled():
+			end.Items.Failed++
+		default:
+			end.Items.Done++
+		}
+	}
+	end.Items.Total = len(g.tasks)
+	return end
 }
 
 // conflict finds two tasks that write one field without a merge rule, and returns the later one's group.

@@ -52,7 +52,7 @@ func (s *step) dropped(t *task, effect string) error {
 // examine puts a failure to the task's policy and graph. It is where users' code has its say.
 func (l *loop) examine(s *step, t *task, e *ending, err error) *attempt {
 	f, node := s.frame, t.group.node
-	a := &attempt{standing: e.standing, node: node.Name, name: f.label + t.name(), now: l.Clock.Now()}
+	a := &attempt{standing: e.standing, node: node.Name, name: f.label + t.name(), index: t.index, now: l.Clock.Now(), used: e.used}
 	a.record = withAttempt(a.record, a.now)
 	a.record.Returned = e.returned
 
@@ -71,7 +71,7 @@ func (l *loop) examine(s *step, t *task, e *ending, err error) *attempt {
 	if err = a.err; e.doubt != nil {
 		err = e.doubt.Doubt(err)
 	}
-	a.cause = record.NewFailure(a.nodeError(err), a.errorBytes)
+	a.final, a.cause = err, record.NewFailure(a.nodeError(err), a.errorBytes)
 	a.cause.Path, a.cause.Uncertain = cmp.Or(a.cause.Path, t.path), l.ledger.uncertain(t.path)
 	if to, ofGraph := f.graph.HandlerFor(node, a.cause.Summary, f.Cursor.FreshStarts, f.Cursor.Caught); to != "" {
 		a.handler = &record.Choice{To: []string{to}, Error: a.cause.Safe(), Graph: ofGraph}

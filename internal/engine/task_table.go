@@ -9,6 +9,7 @@ import (
 	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/progress"
 )
 
 // What follows a try. Everything in this file is pure: task.go gathers the facts and acts.
@@ -90,6 +91,8 @@ type tried struct {
 	returned []string  // see record.Task
 	dropped  string    // the effect of the fact effectDropped
 	last     bool      // see graph.Runtime's Last
+	// used has the dependency that it called last, if any.
+	used *progress.Wait
 	// usedEngine is set if it called on the engine, and so may have stored something.
 	usedEngine bool
 }
@@ -147,8 +150,8 @@ func decideTry(e *ending) decision {
 	switch d.action {
 	case keepWaiting:
 		// A first record is stored too: it is how the next worker knows that the visit has begun.
-		if !e.stored || !e.wake.Equal(e.record.Wake) || !e.deadline.Equal(e.record.Deadline) {
-			d.record.Wake, d.record.Deadline, d.write = e.wake, e.deadline, writeWait
+		if !e.stored || !e.wake.Equal(e.record.Wake) || !e.deadline.Equal(e.record.Deadline) || e.wait.Outdates(e.record.Wait) {
+			d.record.Wake, d.record.Deadline, d.record.Wait, d.write = e.wake, e.deadline, e.wait, writeWait
 		}
 	case giveWay:
 		d.next = e.cutOff
@@ -157,6 +160,7 @@ func decideTry(e *ending) decision {
 	case awaitLanding:
 		d.record.Deferred = &failureOf(cmp.Or(e.err, errNeverSent), e.errorBytes).Summary
 		d.record.NotBefore, d.write, d.next = e.landsBy, writeWait, waitsUntil(e.landsBy)
+		d.record.Wait = &record.Wait{Wait: progress.Wait{Reason: progress.OpenCall, Until: e.landsBy}}
 	case spendAttempt:
 		if e.err == nil && e.doubt != nil {
 			d.next = failedWith(e.doubt.Doubt(nil))
@@ -194,12 +198,15 @@ type attempt struct {
 	facts    taskFacts
 	node     string // the node's own name
 	name     string // the task's, as events have it
+	index    int    // of its item, or -1
 	now      time.Time
+	used     *progress.Wait // see tried
 
 	err        error
 	wait       time.Duration   // if retryable
 	retryLimit int             // if budgetSpent
 	cause      *record.Failure // what the task fails with, if there is no retry
+	final      error           // the error in cause
 	writes     []graph.Write   // if recoverable or tolerable
 	itemError  outcome         // if itemErred
 	handler    *record.Choice  // if handled
@@ -224,6 +231,9 @@ func decideAttempt(a *attempt) decision {
 			Kind: events.Retry, Node: a.name, Attempt: a.record.Attempts,
 			Class: c.Class, Wait: a.wait, Message: record.Cut(c.Message, record.MessageBytes),
 		}}
+		w := *cmp.Or(a.used, &progress.Wait{})
+		w.Reason, w.Until, w.Attempt, w.Class, w.Message = progress.Retry, d.record.NotBefore, a.record.Attempts, c.Class, d.history[0].Message
+		d.record.Wait = &record.Wait{Wait: w, Since: a.now}
 		return d
 	case recoverTask:
 		a.finish(&d, record.Task{Writes: a.writes})
@@ -244,7 +254,11 @@ func (a *attempt) fail(d *decision) {
 		d.next = a.itemError // cut off while making the item's writes, so the attempt is not stored
 		return
 	} else if a.itemError.ends() {
-		cause = record.NewFailure(a.nodeError(a.itemError.err), a.errorBytes)
+		a.final = a.itemError.err
+	}
+	if a.index >= 0 { // a handler's failure names no item, since it stands for all that failed
+		cause = record.NewFailure(&failure.NodeError{Node: a.node, Index: &a.index, Attempts: a.record.Attempts, Err: a.final}, a.errorBytes)
+		cause.Path, cause.Uncertain = a.cause.Path, a.cause.Uncertain
 	}
 	d.record.Failed, d.write, d.next = cause, writeFailure, failedWith(cause)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/cairn/cairn/internal/base/stack"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/progress"
 )
 
 // grace is how long a try gets to notice that its context has ended.
@@ -39,6 +40,7 @@ type try struct {
 	// These are from the task's record.
 	deferred *failure.Summary
 	restarts int
+	heldBack time.Time // the end of the wait for a dependency that is on record
 	// earlier has the effects that the task's earlier tries have made, by name.
 	earlier        map[string]trace
 	returnedBefore []string // see record.Task's Returned
@@ -63,6 +65,7 @@ type try struct {
 	used         map[string]bool          // the effects, questions, sleep and subgraph so far
 	open         map[string]record.Effect // by id: the calls that have gone out and have no recorded outcome
 	effectErrors []effectError
+	sent         []progress.Call   // see Keep
 	inEngine     int               // store calls and subgraphs under way
 	calls        []context.Context // the time limits of the effect calls under way
 }
@@ -79,7 +82,10 @@ func (l *loop) startTry(s *step, task *task) {
 	t.info = graph.Try{
 		View: f.view(task.group.due.Error), Graph: f.graph, Node: f.label + node.Name, NodeName: node.Name, Routing: s.routing,
 		Attempt: task.record.Attempts + 1, Item: task.item, Index: task.index, Limits: f.limits, Runtime: t,
-		Acted: l.ledger.acted[task.path],
+		Acted: l.ledger.acted[task.path], Keeps: f.keeps,
+	}
+	if w := task.record.Wait; w != nil && w.Reason == progress.Dependency {
+		t.heldBack = w.Until
 	}
 	ctx := t.prepare(task.record.Deadline)
 	lone := t.limit == 0 && s.ctx == l.ctx
@@ -135,7 +141,12 @@ func (t *try) report(writes []graph.Write, err error) {
 	if t.observe != nil {
 		t.observe(result.asError())
 	}
-	t.run.post(func(l *loop) { l.tryEnded(t.step, t.task, &result) })
+	t.run.post(func(l *loop) {
+		if t.info.Keeps {
+			l.keepStep(t, &result)
+		}
+		l.tryEnded(t.step, t.task, &result)
+	})
 }
 
 // timeLimit returns the try's limit and how much of it is left. A subgraph's

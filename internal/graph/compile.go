@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/base/names"
 	"github.com/cairn/cairn/internal/graph/policy"
 )
@@ -65,6 +66,17 @@ func (g *Graph) problem() string {
 		return "a limit cannot be negative"
 	case g.FreshStart != nil && g.FreshStart.Attempts < 1:
 		return "a fresh start needs 1 or more attempts, the first run included"
+	case g.Retention < 0:
+		return "the retention cannot be negative"
+	case len(g.Labels) > label.Most:
+		return fmt.Sprintf("it has %d labels; the limit is %d", len(g.Labels), label.Most)
+	}
+	for i, l := range g.Labels {
+		if err := label.CheckKey(l.Key); err != nil {
+			return err.Error()
+		} else if slices.ContainsFunc(g.Labels[:i], func(other Label) bool { return other.Key == l.Key }) {
+			return fmt.Sprintf("the label %q is set twice", l.Key)
+		}
 	}
 	for field, op := range g.Merge {
 		if op != Append && op != Add && op != Merge {

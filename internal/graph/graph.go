@@ -31,6 +31,10 @@ type Graph struct {
 	Dependencies map[string]*Dependency
 	// Secret has the fields that nobody is shown. A dot leads into an object, or into each item of a list.
 	Secret []string
+	// Labels and Retention count only in a job's own graph. KeepSteps holds for the graphs that it calls too.
+	Labels    []Label
+	Retention time.Duration // of its finished jobs; the worker's if zero
+	KeepSteps bool
 	// Inner marks a graph that is the inside of one node, such as an agent's loop.
 	// It inherits the calling graph's policy, adds no depth, and must bound its own steps.
 	Inner bool
@@ -51,6 +55,12 @@ type Graph struct {
 	outline       Outline
 	outlineText   []byte
 	outlineDigest string
+}
+
+// Label is one by which a graph's jobs are found. Value must be pure, and gives "" while the state has none.
+type Label struct {
+	Key   string
+	Value func(context.Context, View) (string, error)
 }
 
 // Node finds a node by its name or an earlier one. It returns nil if there is none.

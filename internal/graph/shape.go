@@ -1,5 +1,10 @@
 package graph
 
+import (
+	"maps"
+	"slices"
+)
+
 // Shape is a graph without its code: enough to draw it.
 type Shape struct {
 	Name    string      `json:"name"`
@@ -7,15 +12,18 @@ type Shape struct {
 	Start   []string    `json:"start"`
 	Nodes   []ShapeNode `json:"nodes"`
 	Edges   []ShapeEdge `json:"edges"`
+	// Dependencies has those that it declares, or that its nodes use.
+	Dependencies []string `json:"dependencies,omitempty"`
 }
 
 // ShapeNode is a node in a Shape.
 type ShapeNode struct {
-	Name     string `json:"name"`
-	Kind     string `json:"kind,omitempty"`
-	Join     bool   `json:"join,omitempty"`
-	Each     bool   `json:"each,omitempty"`
-	Subgraph string `json:"subgraph,omitempty"`
+	Name     string   `json:"name"`
+	Was      []string `json:"was,omitempty"`
+	Kind     string   `json:"kind,omitempty"`
+	Join     bool     `json:"join,omitempty"`
+	Each     bool     `json:"each,omitempty"`
+	Subgraph string   `json:"subgraph,omitempty"`
 }
 
 // ShapeEdge is an edge in a Shape. Kind is "next", "route" or "error". The
@@ -29,14 +37,21 @@ type ShapeEdge struct {
 
 // Shape describes the graph.
 func (g *Graph) Shape() Shape {
-	s := Shape{Name: g.Name, Version: g.Version, Start: g.Start, Edges: []ShapeEdge{}}
+	s := Shape{Name: g.Name, Version: g.Version, Edges: []ShapeEdge{}}
+	for _, name := range g.Start {
+		s.Start = append(s.Start, g.byName[name].Name)
+	}
+	used := Fields(slices.Sorted(maps.Keys(g.Dependencies)))
 	link := func(from, kind, label string, targets []string) {
 		for _, to := range targets {
 			s.Edges = append(s.Edges, ShapeEdge{From: from, To: g.byName[to].Name, Kind: kind, Label: label})
 		}
 	}
 	for _, n := range g.Nodes {
-		s.Nodes = append(s.Nodes, ShapeNode{Name: n.Name, Kind: n.Kind, Join: n.Join, Each: n.Each != nil, Subgraph: n.Subgraph})
+		s.Nodes = append(s.Nodes, ShapeNode{Name: n.Name, Was: n.Was, Kind: n.Kind, Join: n.Join, Each: n.Each != nil, Subgraph: n.Subgraph})
+		if n.Uses != "" {
+			used.Add(n.Uses)
+		}
 		for _, route := range n.Routes {
 			link(n.Name, "route", route.Label, route.To)
 		}
@@ -45,5 +60,6 @@ func (g *Graph) Shape() Shape {
 		link(n.Name, "error", "", handlerTargets(n.OnError))
 	}
 	link("", "error", "", handlerTargets(g.OnError))
+	s.Dependencies = used
 	return s
 }

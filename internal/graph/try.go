@@ -21,6 +21,8 @@ type Try struct {
 	Limits   Limits
 	// Acted says that the task has an effect on record which happened, or may have.
 	Acted bool
+	// Keeps says that the job keeps its steps, and so wants Keep to be called.
+	Keeps bool
 
 	Runtime
 }
@@ -37,7 +39,7 @@ type Runtime interface {
 	Ask(a Ask) (json.RawMessage, error)
 	// Sleep interrupts the try until d has passed since the visit first called it. A node can sleep once.
 	Sleep(d time.Duration) error
-	// Postpone interrupts the try, which runs again after d with no attempt spent.
+	// Postpone interrupts the try during an outage of the worker's own, to run again after d with no attempt spent.
 	Postpone(d time.Duration) error
 	// Now is the job's time, which on a worker follows Redis.
 	Now() time.Time
@@ -53,6 +55,8 @@ type Runtime interface {
 	Last()
 	// Progress sends watchers a report, which must be valid JSON.
 	Progress(data json.RawMessage)
+	// Keep adds what the node is about to send to its step. It must be valid JSON, with no secret from the environment.
+	Keep(kind string, sent json.RawMessage)
 }
 
 // Interrupt is the error with which the engine unwinds a node that must wait or stop.
@@ -117,6 +121,8 @@ type Effect struct {
 	ConflictStated bool
 	// Secret keeps the result from being shown.
 	Secret bool
+	// Unread says that the node makes no use of the result, and so can go on if that was erased.
+	Unread bool
 }
 
 // Result is what an effect's call gave. Both parts are JSON.

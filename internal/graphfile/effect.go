@@ -30,6 +30,7 @@ type request struct {
 	prepare func(context.Context, *Scope) (prepared, error)
 	// meaning renders the parts that say what it asks for. Other headers may change between repeats, as a token does.
 	meaning  []renderer
+	shown    shown
 	statuses reply.Statuses
 	form     reply.Form
 	// authorized means that it has an Authorization header of its own, and unanswered that it awaits no reply.
@@ -166,7 +167,7 @@ func (k *call) act(ctx context.Context, s *Scope, name string) (none graph.Resul
 	}
 	e := k.Effect
 	// With no mode, a deploy has made the node repeatable since its call, whose record still decides.
-	e.Name, e.Mode, e.Secret = name, cmp.Or(e.Mode, graph.AtMostOnce), k.secret
+	e.Name, e.Mode, e.Secret, e.Unread = name, cmp.Or(e.Mode, graph.AtMostOnce), k.secret, !k.result && !k.response
 	if e.BusinessKey, err = k.businessKey.render(ctx, s, keyPart); err != nil {
 		return none, err
 	}
@@ -190,6 +191,7 @@ func (k *call) act(ctx context.Context, s *Scope, name string) (none graph.Resul
 		if k.quotesKey || k.tokens() != nil {
 			return k.exchange(ctx, withKey(s, key), k.request, d)
 		}
+		k.request.shown.keep(ctx, s)
 		return k.deliver(ctx, s, ready, d)
 	})
 }

@@ -23,6 +23,7 @@ func (k *call) exchange(ctx context.Context, s *Scope, r request, d delivery) (r
 		if err != nil {
 			return result, k.redact(err)
 		}
+		r.shown.keep(ctx, s)
 		if result, err = k.deliver(ctx, s, ready, d); authorized.token == nil {
 			return result, err
 		}

@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/outbound"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
@@ -21,7 +22,7 @@ func (c *Compiler) compileGraph(root *yaml.Node) {
 		c.Failf(root, "this is a Kubernetes manifest, not a graph; keep graph files in a folder of their own")
 	}
 	f := c.Fields(root, "the graph", "name", "version", "description", "start", "nodes", "merge", "retry", "limits",
-		"on_error", "output", "input_schema", "fresh_start", "hosts", "dependencies", "secret", "$schema")
+		"on_error", "output", "input_schema", "fresh_start", "hosts", "dependencies", "secret", "labels", "retention", "keep", "$schema")
 	name := f.Need("name")
 	g := &graph.Graph{
 		Name: c.Name(name), Version: c.Int(f.Get("version"), 1), Merge: map[string]graph.Op{},
@@ -45,7 +46,9 @@ func (c *Compiler) compileGraph(root *yaml.Node) {
 	if input != nil {
 		g.CheckInput = func(s *graph.State) error { return input.ValidateDecoded(s.Value()) }
 	}
-	g.Reads = c.reads
+	g.Reads, c.reads = c.reads, nil // a job does without a label, so no deploy need stop it for one
+	g.Labels, g.Retention = c.labels(f.Get("labels")), c.Duration(f.Get("retention"))
+	g.KeepSteps = c.Choice(f.Get("keep"), "something to keep", "steps") != ""
 	places := map[string]*yaml.Node{"": f.Get("start")}
 	for key, spec := range c.Pairs(f.Need("nodes"), "nodes") {
 		places[key.Value] = key
@@ -91,6 +94,21 @@ func viewRenderer(v *Value) func(context.Context, graph.View) (json.RawMessage, 
 	return func(ctx context.Context, view graph.View) (json.RawMessage, error) {
 		return v.Render(ctx, &Scope{view: &view})
 	}
+}
+
+func (c *Compiler) labels(n *yaml.Node) (labels []graph.Label) {
+	for key, value := range c.Pairs(n, "labels") {
+		text := c.Text(value)
+		if err := label.CheckKey(key.Value); err != nil {
+			c.Failf(key, "%v", err)
+		} else if len(labels) == label.Most {
+			c.Failf(key, "a graph can have %d labels", label.Most)
+		}
+		labels = append(labels, graph.Label{Key: key.Value, Value: func(ctx context.Context, view graph.View) (string, error) {
+			return text.Render(ctx, &Scope{view: &view})
+		}})
+	}
+	return labels
 }
 
 func (c *Compiler) limits(n *yaml.Node) graph.Limits {

@@ -91,6 +91,7 @@ func (c *Compiler) httpRequest(n *yaml.Node) request {
 			func(ctx context.Context, s *Scope) ([]byte, error) { return h.query.Render(ctx, s) },
 			h.target.text.bytes, h.headers.find(keyHeader).bytes, h.body.meaning,
 		},
+		shown: shown{kind: "http", method: h.base.Method, target: h.target.text, query: h.query, body: h.body},
 	}
 }
 

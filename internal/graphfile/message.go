@@ -97,19 +97,20 @@ type body struct {
 	key, contentType string
 	hasEnv           bool
 	content          renderer
+	value            *Value // of a body or a form
 }
 
 func (c *Compiler) body(f Fields) body {
 	switch key, n := f.OneOf("body", "form", "text", "bytes"); key {
 	case "body":
 		v := c.Value(n).required()
-		return body{key, "application/json", v.hasEnv, func(ctx context.Context, s *Scope) ([]byte, error) { return v.Render(ctx, s) }}
+		return body{key, "application/json", v.hasEnv, func(ctx context.Context, s *Scope) ([]byte, error) { return v.Render(ctx, s) }, v}
 	case "text", "bytes":
 		t := c.Text(n)
 		b := body{key, "text/plain; charset=utf-8", t.hasEnv, func(ctx context.Context, s *Scope) ([]byte, error) {
 			text, err := t.render(ctx, s, inBody)
 			return []byte(text), err
-		}}
+		}, nil}
 		if key == "bytes" {
 			b.contentType = "application/octet-stream"
 		}
@@ -119,7 +120,7 @@ func (c *Compiler) body(f Fields) body {
 		return body{key, "application/x-www-form-urlencoded", v.hasEnv, func(ctx context.Context, s *Scope) ([]byte, error) {
 			encoded, err := renderForm(ctx, s, v, key)
 			return []byte(encoded), err
-		}}
+		}, v}
 	}
 	return body{}
 }

@@ -90,6 +90,7 @@ func (c *Compiler) natsRequest(n *yaml.Node) request {
 	return request{
 		prepare: prepare, statuses: statuses, form: c.form(f.Get("response")), authorized: headers.has("Authorization"), unanswered: !awaits,
 		meaning: []renderer{subject.bytes, headers.find(keyHeader).bytes, body.meaning},
+		shown:   shown{kind: "nats", target: subject, body: body},
 	}
 }
 

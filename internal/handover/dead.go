@@ -4,9 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
+	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -41,9 +40,11 @@ func (c *Client) DeadStream(ctx context.Context) (jetstream.Stream, error) {
 
 // DeadLetter returns the summary of a job that failed.
 func DeadLetter(j *store.Job, f *record.Failure, died time.Time) record.DeadLetter {
+	effects, _ := j.Records.Effects() // what is readable
 	return record.DeadLetter{
-		Format: j.Format, ID: j.ID, Graph: j.Graph, Queue: j.Queue, Generation: j.Generation, Thread: j.Records.Thread(),
-		Failure: f.Summary, Cause: cause(j.ID, f.Detail), Enqueued: j.Enqueued, Died: died.UTC(), Secret: j.Mask().Fields(),
+		Doubted: slices.ContainsFunc(effects, func(e record.Effect) bool { return e.State == record.EffectStarted || e.ByOperator || e.Erased }),
+		Format:  j.Format, ID: j.ID, Graph: j.Graph, Queue: j.Queue, Generation: j.Generation, Thread: j.Records.Thread(),
+		Failure: f.Summary, Cause: cause(j.ID, f.Detail), Enqueued: j.Enqueued, Died: died.UTC(), Secret: j.Mask().Fields(), Labels: j.AllLabels(),
 	}
 }
 
@@ -156,24 +157,19 @@ func (c *Client) DeleteDead(ctx context.Context, sequence uint64) error {
 	if err != nil {
 		return err
 	}
-	if err := stream.DeleteMsg(ctx, sequence); err != nil {
-		// The client flattens the server's reason to text, so ask whether it is gone.
-		if _, errGet := stream.GetMsg(ctx, sequence); !errors.Is(errGet, jetstream.ErrMsgNotFound) {
-			return fmt.Errorf("stream %s: %w", c.Namespace.DeadStream(), err)
-		}
+	if err := deleteMessage(ctx, stream, sequence); err != nil {
+		return fmt.Errorf("stream %s: %w", c.Namespace.DeadStream(), err)
 	}
 	return nil
 }
 
-// particulars are the parts of an error that differ from job to job: words with
-// a digit in them, addresses, and prefixed ids such as "req_XyZabcDEf".
-var particulars = regexp.MustCompile(`[\w.+-]+@[\w.-]+|[\w-]*\d[\w-]*|\b[a-z]{2,8}_[a-z]*[A-Z]\w*`)
-
-// cause fingerprints a raw error, so that dead letters can be grouped without holding it.
-func cause(id, detail string) string {
-	detail, _, _ = strings.Cut(detail, "\ngoroutine ") // a panic's stack
-	if len(id) > 3 {
-		detail = strings.ReplaceAll(detail, id, "0")
+func deleteMessage(ctx context.Context, stream jetstream.Stream, sequence uint64) error {
+	err := stream.DeleteMsg(ctx, sequence)
+	if err != nil {
+		// The client flattens the server's reason to text, so ask whether it is gone.
+		if _, errGet := stream.GetMsg(ctx, sequence); errors.Is(errGet, jetstream.ErrMsgNotFound) {
+			return nil
+		}
 	}
-	return wire.IDToken(particulars.ReplaceAllString(detail, "#"))[:12]
+	return err
 }

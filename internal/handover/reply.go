@@ -42,7 +42,7 @@ func (c *Client) EncodeReply(r jobs.Record) ([]byte, error) {
 func ForProducer(r jobs.Record) jobs.Record {
 	safe := jobs.Record{
 		ID: r.ID, Graph: r.Graph, Version: r.Version, Queue: r.Queue, Status: r.Status, InputDigest: r.InputDigest, Output: r.Output,
-		Questions: r.Questions, EnqueuedAt: r.EnqueuedAt, WakesAt: r.WakesAt, EndedAt: r.EndedAt,
+		Questions: r.Questions, EnqueuedAt: r.EnqueuedAt, WakesAt: r.WakesAt, EndedAt: r.EndedAt, ErasedAt: r.ErasedAt,
 	}
 	if r.Failure != nil {
 		safe.Failure = new(*r.Failure)

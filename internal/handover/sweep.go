@@ -85,7 +85,7 @@ func (c *Client) closeUnseen(ctx context.Context, id string, stream jetstream.St
 	}
 	lease, err := c.Store.Amend(ctx, store.Amendment{ID: id, Generation: j.Generation, Move: store.Close, TakeLease: true})
 	if err == nil {
-		_, err = lease.Finish(ctx, j.Ended(jobs.Cancelled, nil, time.Now()), retention)
+		_, err = lease.Finish(ctx, j.Stopped(jobs.Cancelled, time.Now()), retention)
 	}
 	if errors.Is(err, store.ErrChanged) || errors.Is(err, store.ErrLost) {
 		return nil // another sweeper, or the job's message, came first

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
@@ -15,6 +16,9 @@ func (c *Client) Wake(ctx context.Context, j *store.Job) error {
 	e := wire.Envelope{
 		ID: j.ID, Queue: j.Queue, Graph: j.Graph, Input: j.Input, NotBefore: j.NotBefore, Trace: j.Trace, Version: j.Version,
 		Wake: true, Generation: j.Generation,
+	}
+	if label.Check(j.Labels) == nil { // with a graph's own, they may be more than a header holds
+		e.Labels = j.Labels
 	}
 	_, err := c.JS.PublishMsg(ctx, e.Message(c.Namespace))
 	if wire.IsTooLarge(err) || wire.IsFull(err) {

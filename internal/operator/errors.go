@@ -36,6 +36,9 @@ func Argument(name string, text []byte, parse func([]byte) (json.RawMessage, err
 	return value, nil
 }
 
+// Invalid returns an error that is jobs.ErrInvalid, with a message of its own.
+func Invalid(format string, args ...any) error { return badArgument(fmt.Sprintf(format, args...)) }
+
 type badArgument string
 
 func (b badArgument) Error() string      { return string(b) }

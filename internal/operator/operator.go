@@ -33,6 +33,9 @@ func NewWithDomain(conn *nats.Conn, client redis.UniversalClient, namespace, dom
 	return &Client{h}, nil
 }
 
+// Anonymous begins the name, in a job's history, of an operator who gave none.
+const Anonymous = "an operator"
+
 // Get returns a job's record as operators see it, or jobs.ErrUnknown.
 func (c *Client) Get(ctx context.Context, id string) (jobs.Record, error) {
 	j, err := c.Store.Load(ctx, id)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/cairn/cairn/events"
@@ -19,7 +20,8 @@ type Command struct {
 	By string    `json:"by,omitempty"`
 	At time.Time `json:"at"`
 
-	Replay bool `json:"replay,omitempty"`
+	Replay  bool   `json:"replay,omitempty"`
+	Rollout string `json:"rollout,omitempty"` // that the replay is part of
 	// Fresh begins again from the job's input under a new thread, at least Thread.
 	Fresh  bool `json:"fresh,omitempty"`
 	Thread int  `json:"thread,omitempty"`
@@ -31,6 +33,9 @@ type Command struct {
 	Answer   json.RawMessage `json:"answer,omitempty"`
 	// For is the path of the task that an edit with no answer is for, if it names one.
 	For string `json:"for,omitempty"`
+
+	// Repeats has the fields of Merge that the state has had already; see Merged.
+	Repeats []string `json:"-"`
 }
 
 func (c Command) key() string { return prefixCommand + strconv.Itoa(c.N) }
@@ -70,6 +75,9 @@ func (c Command) Event() events.Event {
 	}
 	if c.Fresh {
 		e.Message = "from the start, under a new thread"
+	}
+	if c.Rollout != "" {
+		e.Message = strings.TrimPrefix(e.Message+", in rollout "+c.Rollout, ", ")
 	}
 	if c.Question != nil {
 		e.Node = c.Question.Name
@@ -162,7 +170,9 @@ func (c Command) Writes(g *graph.Graph, wanted func(field string) bool) []graph.
 			if i == 0 {
 				w.Op = graph.Set
 			}
-			if wanted(name) {
+			// The other rules give the same however often they are applied.
+			repeated := (w.Op == graph.Add || w.Op == graph.Append) && slices.Contains(c.Repeats, name)
+			if wanted(name) && !repeated {
 				writes = append(writes, w)
 			}
 		}

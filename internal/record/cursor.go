@@ -7,6 +7,7 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/progress"
 )
 
 // Cursor is where a frame stands. It is rewritten with every step.
@@ -17,6 +18,8 @@ type Cursor struct {
 	Due     []Due          `json:"due,omitempty"`
 	Joins   []Due          `json:"joins,omitempty"` // reached, and waiting for other branches
 	Visits  map[string]int `json:"visits,omitempty"`
+	// Ends has, by id, the nodes whose last visit was a fan-out or went to a handler.
+	Ends map[string]VisitEnd `json:"ends,omitempty"`
 	// Outline is the digest of the graph's outline when the frame last ran. graph.Drift has the other two.
 	Outline string            `json:"outline,omitempty"`
 	Moved   map[string]int    `json:"moved,omitempty"`
@@ -41,6 +44,24 @@ type Cursor struct {
 	Replays      int            `json:"replays,omitempty"`
 	StepsBefore  int            `json:"steps_before,omitempty"`
 	VisitsBefore map[string]int `json:"visits_before,omitempty"`
+}
+
+// VisitEnd is how a node's visit ended, where that was more than a plain success.
+type VisitEnd struct {
+	Items   progress.Items `json:"items,omitzero"`
+	Handled bool           `json:"handled,omitempty"`
+}
+
+// Ended notes the end of a node's visit.
+func (c *Cursor) Ended(id string, end VisitEnd) {
+	switch {
+	case end == VisitEnd{}:
+		delete(c.Ends, id)
+	case c.Ends == nil:
+		c.Ends = map[string]VisitEnd{id: end}
+	default:
+		c.Ends[id] = end
+	}
 }
 
 // Ahead lists the ids of the nodes that are due or waiting.

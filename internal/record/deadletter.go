@@ -18,11 +18,15 @@ type DeadLetter struct {
 	Queue      string `json:"queue"`
 	Generation int    `json:"generation"`
 	Thread     int    `json:"thread"`
-	// Failure has no Detail. Cause is a hash of the detail without its ids and numbers.
+
+	Labels map[string]string `json:"labels,omitempty"`
+	// Failure has no Detail. Cause is a hash of the detail without its ids, and without numbers that are no codes.
 	Failure  failure.Summary `json:"failure"`
 	Cause    string          `json:"cause"`
 	Enqueued time.Time       `json:"enqueued_at"`
 	Died     time.Time       `json:"died_at"`
+	// Doubted says that the job has a call with no known outcome, or a result that an operator may correct.
+	Doubted bool `json:"doubted,omitempty"`
 	// Secret has the fields of the input that nobody is shown.
 	Secret []string `json:"secret,omitempty"`
 	// InputLeftOut is set when the input was too large to fit beside the summary.

@@ -66,6 +66,8 @@ type Effect struct {
 	Rekeyed int `json:"rekeyed,omitempty"`
 	// ByOperator says that an operator of this job gave the result, and so may correct it.
 	ByOperator bool `json:"by_operator,omitempty"`
+	// Erased says that the result of a business key was erased, and that Result only stands in for it.
+	Erased bool `json:"erased,omitempty"`
 
 	Token    string    `json:"token,omitempty"`   // makes each intent unlike any other
 	First    time.Time `json:"first,omitzero"`    // the first call under this key
@@ -240,8 +242,25 @@ func (r Records) Unsettled() *Effect {
 
 // EditRefusal says why no edit is taken beside the open call.
 func (e Effect) EditRefusal() string {
-	return fmt.Sprintf("effect %q of node %q may have happened with the data as it is; "+
-		"an edit must wait until its call returns, or until `cairn dlq resolve` has recorded the outcome", e.Name, e.Node)
+	return e.Title() + " may have happened with the data as it is; " +
+		"an edit must wait until its call returns, or until `cairn dlq resolve` has recorded the outcome"
+}
+
+// Title names the effect for an operator. The name alone will not do: every graph file's effect has the same.
+func (e Effect) Title() string {
+	title := fmt.Sprintf("effect %q of node %q", e.Name, e.Node)
+	if e.First.IsZero() {
+		return title
+	}
+	return title + " (sent " + e.First.UTC().Format(time.RFC3339) + ")"
+}
+
+// WithoutResult returns the record of a business key with only what keeps its call from being repeated.
+func (e Effect) WithoutResult() Effect {
+	if e.Refusal, e.Request, e.Input = nil, "", ""; e.State == EffectDone {
+		e.Result, e.Reply, e.Erased = json.RawMessage("null"), nil, true
+	}
+	return e
 }
 
 // Unfinished reports whether the task at path may be tried again.

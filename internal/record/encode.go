@@ -27,6 +27,9 @@ func AppendEvent(buffer []byte, e events.Event) []byte {
 func (c *Cursor) encode() []byte {
 	m := jsonx.Begin(make([]byte, 0, 128)).Int("version", int64(c.Version)).Int("thread", int64(c.Thread)).Int("step", int64(c.Step))
 	m = addCounts(addDue(addDue(m, "due", c.Due), "joins", c.Joins), "visits", c.Visits)
+	if len(c.Ends) > 0 {
+		m = m.Raw("ends", jsonx.Must(c.Ends))
+	}
 	m = addCounts(m.Text("outline", c.Outline), "moved", c.Moved)
 	if len(c.Lacks) > 0 {
 		m = m.Raw("lacks", jsonx.Must(c.Lacks))

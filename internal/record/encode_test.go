@@ -42,7 +42,7 @@ func TestCursorEncodingAgreesWithTheEncoder(t *testing.T) {
 	for field, value := range reflect.ValueOf(&c).Elem().Fields() {
 		for _, sample := range []any{
 			len(field.Name), true, d.ID, []string{field.Name, d.ID}, []Due{d, {ID: field.Name}},
-			map[string]int{field.Name: 1, d.ID: 0, "z": -1}, map[string]string{field.Name: d.ID},
+			map[string]int{field.Name: 1, d.ID: 0, "z": -1}, map[string]string{field.Name: d.ID}, map[string]VisitEnd{d.ID: {Handled: true}},
 		} {
 			if reflect.TypeOf(sample) == field.Type {
 				value.Set(reflect.ValueOf(sample))

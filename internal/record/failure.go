@@ -65,7 +65,7 @@ func Restore(s failure.Summary) error {
 	if s.Node == "" {
 		return &restored{s.Detail, classified}
 	}
-	node := &failure.NodeError{Node: s.Node, Attempts: s.Attempts, Err: errors.New("")}
+	node := &failure.NodeError{Node: s.Node, Index: s.Index, Attempts: s.Attempts, Err: errors.New("")}
 	prefix := node.Error()
 	classified.Message = strings.TrimPrefix(s.Message, prefix)
 	node.Err = &restored{strings.TrimPrefix(s.Detail, prefix), classified}

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -157,7 +158,7 @@ func (r Records) OfTasks() []string {
 	return keys
 }
 
-// OfThread lists what a fresh replay drops: all but the history, the counts of askings, the outlines, the secrets and the effects that can be read.
+// OfThread lists what a fresh replay drops: all but what tells of the job as a whole, and the effects that can be read.
 func (r Records) OfThread() []string {
 	var keys []string
 	for key := range r {
@@ -167,7 +168,7 @@ func (r Records) OfThread() []string {
 			isEffect = err == nil
 		}
 		kept := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
-		if !isEffect && !kept(prefixHistory) && !kept(prefixAskings) && !kept(prefixOutline) && !kept(prefixSecret) {
+		if !isEffect && !slices.ContainsFunc([]string{prefixHistory, prefixStep, prefixAskings, prefixOutline, prefixSecret, KeyLabels, KeyRetrace}, kept) {
 			keys = append(keys, key)
 		}
 	}

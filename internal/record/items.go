@@ -18,6 +18,8 @@ type Items struct {
 	// List is a digest of the whole list as it last stood, and Order has its items' numbers unless those are their indexes.
 	List  []byte `json:"list"`
 	Order []int  `json:"order,omitempty"`
+	// Emptied says that the list has no item left, which an empty Order cannot.
+	Emptied bool `json:"emptied,omitempty"`
 	// Values has a digest of each number's value, one after the other.
 	Values []byte `json:"values"`
 	// Members names those that the first list's items had, and Program the build that listed them.
@@ -42,6 +44,14 @@ func (it Items) Record(path string) Record { return Record{prefixItems + path, j
 
 // Count is how many numbers have been given out.
 func (it Items) Count() int { return len(it.Values) / itemDigestBytes }
+
+// Len is the length of the list as it last stood.
+func (it Items) Len() int {
+	if it.Order == nil && !it.Emptied {
+		return it.Count()
+	}
+	return len(it.Order)
+}
 
 // Number returns the number of the item at an index of the list.
 func (it Items) Number(index int) int {
@@ -93,7 +103,7 @@ func (it Items) Match(list []json.RawMessage, bound func(number int) bool) (next
 	for _, numbers := range earlier {
 		slices.Sort(numbers)
 	}
-	next.Order, next.Values = nil, slices.Clone(it.Values)
+	next.Order, next.Values, next.Emptied = nil, slices.Clone(it.Values), len(list) == 0 && it.Count() > 0
 	for _, v := range values {
 		if numbers := earlier[v]; len(numbers) > 0 {
 			next.Order, earlier[v] = append(next.Order, numbers[0]), numbers[1:]

@@ -68,7 +68,7 @@ func answerKey(questionKey string) string {
 
 // Open returns the change that opens the question. It drops an earlier answer if there is one.
 func (q Question) Open(answered bool) Batch {
-	b := Batch{Put: []Record{{q.Key, jsonx.Must(q)}}}
+	b := Batch{Put: []Record{{q.Key, jsonx.Must(q)}, {KeyAsked, flag}}}
 	if answered {
 		b.Delete = []string{answerKey(q.Key)}
 	}

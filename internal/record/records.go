@@ -22,11 +22,20 @@ type Records map[string][]byte
 // The keys, and the type that each holds. path.go says what a path is.
 const (
 	keyBudget = "budget" // Budget
-	keyEnding = "ending" // the event of a cancellation or a discard
+	// KeyEnding holds the event of a cancellation or a discard.
+	KeyEnding = "ending"
 	// KeyFailure holds a Failure: the run is over until a command arrives.
 	KeyFailure = "failure"
 	// KeyDamaged is set by a store that found the job's own fields broken.
 	KeyDamaged = "damaged"
+	// KeyLabels holds the labels that steps have given the job, and KeyRetrace a Retrace.
+	KeyLabels  = "labels"
+	KeyRetrace = "retrace"
+	keyMerged  = "merged" // Merged
+	// KeyAsked is set once the job has asked a question, and KeyHeldBack once a dependency has made it
+	// wait. Questions and waits have no fixed keys, so these spare a search the reading of every job.
+	KeyAsked    = "asked"
+	KeyHeldBack = "held_back"
 
 	prefixCursor   = "c:" // + frame path: Cursor
 	prefixBase     = "b:" // + frame path: the state that the log starts from, if not the job's input
@@ -41,7 +50,9 @@ const (
 	prefixEffect   = "e:" // + effect id: Effect
 	prefixCommand  = "o:" // + n: Command
 	prefixSecret   = "s:" // + its digest: redact.Known
-	prefixHistory  = "h:" // + n modulo historySize: historyEntry
+	prefixHistory  = "h:" // + n modulo historySize, or "p" and a count modulo actsSize: historyEntry
+	prefixRelease  = "u:" // + a dependency's name: release
+	prefixStep     = "k:" // + n modulo keptSteps: stepEntry
 )
 
 // Record is one entry of Records.
@@ -61,7 +72,9 @@ func (r Records) Apply(b Batch) {
 }
 
 // MarkDamaged makes the job fail as damaged when it next runs.
-func (r Records) MarkDamaged() { r[KeyDamaged] = []byte("true") }
+func (r Records) MarkDamaged() { r[KeyDamaged] = flag }
+
+var flag = []byte("true")
 
 func (r Records) keys(prefix string) []string {
 	var keys []string

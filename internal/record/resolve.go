@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cairn/cairn/events"
@@ -16,7 +17,7 @@ func (e Effect) Resolved(happened bool, result json.RawMessage) Effect {
 		if result == nil {
 			result = json.RawMessage("null")
 		}
-		e.State, e.Result, e.Reply, e.Held = EffectDone, result, nil, ""
+		e.State, e.Result, e.Reply, e.Held, e.Erased = EffectDone, result, nil, "", false
 		return e
 	}
 	return e.WithNewKey()
@@ -41,23 +42,40 @@ type Resolution struct {
 
 // Resolve returns the change that gives one of the job's effects its outcome.
 func (r Records) Resolve(e Effect, happened bool, result json.RawMessage, by string, now time.Time) Resolution {
+	message := e.Verdict(happened)
+	if e.State == EffectDone {
+		message += corrected
+	}
 	e = e.Resolved(happened, result)
 	e.ByOperator = happened
 	next := e.Record()
 	resolution := Resolution{
 		Batch:  Batch{Put: []Record{next}},
 		Expect: Record{next.Key, r[next.Key]},
-		Event:  events.Event{Kind: events.Resolved, At: now, Node: e.Node, By: by, Message: e.Verdict(happened)},
+		Event:  events.Event{Kind: events.Resolved, At: now, Node: e.Node, By: by, Message: message},
 	}
 	r.Note(&resolution.Batch, resolution.Event)
 	return resolution
 }
 
-// Correctable returns the effects whose results an operator gave.
+const corrected = "; its result was corrected"
+
+// LastResolution returns the event of the latest word that an operator gave on an effect. It is zero if the history has none.
+func LastResolution(history []events.Event, e Effect) events.Event {
+	for _, event := range slices.Backward(history) {
+		verdict := strings.TrimSuffix(event.Message, corrected)
+		if event.Kind == events.Resolved && event.Node == e.Node && (verdict == e.Verdict(true) || verdict == e.Verdict(false)) {
+			return event
+		}
+	}
+	return events.Event{}
+}
+
+// Correctable returns the effects whose results an operator gave, or has erased.
 func (r Records) Correctable() []Effect {
 	effects, _ := r.Effects() // what is readable
 	r.markResolvedByRelease1(effects)
-	return slices.DeleteFunc(effects, func(e Effect) bool { return !e.ByOperator })
+	return slices.DeleteFunc(effects, func(e Effect) bool { return !e.ByOperator && !e.Erased })
 }
 
 // markResolvedByRelease1 sets ByOperator where release 1 would have. Its only trace of a

@@ -25,6 +25,7 @@ type Task struct {
 	FirstFailed time.Time `json:"first_failed,omitzero"`
 	NotBefore   time.Time `json:"not_before,omitzero"`
 	Failed      *Failure  `json:"failed,omitempty"`
+	Wait        *Wait     `json:"wait,omitempty"`
 	// Deferred is a failure that counts only if its effect turns out not to have happened.
 	Deferred *failure.Summary `json:"deferred,omitempty"`
 	Deadline time.Time        `json:"deadline,omitzero"` // of a subgraph's try
@@ -49,7 +50,11 @@ func (r Records) Task(path, round string) (t Task, stored bool, err error) {
 
 // Batch returns the change that stores the task at path.
 func (t Task) Batch(path string) Batch {
-	return Batch{Put: []Record{{prefixTask + path, jsonx.Must(t)}}}
+	b := Batch{Put: []Record{{prefixTask + path, jsonx.Must(t)}}}
+	if t.Wait != nil && t.Wait.Dependency != "" {
+		b.put(KeyHeldBack, flag)
+	}
+	return b
 }
 
 // Handled reports whether the task failed, and a handler would take the failure.

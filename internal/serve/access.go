@@ -98,6 +98,14 @@ func (a Access) admit(r *http.Request, need role) (role, error) {
 	}
 }
 
+// session tells a caller what its token is worth.
+func (s *Server) session(c *call) error {
+	return c.reply(http.StatusOK, struct {
+		Role   string `json:"role"`
+		Tokens bool   `json:"tokens"`
+	}{map[role]string{producerRole: "producer", operatorRole: "operator"}[c.role], !s.config.Access.open()})
+}
+
 // knowsHost stops DNS rebinding, in which another site points its own name at
 // this server and so becomes its origin. That takes a name: addresses are safe.
 func (a Access) knowsHost(hostPort string) bool {

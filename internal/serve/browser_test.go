@@ -88,6 +88,14 @@ func (r *rig) browse() *browser {
 	return b
 }
 
+// browseAs is browse for an operator who has given a name before.
+func (r *rig) browseAs(name string) *browser {
+	r.t.Helper()
+	b := r.browse()
+	evaluate[chromedp.Void](b, `localStorage.setItem("name", %s)`, name)
+	return b
+}
+
 func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	if err := chromedp.Do(b.ctx, steps...); err != nil {
@@ -129,13 +137,21 @@ func (b *browser) sees(texts ...string) {
 	}
 }
 
-// focus moves to the control whose text starts with label, in the row that holds a text.
+func (b *browser) lacks(texts ...string) {
+	b.t.Helper()
+	for _, text := range texts {
+		b.until("the end of "+text, func() bool { return !strings.Contains(b.text(), text) })
+	}
+}
+
+// focus moves to the control whose text starts with the words of label, in the row that holds a text.
 func (b *browser) focus(row, label string) {
 	b.t.Helper()
 	const script = `((row, label) => {
 		const inRow = (e) => !row || e.closest("[data-row]")?.innerText.includes(row);
-		const found = [...` + front + `.querySelectorAll("a, button:enabled, summary, label")].find((e) => e.innerText.startsWith(label) && inRow(e));
-		(found?.operator ?? found)?.focus();
+		const begins = (text) => text.startsWith(label) && !/^[a-z]/.test(text.slice(label.length));
+		const found = [...` + front + `.querySelectorAll("a, button:enabled, summary, label, [role=button]")].find((e) => begins(e.innerText ?? e.firstElementChild.nextElementSibling.textContent) && inRow(e));
+		(found?.control ?? found)?.focus();
 		return Boolean(found);
 	})(%s, %s)`
 	b.until("the control "+label, func() bool { return evaluate[bool](b, script, row, label) })

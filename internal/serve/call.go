@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/wire"
 )
 
@@ -44,7 +45,7 @@ func (c *call) parseQuery(known []string) (err error) {
 		switch {
 		case !slices.Contains(known, name):
 			return badRequest("unknown parameter %.60q; this route takes: %s", name, cmp.Or(strings.Join(known, ", "), "none"))
-		case len(values) > 1:
+		case len(values) > 1 && name != "label":
 			return badRequest("the parameter %q is given more than once", name)
 		case values[0] == "": // often an unset variable, which must not widen what is chosen
 			return badRequest("the parameter %q is empty", name)
@@ -75,7 +76,7 @@ func (c *call) by() string {
 	address, _, _ := net.SplitHostPort(c.request.RemoteAddr)
 	who := "a producer"
 	if c.role == operatorRole {
-		who = "an operator"
+		who = operator.Anonymous
 		if name, err := url.PathUnescape(c.request.Header.Get("Cairn-Operator")); err == nil && wire.CheckID(name) == nil {
 			who = name
 		}
@@ -140,21 +141,29 @@ type listing[T any] struct {
 
 // replyList answers with as many items as ?limit= asks for.
 func replyList[T any](c *call, items iter.Seq2[T, error]) error {
+	list, err := takeList(c, items)
+	if err != nil {
+		return err
+	}
+	return c.reply(http.StatusOK, list)
+}
+
+func takeList[T any](c *call, items iter.Seq2[T, error]) (listing[T], error) {
+	list := listing[T]{Items: []T{}}
 	limit, err := strconv.Atoi(cmp.Or(c.query.Get("limit"), strconv.Itoa(defaultItems)))
 	if err != nil || limit < 1 || limit > maxItems {
-		return badRequest("limit is %.20q; use 1 to %d", c.query.Get("limit"), maxItems)
+		return list, badRequest("limit is %.20q; use 1 to %d", c.query.Get("limit"), maxItems)
 	}
-	list := listing[T]{Items: []T{}}
 	for item, err := range items {
 		if err != nil {
-			return err
+			return list, err
 		}
 		if list.More = len(list.Items) == limit; list.More {
 			break
 		}
 		list.Items = append(list.Items, item)
 	}
-	return c.reply(http.StatusOK, list)
+	return list, nil
 }
 
 // replyAll answers with a whole list.

@@ -22,7 +22,7 @@ func (s *selected) UnmarshalJSON(data []byte) error {
 		return errors.New("select must be an object")
 	}
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		if slices.Contains([]string{`""`, `[]`, `null`}, string(fields[name])) { // decode has made the body compact
+		if slices.Contains([]string{`""`, `[]`, `{}`, `null`}, string(fields[name])) { // decode has made the body compact
 			return errors.New("select." + name + " is empty; give it a value or leave it out")
 		}
 	}
@@ -37,11 +37,14 @@ type replayRequest struct {
 	Canary    int             `json:"canary"`
 	Rate      float64         `json:"rate"`
 	HaltAfter int             `json:"halt_after"`
+	AtOnce    bool            `json:"at_once"`
+	Detach    bool            `json:"detach"`
 }
 
 func (r replayRequest) options(common deadletter.Options) deadletter.ReplayOptions {
 	return deadletter.ReplayOptions{
 		Options: common, Set: r.Set, Merge: r.Merge, Fresh: r.Fresh, Canary: r.Canary, Rate: r.Rate, HaltAfter: r.HaltAfter,
+		AtOnce: r.AtOnce, Detach: r.Detach,
 	}
 }
 
@@ -58,10 +61,11 @@ func (s *Server) resolve(c *call) error {
 		Outcome deadletter.Outcome `json:"outcome"`
 		Result  json.RawMessage    `json:"result"`
 		Effect  string             `json:"effect"`
+		Correct bool               `json:"correct"`
 	}
 	return s.change(c, "resolve", &request, func(o deadletter.Options) (deadletter.Summary, error) {
 		return s.dead.Resolve(c.ctx, request.Select.Selection, deadletter.ResolveOptions{
-			Options: o, Outcome: request.Outcome, Result: request.Result, Effect: request.Effect,
+			Options: o, Outcome: request.Outcome, Result: request.Result, Effect: request.Effect, Correct: request.Correct,
 		})
 	})
 }
@@ -73,6 +77,11 @@ func (s *Server) discard(c *call) error {
 	return s.change(c, "discard", &request, func(o deadletter.Options) (deadletter.Summary, error) {
 		return s.dead.Discard(c.ctx, request.Select.Selection, o)
 	})
+}
+
+func (s *Server) erase(c *call) error {
+	var request deadletter.Erasure
+	return s.change(c, "erase", &request, func(o deadletter.Options) (deadletter.Summary, error) { return s.dead.Erase(c.ctx, request, o) })
 }
 
 // progress is one line of a change's answer. Only the last is Finished.
@@ -87,7 +96,7 @@ type progress struct {
 const progressEvery = 250 * time.Millisecond
 
 // change decodes a request, runs it and streams its progress. It lives only as long as the
-// connection, as a command does in a terminal, so no replay goes on that nobody watches.
+// connection, except that a replay's rollout goes on.
 func (s *Server) change(c *call, verb string, request any, run func(deadletter.Options) (deadletter.Summary, error)) error {
 	if err := c.decode(request); err != nil {
 		return err
@@ -110,7 +119,7 @@ func (s *Server) change(c *call, verb string, request any, run func(deadletter.O
 	} else if err != nil {
 		last.Error = s.explain(c, err).message
 	}
-	s.log.Info().Str("by", c.by()).Int("selected", summary.Selected).Int("done", summary.Done).Err(err).Msg(verb + " of dead letters ended")
+	s.log.Info().Str("by", c.by()).Int("selected", summary.Selected).Int("done", summary.Done).Err(err).Str("rollout", summary.Rollout).Msg("request to " + verb + " ended")
 	lines.send(last)
 	return nil
 }

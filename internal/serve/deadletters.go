@@ -2,28 +2,26 @@ package serve
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"time"
 
 	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/jobs"
 )
 
 // selectors are the parameters that choose dead letters.
-const selectors = "graph queue node class group since"
+const selectors = "graph queue node class group since label"
 
 // selection reads the selectors. Package deadletter checks their values.
-func (c *call) selection() (deadletter.Selection, error) {
-	s := deadletter.Selection{
+func (c *call) selection() (s deadletter.Selection, err error) {
+	s = deadletter.Selection{
 		Graph: c.query.Get("graph"), Queue: c.query.Get("queue"), Node: c.query.Get("node"),
 		Class: failure.Class(c.query.Get("class")), Group: c.query.Get("group"),
 	}
-	if since := c.query.Get("since"); since != "" && s.Since.UnmarshalText([]byte(since)) != nil {
-		return s, badTime(since)
+	if s.Since, err = c.time("since"); err == nil {
+		s.Labels, err = c.labels()
 	}
-	return s, nil
+	return s, err
 }
 
 // selecting adapts a handler that reads the selected dead letters.
@@ -58,27 +56,7 @@ func (s *Server) showDead(c *call) error {
 	return c.reply(http.StatusOK, entry)
 }
 
-// doubts lists the jobs that died in doubt, with their effects, which a plain listing leaves out.
-func (s *Server) doubts(c *call) error {
-	return replyList(c, func(yield func(deadletter.Entry, error) bool) {
-		for entry, err := range s.dead.List(c.ctx, deadletter.Selection{Class: failure.InDoubt}) {
-			if err == nil {
-				entry.Effects, err = s.effectsOf(c.ctx, entry.ID)
-			}
-			if !yield(entry, err) {
-				return
-			}
-		}
-	})
-}
-
-func (s *Server) effectsOf(ctx context.Context, id string) ([]jobs.Effect, error) {
-	record, err := s.operator.Get(ctx, id)
-	if errors.Is(err, jobs.ErrUnknown) {
-		return nil, nil // the entry says that its checkpoint is missing
-	}
-	return record.Effects, err
-}
+func (s *Server) doubts(c *call) error { return replyList(c, s.dead.Doubts(c.ctx)) }
 
 func (s *Server) export(c *call, selection deadletter.Selection) error {
 	lines := &lineStream{w: c.w}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/cairn/cairn/internal/handover"
@@ -28,6 +27,8 @@ type enqueueRequest struct {
 	Version   int             `json:"version"`
 	NotBefore time.Time       `json:"not_before"`
 	Deadline  time.Time       `json:"deadline"`
+
+	Labels map[string]string `json:"labels"`
 }
 
 type accepted struct {
@@ -45,6 +46,9 @@ func (s *Server) enqueue(c *call) error {
 	}
 	if request.Queue != "" {
 		options = append(options, jobs.Queue(request.Queue))
+	}
+	for key, value := range request.Labels {
+		options = append(options, jobs.Label(key, value))
 	}
 	traced := tracing.Under(c.ctx, c.request.Header.Get(tracing.Header))
 	id, err := s.producer.Enqueue(traced, request.Graph, request.Input, options...)
@@ -66,12 +70,20 @@ func (c *call) replyRecord(record jobs.Record, err error) error {
 	return c.reply(http.StatusOK, record)
 }
 
+// record spares a producer the work of what it would not be shown.
+func (s *Server) record(ctx context.Context, reader role, id string) (jobs.Record, error) {
+	if reader == operatorRole {
+		return s.operator.Inspect(ctx, id)
+	}
+	return s.operator.Get(ctx, id)
+}
+
 func (s *Server) get(c *call) error {
 	id, err := c.id()
 	if err != nil {
 		return err
 	}
-	return c.replyRecord(s.operator.Get(c.ctx, id))
+	return c.replyRecord(s.record(c.ctx, c.role, id))
 }
 
 // wait answers as get does, once the job has settled or the time is up.
@@ -91,7 +103,7 @@ func (s *Server) wait(c *call) error {
 	_, _ = s.producer.Wait(waiting, id)
 	reading, cancel := context.WithTimeout(c.request.Context(), requestLimit)
 	defer cancel()
-	return c.replyRecord(s.operator.Get(reading, id))
+	return c.replyRecord(s.record(reading, c.role, id))
 }
 
 func (s *Server) cancel(c *call) error {
@@ -124,17 +136,4 @@ func (s *Server) resume(c *call) error {
 	return c.replyRecord(s.operator.Resume(c.ctx, id, operator.Resumption{
 		Question: request.Question, Answer: request.Answer, Set: request.Set, Merge: request.Merge, By: c.by(),
 	}))
-}
-
-func (s *Server) list(c *call) error {
-	filter := operator.Filter{Status: jobs.Status(c.query.Get("status")), Graph: c.query.Get("graph"), Queue: c.query.Get("queue")}
-	if filter.Status != "" && !slices.Contains(operator.Statuses(), filter.Status) {
-		return badRequest("status is %.20q; use one of %v", filter.Status, operator.Statuses())
-	}
-	for what, name := range map[string]string{"graph": filter.Graph, "queue": filter.Queue} {
-		if err := checkName(what, name); name != "" && err != nil {
-			return err
-		}
-	}
-	return replyList(c, s.operator.List(c.ctx, filter))
 }

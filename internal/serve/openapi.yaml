@@ -41,6 +41,18 @@ paths:
               schema: {type: object, required: [demand], properties: {demand: {type: integer}}}
         default: {$ref: "#/components/responses/Error"}
 
+  /api/v1/session:
+    get:
+      operationId: session
+      summary: Say what the caller's token allows
+      x-role: producer
+      responses:
+        "200":
+          description: The caller's role, and whether the server asks for tokens.
+          content:
+            application/json:
+              schema: {type: object, required: [role, tokens], properties: {role: {type: string, enum: [producer, operator]}, tokens: {type: boolean}}}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/jobs:
     post:
       operationId: enqueue
@@ -61,6 +73,7 @@ paths:
                 version: {type: integer, description: "Of the graph. Default: the highest that a worker has."}
                 not_before: {$ref: "#/components/schemas/Time"}
                 deadline: {$ref: "#/components/schemas/Time"}
+                labels: {$ref: "#/components/schemas/Labels"}
       responses:
         "202":
           description: JetStream has stored the job.
@@ -70,15 +83,34 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     get:
       operationId: listJobs
-      summary: List the jobs that a worker has seen
+      summary: Find jobs, the latest to be enqueued first
       x-role: operator
       parameters:
         - {name: status, in: query, schema: {$ref: "#/components/schemas/Status"}}
         - $ref: "#/components/parameters/graph"
         - $ref: "#/components/parameters/queue"
+        - $ref: "#/components/parameters/label"
+        - {name: search, in: query, description: "A part of the id, in any case.", schema: {type: string}}
+        - {name: since, in: query, description: The earliest time of enqueuing., schema: {$ref: "#/components/schemas/Time"}}
+        - {name: until, in: query, description: The time before which the job was enqueued., schema: {$ref: "#/components/schemas/Time"}}
+        - {name: asking, in: query, description: Only jobs with an open question., schema: {type: string, enum: ["true"]}}
+        - {name: after, in: query, description: "A job's `cursor`, or the last page's `next`.", schema: {type: string}}
         - $ref: "#/components/parameters/limit"
       responses:
         "200": {$ref: "#/components/responses/Jobs"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/jobs/erase:
+    post:
+      operationId: erase
+      summary: Remove jobs' data; their ids and keys still deduplicate
+      x-role: operator
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, description: One of the two., properties: {ids: {$ref: "#/components/schemas/Names"}, labels: {$ref: "#/components/schemas/Labels"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Progress"}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/job:
     get:
@@ -217,6 +249,7 @@ paths:
         - $ref: "#/components/parameters/class"
         - $ref: "#/components/parameters/group"
         - $ref: "#/components/parameters/since"
+        - $ref: "#/components/parameters/label"
         - $ref: "#/components/parameters/limit"
       responses:
         "200": {$ref: "#/components/responses/Jobs"}
@@ -233,6 +266,7 @@ paths:
         - $ref: "#/components/parameters/class"
         - $ref: "#/components/parameters/group"
         - $ref: "#/components/parameters/since"
+        - $ref: "#/components/parameters/label"
       responses:
         "200":
           description: The groups, the largest first.
@@ -248,7 +282,7 @@ paths:
   /api/v1/dead-letters/doubts:
     get:
       operationId: listDoubts
-      summary: List the jobs that died with an effect in doubt, and their effects
+      summary: List the dead jobs with a call that may have happened, or with a result that an operator gave
       x-role: operator
       parameters: [{$ref: "#/components/parameters/limit"}]
       responses:
@@ -266,6 +300,7 @@ paths:
         - $ref: "#/components/parameters/class"
         - $ref: "#/components/parameters/group"
         - $ref: "#/components/parameters/since"
+        - $ref: "#/components/parameters/label"
       responses:
         "200":
           description: One line a job. A failure part-way breaks the connection.
@@ -285,7 +320,7 @@ paths:
   /api/v1/dead-letters/replay:
     post:
       operationId: replay
-      summary: Give dead jobs back to the workers
+      summary: Start a rollout, which gives dead jobs back to the workers
       x-role: operator
       requestBody:
         required: true
@@ -316,6 +351,42 @@ paths:
         "200": {$ref: "#/components/responses/Progress"}
         default: {$ref: "#/components/responses/Error"}
 
+  /api/v1/rollouts:
+    get:
+      operationId: listRollouts
+      summary: List the replays that go on and the 50 that ended last
+      x-role: operator
+      responses:
+        "200":
+          description: The rollouts, the newest first, without `deaths` and `awaited`.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, more]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/Rollout"}}
+                  more: {$ref: "#/components/schemas/More"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/rollouts/{id}:
+    get:
+      operationId: getRollout
+      summary: Get one replay, with its first deaths and the jobs that it waits for
+      x-role: operator
+      parameters: [{name: id, in: path, required: true, schema: {type: string}}]
+      responses:
+        "200": {$ref: "#/components/responses/Rollout"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/rollouts/{id}/stop:
+    post:
+      operationId: stopRollout
+      summary: Make a replay hand over no more jobs
+      x-role: operator
+      parameters: [{name: id, in: path, required: true, schema: {type: string}}]
+      responses:
+        "200": {$ref: "#/components/responses/Rollout"}
+        default: {$ref: "#/components/responses/Error"}
+
   /api/v1/dependencies:
     get:
       operationId: listDependencies
@@ -336,7 +407,7 @@ paths:
   /api/v1/dependencies/{name}/release:
     post:
       operationId: releaseDependency
-      summary: Lift a hold, close the breaker and forget a Retry-After
+      summary: Lift a hold, close the breaker, forget a Retry-After and wake the jobs that wait
       x-role: operator
       parameters: [{$ref: "#/components/parameters/dependency"}, {$ref: "#/components/parameters/per"}]
       responses:
@@ -355,6 +426,7 @@ components:
     class: {name: class, in: query, description: The failure's class., schema: {type: string}}
     group: {name: group, in: query, description: A group's id., schema: {type: string}}
     since: {name: since, in: query, description: The earliest time of death., schema: {$ref: "#/components/schemas/Time"}}
+    label: {name: label, in: query, description: KEY=VALUE. A job must have all that are given., schema: {type: array, items: {type: string}}}
     limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}}
     queuePath: {name: queue, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
     dependency: {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
@@ -382,13 +454,18 @@ components:
             properties:
               items: {type: array, items: {$ref: "#/components/schemas/Job"}}
               more: {$ref: "#/components/schemas/More"}
+              next: {type: string, description: "In a search with more, the `after` of its next page."}
+              unsearched: {type: string, description: A sentence about the jobs that a search may have passed over.}
+    Rollout:
+      description: The rollout as it is now.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Rollout"}}}
     Preview:
       description: What a replay would do.
       content: {application/json: {schema: {$ref: "#/components/schemas/Preview"}}}
     Progress:
       description: |
         JSON Lines, a few a second. The last is `finished`, and has `error` if the change was cut short.
-        Closing the connection stops the change; sending the request again does the rest.
+        A replay's rollout goes on when the connection closes. Any other change stops, and sending the request again does the rest.
       content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Progress"}}}
     Queue:
       description: The queue as it is now.
@@ -402,6 +479,7 @@ components:
             required: [items, more]
             properties:
               items: {type: array, items: {$ref: "#/components/schemas/Dependency"}}
+              woken: {type: integer, description: The jobs that a release has woken.}
               more: {$ref: "#/components/schemas/More"}
 
   schemas:
@@ -410,6 +488,7 @@ components:
     Time: {type: string, format: date-time}
     Value: {description: Any JSON value., nullable: true}
     Object: {type: object, additionalProperties: true}
+    Labels: {type: object, additionalProperties: {type: string}}
     More: {type: boolean, description: Whether `limit` cut the list short.}
     Status: {type: string, enum: [queued, running, waiting, paused, succeeded, dead, cancelled, discarded]}
     Error:
@@ -435,15 +514,62 @@ components:
         enqueued_at: {$ref: "#/components/schemas/Time"}
         wakes_at: {$ref: "#/components/schemas/Time"}
         ended_at: {$ref: "#/components/schemas/Time"}
+        erased_at: {$ref: "#/components/schemas/Time"}
         input: {$ref: "#/components/schemas/Value"}
+        input_start: {type: string, description: The first 8 KiB of a finished job's input that was larger.}
+        input_size: {type: integer, description: The bytes of that input.}
+        labels: {$ref: "#/components/schemas/Labels"}
         input_bytes: {type: string, format: byte, description: The input if it was not JSON.}
         state: {$ref: "#/components/schemas/Object"}
         done: {$ref: "#/components/schemas/Names"}
         due: {$ref: "#/components/schemas/Names"}
         effects: {type: array, items: {$ref: "#/components/schemas/Effect"}}
         history: {type: array, items: {$ref: "#/components/schemas/Event"}}
+        history_cut: {type: boolean, description: "Whether earlier events are lost, except for what people did."}
+        nodes: {type: array, items: {$ref: "#/components/schemas/Node"}}
+        waits: {type: array, items: {$ref: "#/components/schemas/Wait"}}
+        steps: {type: array, description: "With `keep: steps`.", items: {$ref: "#/components/schemas/Step"}}
+        steps_cut: {type: boolean, description: Whether earlier steps are lost.}
+        cursor: {type: string, description: In a search.}
         group: {type: string, description: On a dead letter.}
         checkpoint_missing: {type: boolean, description: On a dead letter whose job Redis has lost.}
+    Node:
+      type: object
+      required: [name, state]
+      properties:
+        name: {type: string}
+        state: {type: string, enum: [done, failed, running, waiting, paused, next, stopped, not_yet, not_taken, unknown]}
+        visits: {type: integer, description: Those that have ended.}
+        items: {type: object, description: Of a fan-out., properties: {total: {type: integer}, done: {type: integer}, failed: {type: integer}}}
+        gone: {type: boolean, description: Whether a deploy has since taken it out of the graph.}
+    Wait:
+      type: object
+      required: [reason]
+      properties:
+        node: {type: string, description: "The task, such as price[3]. Absent if the job as a whole waits."}
+        reason: {type: string, enum: [retry, sleep, dependency, business_key, open_call, outage, delay, missing_graph, dead_letter, queue_paused, no_worker]}
+        until: {$ref: "#/components/schemas/Time"}
+        dependency: {type: string}
+        per: {type: string}
+        attempt: {type: integer}
+        class: {type: string}
+        message: {type: string}
+    Step:
+      type: object
+      description: One try of a node. A value with a `size` was too large, and is a string with its start.
+      required: [node, attempt, at]
+      properties:
+        node: {type: string}
+        attempt: {type: integer}
+        at: {$ref: "#/components/schemas/Time"}
+        calls:
+          type: array
+          items: {type: object, properties: {kind: {type: string}, sent: {$ref: "#/components/schemas/Value"}, size: {type: integer}}}
+        writes:
+          type: array
+          items: {type: object, properties: {field: {type: string}, op: {type: string}, value: {$ref: "#/components/schemas/Value"}, size: {type: integer}}}
+        error: {type: string}
+        left_out: {type: integer, description: The calls and writes for which it had no room.}
     Failure:
       type: object
       nullable: true
@@ -451,6 +577,7 @@ components:
       properties:
         class: {type: string}
         node: {type: string}
+        index: {type: integer, description: Of the item that failed its fan-out.}
         attempts: {type: integer}
         status: {type: integer, description: The HTTP status that the node met.}
         uncertain: {type: boolean, description: Whether an effect of the node may have happened.}
@@ -478,6 +605,8 @@ components:
         status: {type: string, enum: [done, refused, uncertain, in_doubt], description: The state; in_doubt is uncertain and unsafe to repeat.}
         result: {$ref: "#/components/schemas/Value"}
         at: {$ref: "#/components/schemas/Time"}
+        correctable: {type: boolean, description: "Whether an operator gave or erased the result, and may give another."}
+        id: {type: string, description: "In a preview, the job's."}
     Event:
       type: object
       required: [kind, at]
@@ -507,10 +636,12 @@ components:
             required: [name]
             properties:
               name: {type: string}
+              was: {$ref: "#/components/schemas/Names"}
               kind: {type: string}
               join: {type: boolean}
               each: {type: boolean}
               subgraph: {type: string}
+        dependencies: {$ref: "#/components/schemas/Names"}
         edges:
           type: array
           items:
@@ -557,6 +688,7 @@ components:
         class: {type: string}
         in_flight: {type: integer}
         held_by: {type: string}
+        warning: {type: string, description: On a hold that may be misspelt.}
     Group:
       type: object
       required: [id, graph, node, class, count, first, last, example]
@@ -577,6 +709,7 @@ components:
         all: {type: boolean}
         graph: {$ref: "#/components/schemas/Name"}
         queue: {$ref: "#/components/schemas/Name"}
+        labels: {$ref: "#/components/schemas/Labels"}
         node: {type: string}
         class: {type: string}
         group: {type: string}
@@ -593,6 +726,8 @@ components:
         canary: {type: integer, minimum: 0, description: "Replay so many first, and the rest only if none dies again."}
         rate: {type: number, minimum: 0, description: "Jobs a second. Default: no limit."}
         halt_after: {type: integer, minimum: 0, description: Halt once so many have died again.}
+        at_once: {type: boolean, description: Do not wait for jobs to get past the place where they died.}
+        detach: {type: boolean, description: Answer as soon as the rollout is stored.}
     Resolve:
       type: object
       required: [select, outcome]
@@ -601,6 +736,7 @@ components:
         outcome: {type: string, enum: [happened, did_not_happen]}
         result: {$ref: "#/components/schemas/Value"}
         effect: {type: string, description: "Its name, node or key, where a job has several to resolve."}
+        correct: {type: boolean, description: Replace a result that somebody else gave.}
     Discard:
       type: object
       required: [select]
@@ -631,6 +767,11 @@ components:
             properties: {graph: {type: string}, node: {type: string}, name: {type: string}, status: {type: string}, count: {type: integer}}
         fresh_repeats: {type: integer, description: The effects that a fresh replay would repeat.}
         checkpoints_missing: {type: integer}
+        merged: {type: integer, description: The jobs that have had some of this merge from an earlier replay.}
+        uncertain: {type: integer, description: The jobs with a call that may have happened.}
+        calls: {type: array, description: The first 10 such calls., items: {$ref: "#/components/schemas/Effect"}}
+        groups: {type: array, description: The three largest., items: {$ref: "#/components/schemas/Group"}}
+        more_groups: {type: integer}
         through: {type: integer, format: int64}
     Progress:
       type: object
@@ -642,9 +783,44 @@ components:
         refused: {type: integer}
         refusals: {$ref: "#/components/schemas/Refusals"}
         remaining: {type: integer}
-        canaries: {type: integer, description: Those that the replay is waiting for.}
+        rollout: {type: string, description: A replay's id.}
+        succeeded: {type: integer}
+        running: {type: integer, description: "Replayed jobs that run, wait or are paused."}
         died_again: {type: integer}
+        ended: {type: integer, description: "Replayed jobs that were cancelled, or expired unseen."}
         deaths: {type: array, description: The first 10., items: {$ref: "#/components/schemas/Job"}}
+        canaries: {type: integer, description: The jobs that must get further before more follow.}
+        awaited: {type: array, description: The first 5 of those., items: {$ref: "#/components/schemas/Job"}}
+        uncertain: {type: integer, description: Discarded jobs with a call that may have happened.}
+        results: {type: integer, description: Erased results of business keys.}
         finished: {type: boolean}
-        halted: {type: boolean, description: Whether it stopped because jobs died again.}
+        halted: {type: boolean, description: "Whether a replay ended early: jobs died again, or someone stopped it."}
         error: {type: string}
+    Rollout:
+      type: object
+      required: [id, state, select, started_at, changed_at, selected, done, remaining, succeeded, running, died_again]
+      properties:
+        id: {type: string}
+        state: {type: string, enum: [replaying, settling, finished, halted, stopped]}
+        reason: {type: string, description: "Why it was halted, or who stopped it."}
+        by: {type: string}
+        select: {$ref: "#/components/schemas/Selection"}
+        fresh: {type: boolean}
+        edits: {$ref: "#/components/schemas/Names"}
+        started_at: {$ref: "#/components/schemas/Time"}
+        changed_at: {$ref: "#/components/schemas/Time"}
+        ended_at: {$ref: "#/components/schemas/Time"}
+        selected: {type: integer}
+        done: {type: integer}
+        already: {type: integer, description: Jobs that something else had moved on.}
+        refused: {type: integer}
+        refusals: {$ref: "#/components/schemas/Refusals"}
+        remaining: {type: integer}
+        rollout: {type: string, description: A replay's id.}
+        succeeded: {type: integer}
+        running: {type: integer, description: "Replayed jobs that run, wait or are paused."}
+        died_again: {type: integer}
+        ended: {type: integer, description: "Replayed jobs that were cancelled, or expired unseen."}
+        deaths: {type: array, description: The first 10., items: {$ref: "#/components/schemas/Job"}}
+        canaries: {type: integer, description: The jobs that must get further before more follow.}
+        awaited: {type: array, description: The first 5 of those., items: {$ref: "#/components/schemas/Job"}}

@@ -19,19 +19,24 @@ func TestPageSignsInAndShowsEmptyAndErrorStates(t *testing.T) {
 	b := r.browse()
 	b.sees("Sign in")
 	b.write(tokens.ProducerToken + "\r")
-	b.sees("The server refused that token", "not the producer's")
+	b.sees("That is the producers' token. This page needs the operator's.")
+	b.write("guess\r")
+	b.sees("That token is wrong")
+	b.lacks("Authorization")
 	b.shoot("sign-in")
 	b.write(tokens.OperatorToken + "\r")
 	b.sees("No queues yet")
 	b.shoot("empty")
 	for key, want := range map[string]string{
-		"2": "No jobs", "3": "No dead letters", "4": "No open questions", "5": "No effect is in doubt", "6": "No dependency is in use",
+		"2": "No jobs", "3": "No dead letters", "4": "No open questions", "5": "No effect is in doubt", "6": "No dependency is in use", "7": "No replays",
 	} {
 		b.keys(key)
 		b.sees(want)
 	}
 	b.keys("/")
 	b.write("nobody\r")
+	b.sees("None match this search")
+	b.open("#/job?id=nobody")
 	b.sees("nobody is unknown or still queued")
 	b.keys("?")
 	b.sees("Keyboard shortcuts")
@@ -41,7 +46,7 @@ func TestPageSignsInAndShowsEmptyAndErrorStates(t *testing.T) {
 	b.press("Queues")
 	b.sees("1 ready", "No worker serves this queue")
 	b.press("Pause")
-	b.press("Pause")
+	b.fill("Your name", "ana\r")
 	b.sees("queue paused")
 
 	r.NATS.Stop()
@@ -88,8 +93,9 @@ func TestPageAnswersQuestionsAndHoldsDependencies(t *testing.T) {
 
 	b.press("Dependencies")
 	b.press("Hold by name")
-	b.keys("mail\r")
-	b.sees("Held by an operator")
+	b.keys("mail\r") // held back, since the page has no name yet
+	b.fill("Your name", "ana\r")
+	b.sees("Held by ana")
 	b.shoot("dependencies")
 
 	b.press("Questions")
@@ -107,14 +113,14 @@ func TestPageAnswersQuestionsAndHoldsDependencies(t *testing.T) {
 	r.reaches("order-7", jobs.Waiting)
 
 	b.pressIn("order-8", "order-8")
-	b.press("Cancel job")
+	b.press("Cancel job…")
 	b.press("Cancel the job")
 	r.reaches("order-8", jobs.Cancelled)
 
 	b.press("Jobs")
-	b.sees("order-7 waiting", "order-8 cancelled")
+	b.sees("order-7 waiting", "order-8 cancelled", "email waits for the dependency mail")
 	b.shoot("jobs")
-	b.keys("j\r")
+	b.keys("jj\r")
 	b.sees(`"total": 9007199254740993`, "✓ charge done", "◷ email waiting", "close not yet")
 	b.shoot("job-waiting")
 

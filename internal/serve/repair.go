@@ -37,7 +37,7 @@ func (s *Server) repair(ctx context.Context) {
 			failed = errors.Join(err, failed)
 			for _, queue := range queues {
 				_, err := s.operator.RestoreDead(bounded, queue)
-				failed = errors.Join(failed, err)
+				failed = errors.Join(failed, err, s.operator.Store.Reindex(bounded, queue))
 			}
 		}
 		for _, queue := range queues {

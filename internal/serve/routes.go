@@ -43,13 +43,15 @@ func (s *Server) routes() []route {
 		{pattern: "GET /readyz", handle: s.ready},
 		{pattern: "GET /demand", query: "queue", handle: s.demand, nats: true},
 
+		{pattern: "GET /api/v1/session", need: producerRole, handle: s.session},
 		{pattern: "POST /api/v1/jobs", need: producerRole, handle: s.enqueue, nats: true},
 		{pattern: "GET /api/v1/job", need: producerRole, query: "id", handle: s.get},
 		{pattern: "GET /api/v1/job/wait", need: producerRole, query: "id timeout", handle: s.wait, long: true},
 		{pattern: "POST /api/v1/job/cancel", need: producerRole, query: "id", handle: s.cancel},
 		{pattern: "POST /api/v1/job/resume", need: producerRole, query: "id", handle: s.resume},
 
-		{pattern: "GET /api/v1/jobs", need: operatorRole, query: "status graph queue limit", handle: s.list, nats: true},
+		{pattern: "GET /api/v1/jobs", need: operatorRole, query: "status graph queue label search since until asking after limit", handle: s.list, nats: true},
+		{pattern: "POST /api/v1/jobs/erase", need: operatorRole, handle: s.erase, nats: true, long: true},
 		{pattern: "GET /api/v1/graphs/{graph}/{version}", need: operatorRole, handle: s.shape},
 		{pattern: "GET /api/v1/queues", need: operatorRole, handle: s.queues, nats: true},
 		{pattern: "POST /api/v1/queues/{queue}/pause", need: operatorRole, handle: s.switchQueue("paused", s.operator.PauseQueue), nats: true},
@@ -66,9 +68,12 @@ func (s *Server) routes() []route {
 		{pattern: "POST /api/v1/dead-letters/resolve", need: operatorRole, handle: s.resolve, nats: true, long: true},
 		{pattern: "POST /api/v1/dead-letters/discard", need: operatorRole, handle: s.discard, nats: true, long: true},
 
+		{pattern: "GET /api/v1/rollouts", need: operatorRole, handle: s.rollouts},
+		{pattern: "GET /api/v1/rollouts/{id}", need: operatorRole, handle: s.rollout, nats: true},
+		{pattern: "POST /api/v1/rollouts/{id}/stop", need: operatorRole, handle: s.stopRollout},
 		{pattern: "GET /api/v1/dependencies", need: operatorRole, handle: s.dependencies},
 		{pattern: "POST /api/v1/dependencies/{name}/hold", need: operatorRole, query: "per", handle: s.hold},
-		{pattern: "POST /api/v1/dependencies/{name}/release", need: operatorRole, query: "per", handle: s.release},
+		{pattern: "POST /api/v1/dependencies/{name}/release", need: operatorRole, query: "per", handle: s.release, long: true},
 	}
 }
 

@@ -116,6 +116,9 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	var upkeep sync.WaitGroup
 	upkeep.Go(func() { s.repair(s.stopping) })
+	upkeep.Go(func() {
+		s.dead.CarryOn(s.stopping, func(err error) { s.outageLog.Warn().Err(err).Msg("cannot carry a rollout on") })
+	})
 	upkeep.Go(func() { s.operator.Store.WatchReplicas(s.stopping) })
 	closed := s.config.NATS.StatusChanged(nats.CLOSED)
 	defer s.config.NATS.RemoveStatusListener(closed)

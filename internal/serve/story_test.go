@@ -49,7 +49,7 @@ func TestPageRecoversFromAnExpiredToken(t *testing.T) {
 	b.tick("Fresh replay")
 	b.sees("skipped: reserve (200)")
 	b.press("Replay")
-	b.sees("5 of 200 replayed · 5 died again · 195 untouched")
+	b.sees("5 of 200 replayed · 0 succeeded · 5 died again · 195 untouched")
 	b.shoot("halted")
 	r.restsWith(expired + misaddressed + 1)
 
@@ -57,6 +57,7 @@ func TestPageRecoversFromAnExpiredToken(t *testing.T) {
 	shop.tokenExpired.Store(false)
 	b.pressIn("auth", "Replay")
 	b.sees("200 jobs will be replayed")
+	b.press("Choose the pace")
 	b.fill("Jobs a second", "2\r")
 	b.sees("Replaying the auth failures")
 	b.until("the canaries to pass", func() bool { return shop.count("charge") > misaddressed+1+5 })
@@ -64,7 +65,8 @@ func TestPageRecoversFromAnExpiredToken(t *testing.T) {
 	b.sees("Replaying the auth failures of order › charge", "running")
 	b.shoot("queues")
 	b.press("Stop")
-	b.sees("You stopped it")
+	b.press("Stop the replay")
+	b.sees("It was stopped by night shift")
 	b.keys("3")
 	b.pressIn("auth", "Replay")
 	b.sees("jobs will be replayed")
@@ -77,7 +79,7 @@ func TestPageRecoversFromAnExpiredToken(t *testing.T) {
 	b.press("Edit the state")
 	b.fill("Set", `{"address": "2 Low Rd"}`)
 	b.press("Replay")
-	b.sees("Replayed the invalid failures of order › ship 4 of 4 replayed")
+	b.sees("Replayed the invalid failures of order › ship 4 of 4 replayed · 4 succeeded")
 	b.press("Dismiss")
 
 	b.press("In doubt")
@@ -120,7 +122,7 @@ func TestPageShowsMarkupAsText(t *testing.T) {
 	r.restsWith(4)
 	r.operator.with("Cairn-Operator", url.PathEscape(markup)).post("/api/v1/dependencies/bank/hold?per="+url.QueryEscape(markup), "")
 
-	b := r.browse()
+	b := r.browseAs("ana")
 	asText := func(texts ...string) {
 		t.Helper()
 		b.sees(texts...)
@@ -137,7 +139,7 @@ func TestPageShowsMarkupAsText(t *testing.T) {
 	b.press("Replay")
 	asText("Replay "+markup, "1 job will be replayed")
 	b.press("Replay")
-	asText("Halted: "+markup, "Died again: "+markup)
+	asText("Replayed "+markup, "Died again: "+markup)
 	b.press("Questions")
 	b.press("Answer")
 	asText("Answer asks"+markup, "cents? "+markup)

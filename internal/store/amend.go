@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/cairn/cairn/internal/jsonx"
@@ -46,7 +47,8 @@ func (s *Store) Amend(ctx context.Context, a Amendment) (*Lease, error) {
 	}
 	lease := s.newLease(a.ID, a.Queue, 0)
 	for {
-		result, err := s.write(ctx, amendScript, withIndexes(lease.prefix, lease.queue, lease.keys...), a.arguments(lease)...)
+		result, err := s.write(ctx, amendScript, withIndexes(lease.prefix, lease.queue, lease.keys[0], lease.keys[1],
+			shelf{prefix: lease.prefix, queue: lease.queue}.byTime(), labelsKey(lease.prefix)), a.arguments(lease)...)
 		if err != nil {
 			return nil, err
 		}
@@ -69,13 +71,16 @@ func (s *Store) Amend(ctx context.Context, a Amendment) (*Lease, error) {
 }
 
 func (a *Amendment) arguments(lease *Lease) []any {
-	var expected string
+	var expected, enqueued, labels string
+	if j := a.Create; j != nil && j.Graph != "" {
+		enqueued, labels = strconv.FormatInt(j.Place().At, 10), labelEntries(j.Place(), j.Labels)
+	}
 	if a.Expect.Key != "" {
 		expected = recordPrefix + a.Expect.Key
 	}
 	args := appendBatch([]any{
 		a.ID, lease.token, a.Generation, string(a.Move), expected, a.Expect.Value,
-		millis(a.Before), firstSweep.Milliseconds(), a.Create != nil && a.Create.Queue == lease.queue, lease.queue,
+		millis(a.Before), firstSweep.Milliseconds(), a.Create != nil && a.Create.Queue == lease.queue, lease.queue, enqueued, labels,
 	}, a.Batch)
 	if j := a.Create; j != nil && j.Graph != "" {
 		args = append(args, "format", int(j.Format), "graph", j.Graph, "meta", []byte(jsonx.Must(j.Meta)), "input", j.Input, "entry", j.Entry)

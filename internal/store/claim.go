@@ -16,9 +16,10 @@ import (
 type Delivery struct {
 	// Its Version, unless the producer pinned one, is the highest that this worker has, or 0. A job keeps the first it gets.
 	wire.Envelope
-	// These two are for Meta.
+	// These three are for Meta, as are the envelope's labels.
 	Subgraphs map[string]int
 	Secret    []string
+	Retention time.Duration
 	// Sequence is 0 if the worker has no message, and found the job with Due. Such a claim creates no job.
 	Sequence   uint64
 	Stored     time.Time // when JetStream accepted it
@@ -67,14 +68,17 @@ type Claim struct {
 // Claim creates the job if it is new, and takes its lease if it should run.
 func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 	meta := Meta{Enqueued: d.Stored.UTC(), NotBefore: d.NotBefore, Deadline: d.Deadline, Trace: d.Trace, Subgraphs: d.Subgraphs, Secret: d.Secret}
-	lease := s.newLease(d.ID, d.Queue, d.Lease)
+	meta.Labels, meta.Kept = d.Labels, d.Retention
+	lease, place := s.newLease(d.ID, d.Queue, d.Lease), PlaceOf(d.ID, d.Stored)
+	lease.enqueued = meta.Enqueued
 	created := Claim{Verdict: Claimed, Created: true, Lease: lease, Job: &Job{
 		ID: d.ID, Graph: d.Graph, Queue: d.Queue, Status: jobs.Running, Format: record.Newest, Meta: meta,
 		Version: d.Version, Input: d.Input, Records: record.Records{}, Leased: true, AckSubject: d.AckSubject,
 	}}
 	if d.likelyNew() {
 		g := group{script: createScript, prefix: lease.prefix, shared: [3]string{d.Queue, strconv.FormatInt(d.Lease.Milliseconds(), 10), d.Graph}}
-		now, err := runGrouped[int64](ctx, s, g, lease.keys, []any{d.ID, lease.token, d.Version, d.Sequence, d.AckSubject, meta.encode(), d.Input, d.ReplyTo})
+		now, err := runGrouped[int64](ctx, s, g, lease.keys, []any{d.ID, lease.token, d.Version, d.Sequence, d.AckSubject, meta.encode(), d.Input, d.ReplyTo,
+			place.At, labelEntries(place, d.Labels)})
 		if err != nil && !errors.Is(err, ErrScript) { // which another job of the group may have caused
 			return Claim{}, err
 		} else if now != 0 {
@@ -82,9 +86,11 @@ func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 			return created, nil
 		}
 	}
-	keys := withIndexes(lease.prefix, d.Queue, lease.keys[0], lease.keys[1], lease.prefix+"index::ending")
+	keys := withIndexes(lease.prefix, d.Queue, lease.keys[0], lease.keys[1], lease.prefix+"index::ending",
+		shelf{prefix: lease.prefix, queue: d.Queue}.byTime(), labelsKey(lease.prefix))
 	result, err := s.write(ctx, claimScript, keys, d.ID, lease.token, d.Lease.Milliseconds(), d.Graph, d.Queue,
-		d.Sequence, d.AckSubject, d.Version, meta.encode(), d.Input, millis(d.NotBefore), millis(d.StaleFrom), d.ReplyTo, d.TakeOver)
+		d.Sequence, d.AckSubject, d.Version, meta.encode(), d.Input, millis(d.NotBefore), millis(d.StaleFrom), d.ReplyTo, d.TakeOver,
+		place.At, labelEntries(place, d.Labels))
 	if err != nil {
 		return Claim{}, err
 	}
@@ -108,6 +114,8 @@ func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 		c.Lease = lease
 		if c.Job, err = parseJob(d.ID, detail); err == nil && (c.Job.Input == nil || c.Job.Enqueued.IsZero()) {
 			c.Job.Records.MarkDamaged()
+		} else if err == nil {
+			lease.enqueued = c.Job.Enqueued
 		}
 	case string:
 		if c.Verdict == Conflict {

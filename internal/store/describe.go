@@ -29,6 +29,7 @@ func (j *Job) Describe() jobs.Record {
 	} else if r.InputBytes = j.Input; mask != nil && j.Input != nil {
 		r.InputBytes = []byte(redact.Hidden) // no field can be found in it
 	}
+	_, r.HistoryCut = j.Records.History()
 	r.History = withIgnored(j.Records.Events(), j.ignored)
 	r.Done = completed(r.Done, r.History)
 	if e := j.Records.Ending(); e.Kind != "" {
@@ -42,6 +43,11 @@ func (j *Job) Describe() jobs.Record {
 			r.Failure = new(failure.Summarize(damage))
 		}
 		r.EndedAt = j.Due
+		for _, e := range j.Records.Correctable() {
+			if i := slices.IndexFunc(r.Effects, func(shown jobs.Effect) bool { return shown.Key == e.Key() }); i >= 0 {
+				r.Effects[i].Correctable = true
+			}
+		}
 	case jobs.Cancelled:
 		r.Due = nil
 	default:
@@ -88,7 +94,7 @@ func (j *Job) InputDigest() string {
 func (j *Job) heading() jobs.Record {
 	return jobs.Record{
 		ID: j.ID, Graph: j.Graph, Version: j.Version, Queue: j.Queue, Status: j.Status,
-		InputDigest: j.InputDigest(), EnqueuedAt: j.Enqueued.Truncate(time.Millisecond),
+		InputDigest: j.InputDigest(), EnqueuedAt: j.Enqueued.Truncate(time.Millisecond), Labels: j.AllLabels(),
 	}
 }
 
@@ -131,27 +137,64 @@ func EffectStatus(e record.Effect) jobs.EffectStatus {
 	return jobs.EffectDone
 }
 
-// Ended returns what is kept of the job once it has ended with a status. A job that
-// was stopped part-way keeps its effects' results too, since it has no output to hold them.
-func (j *Job) Ended(status jobs.Status, output json.RawMessage, now time.Time) Final {
-	r := j.heading()
-	r.Status, r.Output, r.EndedAt = status, output, now.UTC().Truncate(time.Millisecond)
-	list, _ := j.Records.Effects() // what is readable
-	if status == jobs.Succeeded {
-		r.Effects = describeEffects(list, nil)
-		for i := range r.Effects {
-			r.Effects[i].Result = nil
-		}
-	} else {
-		r.Effects = describeEffects(list, j.Mask())
-		if e := j.Records.Ending(); e.Kind != "" {
-			var b record.Batch
-			j.Records.Note(&b, e)
-			j.Records.Apply(b)
+// KeptInput is the most bytes that a finished job keeps of its input.
+const KeptInput = 8 << 10
+
+// Succeeded returns what is kept of a job that has run to its end, at a cursor.
+func (j *Job) Succeeded(output json.RawMessage, at *record.Cursor, now time.Time) Final {
+	f := j.final(jobs.Succeeded, now)
+	f.Output, f.Nodes = output, at.Passed()
+	for i := range f.Effects {
+		f.Effects[i].Result = nil
+	}
+	return f
+}
+
+// Stopped returns what is kept of a job that was cancelled or discarded. It keeps its effects' results, since it has no output to hold them.
+func (j *Job) Stopped(status jobs.Status, now time.Time) Final {
+	if e := j.Records.Ending(); e.Kind != "" {
+		var b record.Batch
+		j.Records.Note(&b, e)
+		j.Records.Apply(b)
+	}
+	f, ended := j.final(status, now), *j
+	ended.Status = status
+	if f.Nodes, _ = ended.progress(j.Records.Events(), now); status == jobs.Discarded {
+		f.Input, f.InputStart, f.InputSize, f.Steps = nil, "", 0, nil
+		if failed, _ := j.Records.Failure(); failed != nil {
+			f.Failure = &failed.Summary
 		}
 	}
-	if f, _ := j.Records.Failure(); f != nil && status == jobs.Discarded {
-		r.Failure = &f.Summary
+	return f
+}
+
+func (j *Job) final(status jobs.Status, now time.Time) Final {
+	f, mask := Final{Record: j.heading(), Format: j.Format, Enqueued: j.Enqueued}, j.Mask()
+	f.Status, f.EndedAt = status, now.UTC().Truncate(time.Millisecond)
+	f.History, f.HistoryCut = j.Records.History()
+	f.Steps, f.StepsCut = j.Records.Steps(mask)
+	effects, _ := j.Records.Effects() // what is readable
+	f.Effects = describeEffects(effects, mask)
+	for _, e := range effects {
+		if e.Shared != "" && f.BusinessKeys == nil {
+			f.BusinessKeys = map[string]time.Duration{}
+		}
+		if e.Shared != "" {
+			f.BusinessKeys[e.Shared] = e.Keep
+		}
 	}
-	return Final{Record: r, Format: j.Format, History: j.Records.History()}
+	f.keepInput(j.Input, mask)
+	return f
+}
+
+func (f *Final) keepInput(input []byte, mask *redact.Mask) {
+	const deepest = 1000 // so that the record can be decoded
+	shown := mask.JSON(input)
+	if len(shown) <= 8*KeptInput { // it may be indented
+		if compact, err := jsonx.Compact(shown); err == nil && len(compact) <= KeptInput && jsonx.CheckNesting(compact, deepest) == nil {
+			f.Input = compact
+			return
+		}
+	}
+	f.InputStart, f.InputSize = strings.ToValidUTF8(string(shown[:min(len(shown), KeptInput)]), ""), len(input)
 }

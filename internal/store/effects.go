@@ -16,9 +16,15 @@ func (l *Lease) SwapShared(ctx context.Context, id string, old, next []byte, kee
 	return l.store.SwapShared(ctx, id, old, next, keep)
 }
 
+// keepExpiry, as the time to keep a record, leaves its expiry as it is.
+const keepExpiry time.Duration = -1
+
 // SwapShared is engine.Store's method of that name, which needs no lease.
 func (s *Store) SwapShared(ctx context.Context, id string, old, next []byte, keep time.Duration) ([]byte, error) {
 	ms := (keep + time.Millisecond - 1).Milliseconds()
+	if keep == keepExpiry {
+		ms = -1
+	}
 	result, err := s.write(ctx, swapSharedScript, []string{s.prefix(id) + "effect:" + id}, old, next, ms)
 	if err != nil {
 		return nil, err

@@ -96,6 +96,21 @@ func (s *Store) roll(ctx context.Context) (live []Presence, dead []string, err e
 	return live, dead, nil
 }
 
+// Shapes returns all that workers have published.
+func (s *Store) Shapes(ctx context.Context) (shapes []graph.Shape, err error) {
+	all, err := s.client.HGetAll(ctx, s.graphsKey()).Result()
+	if err != nil {
+		return nil, fmt.Errorf("redis: %w", err)
+	}
+	for _, raw := range all {
+		var shape graph.Shape
+		if json.Unmarshal([]byte(raw), &shape) == nil {
+			shapes = append(shapes, shape)
+		}
+	}
+	return shapes, nil
+}
+
 // Shape returns what a worker published of a graph, or nil.
 func (s *Store) Shape(ctx context.Context, name string, version int) (*graph.Shape, error) {
 	raw, err := s.client.HGet(ctx, s.graphsKey(), GraphName(name, version)).Bytes()

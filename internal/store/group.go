@@ -58,9 +58,12 @@ func (c *call) gather() {
 	if g.shared != [3]string{} {
 		c.keys, c.args = withIndexes(g.prefix, g.shared[0]), append(c.args, g.shared[0], g.shared[1], g.shared[2])
 	}
-	c.keys = slices.Grow(c.keys, 1+len(c.members)*len(first.keys))
-	if g.script == finishScript {
-		c.keys = append(c.keys, finishedIndex(g.prefix, g.shared[0], jobs.Status(g.shared[2])))
+	c.keys = slices.Grow(c.keys, 3+len(c.members)*len(first.keys))
+	switch g.script {
+	case createScript:
+		c.keys = append(c.keys, shelf{prefix: g.prefix, queue: g.shared[0]}.byTime(), labelsKey(g.prefix))
+	case finishScript:
+		c.keys = append(c.keys, finishedIndex(g.prefix, g.shared[0], jobs.Status(g.shared[2])), labelsKey(g.prefix), labelExpiryKey(g.prefix))
 	}
 	place := 0
 	for _, m := range c.members {

@@ -111,15 +111,7 @@ func (s *Store) IDs(ctx context.Context, queue string, status jobs.Status) iter.
 func (s *Store) indexes(queue string, status jobs.Status) []string {
 	var keys []string
 	for _, prefix := range s.prefixes {
-		finished := finishedIndex(prefix, queue, status)
-		switch status {
-		case jobs.Succeeded:
-			keys = append(keys, finished)
-		case jobs.Cancelled, jobs.Discarded:
-			keys = append(keys, prefix+"index:"+queue+":ending", finished)
-		default:
-			keys = append(keys, prefix+"index:"+queue+":"+string(status))
-		}
+		keys = append(keys, shelf{prefix: prefix, queue: queue}.keysOf(status)...)
 	}
 	return keys
 }
@@ -134,7 +126,7 @@ func (s *Store) Unfinished(ctx context.Context, queue string) iter.Seq2[*Job, er
 			for ids, err := range s.IDs(ctx, queue, status) {
 				var page []*Job
 				if err == nil {
-					page, err = s.loadAll(ctx, slices.DeleteFunc(ids, func(id string) bool { return seen[id] }))
+					page, err = s.loadAll(ctx, slices.DeleteFunc(ids, func(id string) bool { return seen[id] }), s.Load)
 				}
 				if err != nil {
 					yield(nil, err)
@@ -151,12 +143,12 @@ func (s *Store) Unfinished(ctx context.Context, queue string) iter.Seq2[*Job, er
 }
 
 // loadAll reads jobs together, so that they share round trips. It leaves out those that have expired.
-func (s *Store) loadAll(ctx context.Context, ids []string) ([]*Job, error) {
+func (s *Store) loadAll(ctx context.Context, ids []string, load func(context.Context, string) (*Job, error)) ([]*Job, error) {
 	page := make([]*Job, len(ids))
 	var reads errgroup.Group
 	for i, id := range ids {
 		reads.Go(func() (err error) {
-			if page[i], err = s.Load(ctx, id); errors.Is(err, ErrNewer) {
+			if page[i], err = load(ctx, id); errors.Is(err, ErrNewer) {
 				page[i] = &Job{ID: id, Format: record.Newest + 1}
 			} else if !errors.Is(err, jobs.ErrUnknown) {
 				return err

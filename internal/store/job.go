@@ -24,8 +24,10 @@ type Job struct {
 	ID, Graph, Queue string
 	Status           jobs.Status
 	Format           record.Format
-	// Final is the record of a finished job, which has none of the fields below.
+	// Final is the record of a finished job, which has of the fields below only Enqueued.
 	Final *jobs.Record
+	// nodesLost says that the record is release 1's, and that its history no longer has every node.
+	nodesLost bool
 
 	Meta
 	Version    int
@@ -61,6 +63,10 @@ type Meta struct {
 	Subgraphs map[string]int `json:"subgraphs,omitempty"`
 	// Secret has its graph's secret fields then, so that its input is hidden before it has run.
 	Secret []string `json:"secret,omitempty"`
+	// Labels are the producer's, and those that the graph found in the input.
+	Labels map[string]string `json:"labels,omitempty"`
+	// Kept is the retention that its graph set then, for a worker that closes it without having the graph.
+	Kept time.Duration `json:"kept,omitempty"`
 }
 
 func (m Meta) encode() []byte {
@@ -71,7 +77,10 @@ func (m Meta) encode() []byte {
 	if len(m.Secret) > 0 {
 		object = object.Raw("secret", jsonx.Must(m.Secret))
 	}
-	return object.Time("not_before", m.NotBefore).Time("deadline", m.Deadline).Text("trace", m.Trace).End()
+	if len(m.Labels) > 0 {
+		object = object.Raw("labels", jsonx.Must(m.Labels))
+	}
+	return object.Int("kept", int64(m.Kept)).Time("not_before", m.NotBefore).Time("deadline", m.Deadline).Text("trace", m.Trace).End()
 }
 
 // Final is the stored form of a finished job. History is kept as text, since
@@ -80,20 +89,36 @@ type Final struct {
 	jobs.Record
 	Format  record.Format // the job's; the newest if zero
 	History json.RawMessage
+	// Enqueued is exact to the microsecond, since the job's labels are indexed under it.
+	Enqueued time.Time
+	// BusinessKeys has how long the record of each that the job used is kept, by its id.
+	BusinessKeys map[string]time.Duration
 }
 
 // appendTo encodes what a finished job keeps. Its id is in the key.
 func (f *Final) appendTo(buffer []byte) []byte {
 	m := jsonx.Begin(buffer).Int("format", int64(cmp.Or(f.Format, record.Newest))).Text("graph", f.Graph).Int("version", int64(f.Version)).
 		Text("queue", f.Queue).Text("status", string(f.Status)).Text("input_digest", f.InputDigest).
-		Time("enqueued_at", f.EnqueuedAt).Time("ended_at", f.EndedAt)
+		Time("enqueued_at", cmp.Or(f.Enqueued, f.EnqueuedAt).Truncate(time.Microsecond)).Time("ended_at", f.EndedAt).Time("erased_at", f.ErasedAt)
+	if len(f.Labels) > 0 {
+		m = m.Raw("labels", jsonx.Must(f.Labels))
+	}
+	if len(f.Steps) > 0 {
+		m = m.Raw("steps", jsonx.Must(f.Steps)).Flag("steps_cut", f.StepsCut)
+	}
+	m = m.Raw("nodes", storedNodes(f.Nodes)).Raw("input", f.Input).Text("input_start", f.InputStart).Int("input_size", int64(f.InputSize))
 	if f.Failure != nil {
 		m = m.Raw("failure", jsonx.Must(f.Failure))
 	}
 	if len(f.Effects) > 0 {
 		m = m.Raw("effects", jsonx.Must(f.Effects))
 	}
-	return m.Raw("output", f.Output).Raw("history", f.History).End()
+	return m.Raw("output", f.Output).Raw("history", f.History).Flag("history_cut", f.HistoryCut).End()
+}
+
+// Stored returns the job as Load gives it once the record is stored.
+func (f Final) Stored(id string) (*Job, error) {
+	return parseFinal(id, string(f.appendTo([]byte("token "))))
 }
 
 // Load returns a job, or jobs.ErrUnknown.
@@ -101,7 +126,7 @@ func (s *Store) Load(ctx context.Context, id string) (*Job, error) { return s.lo
 
 // Peek is Load without the input, and with only the named records.
 func (s *Store) Peek(ctx context.Context, id string, records ...string) (*Job, error) {
-	fields := []any{"format", "graph", "queue", "status", "meta", "version", "generation", "due", "token", "carrier", "entry", "retention"}
+	fields := []any{"format", "graph", "queue", "status", "meta", "version", "generation", "due", "token", "carrier", "entry", "retention", "missing"}
 	for _, key := range records {
 		fields = append(fields, recordPrefix+key)
 	}
@@ -144,7 +169,10 @@ func parseFinal(id, encoded string) (*Job, error) {
 		return nil, fmt.Errorf("the record of job %q is damaged: %w", id, err)
 	}
 	head.ID, head.Effects, head.History = id, withDerived(head.Effects), withIgnored(head.History, head.Ignored)
-	return &Job{ID: id, Graph: head.Graph, Queue: head.Queue, Status: head.Status, Format: head.Format, Final: &head.Record}, nil
+	j := &Job{ID: id, Graph: head.Graph, Queue: head.Queue, Status: head.Status, Format: head.Format, Final: &head.Record}
+	j.Enqueued, j.Version, head.EnqueuedAt = head.EnqueuedAt, head.Version, head.EnqueuedAt.Truncate(time.Millisecond)
+	j.restoreNodes()
+	return j, nil
 }
 
 // parseJob marks a job whose own fields are unreadable as damaged, which dead-letters it.

@@ -29,6 +29,7 @@ type Lease struct {
 	prefix    string
 	keys      []string
 	length    time.Duration
+	enqueued  time.Time // the job's, for its labels
 	// commits numbers the commits sent. confirmed is the last that Redis acknowledged.
 	commits, confirmed atomic.Int64
 	ended              atomic.Bool // by Release or Finish
@@ -67,6 +68,9 @@ func fence(verdict string) error {
 func (l *Lease) Commit(ctx context.Context, b record.Batch) error { return l.commit(ctx, b) }
 
 func (l *Lease) commit(ctx context.Context, b record.Batch, fields ...any) error {
+	if err := l.indexLabels(ctx, b); err != nil {
+		return err
+	}
 	n := l.commits.Add(1)
 	args := append(make([]any, 0, 7+len(b.Delete)+2*len(b.Put)+len(fields)), nil, l.token, b.Progress, l.confirmed.Load())
 	args = append(append(appendBatch(args, b), fields...), "commit", n)
@@ -185,6 +189,8 @@ func (l *Lease) Release(ctx context.Context, r Release) (jobs.Status, []string, 
 	move, ok := releases[r.Status]
 	if !ok {
 		return "", nil, fmt.Errorf("no move leaves a released job %s", r.Status)
+	} else if err := l.indexLabels(ctx, r.Batch); err != nil {
+		return "", nil, err
 	}
 	args := appendBatch([]any{l.id, l.token, string(move), millis(r.Due), firstSweep.Milliseconds(), l.confirmed.Load()}, r.Batch)
 	if !r.MissingSince.IsZero() {
@@ -213,11 +219,11 @@ func (l *Lease) Release(ctx context.Context, r Release) (jobs.Status, []string, 
 // Finish replaces the job with its final record, which must name the job's queue,
 // and starts its retention. It returns the subjects that want the record.
 func (l *Lease) Finish(ctx context.Context, final Final, retention time.Duration) ([]string, error) {
-	encoded := append(make([]byte, 0, 256+len(final.Output)+len(final.History)), l.token...)
+	encoded := append(make([]byte, 0, 384+len(final.Input)+len(final.Output)+len(final.History)), l.token...)
 	encoded = final.appendTo(append(encoded, ' '))
 	kept := strconv.FormatInt(max(retention.Milliseconds(), 1), 10)
 	g := group{script: finishScript, prefix: l.prefix, shared: [3]string{final.Queue, kept, string(final.Status)}}
-	reply, err := runGrouped[string](ctx, l.store, g, l.keys, []any{l.id, l.token, encoded})
+	reply, err := runGrouped[string](ctx, l.store, g, l.keys, []any{l.id, l.token, encoded, final.expiringEntries(l.id, retention)})
 	if err != nil {
 		return nil, err
 	}

@@ -14,14 +14,18 @@ import (
 var sources embed.FS
 
 var (
-	createScript     = script("create", "common", start)
-	claimScript      = script("claim", "common", start, delay, claim)
+	createScript     = script("create", "common label", start)
+	claimScript      = script("claim", "common label", start, delay, claim)
 	commitScript     = script("commit", "moves fence batch", commit)
 	renewScript      = script("renew", "common moves fence", renew)
 	releaseScript    = script("release", "common moves fence batch", handBack, wait, pause, deadLetter)
 	finishScript     = script("finish", "common moves fence", succeed, Close)
-	amendScript      = script("amend", "common batch", Cancel, Resume, Resolve, Replay, Discard, Close)
-	overdueScript    = script("overdue", "common")
+	amendScript      = script("amend", "common label batch", Cancel, Resume, Resolve, Replay, Discard, Close)
+	overdueScript    = script("overdue", "common member")
+	reindexScript    = script("reindex", "member")
+	labelledScript   = script("labelled", "label")
+	eraseScript      = script("erase", "")
+	rolloutScript    = script("rollout", "common batch")
 	sweepScript      = script("sweep", "common moves", sweep)
 	enteredScript    = script("entered", "")
 	announceScript   = script("announce", "")
@@ -50,6 +54,7 @@ func script(name, includes string, makes ...Move) *Script {
 	}
 	constants := strings.NewReplacer(
 		"NEWEST_FORMAT", strconv.Itoa(int(record.Newest)),
+		"LONGEST_ROLLOUT", strconv.Quote(strconv.FormatInt(longestRollout.Milliseconds(), 10)),
 		"DAMAGED_FIELD", strconv.Quote(recordPrefix+record.KeyDamaged),
 	)
 	return NewScript(name, constants.Replace(source))

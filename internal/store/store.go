@@ -7,6 +7,9 @@
 //	ns:{shard}:done:ID                  string: a finished job's record; expires
 //	ns:{shard}:index:QUEUE:STATUS       sorted set of ids, by when the sweep should look
 //	ns:{shard}:finished:QUEUE:STATUS    sorted set of ids, by expiry
+//	ns:{shard}:enqueued:QUEUE           sorted set of the ids in both, by when they were enqueued
+//	ns:{shard}:labels, labels:expiry    sorted sets: see labels.go
+//	ns:{0}:rollout:ID, rollouts…        see rollouts.go
 //	ns:{shard}:effect:HASH              string: a business key's record
 //	ns:{shard}:replicas                 hash: those of the shard's primary; see replicas.go
 //	ns:workers, ns:graphs               hashes: live workers and their graphs' shapes; expire
@@ -15,6 +18,8 @@
 package store
 
 import (
+	"context"
+	"fmt"
 	"hash/crc32"
 	"strconv"
 	"sync/atomic"
@@ -76,6 +81,15 @@ func New(client redis.UniversalClient, namespace wire.Namespace, o Options) *Sto
 		p.store, p.prefix, p.batcher = s, s.prefixes[i], batcher{store: s, primary: p, open: map[group]*call{}}
 	}
 	return s
+}
+
+// Now is the time on Redis's clock, by which workers go.
+func (s *Store) Now(ctx context.Context) (time.Time, error) {
+	now, err := s.client.Time(ctx).Result()
+	if err != nil {
+		return now, fmt.Errorf("redis: %w", err)
+	}
+	return now, nil
 }
 
 // prefix starts every key of the id's shard. Redis takes the first pair of

@@ -6,8 +6,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
-
-	"github.com/cairn/cairn/jobs"
 )
 
 // The sweep looks at a queued job after firstSweep, then twice as long each time,
@@ -90,8 +88,8 @@ func (s *Store) Due(ctx context.Context, queue string) (ids []string, err error)
 func (s *Store) overdue(ctx context.Context, queue string, grace, horizon time.Duration, limit int) (found [shards][]string, err error) {
 	calls := make([]*call, shards)
 	for i, prefix := range s.prefixes {
-		keys := withIndexes(prefix, queue,
-			finishedIndex(prefix, queue, jobs.Succeeded), finishedIndex(prefix, queue, jobs.Cancelled), finishedIndex(prefix, queue, jobs.Discarded))
+		sh := shelf{prefix: prefix, queue: queue}
+		keys := sh.byStatus(sh.byTime(), labelsKey(prefix), labelExpiryKey(prefix))
 		calls[i] = &call{script: overdueScript, keys: keys, args: []any{grace.Milliseconds(), horizon.Milliseconds(), limit}}
 	}
 	s.casual.exchange(ctx, calls)

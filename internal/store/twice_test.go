@@ -10,6 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
 )
@@ -70,6 +71,26 @@ func useEveryScript(f fixture) {
 	_, err = f.TakeTurn(ctx, "chore", time.Hour)
 	f.ok(err)
 
+	labelled := delivery("labelled", time.Hour)
+	labelled.Labels = map[string]string{"a": "1"}
+	lease = f.claim(labelled, Claimed).Lease
+	f.ok(lease.Commit(ctx, record.Batch{Put: []record.Record{record.Labelled(map[string]string{"b": "2"})}}))
+	_, err = lease.Finish(ctx, f.job("labelled").Succeeded(nil, &record.Cursor{}, time.Now()), time.Hour)
+	f.ok(err)
+	f.ok(f.Erase(ctx, f.job("labelled"), "test", time.Now()))
+	f.ok(f.reindex(ctx, shelf{prefix: f.prefix("labelled"), queue: "q"}))
+
+	rollout, err := f.StartRollout(ctx, "r", []record.Batch{put("a", "1")})
+	f.ok(err)
+	f.ok(rollout.Rest(ctx, put("a", "2"), 0))
+	rollout, err = f.TakeRollout(ctx, "r")
+	f.ok(err)
+	f.ok(f.StopRollout(ctx, "r", "someone"))
+	if by, err := rollout.Save(ctx, put("a", "3")); by != "someone" {
+		t.Errorf("the rollout was stopped by %q (%v)", by, err)
+	}
+	f.ok(rollout.End(ctx, put("a", "4")))
+
 	_, err = f.Amend(ctx, Amendment{ID: "unseen", Generation: AnyGeneration, Move: Cancel, Create: &Job{}})
 	if f.ok(err); f.claim(delivery("unseen", time.Hour), Claimed).Job.Status != jobs.Cancelled {
 		t.Error("a job that was cancelled unseen may run")
@@ -112,7 +133,7 @@ func TestEveryScriptIsSafeToRunTwice(t *testing.T) {
 	})
 	useEveryScript(newFixture(t, client))
 
-	exempt := []string{"common", "batch", "fence", "moves", "kept", "fields"} // four are only parts, one only reads, and one needs replicas
+	exempt := []string{"common", "batch", "fence", "label", "member", "moves", "kept", "fields"} // six are only parts, one only reads, and one needs replicas
 	files, _ := sources.ReadDir("lua")
 	for _, file := range files {
 		if name := strings.TrimSuffix(file.Name(), ".lua"); !ran[name] && !slices.Contains(exempt, name) {

@@ -12,6 +12,8 @@ import (
 	"github.com/agnivade/levenshtein"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/cairn/cairn/internal/base/label"
 )
 
 const (
@@ -23,6 +25,7 @@ const (
 	headerReplyTo    = "Cairn-Reply-To"
 	headerGeneration = "Cairn-Generation"
 	headerVersion    = "Cairn-Version"
+	headerLabels     = "Cairn-Labels"
 	headerTrace      = "traceparent"
 
 	// WatchFor is how long a watch notice holds.
@@ -35,6 +38,7 @@ type Envelope struct {
 	Input               []byte
 	NotBefore, Deadline time.Time
 	Version             int // of the graph, if the producer pins one
+	Labels              map[string]string
 	ReplyTo             string
 	Trace               string // a W3C traceparent
 
@@ -59,6 +63,9 @@ func (e Envelope) Message(n Namespace) *nats.Msg {
 	}
 	if e.Version != 0 {
 		h.Set(headerVersion, strconv.Itoa(e.Version))
+	}
+	if len(e.Labels) > 0 {
+		h.Set(headerLabels, label.Encode(e.Labels))
 	}
 	if e.ReplyTo != "" {
 		h.Set(headerReplyTo, e.ReplyTo)
@@ -99,15 +106,16 @@ func (n Namespace) Open(subject string, h nats.Header, body []byte, meta *jetstr
 		e.Wake = true
 		e.Generation, _ = strconv.Atoi(generation) // for people reading the stream; Redis decides
 	}
-	var errNotBefore, errDeadline, errVersion, errReply error
+	var errNotBefore, errDeadline, errVersion, errLabels, errReply error
+	e.Labels, errLabels = labelsHeader(h)
 	e.Version, errVersion = versionHeader(h)
 	e.NotBefore, errNotBefore = timeHeader(h, headerNotBefore)
 	e.Deadline, errDeadline = timeHeader(h, headerDeadline)
 	e.ReplyTo, errReply = n.replyTo(header(h, headerReplyTo))
-	return e, cmp.Or(errGraph, errID, errNotBefore, errDeadline, errVersion, errReply, misspelt(h))
+	return e, cmp.Or(errGraph, errID, errNotBefore, errDeadline, errVersion, errLabels, errReply, misspelt(h))
 }
 
-var ownHeaders = []string{headerID, headerEscapedID, headerNotBefore, headerDeadline, headerVersion, headerReplyTo, headerGeneration}
+var ownHeaders = []string{headerID, headerEscapedID, headerNotBefore, headerDeadline, headerVersion, headerLabels, headerReplyTo, headerGeneration}
 
 // misspelt refuses a header that is nearly one of Cairn's: ignoring it would run a job early,
 // or twice. Other unknown ones pass, since they may be a later release's.
@@ -125,13 +133,13 @@ func misspelt(h nats.Header) error {
 	return nil
 }
 
-// StoredAt returns when the message with an ack subject was stored, or the zero time.
-func StoredAt(ackSubject string) time.Time {
+// Stored returns when the message with an ack subject was stored, and its sequence. Both are zero for another subject.
+func Stored(ackSubject string) (time.Time, uint64) {
 	meta, err := (&nats.Msg{Reply: ackSubject, Sub: &nats.Subscription{}}).Metadata()
 	if err != nil {
-		return time.Time{}
+		return time.Time{}, 0
 	}
-	return meta.Timestamp
+	return meta.Timestamp, meta.Sequence.Stream
 }
 
 // DerivedID names a message by its place in the stream.
@@ -159,6 +167,25 @@ func versionHeader(h nats.Header) (int, error) {
 		return 0, fmt.Errorf("header %s is %.60q; use a graph's version, which is a whole number from 1", headerVersion, text)
 	}
 	return int(version), nil
+}
+
+// labelsHeader reads every value, since a client may add the header once for each label.
+func labelsHeader(h nats.Header) (map[string]string, error) {
+	var all []string
+	for key, values := range h {
+		if strings.EqualFold(key, headerLabels) {
+			all = append(all, values...)
+		}
+	}
+	text := strings.Join(all, ",")
+	if text == "" {
+		return nil, nil
+	}
+	labels, err := label.Decode(text)
+	if err != nil {
+		return nil, fmt.Errorf("header %s: %w", headerLabels, err)
+	}
+	return labels, nil
 }
 
 func timeHeader(h nats.Header, name string) (time.Time, error) {

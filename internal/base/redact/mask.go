@@ -213,6 +213,33 @@ func (m *Mask) json(data []byte, hide func(gjson.Result) string) json.RawMessage
 	return m.scalars([]byte(text), Shortest, hide)
 }
 
+// Field is JSON for the value of one field of a state.
+func (m *Mask) Field(name string, value []byte) json.RawMessage {
+	if m == nil || value == nil {
+		return value
+	}
+	for _, hidden := range gjson.ParseBytes(m.JSON(slices.Concat([]byte("{"), jsonx.Must(name), []byte(":"), value, []byte("}")))).ForEach {
+		value = []byte(hidden.Raw)
+	}
+	return value
+}
+
+// Sent is JSON for a request, where a field goes under any name. It hides a value of any length, such as a card's three digits.
+func (m *Mask) Sent(data []byte) json.RawMessage {
+	if m == nil {
+		return data
+	}
+	return jsonx.ReplaceScalars(m.JSON(data), func(v gjson.Result, isKey bool) string {
+		switch {
+		case v.Type == gjson.Number && m.knows(v.Raw):
+			return `"` + Hidden + `"`
+		case v.Type == gjson.String && !isKey:
+			return string(jsonx.Must(m.Text(v.Str)))
+		}
+		return v.Raw
+	})
+}
+
 // Values hides only what is long enough to be no coincidence. It is for Cairn's own records, whose words must stay.
 func (m *Mask) Values(data []byte) json.RawMessage {
 	if m == nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/store/deps"
 	"github.com/cairn/cairn/internal/wire"
 )
@@ -20,7 +21,7 @@ import (
 // Deps returns `cairn deps`.
 func Deps(where *servers.Flags) *cobra.Command {
 	list := func(cmd *cobra.Command, _ []string) error {
-		return changeDependency(cmd, where, "", func(context.Context, *deps.Deps) error { return nil })
+		return changeDependency(cmd, where, "", func(context.Context, *operator.Client, *deps.Deps) error { return nil })
 	}
 	cmd := &cobra.Command{
 		Use:   "deps",
@@ -56,18 +57,8 @@ A dependency can be held before any job has used it.`,
 		if err := wire.CheckName("dependency", name); err != nil {
 			return cli.Usagef("%w", err)
 		}
-		return changeDependency(cmd, where, name, func(ctx context.Context, d *deps.Deps) error {
-			known, err := d.List(ctx)
-			if err != nil {
-				return err
-			}
-			if err := d.Hold(ctx, name, *per, *by); err != nil {
-				return err
-			}
-			if !slices.ContainsFunc(known, func(s deps.Status) bool { return s.Name == name }) {
-				fmt.Fprintf(cmd.ErrOrStderr(), "No job has used %q lately; check its spelling against `cairn deps`.\n", name)
-			}
-			return nil
+		return changeDependency(cmd, where, name, func(ctx context.Context, _ *operator.Client, d *deps.Deps) error {
+			return d.Hold(ctx, name, *per, *by)
 		})
 	}
 	return cmd
@@ -76,15 +67,16 @@ A dependency can be held before any job has used it.`,
 func depsReleaseCommand(where *servers.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "release NAME", Short: "Lift a hold and close the breaker",
-		Long:    "Lift a hold, close the breaker and forget a Retry-After. Waiting jobs return gradually.",
+		Long: `Lift a hold, close the breaker, forget a Retry-After, and wake the jobs that wait
+for the dependency. A hold on one value of its per stays until that is released.`,
 		Example: "  cairn deps release bank\n  cairn deps release webhooks --per acme", Args: cli.Args("NAME"),
 	}
 	per := addPer(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return changeDependency(cmd, where, args[0], func(ctx context.Context, d *deps.Deps) error {
-			err := d.Release(ctx, args[0], *per)
+		return changeDependency(cmd, where, args[0], func(ctx context.Context, c *operator.Client, d *deps.Deps) error {
+			woken, err := c.Release(ctx, d, args[0], *per)
 			if err == nil {
-				fmt.Fprintf(cmd.ErrOrStderr(), "Released %s. Jobs that wait for it return gradually.\n", args[0])
+				fmt.Fprintf(cmd.ErrOrStderr(), "Released %s, and woke %s.\n", args[0], term.Count(woken, "job"))
 			}
 			return err
 		})
@@ -97,7 +89,7 @@ func addPer(cmd *cobra.Command) *string {
 }
 
 // changeDependency makes a change, and prints the named dependency, or all of them.
-func changeDependency(cmd *cobra.Command, where *servers.Flags, name string, change func(context.Context, *deps.Deps) error) error {
+func changeDependency(cmd *cobra.Command, where *servers.Flags, name string, change func(context.Context, *operator.Client, *deps.Deps) error) error {
 	ctx := cmd.Context()
 	s, err := where.Connect(ctx)
 	if err != nil {
@@ -105,7 +97,7 @@ func changeDependency(cmd *cobra.Command, where *servers.Flags, name string, cha
 	}
 	defer s.Close()
 	d := deps.New(s.Redis, s.Operator.Namespace)
-	if err := change(ctx, d); err != nil {
+	if err := change(ctx, s.Operator, d); err != nil {
 		return err
 	}
 	all, err := d.List(ctx)
@@ -116,6 +108,14 @@ func changeDependency(cmd *cobra.Command, where *servers.Flags, name string, cha
 		all = slices.DeleteFunc(all, func(s deps.Status) bool { return s.Name != name })
 	} else if len(all) == 0 {
 		fmt.Fprintln(cmd.ErrOrStderr(), "No dependency is in use or held.")
+	}
+	for _, status := range all {
+		if status.Warning != "" {
+			warn(cmd, "%s", status.Warning)
+		}
+		if cmd.Name() == "release" && status.State == deps.Held && !cmd.Flags().Changed("per") {
+			warn(cmd, "%s is still held for %q, by %s; release that with --per", status.Name, status.Per, status.HeldBy)
+		}
 	}
 	if !cli.JSON(cmd) {
 		return printDependencies(cmd.OutOrStdout(), all, time.Now())

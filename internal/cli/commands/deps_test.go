@@ -27,7 +27,8 @@ func TestHoldListAndRelease(t *testing.T) {
 		{[]string{"list"}, 0, "by night shift"},
 		{[]string{"--json"}, 0, `"state":"held"`},
 		{[]string{"release", "hoks"}, 1, `no such dependency is in use or held: "hoks"`},
-		{[]string{"release", "hooks"}, 0, "Released hooks"},
+		{[]string{"release", "hooks"}, 0, "is still held for"},
+		{[]string{"release", "hooks", "--per", "ac\x1b[2Jme"}, 0, "Released hooks, and woke 0 jobs"},
 		{nil, 0, "No dependency is in use or held"},
 	} {
 		var output strings.Builder

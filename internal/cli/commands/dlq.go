@@ -25,32 +25,25 @@ func DLQ(where *servers.Flags) *cobra.Command {
 		Short: "See why jobs died, and replay, resolve or discard them",
 		Long: `See why jobs died, and replay, resolve or discard them.
 
-SELECT is job ids, or --all, or any of --graph, --queue, --node, --class, --group
-and --since. It covers the dead letters that exist when the command begins.`,
+SELECT is job ids, or --all, or any of --graph, --queue, --node, --class, --group,
+--label and --since. It covers the dead letters that exist when the command begins.`,
 		Example: `  cairn dlq groups                              what failed, and why?
   cairn dlq show order-42                       one job in full
   cairn dlq replay --group 3fa2b1c9 --dry-run   what would a replay do?
-  cairn dlq replay --group 3fa2b1c9 --canary 5  five jobs, and then the rest`,
+  cairn dlq replay --group 3fa2b1c9             five jobs, and more as they pass
+  cairn dlq rollouts                            how are the replays doing?`,
 	}
 	cmd.AddCommand(dlqGroupsCommand(where), dlqListCommand(where), dlqShowCommand(where), dlqExportCommand(where),
 		dlqReplayCommand(where), dlqResolveCommand(where), dlqDiscardCommand(where))
 	for _, command := range cmd.Commands() {
 		command.ValidArgsFunction = where.Completion(deadIDs)
 	}
+	cmd.AddCommand(dlqRolloutsCommand(where), dlqStopCommand(where))
 	return cmd
 }
 
-func deadIDs(ctx context.Context, c *operator.Client, typed string) (ids []string) {
-	const most = 200
-	for r, err := range c.List(ctx, operator.Filter{Status: jobs.Dead}) {
-		if err != nil || len(ids) == most {
-			break
-		}
-		if strings.HasPrefix(r.ID, typed) {
-			ids = append(ids, r.ID)
-		}
-	}
-	return ids
+func deadIDs(ctx context.Context, c *operator.Client, typed string) []string {
+	return idsOf(ctx, c, typed, jobs.Dead)
 }
 
 // dlqSession is one run of a subcommand.
@@ -61,8 +54,19 @@ type dlqSession struct {
 	selection deadletter.Selection
 }
 
-// withDLQ returns a RunE that opens a session on a selection and the ids given.
+// withDLQ is withSession for a command that covers dead letters, and so must say if some are left out.
 func withDLQ(where *servers.Flags, selection *deadletter.Selection, run func(*dlqSession) error) func(*cobra.Command, []string) error {
+	return withSession(where, selection, func(s *dlqSession) error {
+		err := run(s)
+		if err == nil {
+			s.sayUnlisted()
+		}
+		return err
+	})
+}
+
+// withSession returns a RunE that opens a session on a selection and the ids given.
+func withSession(where *servers.Flags, selection *deadletter.Selection, run func(*dlqSession) error) func(*cobra.Command, []string) error {
 	return where.With(func(cmd *cobra.Command, s *servers.Servers, ids []string) error {
 		client, err := deadletter.NewClientWithDomain(s.NATS, s.Redis, where.NATS.Namespace, where.NATS.Domain)
 		if err != nil {
@@ -72,8 +76,6 @@ func withDLQ(where *servers.Flags, selection *deadletter.Selection, run func(*dl
 		session := &dlqSession{Command: cmd, dlq: client, operator: s.Operator, selection: *selection}
 		if err = run(session); errors.Is(err, jobs.ErrInvalid) {
 			return cli.Usagef("%w", err)
-		} else if err == nil {
-			session.sayUnlisted()
 		}
 		return err
 	})

@@ -14,7 +14,7 @@ import (
 	"github.com/cairn/cairn/internal/cli/term"
 )
 
-// change is what replay, resolve and discard share: the question, the progress and the summary.
+// change is what replay, resolve, discard and erase share: the question, the progress and the summary.
 type change struct {
 	past string // "replayed"
 	by   *string
@@ -31,6 +31,10 @@ func addChange(cmd *cobra.Command, past string) *change {
 type changePlan struct {
 	// question is what to ask before so many jobs are changed: "2 jobs".
 	question func(jobs string) string
+	// risk, if set, says on a terminal what the change would act on. It reports whether even one job needs the question.
+	risk func() (grave bool, err error)
+	// none, if set, says that nothing was selected.
+	none func()
 	// confirmed, if set, is called just before the first job is changed.
 	confirmed func()
 	do        func(deadletter.Options) (deadletter.Summary, error)
@@ -51,7 +55,7 @@ func (c *change) run(s *dlqSession, p changePlan) error {
 	summary, err := p.do(deadletter.Options{
 		By: *c.by, Progress: progress.show,
 		Confirm: func(selected int) error {
-			err := c.confirm(s, selected, p.question)
+			err := c.confirm(s, selected, p)
 			if err == nil && p.confirmed != nil {
 				p.confirmed()
 			}
@@ -60,7 +64,7 @@ func (c *change) run(s *dlqSession, p changePlan) error {
 	})
 	progress.clear()
 	switch {
-	case err != nil && summary.Selected == 0:
+	case err != nil && (summary.Selected == 0 || errors.Is(err, errDeclined)):
 		return err
 	case cli.JSON(s.Command):
 		line := changeOutcome{Summary: summary}
@@ -68,20 +72,27 @@ func (c *change) run(s *dlqSession, p changePlan) error {
 			line.Error = err.Error()
 		}
 		err = cmp.Or(err, cli.PrintJSON(s.OutOrStdout(), line))
+	case summary.Selected == 0 && p.none != nil:
+		p.none()
+		printResults(s.OutOrStdout(), summary)
 	case summary.Selected == 0:
 		s.sayNoneMatch()
+	case summary.Selected == 1 && summary.Refused == 1: // the error says it all
 	default:
-		c.printSummary(s, summary)
+		printSummary(s.OutOrStdout(), c.past, summary)
 		if p.next != nil {
 			printNext(s.OutOrStdout(), p.next(summary, err))
 		}
 	}
 	switch {
-	case err != nil && summary.Remaining > 0 && !errors.Is(err, deadletter.ErrHalted):
+	case errors.Is(err, deadletter.ErrHalted):
+	case err != nil && summary.Remaining > 0 && summary.Rollout != "":
+		fmt.Fprintf(s.ErrOrStderr(), "The rollout GOES ON, in the workers. To stop it: %s\n", s.suggest("stop", only(summary.Rollout)))
+	case err != nil && summary.Remaining > 0:
 		fmt.Fprintln(s.ErrOrStderr(), "Nothing is lost. Run the same command again to finish.")
 	// Whoever names a job is told if another operator was quicker.
 	case err == nil && (summary.Refused > 0 || len(s.selection.IDs) > 0 && summary.Already > 0):
-		err = fmt.Errorf("%d of %s not %s", summary.Selected-summary.Done, term.Count(summary.Selected, "job"), c.past)
+		err = fmt.Errorf("%d of %s not %s", summary.Refused+summary.Already, term.Count(summary.Selected, "job"), c.past)
 		if summary.Selected == 1 && summary.Refused == 1 {
 			err = errors.New(summary.Refusals[0].Reason)
 		}
@@ -89,12 +100,16 @@ func (c *change) run(s *dlqSession, p changePlan) error {
 	return err
 }
 
-func (c *change) confirm(s *dlqSession, selected int, question func(string) string) error {
-	if c.yes || selected == 1 {
-		return nil
+func (c *change) confirm(s *dlqSession, selected int, p changePlan) (err error) {
+	var grave bool
+	if p.risk != nil && !c.yes && term.Is(s.InOrStdin()) {
+		grave, err = p.risk()
+	}
+	if err != nil || c.yes || selected == 1 && !grave {
+		return err
 	}
 	count := term.Count(selected, "job")
-	yes, err := term.Confirm(s.Context(), s.InOrStdin(), s.ErrOrStderr(), question(count))
+	yes, err := term.Confirm(s.Context(), s.InOrStdin(), s.ErrOrStderr(), p.question(count))
 	switch {
 	case errors.Is(err, term.ErrNoTerminal):
 		return cli.Usagef("%s would be %s, and %w", count, c.past, err)
@@ -104,28 +119,25 @@ func (c *change) confirm(s *dlqSession, selected int, question func(string) stri
 	return err
 }
 
-func (c *change) printSummary(s *dlqSession, summary deadletter.Summary) {
-	if summary.Selected == 1 && summary.Refused == 1 {
-		return // the error says it all
-	}
-	out, style := s.OutOrStdout(), term.StyleOf(s.OutOrStdout())
+func printSummary(out io.Writer, past string, summary deadletter.Summary) {
+	style := term.StyleOf(out)
 	what := term.Count(summary.Selected, "job")
 	if summary.Done < summary.Selected {
 		what = fmt.Sprintf("%d of %s", summary.Done, what)
 	}
-	fmt.Fprintln(out, style.Paint(term.Bold, strings.ToUpper(c.past[:1])+c.past[1:]+" "+what+"."))
+	fmt.Fprintln(out, style.Paint(term.Bold, strings.ToUpper(past[:1])+past[1:]+" "+what+"."))
 	printAlready(out, summary.Already)
 	if summary.Remaining > 0 {
 		fmt.Fprintf(out, "Untouched: %d.\n", summary.Remaining)
 	}
 	printRefusals(out, summary.Refused, summary.Refusals)
-	if summary.DiedAgain > 0 {
-		var lines []string
-		for _, e := range summary.Deaths {
-			lines = append(lines, e.ID+": "+reason(e))
-		}
-		printSome(out, style.Paint(term.Red, "Died again"), summary.DiedAgain, lines)
-	}
+	printSome(out, style.Paint(term.Yellow, "With a call that may have happened, whose key `cairn job show` still has"), summary.Uncertain, nil)
+	printResults(out, summary)
+	printOutcomes(out, summary)
+}
+
+func printResults(out io.Writer, summary deadletter.Summary) {
+	printSome(out, "Results of business keys erased", summary.Results, nil)
 }
 
 func printAlready(out io.Writer, count int) {
@@ -152,7 +164,7 @@ func printSome(out io.Writer, title string, count int, lines []string) {
 	for _, line := range lines {
 		fmt.Fprintln(out, "  "+term.Visible(line))
 	}
-	if count > len(lines) {
+	if count > len(lines) && len(lines) > 0 {
 		fmt.Fprintf(out, "  and %d more\n", count-len(lines))
 	}
 }

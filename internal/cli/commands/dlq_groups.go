@@ -20,7 +20,7 @@ func dlqGroupsCommand(where *servers.Flags) *cobra.Command {
 		Use:   "groups [SELECT]",
 		Short: "Group dead letters by cause, and say what to run next",
 		Long: `Group dead letters by graph, node, class and cause, the largest group first.
-Ids and numbers in an error do not split a group. A group's id stays the same.`,
+Statuses and error codes split a group, and ids do not. A group's id stays the same.`,
 		Example: "  cairn dlq groups\n  cairn dlq groups --since 1h --graph order",
 	}
 	cmd.RunE = withDLQ(where, addSelection(cmd, false), (*dlqSession).groups)
@@ -70,7 +70,7 @@ func (s *dlqSession) printGroup(out io.Writer, g deadletter.Group) {
 		died = "first " + first + ", last " + died
 	}
 	const label = "  %-8s "
-	cause := term.Visible(reason(g.Example))
+	cause := term.Visible(caveat(g.Example) + reason(g.Example))
 	if width := term.Width(s.OutOrStdout()); width > 0 {
 		cause = runewidth.Truncate(cause, 2*width-len(fmt.Sprintf(label, "")), "…") // two lines
 	}
@@ -88,18 +88,10 @@ func (s *dlqSession) nextFor(g deadletter.Group) string {
 	case failure.Transient, failure.RateLimited, failure.Timeout, failure.Auth, failure.Quota, failure.UnknownGraph, failure.Expired:
 		if !g.Example.CheckpointMissing {
 			// The rest of the selection may have narrowed the group.
-			narrowed := deadletter.Selection{IDs: s.selection.IDs, Group: g.ID, Queue: s.selection.Queue, Since: s.selection.Since}
-			return s.suggest("replay", narrowed, canaryFlags(g.Count)...)
+			narrowed := deadletter.Selection{IDs: s.selection.IDs, Group: g.ID, Queue: s.selection.Queue, Since: s.selection.Since, Labels: s.selection.Labels}
+			return s.suggest("replay", narrowed)
 		}
 	default:
 	}
 	return s.suggest("show", only(g.Example.ID))
-}
-
-// canaryFlags are those worth suggesting for so many jobs.
-func canaryFlags(count int) []string {
-	if count > 10 {
-		return []string{"--canary", "5"}
-	}
-	return []string{"--canary", "1"}
 }

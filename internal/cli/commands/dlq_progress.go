@@ -16,21 +16,26 @@ import (
 // logEvery is how often progress is reported where there is no terminal to redraw.
 const logEvery = 5 * time.Second
 
-// progress is a bar on a terminal, and a line now and then elsewhere.
-type progress struct {
+// progressBar is a bar on a terminal, and a line now and then elsewhere.
+type progressBar struct {
 	out    io.Writer
 	past   string
 	drawn  bool
+	named  bool
 	logged time.Time
 }
 
-func newProgress(out io.Writer, past string) *progress {
-	return &progress{out: out, past: past, logged: time.Now()}
+func newProgress(out io.Writer, past string) *progressBar {
+	return &progressBar{out: out, past: past, logged: time.Now()}
 }
 
 const eraseLine = "\r\x1b[K"
 
-func (p *progress) show(s deadletter.Summary) {
+func (p *progressBar) show(s deadletter.Summary) {
+	if s.Rollout != "" && s.Selected > 1 && !p.named {
+		p.named = true
+		fmt.Fprintf(p.out, "This is rollout %s. It goes on if you leave; `cairn dlq stop %[1]s` stops it.\n", s.Rollout)
+	}
 	if width := term.Width(p.out); width > 0 && os.Getenv("TERM") != "dumb" {
 		// A line that fills the terminal would wrap, and could not be redrawn.
 		fmt.Fprint(p.out, eraseLine+runewidth.Truncate(bar(s, width/4)+"  "+progressLine(s, p.past), width-1, "…"))
@@ -41,7 +46,7 @@ func (p *progress) show(s deadletter.Summary) {
 	}
 }
 
-func (p *progress) clear() {
+func (p *progressBar) clear() {
 	if p.drawn {
 		fmt.Fprint(p.out, eraseLine)
 	}
@@ -54,14 +59,13 @@ func bar(s deadletter.Summary, width int) string {
 
 func progressLine(s deadletter.Summary, past string) string {
 	text := fmt.Sprintf("%d of %d %s", s.Done, s.Selected, past)
-	if s.Canaries > 0 {
-		text += fmt.Sprintf(", canaries running: %d", s.Canaries)
+	for i, count := range []int{s.Succeeded, s.Running, s.DiedAgain, s.Refused} {
+		if count > 0 {
+			text += fmt.Sprintf(", %d %s", count, []string{"succeeded", "still running", "died again", "refused"}[i])
+		}
 	}
-	if s.DiedAgain > 0 {
-		text += fmt.Sprintf(", %d died again", s.DiedAgain)
-	}
-	if s.Refused > 0 {
-		text += fmt.Sprintf(", %d refused", s.Refused)
+	if len(s.Awaited) > 0 {
+		text += "; " + term.Visible(awaited(s.Awaited[0]))
 	}
 	return text
 }

@@ -6,14 +6,13 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/cairn/cairn/deadletter"
+	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
-	"github.com/cairn/cairn/internal/cli/show"
 	"github.com/cairn/cairn/internal/cli/term"
 	"github.com/cairn/cairn/jobs"
 )
@@ -64,6 +63,8 @@ func caveat(e deadletter.Entry) string {
 		return "[checkpoint missing] "
 	case e.Status != jobs.Dead:
 		return "[now " + string(e.Status) + "] "
+	case e.Failure.Uncertain && e.Failure.Class != failure.InDoubt:
+		return "[a call may have happened] "
 	}
 	return ""
 }
@@ -81,13 +82,13 @@ func (s *dlqSession) sayNoneMatch() {
 }
 
 func dlqShowCommand(where *servers.Flags) *cobra.Command {
-	return &cobra.Command{
+	return withFull(&cobra.Command{
 		Use:     "show ID",
 		Short:   "Show a dead job's error, input, state, effects and history",
 		Example: "  cairn dlq show order-42\n  cairn dlq show order-42 --json | jq .effects",
 		Args:    cli.Args("ID"),
 		RunE:    withDLQ(where, &deadletter.Selection{}, (*dlqSession).show),
-	}
+	})
 }
 
 func (s *dlqSession) show() error {
@@ -98,7 +99,7 @@ func (s *dlqSession) show() error {
 	if cli.JSON(s.Command) {
 		return cli.PrintJSON(s.OutOrStdout(), e)
 	}
-	if err := show.Record(s.OutOrStdout(), e.Record, string(s.operator.Namespace), time.Now()); err != nil || !e.CheckpointMissing {
+	if err := printRecord(s.Command, e.Record); err != nil || !e.CheckpointMissing {
 		return err
 	}
 	_, err = fmt.Fprint(s.OutOrStdout(), "\nRedis has lost this job's checkpoint, and with it the state and the effects.\n"+

@@ -23,16 +23,19 @@ func dlqReplayCommand(where *servers.Flags) *cobra.Command {
 		Long: `Continue dead jobs from where they failed, oldest first, with their attempts
 renewed. Finished nodes and recorded effects do not run again.
 
-The command waits only for the canaries. It halts, and exits 1, if one of them
-dies again, or if too many of the rest do. If it is interrupted, run it again.
+It begins with five jobs, and widens as they get past the place where they died.
+If they die again instead, it halts and exits 1. The replay is a stored rollout,
+which goes on when the command ends or is interrupted: "cairn dlq rollouts" lists
+it, and "cairn dlq stop" stops it.
 
 A worker checks the edit. If it does not fit the graph, the job dies again with
-its state unchanged: try an edit with --canary 1. A job with a call that may have
-happened takes no edit until "cairn dlq resolve" has recorded its outcome.`,
+its state unchanged. A merge that a job has had from an earlier replay counts once.
+A job with a call that may have happened takes no edit until
+"cairn dlq resolve" has recorded its outcome.`,
 		Example: `  cairn dlq replay order-42
   cairn dlq replay --group 3fa2b1c9 --dry-run
-  cairn dlq replay --group 3fa2b1c9 --canary 5 --rate 200
-  cairn dlq replay order-42 --set '{"country": "DE"}' --canary 1`,
+  cairn dlq replay --group 3fa2b1c9 --rate 200 --detach
+  cairn dlq replay order-42 --set '{"country": "DE"}'`,
 	}
 	var o deadletter.ReplayOptions
 	var dryRun bool
@@ -41,9 +44,11 @@ happened takes no edit until "cairn dlq resolve" has recorded its outcome.`,
 	cli.JSONVar(flags, &o.Set, "set", jsonx.Object, "an object whose fields overwrite the state's")
 	cli.JSONVar(flags, &o.Merge, "merge", jsonx.Object, "an object whose fields go through the graph's merge rules")
 	flags.BoolVar(&o.Fresh, "fresh", false, "begin again from the input under new keys, which repeats effects")
-	flags.IntVar(&o.Canary, "canary", 0, "replay `N` jobs first; the rest follow only if none dies again")
+	flags.IntVar(&o.Canary, "canary", 0, "replay `N` jobs first; the rest follow only if all end or pause")
 	flags.Float64Var(&o.Rate, "rate", 0, "at most `N` jobs a second")
-	flags.IntVar(&o.HaltAfter, "halt-after", 0, "halt once `N` jobs have died again (default 100, or 20 if that is over half of those replayed)")
+	flags.IntVar(&o.HaltAfter, "halt-after", 0, "halt once `N` jobs have died again, and no sooner")
+	flags.BoolVar(&o.AtOnce, "at-once", false, "do not wait for jobs to get past the place where they died")
+	flags.BoolVar(&o.Detach, "detach", false, "return once the rollout is stored")
 	cmd.RunE = withDLQ(where, addSelection(cmd, true), func(s *dlqSession) error {
 		if dryRun {
 			return s.preview(o)
@@ -55,6 +60,7 @@ happened takes no edit until "cairn dlq resolve" has recorded its outcome.`,
 				}
 				return "Replay " + jobs + "?"
 			},
+			risk:      func() (bool, error) { return o.Fresh, nil },
 			confirmed: s.warnOfIdleQueues,
 			do: func(common deadletter.Options) (deadletter.Summary, error) {
 				o.Options = common
@@ -84,10 +90,10 @@ func (s *dlqSession) afterReplay(summary deadletter.Summary, err error) string {
 	switch {
 	case len(summary.Deaths) > 0:
 		return s.suggest("show", only(summary.Deaths[0].ID))
-	case summary.Done == 0 || err != nil && !errors.Is(err, deadletter.ErrHalted):
-		return ""
+	case summary.Rollout != "" && (summary.Running > 0 || summary.Remaining > 0 && !errors.Is(err, deadletter.ErrHalted)):
+		return s.suggest("rollouts", only(summary.Rollout)) + "  # it goes on"
 	}
-	return s.suggest("groups", deadletter.Selection{}) + "  # any that die again show there"
+	return ""
 }
 
 func (s *dlqSession) preview(o deadletter.ReplayOptions) error {
@@ -106,6 +112,12 @@ func (s *dlqSession) preview(o deadletter.ReplayOptions) error {
 		style.Paint(term.Bold, strconv.Itoa(p.Replayable)), term.Count(p.Selected, "job"))
 	printAlready(out, p.Already)
 	printRefusals(out, p.Refused, p.Refusals)
+	printSome(out, "Have had some of this merge already, and do not get that again", p.Merged, nil)
+	var calls []string
+	for _, c := range p.Calls {
+		calls = append(calls, callLine(c))
+	}
+	printSome(out, "With a call that may have happened", p.Uncertain, calls)
 
 	table := term.NewTable(out, term.Column{Title: "COUNT", Right: true}, term.Column{Title: "GRAPH", Cut: true},
 		term.Column{Title: "NODE", Cut: true}, term.Column{Title: "EFFECT", Cut: true}, term.Column{Title: "ON REPLAY"})
@@ -127,7 +139,7 @@ func (s *dlqSession) preview(o deadletter.ReplayOptions) error {
 	}
 	fmt.Fprintf(out, "\n%s.\n", repeats)
 	if p.Replayable > 0 {
-		printNext(out, s.suggest("replay", s.selection, replayFlags(o, p.Replayable)...))
+		printNext(out, s.suggest("replay", s.selection, replayFlags(o)...))
 	}
 	return nil
 }
@@ -144,8 +156,8 @@ func fate(status jobs.EffectStatus, fresh bool) string {
 	return "uncertain: called again under its key"
 }
 
-// replayFlags writes the options as they are typed, with canaries if there were none.
-func replayFlags(o deadletter.ReplayOptions, count int) (words []string) {
+// replayFlags writes the options as they are typed.
+func replayFlags(o deadletter.ReplayOptions) (words []string) {
 	if o.Set != nil {
 		words = append(words, "--set", term.JSON(o.Set))
 	}
@@ -162,7 +174,10 @@ func replayFlags(o deadletter.ReplayOptions, count int) (words []string) {
 		words = append(words, "--halt-after", strconv.Itoa(o.HaltAfter))
 	}
 	if o.Canary > 0 {
-		return append(words, "--canary", strconv.Itoa(o.Canary))
+		words = append(words, "--canary", strconv.Itoa(o.Canary))
 	}
-	return append(words, canaryFlags(count)...)
+	if o.AtOnce {
+		words = append(words, "--at-once")
+	}
+	return words
 }

@@ -17,7 +17,9 @@ func dlqResolveCommand(where *servers.Flags) *cobra.Command {
 "cairn dlq show" has its key and time. The job stays dead until it is replayed.
 
 If it happened, a replay skips the call and the node gets --result, or null.
-If it did not, a replay makes the call again under a new key.`,
+If it did not, a replay makes the call again under a new key.
+
+To mend a mistyped result, give another with --correct.`,
 		Example: `  cairn dlq resolve order-42 --happened --result '{"id": "ch_81"}'
   cairn dlq resolve --group 3fa2b1c9 --did-not-happen`,
 	}
@@ -27,7 +29,8 @@ If it did not, a replay makes the call again under a new key.`,
 	flags.BoolVar(&happened, "happened", false, "the provider carried the effect out")
 	flags.BoolVar(&didNot, "did-not-happen", false, "the provider has no trace of it")
 	cli.JSONVar(flags, &o.Result, "result", jsonx.Compact, "what the call would have returned")
-	flags.StringVar(&o.Effect, "effect", "", "the effect's `name` or key, if a job has several")
+	flags.StringVar(&o.Effect, "effect", "", "the effect's `name`, node or key, if a job has several")
+	flags.BoolVar(&o.Correct, "correct", false, "replace the result that an operator gave")
 	selection := addSelection(cmd, true)
 	cmd.Args = cobra.MatchAll(cmd.Args, func(*cobra.Command, []string) error {
 		if happened == didNot {

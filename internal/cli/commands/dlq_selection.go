@@ -9,10 +9,11 @@ import (
 
 	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/cli"
 )
 
-var filters = []string{"graph", "queue", "node", "class", "group", "since"}
+var filters = []string{"graph", "queue", "node", "class", "group", "since", "label"}
 
 // addSelection adds SELECT to a command. One that changes jobs requires it.
 func addSelection(cmd *cobra.Command, required bool) *deadletter.Selection {
@@ -24,14 +25,12 @@ func addSelection(cmd *cobra.Command, required bool) *deadletter.Selection {
 	cli.Choice(cmd, flags, &s.Class, "class", "", failure.Classes(), "those of a class")
 	flags.StringVar(&s.Group, "group", "", "those of the group with this `id`, from \"cairn dlq groups\"")
 	flags.Var(since{&s.Since}, "since", "those that died in the last 2h, say, or since an RFC 3339 time")
+	cli.Labels(flags, &s.Labels, "those with this label")
 	cli.Group(flags, "SELECT is job ids, or", append([]string{"all"}, filters...)...)
 
 	cmd.Args = func(_ *cobra.Command, ids []string) error {
-		for _, name := range filters {
-			// An unset shell variable must not widen a selection.
-			if f := flags.Lookup(name); f.Changed && f.Value.String() == "" {
-				return cli.Usagef("--%s is empty", name)
-			}
+		if err := refuseEmpty(cmd, filters...); err != nil {
+			return err
 		}
 		// A worker's CAIRN_QUEUE narrows a selection, but must not turn a bare `discard` into one.
 		typed := func(name string) bool { return cli.Typed(flags.Lookup(name)) }
@@ -43,6 +42,16 @@ func addSelection(cmd *cobra.Command, required bool) *deadletter.Selection {
 	return s
 }
 
+// refuseEmpty keeps an unset shell variable from widening a selection.
+func refuseEmpty(cmd *cobra.Command, flags ...string) error {
+	for _, name := range flags {
+		if f := cmd.Flags().Lookup(name); f.Changed && f.Value.String() == "" {
+			return cli.Usagef("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
 // selectionFlags writes a selection, but for its ids, as it is typed.
 func selectionFlags(s deadletter.Selection) (words []string) {
 	if s.All {
@@ -52,6 +61,9 @@ func selectionFlags(s deadletter.Selection) (words []string) {
 		if value != "" {
 			words = append(words, "--"+filters[i], value)
 		}
+	}
+	for _, pair := range label.Pairs(s.Labels) {
+		words = append(words, "--label", pair)
 	}
 	return words
 }

@@ -117,11 +117,11 @@ func TestExpiredToken(t *testing.T) {
 	replay := suggestion.FindString(in.run("cairn dlq groups", 0, "60 jobs  auth  graph order, node charge", "token expired", "62 dead letters in 2 groups"))
 	in.run(replay+" --dry-run", 0, "60 of 60 jobs would be replayed", "done: skipped", "--fresh would repeat 60 effects", "Next: "+replay)
 	in.run(replay, 2, "60 jobs would be replayed", "--yes")
-	in.run(replay+" --yes", 1, "Replayed 5 of 60 jobs", "Untouched: 55", "5 of 5 canaries died again", "token expired")
+	in.run(replay+" --yes", 1, "Replayed 5 of 60 jobs", "Untouched: 55", "5 of 5 replayed jobs died again", "token expired")
 
 	in.locked(func() { in.renewed = true })
 	var summary deadletter.Summary
-	if err := json.Unmarshal([]byte(in.run(replay+" --yes --json --by on-call", 0)), &summary); err != nil || summary.Done != 60 {
+	if err := json.Unmarshal([]byte(in.run(replay+" --yes --json --by on-call", 0)), &summary); err != nil || summary.Done != 60 || summary.Succeeded != 60 {
 		t.Fatalf("summary %+v, error %v", summary, err)
 	}
 	in.run(replay+" --yes", 0, "No dead letter matches")
@@ -166,7 +166,7 @@ func TestEffectInDoubt(t *testing.T) {
 	in.run("cairn dlq discard --all", 1, "in doubt")
 
 	resolved := in.run(`cairn dlq resolve --happened --result {"id":"ch_9"} --by finance -- -a`, 0, "Resolved 1 job.")
-	in.run(`cairn dlq resolve --happened --result {"id":"ch_8"} -- -a`, 1, "to correct the result")
+	in.run(`cairn dlq resolve --happened --result {"id":"ch_8"} -- -a`, 1, "finance recorded at", `{"id":"ch_9"}; to replace that, add --correct`)
 	in.run("cairn dlq show -- -a", 0, "by finance", "cairn dlq replay")
 	in.run(suggestion.FindString(resolved), 0, "Replayed 1 job.")
 	in.run("cairn job wait --json -- -a", 0, `"receipt":"ch_9"`)

@@ -47,7 +47,7 @@ func drawAll(w io.Writer, graphs []*graph.Graph) {
 		return
 	}
 	for i, g := range graphs {
-		fmt.Fprintf(w, "subgraph g%d [%s]\n", i, label(fmt.Sprintf("%s, version %d", g.Name, g.Version)))
+		fmt.Fprintf(w, "subgraph g%d [%s]\n", i, mermaidText(fmt.Sprintf("%s, version %d", g.Name, g.Version)))
 		draw(w, g, fmt.Sprintf("g%d_", i))
 		fmt.Fprintln(w, "end")
 	}
@@ -97,9 +97,9 @@ func box(n graph.ShapeNode) string {
 		text += " (" + strings.Join(notes, " ") + ")"
 	}
 	if n.Subgraph != "" {
-		return "[[" + label(text) + "]]"
+		return "[[" + mermaidText(text) + "]]"
 	}
-	return "[" + label(text) + "]"
+	return "[" + mermaidText(text) + "]"
 }
 
 func arrow(e graph.ShapeEdge) string {
@@ -107,13 +107,13 @@ func arrow(e graph.ShapeEdge) string {
 	case e.Kind == "error":
 		return "-.->|on error|"
 	case e.Label != "":
-		return "-->|" + label(e.Label) + "|"
+		return "-->|" + mermaidText(e.Label) + "|"
 	}
 	return "-->"
 }
 
-// label quotes text, with Mermaid's entity codes for all that it or HTML might act on.
-func label(text string) string {
+// mermaidText quotes text, with Mermaid's entity codes for all that it or HTML might act on.
+func mermaidText(text string) string {
 	var out strings.Builder
 	for _, r := range text {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune(" .,_-()=!?/+", r) {

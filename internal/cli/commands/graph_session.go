@@ -17,6 +17,7 @@ import (
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graph/policy"
 	"github.com/cairn/cairn/internal/sim"
+	"github.com/cairn/cairn/progress"
 )
 
 // session is one job, run in memory to its end.
@@ -39,7 +40,7 @@ func (s *session) skip(ctx context.Context, until time.Time) error {
 }
 
 func (s *session) run(ctx context.Context) error {
-	s.Options, s.Paused = engine.Options{Graphs: s.graphs, Retry: policy.Default(), Clock: clock.Func(s.now), Observe: s.show}, s.unpause
+	s.Options, s.Paused = engine.Options{Graphs: s.graphs, Retry: policy.Default(), Clock: clock.Func(s.now), Observe: s.show, ObserveStep: s.showStep}, s.unpause
 	if s.skipWaits {
 		s.Wait = s.skip
 	}
@@ -56,6 +57,19 @@ func (s *session) run(ctx context.Context) error {
 		return fmt.Errorf("%s (%s)", result.Failure.Detail, result.Failure.Class)
 	}
 	return result.Err
+}
+
+func (s *session) showStep(step progress.Step) {
+	s.printing.Lock()
+	defer s.printing.Unlock()
+	if !cli.JSON(s.cmd) {
+		show.Step(s.cmd.ErrOrStderr(), step)
+		return
+	}
+	_ = cli.PrintJSON(s.cmd.ErrOrStderr(), struct { // as for an event
+		Kind string `json:"kind"`
+		progress.Step
+	}{"step", step})
 }
 
 func (s *session) show(e events.Event) {

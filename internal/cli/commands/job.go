@@ -22,10 +22,10 @@ import (
 func Job(where *servers.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "job",
-		Short:   "Show, list, follow, cancel and resume jobs",
+		Short:   "Find, show, follow, cancel, resume and erase jobs",
 		Example: "  cairn job list --status paused\n  cairn job show order-42",
 	}
-	cmd.AddCommand(jobListCommand(where))
+	cmd.AddCommand(jobListCommand(where), jobEraseCommand(where))
 	for _, command := range []*cobra.Command{
 		jobShowCommand(where), jobWaitCommand(where), jobWatchCommand(where), jobCancelCommand(where), jobResumeCommand(where),
 	} {
@@ -36,39 +36,56 @@ func Job(where *servers.Flags) *cobra.Command {
 	return cmd
 }
 
-func unfinishedIDs(ctx context.Context, c *operator.Client, typed string) (ids []string) {
+func unfinishedIDs(ctx context.Context, c *operator.Client, typed string) []string {
+	return idsOf(ctx, c, typed, jobs.Dead, jobs.Paused, jobs.Running, jobs.Waiting, jobs.Queued)
+}
+
+// idsOf completes an id.
+func idsOf(ctx context.Context, c *operator.Client, typed string, statuses ...jobs.Status) (ids []string) {
 	const most = 200
-	for r, err := range c.List(ctx, operator.Filter{}) {
-		if err != nil || r.Status == jobs.Succeeded || len(ids) == most {
-			break
-		}
-		if strings.HasPrefix(r.ID, typed) {
-			ids = append(ids, r.ID)
+	for _, status := range statuses {
+		for r, err := range c.Find(ctx, operator.Query{Status: status, Search: typed}) {
+			if err != nil || len(ids) == most {
+				return ids
+			} else if strings.HasPrefix(r.ID, typed) {
+				ids = append(ids, r.ID)
+			}
 		}
 	}
 	return ids
 }
 
 func jobShowCommand(where *servers.Flags) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:     "show ID",
-		Short:   "Show a job's status, failure, state, effects and history",
+		Short:   "Show a job's status, waits, failure, state, effects and history",
 		Example: "  cairn job show order-42\n  cairn job show order-42 --json | jq .state",
 		RunE: where.With(func(cmd *cobra.Command, s *servers.Servers, args []string) error {
-			record, err := s.Operator.Get(cmd.Context(), args[0])
+			record, err := s.Operator.Inspect(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
 			return printRecord(cmd, record)
 		}),
 	}
+	return withFull(cmd)
+}
+
+// withFull makes a command cut its record to fit a screen, unless it gets --full.
+func withFull(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().Bool("full", false, "print all of it, however many screens that takes")
+	return cmd
 }
 
 func printRecord(cmd *cobra.Command, r jobs.Record) error {
 	if cli.JSON(cmd) {
 		return cli.PrintJSON(cmd.OutOrStdout(), r)
 	}
-	return show.Record(cmd.OutOrStdout(), r, cmd.Flag("namespace").Value.String(), time.Now())
+	var screen show.Screen
+	if full, err := cmd.Flags().GetBool("full"); err == nil && !full {
+		screen = show.ScreenOf(cmd.OutOrStdout())
+	}
+	return show.Record(cmd.OutOrStdout(), r, screen, cmd.Flag("namespace").Value.String(), time.Now())
 }
 
 // printChange prints the record for programs, and one line for people.

@@ -89,7 +89,7 @@ func (f *follower) load(ctx context.Context, whole bool) (settled bool, err erro
 	c := f.servers.Operator
 	j, err := c.Store.Peek(ctx, f.id)
 	if err == nil && (whole || j.Status.Settled()) {
-		f.record, err = c.Get(ctx, f.id)
+		f.record, err = c.Inspect(ctx, f.id)
 		settled = err == nil && f.record.Status.Settled()
 	}
 	switch {

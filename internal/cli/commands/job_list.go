@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cli/show"
@@ -16,59 +17,90 @@ import (
 	"github.com/cairn/cairn/jobs"
 )
 
+// terminalLimit is how many jobs a terminal gets unless told otherwise.
+const terminalLimit = 50
+
 func jobListCommand(where *servers.Flags) *cobra.Command {
-	var filter operator.Filter
+	q, limit := operator.Query{Unfetched: true}, 0
 	cmd := &cobra.Command{
 		Use:   "list",
-		Short: "List jobs, those that need attention first",
-		Long: `List every job that a worker has seen, those that need attention first.
-Jobs that no worker has fetched yet show as "ready" in "cairn queue stats".`,
-		Example: "  cairn job list --status paused\n  cairn job list --graph order --json | jq -r .id",
-		Args:    cli.Args(),
+		Short: "Find jobs, the newest first",
+		Long: `List the jobs that match every flag, the latest to be enqueued first. It covers
+jobs in every status, finished ones until their retention ends.`,
+		Example: `  cairn job list --label customer=7
+  cairn job list --search 4711 --since 2h
+  cairn job list --status dead --json | jq -r .id`,
+		Args: cobra.MatchAll(cli.Args(), func(cmd *cobra.Command, _ []string) error {
+			return cmp.Or(refuseEmpty(cmd, "graph", "queue", "search", "after"), q.Check())
+		}),
 		RunE: where.With(func(cmd *cobra.Command, s *servers.Servers, _ []string) error {
-			return listJobs(cmd, s.Operator, filter)
+			if limit == 0 && !cli.JSON(cmd) && term.Is(cmd.OutOrStdout()) {
+				limit = terminalLimit
+			}
+			return listJobs(cmd, s.Operator, q, limit)
 		}),
 	}
-	cli.Choice(cmd, cmd.Flags(), &filter.Status, "status", "", operator.Statuses(), "only jobs with this status")
-	cmd.Flags().StringVar(&filter.Graph, "graph", "", "only jobs of the graph with this `name`")
-	cmd.Flags().StringVar(&filter.Queue, "queue", "", "only jobs of the queue with this `name`")
+	flags := cmd.Flags()
+	cli.Choice(cmd, flags, &q.Status, "status", "", operator.Statuses(), "only jobs with this status")
+	flags.StringVar(&q.Graph, "graph", "", "only jobs of the graph with this `name`")
+	flags.StringVar(&q.Queue, "queue", "", "only jobs of the queue with this `name`")
+	cli.Labels(flags, &q.Labels, "only jobs with this label")
+	flags.StringVar(&q.Search, "search", "", "only jobs whose id has this `text` in it, in any case")
+	flags.Var(since{&q.Since}, "since", "only jobs enqueued in the last 2h, say, or since an RFC 3339 time")
+	flags.Var(since{&q.Until}, "until", "only jobs enqueued more than 2h ago, say, or before an RFC 3339 time")
+	flags.BoolVar(&q.Asking, "asking", false, "only jobs with an open question, even if their other branches still run")
+	cli.Positive(flags, &limit, "limit", 0, "at most this many jobs (default: 50 on a terminal, and all elsewhere)")
+	flags.StringVar(&q.After, "after", "", "go on behind the job with this `cursor`")
 	return cmd
 }
 
-func listJobs(cmd *cobra.Command, c *operator.Client, filter operator.Filter) error {
+func listJobs(cmd *cobra.Command, c *operator.Client, q operator.Query, limit int) error {
 	table := term.NewTable(cmd.OutOrStdout(),
 		term.Column{Title: "ID"}, term.Column{Title: "GRAPH", Cut: true}, term.Column{Title: "QUEUE", Cut: true},
 		term.Column{Title: "STATUS", Colour: show.StatusColour}, term.Column{Title: "ENQUEUED"}, term.Column{Title: "NOTE", Cut: true})
-	now, empty := time.Now(), true
-	for r, err := range c.List(cmd.Context(), filter) {
-		if err == nil && cli.JSON(cmd) {
+	now, listed, last := time.Now(), 0, ""
+	for r, err := range c.Find(cmd.Context(), q) {
+		if err == nil && listed == limit && limit > 0 {
+			defer fmt.Fprintf(cmd.ErrOrStderr(), "There are more. For the next, add --after %s\n", last)
+			return table.Flush()
+		} else if err == nil && cli.JSON(cmd) {
 			err = cli.PrintJSON(cmd.OutOrStdout(), r)
 		} else if err == nil {
-			table.Row(r.ID, r.Graph, r.Queue, string(r.Status), term.Ago(r.EnqueuedAt, now), jobNote(r, now))
+			table.Row(r.ID, r.Graph, r.Queue, string(r.Status), term.Ago(r.EnqueuedAt, now), jobNote(r.Record, now))
 		}
-		if empty = false; err != nil {
+		if listed, last = listed+1, r.Cursor; err != nil {
 			return cmp.Or(table.Flush(), err)
 		}
 	}
-	if empty && !cli.JSON(cmd) {
-		fmt.Fprintln(cmd.ErrOrStderr(), "No jobs match. Those that no worker has fetched yet show only in `cairn queue stats`.")
+	err := table.Flush()
+	if listed == 0 && !cli.JSON(cmd) {
+		fmt.Fprintln(cmd.ErrOrStderr(), "No jobs match.")
 	}
-	return table.Flush()
+	if gap := c.Unsearched(cmd.Context(), q); gap != "" {
+		fmt.Fprintln(cmd.ErrOrStderr(), gap)
+	}
+	return err
 }
 
-// jobNote says why a job stands where it does.
+// jobNote says why a job stands where it does, and then its labels.
 func jobNote(r jobs.Record, now time.Time) string {
+	var notes []string
 	switch {
+	case !r.ErasedAt.IsZero():
+		notes = append(notes, "erased")
 	case r.Failure != nil:
-		return string(r.Failure.Class) + ": " + r.Failure.Message
+		notes = append(notes, string(r.Failure.Class)+": "+r.Failure.Message)
 	case len(r.Questions) > 0:
-		var texts []string
 		for _, q := range r.Questions {
-			texts = append(texts, q.Text)
+			notes = append(notes, q.Text)
 		}
-		return strings.Join(texts, " | ")
+	case len(r.Waits) > 0:
+		notes = append(notes, show.Wait(r.Waits[0], now))
 	case r.WakesAt.Sub(now) >= time.Second:
-		return "wakes " + term.Ago(r.WakesAt, now)
+		notes = append(notes, "wakes "+term.Ago(r.WakesAt, now))
 	}
-	return ""
+	if len(r.Labels) > 0 {
+		notes = append(notes, strings.Join(label.Pairs(r.Labels), " "))
+	}
+	return strings.Join(notes, " | ")
 }

@@ -5,16 +5,17 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/tidwall/pretty"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/cli/term"
-	"github.com/cairn/cairn/internal/graph"
-	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
+	"github.com/cairn/cairn/progress"
 )
 
 // StatusColour is the colour of a job's or an effect's status.
@@ -22,7 +23,7 @@ func StatusColour(status string) term.Colour {
 	switch status {
 	case string(jobs.Succeeded), string(jobs.EffectDone):
 		return term.Green
-	case string(jobs.Dead), string(jobs.EffectInDoubt):
+	case string(jobs.Dead), string(jobs.EffectInDoubt), string(progress.Failed):
 		return term.Red
 	case string(jobs.Paused), string(jobs.Waiting), string(jobs.EffectUncertain):
 		return term.Yellow
@@ -32,60 +33,94 @@ func StatusColour(status string) term.Colour {
 	return term.Plain
 }
 
-// Record prints all that a record holds, and then the command that moves the job on.
-func Record(w io.Writer, r jobs.Record, namespace string, now time.Time) error {
-	p := &printer{w: w, style: term.StyleOf(w), now: now}
+// Record prints a record, and then the command that moves the job on. If that does not fit the screen, it says how to get the rest.
+func Record(w io.Writer, r jobs.Record, screen Screen, namespace string, now time.Time) error {
+	p := &printer{w: w, style: term.StyleOf(w), screen: screen, now: now}
 	p.heading(r)
 	p.failure(r.Failure)
+	p.progress(r)
 	p.questions(r.Questions)
 	p.json("Input", r.Input)
-	if r.InputBytes != nil {
-		p.section("Input (not JSON)", term.Lines(string(r.InputBytes)))
-	}
+	p.text("Input (not JSON)", 1, string(r.InputBytes))
+	p.text(fmt.Sprintf("Input (the start of %d bytes, which is all that is kept)", r.InputSize), 4, r.InputStart)
 	p.json("State", r.State)
 	p.json("Output", r.Output)
 	p.effects(r.Effects)
+	p.steps(r)
 	p.history(r)
-	p.section("Next", nextCommand(r, namespace))
-	return p.err
+	command := commandFor(r.ID, namespace)
+	p.add("Next", nextCommands(r, command))
+
+	var out strings.Builder
+	cut := screen.fit(p.sections) || p.clipped
+	for _, s := range p.sections {
+		indent := ""
+		if s.title != "" {
+			indent = "  "
+			out.WriteString("\n" + p.style.Paint(term.Bold, s.title) + "\n")
+		}
+		out.WriteString(indent + strings.Join(s.lines, "\n"+indent) + "\n")
+	}
+	if verb := "job show"; cut {
+		if r.State == nil && r.Status == jobs.Dead { // Redis may have lost it
+			verb = "dlq show"
+		}
+		out.WriteString("\nSome of this is cut. For all of it: " + command(verb, "--full") + "\n")
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
 }
 
 type printer struct {
-	w     io.Writer
-	style term.Style
-	now   time.Time
-	err   error // the first in writing
+	w        io.Writer
+	style    term.Style
+	screen   Screen
+	now      time.Time
+	sections []*section
+	clipped  bool
 }
 
-func (p *printer) print(text string) {
-	_, err := io.WriteString(p.w, text)
-	p.err = cmp.Or(p.err, err)
-}
-
-func (p *printer) title(title string) { p.print("\n" + p.style.Paint(term.Bold, title) + "\n") }
-
-func (p *printer) section(title, safe string) {
-	if safe != "" {
-		p.title(title)
-		p.print("  " + strings.ReplaceAll(strings.TrimRight(safe, "\n"), "\n", "\n  ") + "\n")
+// add takes lines that are safe to print.
+func (p *printer) add(title string, lines []string) *section {
+	s := &section{title: title, lines: lines}
+	if len(lines) > 0 {
+		p.sections = append(p.sections, s)
 	}
+	return s
 }
 
-func (p *printer) json(title string, value []byte) {
-	p.section(title, term.JSON(pretty.Pretty(value)))
+// clip makes text safe to print, on so many lines of the screen.
+func (p *printer) clip(text string, lines int) string {
+	text, clipped := p.screen.clip(text, lines)
+	p.clipped = p.clipped || clipped
+	return term.Visible(text)
 }
 
-func (p *printer) table(title string, rows [][]string, columns ...term.Column) {
-	if len(rows) == 0 {
-		return
+// lines splits text, and clips each line to so many of the screen.
+func (p *printer) lines(each int, text string) (lines []string) {
+	for line := range strings.Lines(strings.ReplaceAll(text, "\t", "    ")) {
+		lines = append(lines, p.clip(strings.TrimSuffix(line, "\n"), each))
 	}
-	p.title(title)
-	table := term.NewTable(p.w, columns...)
-	table.Indent = "  "
+	return lines
+}
+
+func (p *printer) text(title string, each int, text string) *section {
+	return p.add(title, p.lines(each, text))
+}
+
+func (p *printer) json(title string, value []byte) { p.text(title, 1, term.JSON(pretty.Pretty(value))) }
+
+func (p *printer) table(title string, rows [][]string, columns ...term.Column) *section {
+	var text strings.Builder
+	table := term.NewTableFor(p.w, &text, columns...)
 	for _, row := range rows {
+		for i := range row {
+			row[i] = p.clip(row[i], 1)
+		}
 		table.Row(row...)
 	}
-	p.err = cmp.Or(p.err, table.Flush())
+	_ = table.Flush() // a builder takes everything
+	return p.add(title, strings.FieldsFunc(text.String(), func(r rune) bool { return r == '\n' }))
 }
 
 func (p *printer) time(t time.Time) string {
@@ -96,9 +131,10 @@ func (p *printer) time(t time.Time) string {
 }
 
 func (p *printer) heading(r jobs.Record) {
+	var lines []string
 	field := func(name, value string, colour term.Colour) {
 		if value != "" {
-			p.print(p.style.Paint(term.Dim, fmt.Sprintf("%-10s", name)) + p.style.Paint(colour, term.Visible(value)) + "\n")
+			lines = append(lines, p.style.Paint(term.Dim, fmt.Sprintf("%-10s", name))+p.style.Paint(colour, p.clip(value, 2)))
 		}
 	}
 	graph := r.Graph
@@ -109,31 +145,58 @@ func (p *printer) heading(r jobs.Record) {
 	field("Status", string(r.Status), StatusColour(string(r.Status)))
 	field("Graph", graph, term.Plain)
 	field("Queue", r.Queue, term.Plain)
+	field("Labels", strings.Join(label.Pairs(r.Labels), " "), term.Plain)
 	field("Enqueued", p.time(r.EnqueuedAt), term.Plain)
 	field("Wakes", p.time(r.WakesAt), term.Plain)
 	field("Ended", p.time(r.EndedAt), term.Plain)
-	field("Done", strings.Join(r.Done, ", "), term.Plain)
+	field("Erased", p.time(r.ErasedAt), term.Yellow)
+	done := r.Done
+	for _, n := range r.Nodes {
+		if r.Done == nil && n.State == progress.Done { // a finished job has only these
+			done = append(done, n.Name)
+		}
+	}
+	field("Done", strings.Join(done, ", "), term.Plain)
 	field("To run", strings.Join(r.Due, ", "), term.Plain)
+	p.add("", lines)
 }
 
 func (p *printer) failure(f *failure.Summary) {
 	if f == nil {
 		return
 	}
-	text := p.style.Paint(term.Red, term.Visible(string(f.Class))) + ": " + term.Lines(f.Message)
-	if f.Detail != "" && f.Detail != f.Message {
-		text += "\n" + term.Lines(f.Detail)
-	}
+	text := f.Message
 	if f.Uncertain {
 		text += "\nAn effect of this node may have happened."
 	}
-	p.section("Failure", text)
+	if f.Detail != "" && f.Detail != f.Message {
+		text += "\n" + f.Detail
+	}
+	s := p.text("Failure", 3, cmp.Or(text, " "))
+	s.lines[0] = p.style.Paint(term.Red, term.Visible(string(f.Class))) + ": " + s.lines[0]
+}
+
+// progress prints the nodes of which there is more to say than that they are done or due, and the waits.
+func (p *printer) progress(r jobs.Record) {
+	var rows [][]string
+	for _, n := range r.Nodes {
+		plain := slices.Contains([]progress.State{progress.Done, progress.Next, progress.NotYet, progress.NotTaken}, n.State)
+		if note := nodeNote(n); note != "" || !plain {
+			rows = append(rows, []string{n.Name, strings.ReplaceAll(string(n.State), "_", " "), note})
+		}
+	}
+	p.table("Nodes", rows, term.Column{}, term.Column{Colour: StatusColour}, term.Column{})
+	var lines []string
+	for _, w := range r.Waits {
+		lines = append(lines, p.clip(Wait(w, p.now), 2))
+	}
+	p.add("Waits", lines)
 }
 
 func (p *printer) questions(questions []jobs.Question) {
 	var text string
 	for _, q := range questions {
-		text += term.Visible(q.Name) + ": " + term.Lines(q.Text) + "\n  asked " + p.time(q.AskedAt) + "\n"
+		text += term.Visible(q.Name) + ": " + q.Text + "\n  asked " + p.time(q.AskedAt) + "\n"
 		if !q.ExpiresAt.IsZero() {
 			text += "  expires " + p.time(q.ExpiresAt) + "\n"
 		}
@@ -141,16 +204,39 @@ func (p *printer) questions(questions []jobs.Question) {
 			text += "  schema " + term.JSON(pretty.Ugly(q.Schema)) + "\n"
 		}
 	}
-	p.section("Questions", text)
+	p.text("Questions", 3, text)
 }
 
+// effects puts those that may have happened first, where no cut takes them.
 func (p *printer) effects(effects []jobs.Effect) {
-	var rows [][]string
+	var open, rest [][]string
 	for _, e := range effects {
-		rows = append(rows, []string{e.Node, e.Name, e.Mode, string(e.Status), e.Key, string(e.Result)})
+		row := []string{e.Node, e.Name, e.Mode, string(e.Status), e.Key, "", string(e.Result)}
+		if !e.At.IsZero() {
+			row[5] = e.At.Local().Format("Jan 02 15:04:05")
+		}
+		if e.State == jobs.StateUncertain {
+			open = append(open, row)
+		} else {
+			rest = append(rest, row)
+		}
 	}
-	p.table("Effects", rows, term.Column{Title: "NODE"}, term.Column{Title: "EFFECT"}, term.Column{Title: "MODE"},
-		term.Column{Title: "STATUS", Colour: StatusColour}, term.Column{Title: "KEY"}, term.Column{Title: "RESULT", Cut: true})
+	p.table("Effects", append(open, rest...), term.Column{Title: "NODE"}, term.Column{Title: "EFFECT"}, term.Column{Title: "MODE"},
+		term.Column{Title: "STATUS", Colour: StatusColour}, term.Column{Title: "KEY"}, term.Column{Title: "SENT"}, term.Column{Title: "RESULT", Cut: true})
+}
+
+func (p *printer) steps(r jobs.Record) {
+	var lines []string
+	for _, step := range r.Steps {
+		for _, line := range stepLines(step) {
+			lines = append(lines, p.clip(line, 1))
+		}
+	}
+	title := "Steps"
+	if r.StepsCut {
+		title += " (earlier ones were not kept)"
+	}
+	p.add(title, lines).fromEnd = true
 }
 
 func (p *printer) history(r jobs.Record) {
@@ -158,35 +244,9 @@ func (p *printer) history(r jobs.Record) {
 	for _, e := range r.History {
 		rows = append(rows, []string{e.At.Local().Format("Jan 02 15:04:05.000"), kindWords(e.Kind), e.Node, particulars(e)})
 	}
-	dim := func(string) term.Colour { return term.Dim }
-	p.table("History", rows, term.Column{Colour: dim}, term.Column{Colour: kindColour}, term.Column{}, term.Column{})
-}
-
-func nextCommand(r jobs.Record, namespace string) string {
-	// An id that starts with a dash must come last, after "--".
-	command := func(verb, flags string) string {
-		if namespace != "" && namespace != wire.DefaultNamespace {
-			flags = join(" ", flags, "--namespace "+namespace)
-		}
-		if strings.HasPrefix(r.ID, "-") {
-			return join(" ", "cairn", verb, flags, "--", term.Quote(r.ID)) + "\n"
-		}
-		return join(" ", "cairn", verb, term.Quote(r.ID), flags) + "\n"
+	title, dim := "History", func(string) term.Colour { return term.Dim }
+	if r.HistoryCut {
+		title += " (cut: of the events before the last 200, only what people did was kept)"
 	}
-	var text string
-	for _, q := range r.Questions {
-		text += command("job resume", "--question "+term.Quote(q.Name)+" --answer JSON")
-	}
-	if r.Status != jobs.Dead {
-		return text
-	}
-	// The failure's class will not do: it stays in_doubt after the effect is resolved.
-	for _, e := range r.Effects {
-		if e.Status == jobs.EffectInDoubt && e.Mode != string(graph.Reconcile) {
-			return fmt.Sprintf("Ask the provider about the call that node %s made at %s.\n", term.Visible(e.Node), e.At.UTC().Format(time.RFC3339)) +
-				"Record the answer with one of these, and then replay the job.\n" +
-				command("dlq resolve", "--happened --result JSON") + command("dlq resolve", "--did-not-happen")
-		}
-	}
-	return command("dlq replay", "--dry-run")
+	p.table(title, rows, term.Column{Colour: dim}, term.Column{Colour: kindColour}, term.Column{}, term.Column{}).fromEnd = true
 }

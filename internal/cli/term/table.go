@@ -26,9 +26,6 @@ const (
 
 // Table prints aligned rows, made [Visible]. Nothing is cut unless it prints to a terminal.
 type Table struct {
-	// Indent goes before each line.
-	Indent string
-
 	out     *bufio.Writer
 	style   Style
 	room    int // 0 for no limit
@@ -39,7 +36,12 @@ type Table struct {
 
 // NewTable returns a table. One with no rows prints nothing, and one with no titles no heading.
 func NewTable(w io.Writer, columns ...Column) *Table {
-	return &Table{out: bufio.NewWriter(w), style: StyleOf(w), room: Width(w), columns: columns}
+	return NewTableFor(w, w, columns...)
+}
+
+// NewTableFor returns a table that looks as it would on a terminal, and is written elsewhere.
+func NewTableFor(terminal, w io.Writer, columns ...Column) *Table {
+	return &Table{out: bufio.NewWriter(w), style: StyleOf(terminal), room: Width(terminal), columns: columns}
 }
 
 // Row adds a row, with a cell for each column.
@@ -87,7 +89,7 @@ func (t *Table) fit() {
 	if t.room == 0 {
 		return
 	}
-	excess := len(t.Indent) + len(gap)*(len(t.widths)-1) - t.room
+	excess := len(gap)*(len(t.widths)-1) - t.room
 	for _, width := range t.widths {
 		excess += width
 	}
@@ -106,7 +108,7 @@ func (t *Table) fit() {
 }
 
 func (t *Table) print(row []string, heading bool) {
-	line := t.Indent
+	line := ""
 	for i, cell := range row {
 		column, colour := t.columns[i], Plain
 		if heading {

@@ -20,12 +20,18 @@ func Is(stream any) bool {
 
 // Width is the terminal's columns, or 0 if w is none.
 func Width(w io.Writer) int {
+	width, _ := Size(w)
+	return width
+}
+
+// Size is the terminal's columns and lines, or zeroes if w is none.
+func Size(w io.Writer) (width, height int) {
 	if file, ok := w.(*os.File); ok {
-		if width, _, err := xterm.GetSize(int(file.Fd())); err == nil {
-			return width
+		if width, height, err := xterm.GetSize(int(file.Fd())); err == nil {
+			return width, height
 		}
 	}
-	return 0
+	return 0, 0
 }
 
 // Colour is a way for text to stand out.

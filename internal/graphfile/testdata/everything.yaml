@@ -14,6 +14,9 @@ dependencies:
   bank: {breaker: {failures: 3, cooldown: 10s}, concurrency: 4, rate: 10/s, per: "${.tenant}"}
   crm: {oauth2: {token_url: "https://crm.example.com/token", client_id: id, client_secret: secret, scope: [read], params: {audience: crm}}}
 secret: [card]
+labels: {source: shop}
+retention: 7d
+keep: steps
 nodes:
   fetch:
     each: ${.items}

@@ -76,6 +76,8 @@ func (role Role) permissions(c *handover.Client) []permission {
 	} else {
 		queues = []string{wire.DefaultQueue}
 		all = append(all, permission{subject: api + "INFO", purpose: "read the account's limits"},
+			permission{subject: api + "STREAM.MSG.GET." + jobs, purpose: "list the jobs that no worker has fetched"},
+			permission{subject: api + "STREAM.MSG.DELETE." + jobs, purpose: "erase a job that still has a message"},
 			permission{subject: api + "CONSUMER.LIST." + jobs, purpose: "list queues", vital: true},
 			permission{subject: api + "CONSUMER.CREATE." + dead + ".NAME", purpose: "list dead letters", vital: true},
 			permission{subject: api + "CONSUMER.MSG.NEXT." + dead + ".NAME", purpose: "list dead letters", vital: true})

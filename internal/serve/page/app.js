@@ -1,4 +1,5 @@
 // The frame: which view is shown, and the counts beside the views' names.
+import { find } from "./api.js";
 import { deadLettersView } from "./dead-letters.js";
 import { dependenciesView } from "./dependencies.js";
 import { h, patch } from "./dom.js";
@@ -13,7 +14,8 @@ import { poll } from "./live.js";
 import { empty, href } from "./parts.js";
 import { questionsView } from "./questions.js";
 import { queuesView } from "./queues.js";
-import { signInView } from "./sign-in.js";
+import { rolloutsView, showRollouts } from "./rollouts.js";
+import { drawOperator, signInView } from "./sign-in.js";
 
 // A view is a function of the address's query, and of a signal that aborts when the reader leaves.
 const views = {
@@ -23,6 +25,7 @@ const views = {
   questions: { title: "Questions", show: questionsView, counts: "paused", tone: "asks" },
   doubts: { title: "In doubt", show: doubtsView },
   dependencies: { title: "Dependencies", show: dependenciesView },
+  replays: { title: "Replays", show: rolloutsView },
   job: { title: "Job", show: jobView, under: "jobs" },
   group: { title: "Dead letters", show: groupView, under: "dead-letters" },
 };
@@ -74,16 +77,22 @@ document.querySelector("#theme").onclick = () => {
   applyTheme();
 };
 
-document.querySelector("#find").onsubmit = (event) => {
+document.querySelector("#find").onsubmit = async (event) => {
   event.preventDefault();
-  location.hash = href("job", { id: event.target.elements.job.value.trim() });
+  const text = event.target.elements.job.value.trim();
   event.target.reset();
+  const job = await find("job", { id: text }).catch(() => null); // the search says what is wrong
+  location.hash = job ? href("job", { id: text }) : href("jobs", /^[\w-]+=./.test(text) ? { label: text } : { search: text });
 };
 
 addEventListener("hashchange", route);
 addEventListener("queues", (event) => drawTabs(event.detail));
-addEventListener("refused", (event) => show("Sign in", () => signInView(event.detail, route)));
+addEventListener("operator", drawOperator);
+// A dialog has what was typed into it, and asks for a token itself.
+addEventListener("refused", () => document.querySelector("dialog[open]") || show("Sign in", () => signInView(route)));
 applyTheme();
 listenToKeys(tabs.map((name) => ({ title: views[name].title, href: href(name) })));
+drawOperator();
 route();
+showRollouts();
 poll(() => loadQueues().catch(() => drawTabs([]))); // the view says what is wrong

@@ -7,7 +7,6 @@ import { actions, badge, block, button, code, dim, empty, errorOf, heading, href
 import { replay } from "./replay.js";
 import { resolve } from "./resolve.js";
 
-const mostGroups = 100;
 
 const advice = {
   transient: "The provider kept failing. Replay once it is back.",
@@ -26,15 +25,15 @@ const advice = {
   conflict: "The id belongs to a job of another graph. Check the producer's ids.",
 };
 
-export function deadLettersView({ queue }, signal) {
+export function deadLettersView({ queue, limit = 100 }, signal) {
   return [
     heading(queue ? `Dead letters on ${queue}` : "Dead letters", "Grouped by cause. A replay goes on from where each job failed, and repeats no finished work."),
     live(signal, () => get("dead-letters/groups", { queue }), ({ items }) => {
       if (!items.length) return empty("No dead letters", "A job that fails for good waits here until you replay or discard it.");
       const all = items.reduce((sum, group) => sum + group.count, 0);
       return [
-        items.slice(0, mostGroups).map((group) => groupCard(group, queue, all)),
-        items.length > mostGroups && h("p", { class: "dim" }, `${plural(items.length - mostGroups, "smaller group")}; `, code("cairn dlq groups"), " lists all."),
+        items.slice(0, limit).map((group) => groupCard(group, queue, all)),
+        items.length > limit && h("a", { href: href("dead-letters", { queue, limit: items.length }) }, `Show ${plural(items.length - limit, "smaller group")}`),
       ];
     }),
   ];
@@ -60,6 +59,7 @@ export function groupCard(group, queue, all) {
           button("Replay…", () => replay(select, what), !inDoubt && "primary"))),
       block(errorOf(group.example)),
       h("p", {}, advice[group.class]),
+      !inDoubt && group.example.failure.uncertain && h("p", {}, "A call may have happened. ", h("a", { href: href("doubts") }, "In doubt"), " has its key."),
       h("small", { class: "dim" }, deaths, " · for example ", jobLink(group.example.id),
         all && [" · ", h("a", { href: page }, "list all")], " · group ", code(group.id))));
 }

@@ -53,6 +53,7 @@ function patchNode(node, model) {
     if (node.getAttribute(name) !== value) node.setAttribute(name, value);
   }
   node.onclick = model.onclick;
+  node.onkeydown = model.onkeydown;
   patchChildren(node, model);
   return node;
 }

@@ -1,74 +1,68 @@
 // Draws a job's graph, with where the job stands in it.
+import { ask } from "./dialog.js";
 import { h, svg } from "./dom.js";
+import { count, plural, words } from "./format.js";
 import { layout, nodeHeight } from "./layout.js";
-import { toneOf } from "./parts.js";
+import { code, dim, toneOf } from "./parts.js";
+import { stepList, stepsOf } from "./steps.js";
 
-const marks = { done: "✓", running: "▶", failed: "✕", waiting: "◷", paused: "?", next: "→" };
+// The states without a mark are those of nodes that the job has not reached.
+const marks = { done: "✓", running: "▶", failed: "✕", waiting: "◷", paused: "?", next: "→", stopped: "■" };
 const letterWidth = 8;
 const laneHeight = 9;
 const margin = 20;
 
-// An event or a failure names a task, such as "ship/label" or "price[3]".
-const nodeOf = (task) => task?.split(/[/[]/)[0];
-
-// statesOf maps node names to states. A later rule overrides an earlier one.
-function statesOf(job, shape) {
-  const states = new Map();
-  for (const { kind, node } of job.history ?? []) {
-    if (kind === "fresh_start") states.clear();
-    if (kind === "node_completed" && !node.includes("/")) states.set(nodeOf(node), "done");
-    if (kind === "node_failed") states.set(nodeOf(node), "failed");
-  }
-  if (hasEnded(job)) return states;
-
-  // The checkpoint outranks the history, which is bounded and spans fresh replays.
-  const current = new Map(job.done?.map((name) => [name, states.get(name) ?? "done"]));
-  for (const name of dueNodes(job, shape)) current.set(name, ["running", "waiting", "paused"].includes(job.status) ? job.status : "next");
-  if (job.failure?.node) current.set(nodeOf(job.failure.node), "failed");
-  return current;
+function tally({ items, visits }) {
+  const done = items && (items.total ? `${count(items.done)} of ${count(items.total)}` : `${count(items.done)} done`);
+  return [done, items?.failed && `${count(items.failed)} failed`, visits > 1 && `${visits} visits`];
 }
 
-const hasEnded = (job) => ["succeeded", "cancelled", "discarded"].includes(job.status);
-
-// Before its first checkpoint a job names no node as due.
-const dueNodes = (job, shape) => job.due ?? (job.done ? [] : shape.start);
-
-// nodesAhead are those that the job can still reach. A Set also visits what is added during the loop.
-function nodesAhead(job, shape) {
-  if (hasEnded(job)) return new Set();
-  const leaving = Map.groupBy(shape.edges, (edge) => edge.from);
-  const ahead = new Set([...dueNodes(job, shape), nodeOf(job.failure?.node), undefined]); // the graph's own handler comes from no node
-  for (const name of ahead) leaving.get(name)?.forEach(({ to }) => ahead.add(to));
-  return ahead;
-}
-
-const traits = (node) => [node.each && "each", node.join && "join", node.subgraph && `graph ${node.subgraph}`].filter(Boolean);
-
+const traits = (node, { items }) => [node.each && !items && "each", node.join && "join", node.subgraph && `graph ${node.subgraph}`];
 const handlesAll = (node, shape) => shape.edges.some(({ from, to }) => !from && to === node.name);
 
+// The server says each node's state. The page only draws it.
 export function drawGraph(job, shape) {
-  const states = statesOf(job, shape);
-  const ahead = nodesAhead(job, shape);
-  const idle = (node) => (handlesAll(node, shape) ? "on an error" : ahead.has(node.name) ? "not yet" : "not taken");
-  const caption = (node) => [states.get(node.name) ?? idle(node), ...traits(node)].join(" · ");
+  const told = new Map(job.nodes?.map((node) => [node.name, node]));
+  const progress = (node) => told.get(node.name) ?? { state: "unknown" };
+  function caption(node) {
+    const p = progress(node);
+    return [p.state === "not_yet" && handlesAll(node, shape) ? "on an error" : words(p.state), ...tally(p), ...traits(node, p)].filter(Boolean).join(" · ");
+  }
   const plan = layout(shape, (node) => Math.max(node.name.length + 2, caption(node).length, 9) * letterWidth + 24);
   const [width, height] = [plan.width + 2 * margin, plan.height + plan.loops.length * laneHeight];
   const arrow = svg("marker", { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 5, markerHeight: 5, orient: "auto" },
     svg("path", { d: "M0 0L8 4L0 8z" }));
   const about = shape.nodes.map((node) => `${node.name}: ${caption(node)}`).join("; ");
-  return h("div", { class: "graph", tabindex: 0, role: "img", "aria-label": about },
+  const gone = job.nodes?.filter((node) => node.gone) ?? [];
+  const drawing = h("div", { class: "graph", tabindex: 0, role: job.steps ? "group" : "img", "aria-label": about },
     svg("svg", { width, height, viewBox: `${-margin} 0 ${width} ${height}` },
       arrow,
       plan.paths.map(({ edge, through }) => drawEdge(edge, forwardPath(through))),
       plan.loops.map(({ edge, from, to }, lane) => drawEdge(edge, loopPath(from, to, plan.height + lane * laneHeight))),
-      plan.boxes.map((box) => drawNode(box, states.get(box.node.name), caption(box.node)))));
+      plan.boxes.map((box) => drawNode(box, progress(box.node).state, caption(box.node), stepsOf(job, box.node.name)))));
+  return [
+    drawing,
+    job.steps && dim("Choose a node to see what it sent and wrote."),
+    gone.length > 0 && h("p", {}, "The graph has changed since this job ran, and no longer has ", gone.map((node, i) => [i > 0 && ", ", code(node.name), ` (${words(node.state)})`]), "."),
+  ];
 }
 
-function drawNode({ node, x, y, width }, state, caption) {
-  return svg("g", { class: `node ${state ? toneOf(state) : "idle"}`, "data-node": node.name, transform: `translate(${x} ${y - nodeHeight / 2})` },
+function drawNode({ node, x, y, width }, state, caption, steps) {
+  const show = () => ask({
+    title: [code(node.name), ` · ${plural(steps.length, "step")}`],
+    body: h("div", { class: "steps", tabindex: -1, autofocus: true }, stepList(steps, steps.length <= 3)),
+  });
+  const control = steps.length > 0 && { role: "button", tabindex: 0, onclick: show, onkeydown: pressOnEnter };
+  return svg("g", { class: `node ${marks[state] ? toneOf(state) : "idle"}`, "data-node": node.name, transform: `translate(${x} ${y - nodeHeight / 2})`, ...control },
     svg("rect", { width, height: nodeHeight, rx: 8 }),
-    svg("text", { x: 12, y: 20, class: "name" }, state && `${marks[state]} `, node.name),
+    svg("text", { x: 12, y: 20, class: "name" }, marks[state] && `${marks[state]} `, node.name),
     svg("text", { x: 12, y: 36 }, caption));
+}
+
+function pressOnEnter(event) {
+  if (event.key !== "Enter") return;
+  event.preventDefault();
+  event.currentTarget.onclick();
 }
 
 function drawEdge(edge, d) {

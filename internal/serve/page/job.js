@@ -1,27 +1,32 @@
-import { find, get, post } from "./api.js";
-import { ask } from "./dialog.js";
+import { answer } from "./answer.js";
+import { find, get } from "./api.js";
 import { discard } from "./discard.js";
 import { h } from "./dom.js";
-import { words } from "./format.js";
+import { effectButton, effectName, sentAt } from "./effects.js";
+import { count, words } from "./format.js";
 import { drawGraph } from "./graph.js";
+import { cancel, canCancel, erase } from "./job-actions.js";
 import { live } from "./live.js";
-import { actions, badge, block, button, code, dim, empty, facts, href, json, notice, panel, table, when } from "./parts.js";
-import { answer } from "./questions.js";
+import { actions, badge, block, button, code, dim, empty, facts, href, json, labelLinks, notice, panel, table, when } from "./parts.js";
 import { replay } from "./replay.js";
 import { resolve } from "./resolve.js";
+import { stepsPanel } from "./steps.js";
 import { timeline } from "./timeline.js";
+import { waitsNotice } from "./waits.js";
+import { forPage } from "./wording.js";
 
 export function jobView({ id }, signal) {
-  let shape;
   async function load() {
     // If Redis has lost a dead job, its dead letter is all there is.
     const job = (await find("job", { id })) ?? (await get("dead-letter", { id }).catch(() => null));
-    if (job?.version && shape?.version !== job.version) shape = await find(`graphs/${job.graph}/${job.version}`);
-    return job;
+    return { job, shape: job?.version && (await find(`graphs/${job.graph}/${job.version}`)) }; // a deploy can change it
   }
-  const unknown = () => empty([code(id), " is unknown or still queued"],
-    "No worker has seen this id, or its retention has ended. It will appear here if a worker starts it.");
-  return live(signal, load, (job) => (job ? jobPage(job, shape) : unknown()));
+  const unknown = () => [
+    empty([code(id), " is unknown or still queued"], "No worker has seen this id, or its retention has ended. It will appear here if a worker starts it. ",
+      h("a", { href: href("jobs", { search: id }) }, "Search for it"), "."),
+    actions(button("Cancel job…", () => cancel([id]))),
+  ];
+  return live(signal, load, ({ job, shape }) => (job ? jobPage(job, shape) : unknown()));
 }
 
 function jobPage(job, shape) {
@@ -29,14 +34,17 @@ function jobPage(job, shape) {
     h("div", { class: "title" }, h("h1", { class: "id" }, job.id), badge(job.status), jobActions(job)),
     facts(
       ["Graph", job.graph && [h("a", { href: href("jobs", { graph: job.graph }) }, job.graph), job.version && dim(` version ${job.version}`)]],
-      ["Queue", job.queue], ["Enqueued", when(job.enqueued_at)], ["Due", when(job.wakes_at)], ["Ended", when(job.ended_at)]),
+      ["Queue", job.queue], ["Labels", job.labels && labelLinks(job.labels)],
+      ["Enqueued", when(job.enqueued_at)], ["Due", when(job.wakes_at)], ["Ended", when(job.ended_at)]),
+    job.erased_at && notice("plain", ["Its data was erased ", when(job.erased_at)], "Its id and its keys still deduplicate."),
     job.failure && failure(job.failure),
     job.checkpoint_missing && notice("warn", "Redis has lost this job's checkpoint", "Only a fresh replay can run it, and that may repeat its effects."),
-    job.status === "waiting" && whyWaiting(job),
-    job.questions?.map((q) => notice("asks", "It waits for an answer",
+    job.waits && waitsNotice(job.waits),
+    job.questions?.map((q) => notice("asks", [code(q.name), " waits for an answer"],
       h("div", { class: "title" }, h("p", {}, q.text), actions(button("Answer…", () => answer(job, q), "primary"))))),
     panel("Graph", shape ? drawGraph(job, shape) : dim("No worker has published this graph, so it cannot be drawn.")),
     job.effects && effects(job),
+    job.steps && stepsPanel(job),
     h("div", { class: "columns" }, panel("Timeline", timeline(job)), h("div", { class: "stack" }, data(job))),
   ];
 }
@@ -44,34 +52,33 @@ function jobPage(job, shape) {
 function jobActions(job) {
   const one = { ids: [job.id] };
   if (job.status === "dead") {
-    return actions(button("Discard…", () => discard(one, job.id)), button("Replay…", () => replay(one, job.id), "primary"));
+    return actions(button("Erase…", () => erase(one, job.id)), button("Discard…", () => discard(one, job.id)),
+      button("Replay…", () => replay(one, job.id), "primary"));
   }
-  return ["queued", "running", "waiting", "paused"].includes(job.status) && actions(button("Cancel job…", () => cancel(job)));
+  if (canCancel(job)) return actions(button("Cancel job…", () => cancel([job.id])));
+  return !job.erased_at && actions(button("Erase…", () => erase(one, job.id)));
 }
 
 function failure(f) {
-  const title = [f.node ? `Failed in ${f.node}` : "Failed", `: ${words(f.class)}`];
-  return notice("bad", title, !f.detail?.startsWith(f.message) && h("p", {}, f.message), f.detail && block(f.detail));
+  const title = [f.node ? `Failed in ${f.node}` : "Failed", "index" in f && `, item ${f.index}`, `: ${words(f.class)}`];
+  return notice("bad", title, !f.detail?.startsWith(f.message) && h("p", {}, forPage(f.message)), f.detail && block(forPage(f.detail)));
 }
 
-function whyWaiting(job) {
-  const last = job.history?.at(-1);
-  if (last?.kind === "retry") return notice("warn", `It will try ${last.node} again`, last.message);
-  return notice("warn", "It waits, and spends no attempts", "It is delayed, sleeps, or needs a ",
-    h("a", { href: href("dependencies") }, "dependency"), " that lets no call through.");
-}
+const mostEffects = 1000;
 
 function effects(job) {
-  const outcome = (effect) => (effect.status === "in_doubt" && job.status === "dead"
-    ? button("Resolve…", () => resolve({ ids: [job.id] }, job.id, effect), "primary")
-    : "result" in effect && code(JSON.stringify(effect.result).slice(0, 300)));
-  return panel("Effects", table(job.effects, (effect) => effect.key, [
-    { title: "Effect", cell: (effect) => [effect.name, effect.node !== effect.name && dim(` in ${effect.node}`)] },
-    { title: "Status", cell: (effect) => badge(effect.status) },
-    { title: "Called", cell: (effect) => when(effect.at) },
-    { title: "Key", cell: (effect) => code(effect.key) },
-    { title: "Result", cell: outcome },
-  ]));
+  const openFirst = job.effects.toSorted((a, b) => (b.state === "uncertain") - (a.state === "uncertain"));
+  const control = (effect) => job.status === "dead" && effectButton(effect, () => resolve({ ids: [job.id] }, job.id, effect));
+  return panel("Effects",
+    table(openFirst.slice(0, mostEffects), (effect) => effect.key, [
+      { title: "Effect", cell: effectName },
+      { title: "Status", cell: (effect) => badge(effect.status) },
+      { title: "Sent", cell: sentAt },
+      { title: "Key", cell: (effect) => code(effect.key) },
+      { title: "Result", cell: (effect) => "result" in effect && code(JSON.stringify(effect.result).slice(0, 300)) },
+      { title: "", cell: control },
+    ]),
+    job.effects.length > mostEffects && dim(`${count(job.effects.length - mostEffects)} more are not shown.`));
 }
 
 function data(job) {
@@ -79,14 +86,7 @@ function data(job) {
     "output" in job && panel("Output", json(job.output)),
     "state" in job && panel("State", json(job.state)),
     "input" in job && panel("Input", json(job.input)),
+    job.input_size && panel("Input", dim(`This is the start of ${count(job.input_size)} bytes. A finished job keeps no more.`), block(job.input_start ?? "")),
     job.input_bytes && panel("Input, which is not JSON", block(atob(job.input_bytes))),
   ];
 }
-
-const cancel = ({ id }) => ask({
-  title: ["Cancel ", code(id), "?"],
-  body: h("p", {}, "The job ends for good and cannot be replayed. Effects that have happened are not undone."),
-  confirm: "Cancel the job",
-  danger: true,
-  submit: () => post("job/cancel", { id }).then(() => `Cancelled ${id}.`),
-});

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 export function listenToKeys(tabs) {
   const shortcuts = [
     ...tabs.map((tab, i) => ({ key: String(i + 1), does: tab.title, run: () => (location.hash = tab.href) })),
-    { key: "/", does: "Open a job by its id", run: () => document.querySelector("#find input").focus() },
+    { key: "/", does: "Find a job by its id or a label", run: () => document.querySelector("#find input").focus() },
     { key: "j", does: "Next row", run: () => moveRow(1) },
     { key: "k", does: "Previous row", run: () => moveRow(-1) },
     { key: "?", does: "This list", run: help },

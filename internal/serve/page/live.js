@@ -1,4 +1,5 @@
 // Keeps what is on screen up to date.
+import { isRefusal } from "./api.js";
 import { h, patch } from "./dom.js";
 import { clock } from "./format.js";
 import { notice } from "./parts.js";
@@ -40,9 +41,9 @@ export function live(signal, load, render) {
       last = { data: await load(), at: new Date() };
     } catch (error) {
       if (signal.aborted) return;
-      if (error.status === 401 || error.status === 403) dispatchEvent(new CustomEvent("refused", { detail: error.message }));
+      if (isRefusal(error)) dispatchEvent(new Event("refused"));
       const title = last ? `Not updated since ${clock(last.at)}` : "This view cannot be loaded";
-      trouble = notice("bad", title, `${error.message}. Trying again every few seconds.`);
+      trouble = notice("bad", title, isRefusal(error) ? "Your token no longer works." : `${error.message}. Trying again every few seconds.`);
     }
     patch(element, trouble, last && h("div", { class: trouble ? "stack stale" : "stack" }, render(last.data)));
   }, signal);

@@ -1,7 +1,9 @@
 // What a change would cover. Each dialog for dead letters starts with one.
 import { preview } from "./api.js";
 import { h, patch } from "./dom.js";
-import { notice } from "./parts.js";
+import { effectName } from "./effects.js";
+import { count, plural } from "./format.js";
+import { block, code, dim, errorOf, notice } from "./parts.js";
 
 // previewer returns an element and the means to fill it. selection() is the selection
 // that was last shown, pinned so that jobs which died since are left out.
@@ -31,4 +33,19 @@ export function previewer(select, render) {
   }
 
   return { element, load, selection, selected: () => shown?.selected };
+}
+
+// causes says what the jobs of a preview died of.
+export const causes = ({ groups, more_groups: others }) => [
+  groups.map((group) => h("div", { class: "cause" },
+    dim(`${plural(group.count, "job")} of ${[group.graph, group.node].filter(Boolean).join(" › ")} died of this:`), block(errorOf(group.example)))),
+  others && dim(`The rest have ${plural(others, "other cause")}.`),
+];
+
+// calls lists those that may have happened.
+export function calls({ calls = [], uncertain }) {
+  const others = uncertain - new Set(calls.map(({ id }) => id)).size;
+  return calls.length > 0 && h("div", { class: "calls" },
+    calls.map((call) => h("small", {}, code(call.id), ": ", effectName(call), call.at && `, sent ${call.at.replace(/\.\d+/, "")}`, ", key ", code(call.key))),
+    others > 0 && h("small", {}, `and the calls of ${count(others)} more`));
 }

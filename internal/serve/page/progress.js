@@ -1,19 +1,20 @@
-// A change to dead letters, shown above every view for as long as it runs.
+// A resolution, a discard or an erasure, shown above every view for as long as it runs.
 import { stream } from "./api.js";
 import { h, patch } from "./dom.js";
 import { count, plural } from "./format.js";
 import { refresh } from "./live.js";
-import { actions, block, button, dim, errorOf, jobLink } from "./parts.js";
+import { actions, block, button, dim } from "./parts.js";
+import { forPage } from "./wording.js";
 
 const verbs = {
-  replay: { doing: "Replaying", did: "Replayed" },
-  resolve: { doing: "Resolving", did: "Resolved" },
-  discard: { doing: "Discarding", did: "Discarded" },
+  resolve: { path: "dead-letters/resolve", doing: "Resolving", did: "Resolved" },
+  discard: { path: "dead-letters/discard", doing: "Discarding", did: "Discarded" },
+  erase: { path: "jobs/erase", doing: "Erasing", did: "Erased" },
 };
 
 const region = document.querySelector("#changes");
 
-// The server stops a change when its connection closes.
+// The server stops such a change when its connection closes.
 addEventListener("beforeunload", (event) => {
   if (region.querySelector("[aria-busy=true]")) event.preventDefault();
 });
@@ -21,10 +22,12 @@ addEventListener("beforeunload", (event) => {
 // change starts one, and returns once the server has accepted it. what names the jobs.
 export async function change(verb, what, body) {
   const stop = new AbortController();
-  const lines = stream(`dead-letters/${verb}`, body, stop.signal);
+  const lines = stream(verbs[verb].path, body, stop.signal);
   const { value: first } = await lines.next();
+  if (first.selected === 1 && first.refusals) throw new Error(forPage(first.refusals[0].reason)); // which keeps the dialog, and what was typed
+
   for (const ended of region.querySelectorAll("[aria-busy=false]")) ended.remove();
-  const element = region.appendChild(h("section", { class: "panel" }));
+  const element = region.appendChild(h("section", { class: "panel change" }));
   scrollTo(0, 0);
   follow(first, lines, stop.signal, (progress) => {
     element.ariaBusy = !progress.finished;
@@ -48,30 +51,25 @@ async function follow(last, lines, stopped, draw) {
 }
 
 function report({ doing, did }, what, p, control) {
-  const tone = toneOf(p);
+  const tone = p.error || p.refused ? "warn" : p.finished ? "good" : "busy";
   const counts = [
     `${count(p.done)} of ${count(p.selected)} ${did.toLowerCase()}`,
-    p.died_again && `${count(p.died_again)} died again`,
+    p.results && `${plural(p.results, "result")} of business keys`,
+    p.uncertain && `${count(p.uncertain)} with a call that may have happened`,
     p.refused && `${count(p.refused)} refused`,
     p.already && `${count(p.already)} had moved on already`,
     p.finished && p.remaining && `${count(p.remaining)} untouched`,
   ];
-  const title = !p.finished ? doing : p.halted ? "Halted:" : p.error ? "Stopped:" : p.done ? did : "Nothing changed:";
+  const title = !p.finished ? doing : p.error ? "Stopped:" : p.done || p.results ? did : "Nothing changed:";
   return [
     h("div", { class: `title ${tone}` }, h("h2", { role: "status" }, title, " ", what), dim(counts.filter(Boolean).join(" · ")), actions(control)),
     h("progress", { class: tone, max: p.selected || 1, value: p.selected - p.remaining, "aria-label": doing }),
-    !p.finished && p.canaries > 0 && h("p", {}, `Waiting for ${count(p.canaries)} of the canaries to finish. Nothing else is replayed until they do.`),
-    p.error && h("p", {}, sentence(p.error), p.halted ? " Fix the cause, then replay again." : " Run it again to do the rest."),
-    p.deaths && h("div", { class: "stack" }, h("p", {}, "Died again: ", p.deaths.map(({ id }, i) => [i > 0 && ", ", jobLink(id)])), block(errorOf(p.deaths[0]))),
-    p.refusals && h("details", { open: p.refused <= 3 }, h("summary", {}, `Why ${plural(p.refused, "job")} did not change`),
-      block(p.refusals.map(({ reason }) => reason).join("\n"))),
+    p.error && h("p", {}, sentence(forPage(p.error)), " Do it again for the rest."),
+    refusals(p),
   ];
 }
 
-function toneOf(p) {
-  if (p.died_again || p.halted) return "bad";
-  if (p.error || p.refused) return "warn";
-  return p.finished ? "good" : "busy";
-}
+export const refusals = (p) => p.refusals && h("details", { open: p.refused <= 3 },
+  h("summary", {}, `Why ${plural(p.refused, "job")} did not change`), block(p.refusals.map(({ reason }) => forPage(reason)).join("\n")));
 
 const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}.`;

@@ -8,7 +8,7 @@ import { live } from "./live.js";
 import { actions, badge, button, code, dim, empty, heading, href, notice, when } from "./parts.js";
 
 const figures = [
-  { field: "ready", tone: "plain" },
+  { field: "ready", tone: "plain", link: (queue) => href("jobs", { queue, status: "queued" }) },
   { field: "running", tone: "busy", link: (queue) => href("jobs", { queue, status: "running" }) },
   { field: "waiting", tone: "warn", link: (queue) => href("jobs", { queue, status: "waiting" }) },
   { field: "paused", tone: "asks", link: (queue) => href("questions", { queue }) },
@@ -35,8 +35,8 @@ function queueCard(q) {
 }
 
 function figure(q, { field, tone, link }) {
-  const attributes = { class: `figure ${tone} ${q[field] ? "" : "zero"}`, href: link?.(q.queue) };
-  return h(link ? "a" : "div", attributes, h("b", {}, count(q[field])), h("span", {}, field));
+  const attributes = { class: `figure ${tone} ${q[field] ? "" : "zero"}`, href: link(q.queue) };
+  return h("a", attributes, h("b", {}, count(q[field])), h("span", {}, field));
 }
 
 function warning(q) {

@@ -1,24 +1,38 @@
-import { hasToken, operatorName, signIn } from "./api.js";
-import { field, valuesOf } from "./dialog.js";
-import { h } from "./dom.js";
+import { hasToken, operatorName, setName, signIn, signOut } from "./api.js";
+import { ask, nameField, tokenField, valuesOf } from "./dialog.js";
+import { h, patch } from "./dom.js";
 import { refresh } from "./live.js";
-import { code, heading, notice } from "./parts.js";
+import { button, heading, notice } from "./parts.js";
 
-// signInView asks for the operator's token. reason is why the server refused the last request.
-export function signInView(reason, done) {
-  function onsubmit(event) {
+// signInView asks for the operator's token. A token that is stored already has just been refused.
+export function signInView(done) {
+  const trouble = h("div", {}, hasToken() && notice("warn", "Your token no longer works", "It has probably been changed. Sign in with the new one."));
+  signOut();
+  async function onsubmit(event) {
     event.preventDefault();
-    const { token, name } = valuesOf(event.target);
-    signIn(token.trim(), name.trim());
+    const { token, operator } = valuesOf(event.target);
+    try {
+      await signIn(token.trim());
+    } catch (error) {
+      patch(trouble, notice("bad", "You are not signed in", error.message));
+      event.target.elements.token.select();
+      return;
+    }
+    if (operator.trim()) setName(operator.trim());
     done();
     refresh();
   }
-  // The pattern is what a header can carry; fetch would fail on anything else as if the server were down.
-  const token = h("input", { name: "token", type: "password", required: true, autofocus: true, pattern: "\\s*[!-~]+\\s*" });
-  return h("form", { class: "panel narrow", onsubmit },
-    heading("Sign in"),
-    hasToken() && notice("bad", "The server refused that token", reason),
-    field("Operator's token", token, ["The value of ", code("CAIRN_OPERATOR_TOKEN"), ". It is forgotten when this tab closes."]),
-    field("Your name", h("input", { name: "name", value: operatorName(), maxlength: 60 }), "Kept in the history of the jobs you change."),
-    h("button", { class: "primary" }, "Sign in"));
+  return h("form", { class: "panel narrow", onsubmit }, heading("Sign in"), trouble, tokenField(), nameField(false), h("button", { class: "primary" }, "Sign in"));
+}
+
+const rename = () => ask({ title: "Who are you?", confirm: "Save", naming: true, submit: () => {} });
+
+// drawOperator shows in the header whose name the changes go under.
+export function drawOperator() {
+  patch(document.querySelector("#operator"),
+    operatorName() && button(operatorName(), rename, "quiet"),
+    hasToken() && button("Sign out", () => {
+      signOut();
+      location.reload(); // so that nothing of the jobs stays in the tab
+    }, "quiet"));
 }

@@ -1,16 +1,18 @@
 import { h } from "./dom.js";
 import { clock, nanos, words } from "./format.js";
-import { code, dim, toneOf } from "./parts.js";
+import { code, dim, notice, toneOf } from "./parts.js";
+import { forPage } from "./wording.js";
 
 export function timeline(job) {
   const enqueued = job.enqueued_at ? [{ kind: "enqueued", at: job.enqueued_at }] : [];
   const events = [...enqueued, ...(job.history ?? [])];
-  if (job.status === "succeeded" && events.at(-1)?.kind !== "job_ended") events.push({ kind: "job_ended", status: job.status, at: job.ended_at });
+  if (job.status === "succeeded") events.splice(job.erased_at ? -1 : events.length, 0, { kind: "job_ended", status: job.status, at: job.ended_at });
   const day = (event) => event && new Date(event.at).toDateString();
-  return h("ol", { class: "timeline" }, events.map((event, i) => [
+  const cut = job.history_cut && notice("warn", "This history is cut", "Of the events before the last 200, only what people did was kept.");
+  return [cut, h("ol", { class: "timeline" }, events.map((event, i) => [
     day(event) !== day(events[i - 1]) && h("li", { class: "day" }, day(event)),
     entry(event.kind === "job_ended" ? ending(event, events[i - 1]) : event),
-  ]));
+  ]))];
 }
 
 // An ending repeats the failure before it.
@@ -30,5 +32,5 @@ function entry(event) {
       event.node && [code(event.node), " "],
       h("b", {}, words(event.kind.replace(/^node_/, ""))), " ",
       dim(particulars.filter(Boolean).join(", ")),
-      event.message && h("p", { class: "dim" }, event.message)));
+      event.message && h("p", { class: "dim" }, forPage(event.message))));
 }

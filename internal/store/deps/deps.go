@@ -7,8 +7,10 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/agnivade/levenshtein"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cairn/cairn/failure"
@@ -38,6 +40,10 @@ type Status struct {
 	Class    failure.Class `json:"class,omitempty"`
 	InFlight int64         `json:"in_flight"`
 	HeldBy   string        `json:"held_by,omitempty"`
+	// Warning is set for a hold that may be misspelt, and so may hold nothing.
+	Warning string `json:"warning,omitempty"`
+
+	inUse bool
 }
 
 // Deps is the operator's view of a namespace's dependencies.
@@ -60,14 +66,54 @@ func (d *Deps) List(ctx context.Context) ([]Status, error) {
 		return nil, fmt.Errorf("redis: %w", err)
 	}
 	all := []Status{}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(used.Val(), held.Val()...)))) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(used.Val(), held.Val())))) {
 		gates, err := d.gates(ctx, name, now.Val())
 		if err != nil {
 			return nil, fmt.Errorf("redis: %w", err)
 		}
 		all = append(all, gates...)
 	}
-	return all, nil
+	if len(held.Val()) == 0 {
+		return all, nil
+	}
+	shapes, err := d.store.Shapes(ctx)
+	known := used.Val()
+	for _, shape := range shapes {
+		known = append(known, shape.Dependencies...)
+	}
+	warn(all, known)
+	return all, err
+}
+
+// warn marks the holds on names that no graph has, and on values of per that no job has used lately.
+func warn(all []Status, names []string) {
+	for i, s := range all {
+		switch {
+		case s.State != Held:
+		case !slices.Contains(names, s.Name):
+			all[i].Warning = fmt.Sprintf("no graph has a dependency %q, so this holds nothing yet", s.Name) + didYouMean(s.Name, names)
+		case s.Per != "" && !s.inUse:
+			var values []string
+			for _, other := range all {
+				if other.Name == s.Name && other.inUse {
+					values = append(values, other.Per)
+				}
+			}
+			all[i].Warning = fmt.Sprintf("no job has called %s for %q lately", s.Name, s.Per) + didYouMean(s.Per, values)
+		}
+	}
+}
+
+func didYouMean(name string, known []string) string {
+	distance := func(other string) int {
+		return levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(other))
+	}
+	if len(known) > 0 {
+		if nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) }); distance(nearest) <= min(2, len(name)/3) {
+			return fmt.Sprintf("; did you mean %q?", nearest)
+		}
+	}
+	return "; check its spelling"
 }
 
 func (d *Deps) gates(ctx context.Context, name string, now time.Time) ([]Status, error) {
@@ -78,7 +124,7 @@ func (d *Deps) gates(ctx context.Context, name string, now time.Time) ([]Status,
 	if _, err := pipe.Exec(ctx); err != nil {
 		return nil, err
 	}
-	values := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(inUse.Val(), maps.Keys(holds.Val())))))
+	values := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(inUse.Val()), maps.Keys(holds.Val())))))
 	fields, calls := make([]*redis.MapStringStringCmd, len(values)), make([]*redis.IntCmd, len(values))
 	for i, per := range values {
 		keys := d.keys.gate(name, per)
@@ -91,6 +137,7 @@ func (d *Deps) gates(ctx context.Context, name string, now time.Time) ([]Status,
 	for i, per := range values {
 		gates[i] = describe(fields[i].Val(), now)
 		gates[i].Name, gates[i].Per, gates[i].InFlight = name, per, calls[i].Val()
+		gates[i].inUse = len(fields[i].Val()) > 0
 		for _, key := range []string{"", per} {
 			if by, held := holds.Val()[key]; held {
 				gates[i].State, gates[i].HeldBy, gates[i].Until = Held, by, time.Time{}
@@ -129,7 +176,7 @@ func (d *Deps) Hold(ctx context.Context, name, per, by string) error {
 	if err := d.change(ctx, "SADD", d.keys.held(), name); err != nil {
 		return err
 	}
-	return d.change(ctx, "HSET", d.keys.of(name, "holds"), shorten(per), by)
+	return d.change(ctx, "HSET", d.keys.of(name, "holds"), Shorten(per), by)
 }
 
 var changeScript = store.NewScript("change", `return redis.call(ARGV[1], KEYS[1], unpack(ARGV, 2))`)
@@ -140,21 +187,21 @@ func (d *Deps) change(ctx context.Context, command, key string, args ...any) err
 	return err
 }
 
-// Release lifts a hold, closes the breaker and forgets a Retry-After. An empty
-// per does so for all of the dependency's gates. Waiting jobs return gradually.
+// Release lifts a hold, closes the breaker and forgets a Retry-After. An empty per does so for all of the
+// dependency's gates, but leaves the holds on single values, which have reasons of their own.
 func (d *Deps) Release(ctx context.Context, name, per string) error {
 	all, err := d.List(ctx)
 	if err != nil {
 		return err
 	}
-	all = slices.DeleteFunc(all, func(s Status) bool { return s.Name != name || per != "" && s.Per != shorten(per) })
+	all = slices.DeleteFunc(all, func(s Status) bool { return s.Name != name || per != "" && s.Per != Shorten(per) })
 	if len(all) == 0 {
 		return fmt.Errorf("%w: %q", ErrUnknown, name)
 	}
 	holds := d.keys.of(name, "holds")
 	pipe := d.client.Pipeline()
 	for _, s := range all {
-		if s.State == Held {
+		if s.State == Held && s.Per == Shorten(per) {
 			if err := d.change(ctx, "HDEL", holds, s.Per); err != nil {
 				return err
 			}

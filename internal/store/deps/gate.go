@@ -64,7 +64,7 @@ func (g *Gate) Enter(ctx context.Context, d *graph.Dependency, per string, probe
 	if err := g.list(ctx, d.Name); err != nil {
 		return nil, 0, err
 	}
-	per = shorten(per)
+	per = Shorten(per)
 	p := &permit{gate: g, dependency: d, keys: g.keys.gate(d.Name, per), args: []any{cryptorand.Text(), per, g.lease.Milliseconds()}}
 	wait, err := p.eval(ctx, enterScript, d.Failures, d.Concurrency, d.Rate, max(d.RatePer.Milliseconds(), 1), g.random(), probes)
 	if wait < 0 {

@@ -33,8 +33,8 @@ func (k keys) gate(name, per string) []string {
 	return []string{k.of(name, "gate:"+per), k.of(name, "calls:"+per), k.of(name, "recent:"+per), k.of(name, "holds"), k.of(name, "gates")}
 }
 
-// shorten bounds a value of `per`, which comes from a job, and keeps long ones apart.
-func shorten(per string) string {
+// Shorten bounds a value of `per`, which comes from a job, and keeps long ones apart.
+func Shorten(per string) string {
 	const longest = 128
 	if len(per) <= longest {
 		return per

@@ -1,12 +1,12 @@
 -- Replaces each of a group of jobs with its final record, which expires.
--- KEYS: indexes, the index of finished jobs, then each job and its finished job.
--- ARGV: queue, retention, status, then each job's id, token and record.
+-- KEYS: indexes, the index of finished jobs, that of labels and its expiries, then each job and its finished job.
+-- ARGV: queue, retention, status, then each job's id, token, record and entries for the index of labels.
 -- Returns for each: lost, cancelled, or ok and the reply subjects, with spaces between.
 local finished, retention, to = KEYS[7], ARGV[2], ARGV[3]
 local move = to == 'succeeded' and moves.succeed or moves.close
 local expiry, running, ended = string.format('%d', now + retention), {}, {}
 
-local function finish(key, finalKey, id, token, record)
+local function finish(key, finalKey, id, token, record, entries)
   local holder, status, subjects, ignored = unpack(redis.pcall('HMGET', key, 'token', 'status', 'replies', 'ignored'))
   -- The final record is whole, so it is right even if Redis has lost commits.
   if not holds(holder, token, 0, 0) then
@@ -22,13 +22,19 @@ local function finish(key, finalKey, id, token, record)
   else
     running[#running + 1] = id
   end
+  if entries ~= '' then
+    for life, entry in string.gmatch(entries, '(%d+) ([^\n]+)') do
+      redis.call('ZADD', KEYS[8], 0, entry)
+      redis.call('ZADD', KEYS[9], string.format('%d', now + life), entry)
+    end
+  end
   ended[#ended + 1], ended[#ended + 2] = expiry, id
   return subjects and 'ok ' .. subjects or 'ok'
 end
 
 local replies = {}
-for i = 1, (#KEYS - 7) / 2 do
-  replies[i] = finish(KEYS[2 * i + 6], KEYS[2 * i + 7], unpack(ARGV, 3 * i + 1, 3 * i + 3))
+for i = 1, (#KEYS - 9) / 2 do
+  replies[i] = finish(KEYS[2 * i + 8], KEYS[2 * i + 9], unpack(ARGV, 4 * i, 4 * i + 3))
 end
 if #running > 0 then redis.call('ZREM', index.running, unpack(running)) end
 if #ended > 0 then

@@ -1,9 +1,23 @@
--- Finds one shard's and queue's jobs that are overdue and unleased. It changes none, and prunes the finished indexes.
--- KEYS: indexes, then the finished indexes. ARGV: the arguments named below.
+-- Finds one shard's and queue's jobs that are overdue and unleased. It changes none, and prunes what has expired.
+-- KEYS: indexes, the three of finished jobs, that by time, that of labels and its expiries. ARGV: the arguments named below.
 -- A horizon other than 0 also finds the queued jobs whose next look is further off than that.
 -- One of -1 finds all that are queued or ending. Returns {index, id, score, ...}.
 local grace, horizon, limit = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
-for i = 7, #KEYS do redis.call('ZREMRANGEBYSCORE', KEYS[i], '-inf', now) end
+local function prune(key)
+  local expired = redis.call('ZRANGEBYSCORE', key, '-inf', now, 'LIMIT', 0, 1000)
+  if #expired > 0 then redis.call('ZREM', key, unpack(expired)) end
+  return expired
+end
+
+for i = 7, 9 do
+  local gone = {}
+  for _, id in ipairs(prune(KEYS[i])) do
+    if not listed(id) then gone[#gone + 1] = id end -- or a new job has taken the id since
+  end
+  if #gone > 0 then redis.call('ZREM', KEYS[10], unpack(gone)) end
+end
+local labels = prune(KEYS[12])
+if #labels > 0 then redis.call('ZREM', KEYS[11], unpack(labels)) end
 
 -- JetStream redelivers running and waiting jobs by itself, and gets a grace to do so.
 local ready = horizon < 0 and '+inf' or now

@@ -1,0 +1,72 @@
+package checkpoints
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/jobs"
+)
+
+// Query chooses the jobs that match every field that is set.
+type Query struct {
+	Status       jobs.Status
+	Graph, Queue string
+	Labels       map[string]string
+	Search       string    // a part of the id, in any case
+	Since, Until time.Time // when the job was enqueued
+	Asking       bool      // it has an open question, even if its other branches still run
+	// Unfetched adds the jobs that no worker has fetched yet. They are read from NATS one by one, so only
+	// each queue's newest 5,000 count, unless Status is [jobs.Queued]. They have their producers' labels alone.
+	Unfetched bool
+	// After is the Cursor of the last job of an earlier search, behind which this one goes on.
+	After string
+}
+
+// Found is a job that a search has found.
+type Found struct {
+	jobs.Record
+	Cursor string `json:"cursor"`
+}
+
+// ErrInvalidFilter means that a query or a filter has something that no job could have.
+var ErrInvalidFilter = errors.New("invalid filter")
+
+// Search yields the jobs that match, the latest to be enqueued first. It is no snapshot: a job whose status changes
+// meanwhile may be missed by a search for a status. Unless the query names a queue or a label, it reads the
+// queues that have a consumer, a message or a live worker.
+//
+// The records have a job's names, labels, status, times, failure, open questions and first waits; [Client.Get]
+// has the rest. An error comes last, and is [ErrInvalidFilter] for a bad query.
+func (c *Client) Search(ctx context.Context, q Query) iter.Seq2[Found, error] {
+	return func(yield func(Found, error) bool) {
+		for found, err := range c.operator.Find(ctx, operator.Query(q)) {
+			if errors.Is(err, jobs.ErrInvalid) {
+				err = fmt.Errorf("%w: %s", ErrInvalidFilter, err.Error())
+			}
+			if !yield(Found{found.Record, found.Cursor}, err) {
+				return
+			}
+		}
+	}
+}
+
+// Filter is the [Query] of [Client.List].
+type Filter struct {
+	Status       jobs.Status
+	Graph, Queue string
+}
+
+// List is [Client.Search] by status, graph and queue, with no cursors.
+func (c *Client) List(ctx context.Context, f Filter) iter.Seq2[jobs.Record, error] {
+	return func(yield func(jobs.Record, error) bool) {
+		for found, err := range c.Search(ctx, Query{Status: f.Status, Graph: f.Graph, Queue: f.Queue}) {
+			if !yield(found.Record, err) {
+				return
+			}
+		}
+	}
+}

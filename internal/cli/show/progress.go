@@ -1,0 +1,104 @@
+package show
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/progress"
+)
+
+// Wait says on one line what a task or a job waits for, and until when. It is not yet safe to print.
+func Wait(w progress.Wait, now time.Time) string {
+	when := term.Ago(w.Until, now)
+	if !w.Until.After(now) {
+		when = "now"
+	}
+	dependency := w.Dependency
+	if w.Per != "" {
+		dependency += " for " + w.Per
+	}
+	text, known := map[progress.Reason]string{
+		progress.Retry:        fmt.Sprintf("retries %s, after attempt %d failed", when, w.Attempt),
+		progress.Sleep:        "sleeps, and wakes " + when,
+		progress.Dependency:   "waits for the dependency " + dependency + ", and asks again " + when,
+		progress.BusinessKey:  "waits for another job's call under the same business key, and looks again " + when,
+		progress.OpenCall:     "has a call that may still land, and asks the provider about it " + when,
+		progress.Outage:       "tries again " + when,
+		progress.Delay:        "is delayed, and starts " + when,
+		progress.MissingGraph: "waits for a worker with its graph, and is offered again " + when,
+		progress.DeadLetter:   "tries to store its dead letter again " + when,
+		progress.QueuePaused:  "waits for its queue, which is paused",
+		progress.NoWorker:     "waits for a worker, and its queue has none",
+	}[w.Reason]
+	if w.Class != "" {
+		text += " as " + string(w.Class)
+	}
+	if !known {
+		text = "waits (" + string(w.Reason) + ")"
+	}
+	if w.Node == "" {
+		w.Node = "the job"
+	}
+	return join(": ", w.Node+" "+text, w.Message)
+}
+
+// nodeNote is what there is to say of a node beyond the lists of those that are done and due.
+func nodeNote(n progress.Node) string {
+	var items, visits, gone string
+	if n.Items.Total > 0 {
+		items = fmt.Sprintf("%d of %d items done", n.Items.Done, n.Items.Total)
+	} else if n.Items.Done > 0 {
+		items = term.Count(n.Items.Done, "item") + " done"
+	}
+	if n.Items.Failed > 0 {
+		items = join(", ", items, fmt.Sprintf("%d failed", n.Items.Failed))
+	}
+	if n.Visits > 1 {
+		visits = term.Count(n.Visits, "visit")
+	}
+	if n.Gone {
+		gone = "no longer in the graph"
+	}
+	return join(", ", items, visits, gone)
+}
+
+// stepLines are not yet safe to print.
+func stepLines(s progress.Step) []string {
+	heading := s.At.Local().Format("15:04:05.000") + "  " + s.Node
+	if s.Attempt > 1 {
+		heading += fmt.Sprintf(", attempt %d", s.Attempt)
+	}
+	return append([]string{heading}, stepParts(s, "  ")...)
+}
+
+func stepParts(s progress.Step, indent string) (lines []string) {
+	part := func(kind, text string, size int) {
+		if size > 0 {
+			text = fmt.Sprintf("the start of %d bytes: %s", size, text)
+		}
+		lines = append(lines, fmt.Sprintf("%s%-7s %s", indent, kind, text))
+	}
+	for _, c := range s.Calls {
+		part(c.Kind, string(c.Sent), c.Size)
+	}
+	for _, w := range s.Writes {
+		part(w.Op, strings.TrimSuffix(w.Field+" = "+string(w.Value), " = "), w.Size)
+	}
+	if s.Error != "" {
+		part("failed", s.Error, 0)
+	}
+	if s.LeftOut > 0 {
+		part("…", fmt.Sprintf("and %d more, which were not kept", s.LeftOut), 0)
+	}
+	return lines
+}
+
+// Step prints what a step did, among the events of a run.
+func Step(w io.Writer, s progress.Step) {
+	for _, line := range stepParts(s, "") {
+		fmt.Fprintf(w, "%s  %-15s  %s\n", term.StyleOf(w).Paint(term.Dim, s.At.Local().Format("15:04:05.000")), "step", term.Visible(s.Node+"  "+line))
+	}
+}

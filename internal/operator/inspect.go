@@ -1,0 +1,58 @@
+package operator
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/cairn/cairn/internal/store"
+	"github.com/cairn/cairn/jobs"
+	"github.com/cairn/cairn/progress"
+)
+
+// Inspect is Get with the state of each node, what the job waits for, and its steps.
+func (c *Client) Inspect(ctx context.Context, id string) (jobs.Record, error) {
+	j, err := c.Store.Load(ctx, id)
+	if err != nil {
+		return jobs.Record{}, err
+	}
+	return c.Explain(ctx, j)
+}
+
+// Explain is Inspect for a job that has been loaded whole.
+func (c *Client) Explain(ctx context.Context, j *store.Job) (jobs.Record, error) {
+	shape, err := c.Store.Shape(ctx, j.Graph, j.Version)
+	if err != nil {
+		return jobs.Record{}, err
+	}
+	r := j.Inspect(shape, time.Now())
+	if j.Status == jobs.Queued || j.Status == jobs.Waiting {
+		if reason := c.Standstill(ctx, j.Queue); reason != "" {
+			r.Waits = append([]progress.Wait{{Reason: reason}}, r.Waits...)
+		}
+	}
+	return r, nil
+}
+
+// Standstill says why none of a queue's jobs can run now. It is empty if they can, or if the servers do not say soon.
+func (c *Client) Standstill(ctx context.Context, queue string) progress.Reason {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if c.Conn.IsConnected() {
+		// A list, since that is all that a reader's permissions allow.
+		if stream, err := c.JS.Stream(ctx, c.Namespace.JobsStream()); err == nil {
+			paused := false
+			for consumer := range stream.ListConsumers(ctx).Info() {
+				paused = paused || consumer.Name == queue && consumer.Paused
+			}
+			if paused {
+				return progress.QueuePaused
+			}
+		}
+	}
+	workers, err := c.Store.Workers(ctx)
+	if err == nil && !slices.ContainsFunc(workers, func(w store.Presence) bool { return slices.Contains(w.Queues, queue) }) {
+		return progress.NoWorker
+	}
+	return ""
+}

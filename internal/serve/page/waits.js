@@ -1,0 +1,32 @@
+// What a task or a job waits for, in words.
+import { h } from "./dom.js";
+import { count, words } from "./format.js";
+import { code, dim, href, notice, when } from "./parts.js";
+
+export function describeWait(w) {
+  const time = new Date(w.until) > Date.now() ? when(w.until) : "now";
+  const dependency = h("a", { href: href("dependencies") }, w.dependency, w.per && ` for ${w.per}`);
+  const text = {
+    retry: ["retries ", time, `, after attempt ${w.attempt} failed`, w.class && ` as ${words(w.class)}`],
+    sleep: ["sleeps, and wakes ", time],
+    dependency: ["waits for the dependency ", dependency, ", and asks again ", time],
+    business_key: ["waits for another job's call under the same business key, and looks again ", time],
+    open_call: ["has a call that may still land, and asks the provider about it ", time],
+    outage: ["tries again ", time],
+    delay: ["is delayed, and starts ", time],
+    missing_graph: ["waits for a worker with its graph, and is offered again ", time],
+    dead_letter: ["tries to store its dead letter again ", time],
+    queue_paused: ["waits for its ", h("a", { href: href("queues") }, "queue"), ", which is paused"],
+    no_worker: "waits for a worker, and its queue has none",
+  }[w.reason] ?? `waits (${w.reason})`;
+  return [w.node ? code(w.node) : "The job", " ", text, w.message && dim(`: ${w.message}`)];
+}
+
+const mostListed = 5;
+
+export function waitsNotice(waits) {
+  const list = (some) => some.map((w) => h("p", {}, describeWait(w)));
+  const rest = waits.slice(mostListed);
+  return notice("warn", "What it waits for", list(waits.slice(0, mostListed)),
+    rest.length > 0 && h("details", {}, h("summary", {}, `${count(rest.length)} more`), list(rest)));
+}
