@@ -23,7 +23,10 @@ const exact = 1<<53 + 1 // which no float64 holds
 var (
 	readOnly   = strings.Fields("on >secret ~cairn:* +@read +@connection +time +eval +evalsha")
 	surveyOnly = &natsserver.Permissions{
-		Publish:   &natsserver.SubjectPermission{Allow: []string{"$JS.API.STREAM.INFO.CAIRN_JOBS", "$JS.API.CONSUMER.LIST.CAIRN_JOBS"}},
+		Publish: &natsserver.SubjectPermission{Allow: []string{
+			"$JS.API.STREAM.INFO.CAIRN_JOBS", "$JS.API.CONSUMER.LIST.CAIRN_JOBS",
+			"$JS.API.CONSUMER.INFO.CAIRN_JOBS.*", "$JS.API.STREAM.MSG.GET.CAIRN_JOBS", // for Unfetched
+		}},
 		Subscribe: &natsserver.SubjectPermission{Allow: []string{"_INBOX.reader.>"}},
 	}
 )
@@ -69,6 +72,15 @@ func TestReadingJobsOfEveryStatusWritesNothing(t *testing.T) {
 		if slices.Sort(ids); !slices.Equal(ids, want) {
 			t.Errorf("%+v lists %q; want %q", filter, ids, want)
 		}
+	}
+
+	must(producer.Enqueue(ctx, "order", Order{}, jobs.ID("unfetched"), jobs.Label("customer", "7")))
+	var labelled []string
+	for r, err := range reader.Search(ctx, checkpoints.Query{Labels: map[string]string{"customer": "7"}, Unfetched: true}) {
+		labelled = append(labelled, must(r, err).ID)
+	}
+	if !slices.Equal(labelled, []string{"unfetched"}) {
+		t.Errorf("a search by label finds %q", labelled)
 	}
 
 	paused := must(reader.Get(ctx, "paused"))

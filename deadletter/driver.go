@@ -24,6 +24,8 @@ const (
 	idleTime    = 3 * time.Second
 	longestRest = time.Minute
 	renewEvery  = time.Second
+	// abandonAfter ends a rollout whose last jobs sleep or are paused for longer than anybody would watch.
+	abandonAfter = 7 * 24 * time.Hour
 )
 
 // CarryOn drives the rollouts that nobody else does, until ctx ends. Every worker and `cairn serve`
@@ -64,6 +66,7 @@ type driver struct {
 
 	changed map[int]bool // the parts with marks that are not stored yet
 	saved   time.Time
+	keeping sync.Mutex // guards rollout.Keep while jobs are handed over
 }
 
 // drive returns when the rollout has ended, ctx has, or the lease is lost. With mayRest, it also returns when there is nothing to do.
@@ -81,11 +84,16 @@ func (c *Client) drive(ctx context.Context, lease *store.RolloutLease, mayRest b
 	for pause := time.Duration(0); ; {
 		began := time.Now()
 		moved, err := d.round(ctx)
+		if trouble := d.rollout.Trouble; err != nil && ctx.Err() == nil {
+			d.rollout.Trouble = record.Cut(err.Error(), record.MessageBytes)
+		} else if trouble != "" {
+			d.rollout.Trouble, d.saved = "", time.Time{}
+		}
 		quiet := time.Since(d.rollout.ChangedAt)
 		switch idle := d.unseen <= 0 && room(d.rollout) == 0; {
 		case errors.Is(err, store.ErrLost):
 			return err
-		case err == nil && idle && (len(d.retracing)+len(d.passed) == 0 || quiet > store.RolloutsKept && stateOf(d.rollout) != Replaying):
+		case err == nil && idle && (len(d.retracing)+len(d.passed) == 0 || quiet > abandonAfter && stateOf(d.rollout) != Replaying):
 			d.rollout.EndedAt, d.rollout.Awaited = time.Now().UTC(), nil
 			return last(d.end)
 		case err == nil && idle && mayRest && quiet > idleTime:
@@ -267,5 +275,5 @@ func (d *driver) end(ctx context.Context) error {
 		targets, marks := record.PartKeys(part)
 		b.Delete = append(b.Delete, targets, marks)
 	}
-	return d.lease.End(ctx, b)
+	return d.lease.End(ctx, b, cmp.Or(d.rollout.Keep, defaultRetention))
 }

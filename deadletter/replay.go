@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -113,9 +114,12 @@ func (c *Client) Replay(ctx context.Context, s Selection, o ReplayOptions) (Summ
 func (c *Client) plan(ctx context.Context, s Selection, o ReplayOptions) (*record.Rollout, []record.Batch, error) {
 	id, shown := make([]byte, groupIDLength/2), s
 	_, _ = rand.Read(id) // which never fails
-	shown.IDs = s.IDs[:min(len(s.IDs), 5)]
+	shown.IDs, shown.Labels = s.IDs[:min(len(s.IDs), 5)], maps.Clone(s.Labels)
+	for key := range shown.Labels {
+		shown.Labels[key] = "…"
+	}
 	r := &record.Rollout{
-		Format: record.Newest, ID: hex.EncodeToString(id), By: o.By, Select: jsonx.Must(shown), Counts: map[record.Mark]int{},
+		Format: record.Newest, ID: hex.EncodeToString(id), By: o.By, Counts: map[record.Mark]int{},
 		Set: o.Set, Merge: o.Merge, Edits: o.command().Fields(), Fresh: o.Fresh, Canary: o.Canary, Rate: o.Rate, HaltAfter: o.HaltAfter, AtOnce: o.AtOnce,
 	}
 	var targets []record.Target
@@ -123,6 +127,9 @@ func (c *Client) plan(ctx context.Context, s Selection, o ReplayOptions) (*recor
 	for l, err := range c.letters(ctx, s) {
 		if err != nil {
 			return &record.Rollout{}, nil, err
+		}
+		if s.Group != "" && l.absent == nil { // a group's id tells another operator nothing
+			shown.Graph, shown.Node, shown.Class = l.Graph, anyItem(l.Failure.Node), l.Failure.Class
 		}
 		mark := record.Untouched
 		if l.absent != nil {
@@ -133,6 +140,7 @@ func (c *Client) plan(ctx context.Context, s Selection, o ReplayOptions) (*recor
 		targets, marks = append(targets, record.Target{ID: l.ID, Sequence: l.sequence, Generation: l.Generation}), append(marks, mark)
 		r.Jobs, r.Counts[mark] = r.Jobs+1, r.Counts[mark]+1
 	}
+	r.Select = jsonx.Must(shown)
 	var parts []record.Batch
 	for some := range slices.Chunk(targets, record.PartSize) {
 		n := len(parts)
@@ -151,12 +159,16 @@ func (c *Client) follow(ctx context.Context, lease *store.RolloutLease, r *recor
 		if report != nil {
 			report(shown.Summary)
 		}
+		pause := tick
+		if len(shown.Awaited) > 0 { // they cost several requests each
+			pause = 5 * tick
+		}
 		select {
 		case err = <-driven:
 			if driven = nil; errors.Is(err, store.ErrLost) {
 				err = nil
 			}
-		case <-time.After(tick):
+		case <-time.After(pause):
 		}
 		if err = cmp.Or(ctx.Err(), err); err == nil {
 			shown, over, err = c.check(ctx, shown)

@@ -28,15 +28,15 @@ const (
 	Stopped   RolloutState = "stopped" // by an operator
 )
 
-// Rollout is a replay, as it is stored. Any worker or `cairn serve` carries it on, and it is listed for a week after its end.
+// Rollout is a replay, as it is stored. Any worker or `cairn serve` carries it on, and after its end it is kept for as long as its jobs.
 type Rollout struct {
 	ID string `json:"id"`
 	Summary
 	State RolloutState `json:"state"`
-	// Reason says why it was halted, or who stopped it.
+	// Reason says why it was halted, who stopped it, or what error keeps it from going on.
 	Reason string `json:"reason,omitempty"`
 	By     string `json:"by,omitempty"`
-	// Select has only the first few of a selection's ids.
+	// Select has only the first few of a selection's ids, and none of its labels' values.
 	Select Selection `json:"select"`
 	Fresh  bool      `json:"fresh,omitempty"`
 	Edits  []string  `json:"edits,omitempty"` // the fields that it sets or merges
@@ -112,7 +112,7 @@ func (c *Client) readRollout(ctx context.Context, id string) (*record.Rollout, e
 	if err != nil {
 		return nil, err
 	} else if r == nil {
-		return nil, worded{jobs.ErrUnknown, fmt.Sprintf("there is no rollout %s; one is kept for a week after its end", id)}
+		return nil, worded{jobs.ErrUnknown, fmt.Sprintf("there is no rollout %s; one that has ended is kept for as long as its jobs", id)}
 	}
 	if stateOf(r) == Replaying {
 		r.StoppedBy = stoppedBy // which holds before anybody has taken note of it
@@ -123,7 +123,7 @@ func (c *Client) readRollout(ctx context.Context, id string) (*record.Rollout, e
 func describeRollout(r *record.Rollout) Rollout {
 	c := r.Counts
 	described := Rollout{
-		ID: r.ID, State: stateOf(r), Reason: r.Halt, By: r.By, Fresh: r.Fresh, Edits: r.Edits, StartedAt: r.StartedAt, ChangedAt: r.ChangedAt, EndedAt: r.EndedAt,
+		ID: r.ID, State: stateOf(r), Reason: cmp.Or(r.Halt, r.Trouble), By: r.By, Fresh: r.Fresh, Edits: r.Edits, StartedAt: r.StartedAt, ChangedAt: r.ChangedAt, EndedAt: r.EndedAt,
 		Summary: Summary{
 			Rollout: r.ID, Selected: r.Jobs, Done: paceOf(r).replayed, Already: c[record.Already], Refused: c[record.Refused],
 			Remaining: c[record.Untouched] + c[record.Handing],
@@ -160,11 +160,11 @@ func (c *Client) withJobs(ctx context.Context, r *record.Rollout) (Rollout, erro
 	}
 	for _, id := range r.Awaited {
 		job, err := c.operator().Inspect(ctx, id)
-		if err == nil {
+		if err == nil && !job.Status.Settled() { // the counts may be a round behind
 			listed := operator.Summary(job)
 			listed.Due = job.Due
 			described.Awaited = append(described.Awaited, listed)
-		} else if !errors.Is(err, jobs.ErrUnknown) {
+		} else if err != nil && !errors.Is(err, jobs.ErrUnknown) {
 			return described, err
 		}
 	}

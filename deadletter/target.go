@@ -128,6 +128,9 @@ func (d *driver) replay(ctx context.Context, l letter, j *store.Job, at standing
 		return err
 	}
 	j.Generation++
+	d.keeping.Lock()
+	r.Keep = max(r.Keep, cmp.Or(j.Retention, j.Kept, defaultRetention))
+	d.keeping.Unlock()
 	return d.wake(ctx, l, j)
 }
 

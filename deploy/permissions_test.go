@@ -86,6 +86,11 @@ func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 	operator("dlq", "replay", "replayed")
 	s.await(client, "succeeded", "replayed")
 	operator("job", "wait", "replayed")
+	operator("queue", "pause", "default")
+	s.as("producer", "enqueue", "approval", "{}", "--id", "unfetched", "--label", "customer=7").Must(t)
+	for _, command := range []string{"dlq rollouts", "job list --label customer=7", "job cancel unfetched", "job erase --label customer=7", "job erase replayed"} {
+		operator(strings.Fields(command)...)
+	}
 
 	for _, p := range []*testenv.Process{worker, serve} {
 		if result := p.Stop(syscall.SIGTERM); result.Status != 0 || strings.Contains(result.Stderr, password("")) {

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cairn/cairn/checkpoints"
 	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/agent/llm/llmtest"
@@ -114,6 +115,25 @@ func TestARateLimitIsWaitedOutAndTakesNoFallback(t *testing.T) {
 	g.Dependency(pipeline.Dependency[ticket]{Name: "first", Rate: 1})
 	startFleet(t, g).run("job", question, jobs.Succeeded)
 	equal(t, "requests", []int{len(first.Requests()), len(second.Requests())}, []int{2, 0})
+}
+
+func TestKeptStepsHaveThePrompts(t *testing.T) {
+	t.Parallel()
+	provider := serve(t, model.OpenAI, llmtest.Steps(useLookup, hello))
+	g := pipeline.New[ticket]("support", pipeline.KeepSteps())
+	g.Start(model.Agent(g, "reply", provider.request(), tools(lookup), keep))
+	f := startFleet(t, g)
+	f.run("job", question, jobs.Succeeded)
+
+	var prompts []string
+	for _, step := range must(must(checkpoints.NewClient(f.NATS.Connect(), f.Redis.Connect(), "")).Get(f.ctx, "job")).Steps {
+		for _, call := range step.Calls {
+			prompts = append(prompts, string(call.Sent))
+		}
+	}
+	if len(prompts) != 2 || !strings.Contains(prompts[0], provider.Requests()[0].Prompt) {
+		t.Errorf("the steps have %q", prompts)
+	}
 }
 
 func TestAReplayRenewsTheLimitsAndReturnsToTheFirstProvider(t *testing.T) {

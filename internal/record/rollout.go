@@ -21,7 +21,8 @@ type Rollout struct {
 	Format Format `json:"format"`
 	ID     string `json:"id"`
 	By     string `json:"by,omitempty"`
-	// Select is the selection, with only the first of its ids. The jobs are fixed when the rollout starts.
+	// Select is the selection, with only the first of its ids, and without the values of its labels, which an erasure would miss.
+	// The jobs are fixed when the rollout starts.
 	Select json.RawMessage `json:"select"`
 
 	// Set and Merge are dropped once no job is left to take them. Edits names their fields.
@@ -37,6 +38,8 @@ type Rollout struct {
 	StartedAt time.Time `json:"started_at"`
 	ChangedAt time.Time `json:"changed_at"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
+	// Keep is the longest retention of the jobs that it has replayed, and so its own.
+	Keep time.Duration `json:"keep,omitempty"`
 
 	Jobs   int          `json:"jobs"`
 	Counts map[Mark]int `json:"counts"`
@@ -44,6 +47,7 @@ type Rollout struct {
 	Proven    bool   `json:"proven,omitempty"`
 	Halt      string `json:"halt,omitempty"` // why
 	StoppedBy string `json:"stopped_by,omitempty"`
+	Trouble   string `json:"trouble,omitempty"` // the error of its last round
 
 	// These have the first few jobs of their kind.
 	Refusals []RefusedJob `json:"refusals,omitempty"`

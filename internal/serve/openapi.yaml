@@ -802,7 +802,7 @@ components:
       properties:
         id: {type: string}
         state: {type: string, enum: [replaying, settling, finished, halted, stopped]}
-        reason: {type: string, description: "Why it was halted, or who stopped it."}
+        reason: {type: string, description: "Why it was halted, who stopped it, or the error that keeps it from going on."}
         by: {type: string}
         select: {$ref: "#/components/schemas/Selection"}
         fresh: {type: boolean}

@@ -160,7 +160,7 @@ func TestAReplayOutlivesItsTabAndEveryOperatorSeesIt(t *testing.T) {
 	ana.do(chromedp.Navigate("about:blank"))
 
 	ben := r.browseAs("ben")
-	ben.sees("Replaying group", "5 of 300 replayed · 0 succeeded · 5 still running", "charge waits for the dependency bank", "by ana", "Stop…")
+	ben.sees("Replaying the auth failures of pay › charge", "5 of 300 replayed · 0 succeeded · 5 still running", "charge waits for the dependency bank", "by ana", "Stop…")
 	ben.shoot("rollout-waits")
 	ben.press("bank")
 	ben.press("Release")

@@ -17,16 +17,16 @@ func TestPageSaysWhatEachTaskWaitsFor(t *testing.T) {
 name: waits
 start: [flaky, sibling, nap, pay]
 nodes:
-  flaky: {http: API/503, retry: {backoff: 10m, max_backoff: 10m, jitter: 0}}
+  flaky: {http: API/503, retry: {backoff: 10m55s, max_backoff: 11m, jitter: 0}}
   sibling: {http: API/200}
-  nap: {sleep: 3h}
+  nap: {sleep: 3h30m}
   pay: {http: API/200, uses: bank}
 dependencies: {bank: {concurrency: 5}}`)
 	r.operator.post("/api/v1/dependencies/bank/hold", "").want(http.StatusOK)
 	r.enqueue("waits", "a", struct{}{})
 	b := r.browse()
 	b.openJob("a")
-	b.sees("flaky retries in 9m, after attempt 1 failed as transient: HTTP 503", "nap sleeps, and wakes in 2h", "pay waits for the dependency bank",
+	b.sees("flaky retries in 10m (", "after attempt 1 failed as transient: HTTP 503", "nap sleeps, and wakes in 3h", "pay waits for the dependency bank",
 		"✓ sibling done", "◷ flaky waiting", "◷ pay waiting")
 	b.shoot("job-waits")
 

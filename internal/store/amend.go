@@ -47,8 +47,8 @@ func (s *Store) Amend(ctx context.Context, a Amendment) (*Lease, error) {
 	}
 	lease := s.newLease(a.ID, a.Queue, 0)
 	for {
-		result, err := s.write(ctx, amendScript, withIndexes(lease.prefix, lease.queue, lease.keys[0], lease.keys[1],
-			shelf{prefix: lease.prefix, queue: lease.queue}.byTime(), labelsKey(lease.prefix)), a.arguments(lease)...)
+		keys := append(withIndexes(lease.prefix, lease.queue, lease.keys...), shelf{prefix: lease.prefix, queue: lease.queue}.forSearches()...)
+		result, err := s.write(ctx, amendScript, keys, a.arguments(lease)...)
 		if err != nil {
 			return nil, err
 		}

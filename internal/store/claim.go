@@ -86,8 +86,8 @@ func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 			return created, nil
 		}
 	}
-	keys := withIndexes(lease.prefix, d.Queue, lease.keys[0], lease.keys[1], lease.prefix+"index::ending",
-		shelf{prefix: lease.prefix, queue: d.Queue}.byTime(), labelsKey(lease.prefix))
+	keys := withIndexes(lease.prefix, d.Queue, lease.keys[0], lease.keys[1], lease.prefix+"index::ending")
+	keys = append(keys, shelf{prefix: lease.prefix, queue: d.Queue}.forSearches()...)
 	result, err := s.write(ctx, claimScript, keys, d.ID, lease.token, d.Lease.Milliseconds(), d.Graph, d.Queue,
 		d.Sequence, d.AckSubject, d.Version, meta.encode(), d.Input, millis(d.NotBefore), millis(d.StaleFrom), d.ReplyTo, d.TakeOver,
 		place.At, labelEntries(place, d.Labels))

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-
-	"github.com/cairn/cairn/jobs"
 )
 
 // A group stops growing at either size, so that no script holds Redis up for long.
@@ -55,16 +53,13 @@ func (c *call) gather() {
 	first := c.members[0]
 	g := &c.group
 	c.args = make([]any, 0, len(g.shared)+len(c.members)*len(first.args))
-	if g.shared != [3]string{} {
-		c.keys, c.args = withIndexes(g.prefix, g.shared[0]), append(c.args, g.shared[0], g.shared[1], g.shared[2])
-	}
-	c.keys = slices.Grow(c.keys, 3+len(c.members)*len(first.keys))
-	switch g.script {
+	switch sh := (shelf{prefix: g.prefix, queue: g.shared[0]}); g.script {
 	case createScript:
-		c.keys = append(c.keys, shelf{prefix: g.prefix, queue: g.shared[0]}.byTime(), labelsKey(g.prefix))
+		c.keys, c.args = withIndexes(g.prefix, sh.queue, sh.forSearches()...), append(c.args, g.shared[0], g.shared[1], g.shared[2])
 	case finishScript:
-		c.keys = append(c.keys, finishedIndex(g.prefix, g.shared[0], jobs.Status(g.shared[2])), labelsKey(g.prefix), labelExpiryKey(g.prefix))
+		c.keys, c.args = sh.byStatus(sh.forSearches()...), append(c.args, g.shared[0], g.shared[1], g.shared[2])
 	}
+	c.keys = slices.Grow(c.keys, len(c.members)*len(first.keys))
 	place := 0
 	for _, m := range c.members {
 		if m.place = -1; m.ctx.Err() == nil {

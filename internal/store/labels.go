@@ -79,7 +79,7 @@ func (l *Lease) indexLabels(ctx context.Context, b record.Batch) error {
 	if labels == nil {
 		return nil
 	}
-	_, err := l.store.write(ctx, labelledScript, []string{labelsKey(l.prefix)}, labelEntries(PlaceOf(l.id, l.enqueued), labels))
+	_, err := l.store.write(ctx, labelledScript, []string{labelsKey(l.prefix), labelExpiryKey(l.prefix)}, labelEntries(PlaceOf(l.id, l.enqueued), labels))
 	return err
 }
 

@@ -18,13 +18,7 @@ import (
 //	ns:{0}:rollout:ID         hash: holder, stop, and the records
 //	ns:{0}:rollouts:active    sorted set: those that go on, by when another may take them
 //	ns:{0}:rollouts           sorted set: all, by expiry
-const (
-	rolloutLease = 5 * time.Second
-	// RolloutsKept is how long one is listed after its end.
-	RolloutsKept = 7 * 24 * time.Hour
-	// longestRollout is how long one is kept while nobody carries it on.
-	longestRollout = 365 * 24 * time.Hour
-)
+const rolloutLease = 5 * time.Second
 
 // RolloutLease is the right to carry a rollout on. Its methods fail with ErrLost once another has it.
 type RolloutLease struct {
@@ -77,9 +71,9 @@ func (l *RolloutLease) Rest(ctx context.Context, b record.Batch, d time.Duration
 	return err
 }
 
-// End is Save for the last time.
-func (l *RolloutLease) End(ctx context.Context, b record.Batch) error {
-	_, err := l.change(ctx, "end", RolloutsKept, b)
+// End is Save for the last time. The rollout expires after keep.
+func (l *RolloutLease) End(ctx context.Context, b record.Batch, keep time.Duration) error {
+	_, err := l.change(ctx, "end", keep, b)
 	return err
 }
 

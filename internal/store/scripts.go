@@ -19,12 +19,12 @@ var (
 	commitScript     = script("commit", "moves fence batch", commit)
 	renewScript      = script("renew", "common moves fence", renew)
 	releaseScript    = script("release", "common moves fence batch", handBack, wait, pause, deadLetter)
-	finishScript     = script("finish", "common moves fence", succeed, Close)
+	finishScript     = script("finish", "common moves fence expire", succeed, Close)
 	amendScript      = script("amend", "common label batch", Cancel, Resume, Resolve, Replay, Discard, Close)
 	overdueScript    = script("overdue", "common member")
-	reindexScript    = script("reindex", "member")
+	reindexScript    = script("reindex", "member expire")
 	labelledScript   = script("labelled", "label")
-	eraseScript      = script("erase", "")
+	eraseScript      = script("erase", "expire")
 	rolloutScript    = script("rollout", "common batch")
 	sweepScript      = script("sweep", "common moves", sweep)
 	enteredScript    = script("entered", "")
@@ -54,7 +54,7 @@ func script(name, includes string, makes ...Move) *Script {
 	}
 	constants := strings.NewReplacer(
 		"NEWEST_FORMAT", strconv.Itoa(int(record.Newest)),
-		"LONGEST_ROLLOUT", strconv.Quote(strconv.FormatInt(longestRollout.Milliseconds(), 10)),
+		"FOREVER", "'3000000000000'", // a century in milliseconds; PERSIST would need another permission
 		"DAMAGED_FIELD", strconv.Quote(recordPrefix+record.KeyDamaged),
 	)
 	return NewScript(name, constants.Replace(source))

@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -112,6 +113,32 @@ func TestTheIndexesForgetAJobWhenItExpiresAndNoSooner(t *testing.T) {
 			t.Errorf("got %v", got)
 		}
 	}
+}
+
+func TestTheIndexesGoWithTheLastJobThoughNobodySweeps(t *testing.T) {
+	t.Parallel()
+	f, labels := newFixture(t, testenv.StartRealRedis(t).Connect()), map[string]string{"a": "x"}
+	f.ok(f.shelve("a", time.Now(), labels, jobs.Succeeded, time.Hour))
+	neighbour := "b"
+	for f.prefix(neighbour) != f.prefix("a") {
+		neighbour += "b"
+	}
+	wantLife := func(least, most time.Duration) {
+		t.Helper()
+		for _, key := range (shelf{prefix: f.prefix("a"), queue: "q"}).forSearches() {
+			if life := f.client.PTTL(t.Context(), key).Val(); life < least || life > most {
+				t.Errorf("%s expires in %s, want %s to %s", key, life, least, most)
+			}
+		}
+	}
+	wantLife(50*time.Minute, time.Hour)
+	d := delivery(neighbour, time.Hour)
+	d.Labels = labels
+	c := f.claim(d, Claimed)
+	wantLife(50*365*24*time.Hour, math.MaxInt64)
+	_, err := c.Lease.Finish(t.Context(), c.Job.Succeeded(nil, &record.Cursor{}, time.Now()), time.Minute)
+	f.ok(err)
+	wantLife(50*time.Minute, time.Hour)
 }
 
 // Release 1 keeps no index by time.

@@ -25,6 +25,11 @@ type shelf struct {
 
 func (sh shelf) byTime() string { return sh.prefix + "enqueued:" + sh.queue }
 
+// forSearches returns the index by time, that of labels and its expiries, as scripts take them.
+func (sh shelf) forSearches() []string {
+	return []string{sh.byTime(), labelsKey(sh.prefix), labelExpiryKey(sh.prefix)}
+}
+
 // byStatus returns the nine indexes in the order in which scripts take them, and then more keys.
 func (sh shelf) byStatus(more ...string) []string {
 	finished := func(status jobs.Status) string { return finishedIndex(sh.prefix, sh.queue, status) }

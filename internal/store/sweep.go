@@ -89,7 +89,7 @@ func (s *Store) overdue(ctx context.Context, queue string, grace, horizon time.D
 	calls := make([]*call, shards)
 	for i, prefix := range s.prefixes {
 		sh := shelf{prefix: prefix, queue: queue}
-		keys := sh.byStatus(sh.byTime(), labelsKey(prefix), labelExpiryKey(prefix))
+		keys := sh.byStatus(sh.forSearches()...)
 		calls[i] = &call{script: overdueScript, keys: keys, args: []any{grace.Milliseconds(), horizon.Milliseconds(), limit}}
 	}
 	s.casual.exchange(ctx, calls)

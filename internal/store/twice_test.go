@@ -89,7 +89,7 @@ func useEveryScript(f fixture) {
 	if by, err := rollout.Save(ctx, put("a", "3")); by != "someone" {
 		t.Errorf("the rollout was stopped by %q (%v)", by, err)
 	}
-	f.ok(rollout.End(ctx, put("a", "4")))
+	f.ok(rollout.End(ctx, put("a", "4"), time.Hour))
 
 	_, err = f.Amend(ctx, Amendment{ID: "unseen", Generation: AnyGeneration, Move: Cancel, Create: &Job{}})
 	if f.ok(err); f.claim(delivery("unseen", time.Hour), Claimed).Job.Status != jobs.Cancelled {
@@ -133,7 +133,7 @@ func TestEveryScriptIsSafeToRunTwice(t *testing.T) {
 	})
 	useEveryScript(newFixture(t, client))
 
-	exempt := []string{"common", "batch", "fence", "label", "member", "moves", "kept", "fields"} // six are only parts, one only reads, and one needs replicas
+	exempt := []string{"common", "batch", "fence", "expire", "label", "member", "moves", "kept", "fields"} // seven are only parts, one only reads, and one needs replicas
 	files, _ := sources.ReadDir("lua")
 	for _, file := range files {
 		if name := strings.TrimSuffix(file.Name(), ".lua"); !ran[name] && !slices.Contains(exempt, name) {

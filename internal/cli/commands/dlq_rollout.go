@@ -69,7 +69,7 @@ func (s *dlqSession) listRollouts() error {
 			strconv.Itoa(r.DiedAgain), strconv.Itoa(r.Remaining+r.Refused), r.By, selected(r))
 	}
 	if err == nil && len(all) == 0 && !cli.JSON(s.Command) {
-		fmt.Fprintln(s.ErrOrStderr(), "There has been no replay in the last week.")
+		fmt.Fprintln(s.ErrOrStderr(), "No replay is on record. One that has ended is kept for as long as its jobs.")
 	}
 	return cmp.Or(err, table.Flush())
 }

@@ -13,8 +13,10 @@ import (
 // Wait says on one line what a task or a job waits for, and until when. It is not yet safe to print.
 func Wait(w progress.Wait, now time.Time) string {
 	when := term.Ago(w.Until, now)
-	if !w.Until.After(now) {
+	if left := w.Until.Sub(now); left < time.Second {
 		when = "now"
+	} else if left > time.Minute {
+		when += w.Until.Local().Format(" (Jan 02 15:04:05)")
 	}
 	dependency := w.Dependency
 	if w.Per != "" {

@@ -94,10 +94,10 @@ export function readJSON(label, text) {
 }
 
 // editFields and readEdit are a change to a job's state, as --set and --merge.
-export function editFields() {
+export function editFields(mergeHint) {
   return h("details", {}, h("summary", {}, "Edit the state first"), h("div", { class: "columns" },
     field("Set", jsonInput("set", '{"address": "1 High St"}'), "Overwrites these fields."),
-    field("Merge", jsonInput("merge", '{"notes": ["checked"]}'), "Goes through the graph's merge rules.")));
+    field("Merge", jsonInput("merge", '{"notes": ["checked"]}'), ["Goes through the graph's merge rules. ", mergeHint])));
 }
 
 export const readEdit = (values) => ({ set: readJSON("Set", values.set), merge: readJSON("Merge", values.merge) });

@@ -25,7 +25,7 @@ export function replay(select, what) {
             field("Jobs a second", number("rate", { step: "any", placeholder: "no limit" }))),
           choice({ type: "checkbox", name: "at_once" }, "All at once", "For jobs that sleep for long where they died. Many can die again before it halts."))),
       ],
-      editFields(),
+      editFields("A job that had the same value from an earlier replay does not get it again."),
       h("details", {}, h("summary", {}, "Begin again from the input"),
         choice({ type: "checkbox", name: "fresh", onchange: previewAgain }, "Fresh replay", "Every node runs again under new keys, so effects that have happened are repeated.")),
     ],

@@ -4,7 +4,7 @@ import { ask } from "./dialog.js";
 import { h, patch, svg } from "./dom.js";
 import { count } from "./format.js";
 import { live, poll } from "./live.js";
-import { actions, badge, block, button, code, dim, empty, errorOf, heading, href, jobLink, table, when } from "./parts.js";
+import { actions, badge, block, button, code, dim, empty, errorOf, heading, href, jobLink, notice, table, when } from "./parts.js";
 import { refusals } from "./progress.js";
 import { describeWait } from "./waits.js";
 
@@ -43,17 +43,18 @@ export const showRollouts = () => poll(() => drawRegion().catch(() => region.cla
 
 export function rolloutsView({ id }, signal) {
   if (id) {
-    const gone = () => empty("There is no such replay", "One is kept for a week after its end.");
+    const gone = () => empty("There is no such replay", "One that has ended is kept for as long as its jobs.");
     return [heading([h("a", { href: href("replays") }, "Replays"), ` › ${id}`]), live(signal, () => find(`rollouts/${id}`), (r) => (r ? card(r) : gone()))];
   }
   return [
     heading("Replays", "A replay goes on in the workers, whoever started it. Anyone can stop it."),
-    live(signal, () => get("rollouts"), ({ items }) => (items.length ? rolloutTable(items) : empty("No replays", "There has been none in the last week."))),
+    live(signal, () => get("rollouts"), ({ items }) => (items.length ? rolloutTable(items) : empty("No replays", "One that has ended is kept for as long as its jobs."))),
   ];
 }
 
 function selected({ id, select, selected: n }) {
-  const { ids, labels = {}, all, through, ...filters } = select;
+  const { ids, labels = {}, all, through, group, ...filters } = select;
+  if (group && !mine.has(id)) return `the ${select.class} failures of ${[select.graph, select.node].filter(Boolean).join(" › ")}`;
   const pairs = [...Object.entries(filters), ...Object.entries(labels)].map(([name, value]) => `${name} ${value}`);
   return mine.get(id) ?? ([ids && ids.join(", ") + (ids.length < n ? " and more" : ""), ...pairs].filter(Boolean).join(", ") || "all dead letters");
 }
@@ -94,6 +95,7 @@ function card(r, control) {
     h("div", { class: `title ${toneOf(r)}` }, h("h2", { role: "status" }, title, " ", selected(r)), dim(counts(r)), actions(stopButton(r), control)),
     outcomeBar(r),
     r.state === "halted" && h("p", {}, `It halted because ${r.reason}. Fix the cause, then replay again.`),
+    ["replaying", "settling"].includes(r.state) && r.reason && notice("warn", "It cannot go on just now, and keeps trying", r.reason),
     r.state === "stopped" && h("p", {}, `It was stopped ${r.reason}.`),
     r.awaited && h("div", {}, h("p", { class: "dim" }, r.canaries ? "More follow once these get further:" : "Not yet past the place where they died:"), r.awaited.map(awaited)),
     r.deaths && h("div", { class: "stack" }, h("p", {}, "Died again: ", r.deaths.map(({ id }, i) => [i > 0 && ", ", jobLink(id)])), block(errorOf(r.deaths[0]))),

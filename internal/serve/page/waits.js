@@ -4,7 +4,8 @@ import { count, words } from "./format.js";
 import { code, dim, href, notice, when } from "./parts.js";
 
 export function describeWait(w) {
-  const time = new Date(w.until) > Date.now() ? when(w.until) : "now";
+  const left = new Date(w.until) - Date.now();
+  const time = left >= 500 ? [when(w.until), left > 60_000 && dim(` (${new Date(w.until).toLocaleString("en-GB")})`)] : "now";
   const dependency = h("a", { href: href("dependencies") }, w.dependency, w.per && ` for ${w.per}`);
   const text = {
     retry: ["retries ", time, `, after attempt ${w.attempt} failed`, w.class && ` as ${words(w.class)}`],

@@ -1,5 +1,5 @@
 -- An operator's compare-and-set. Of two that race, one gets "changed".
--- KEYS: indexes, job, finished job, the indexes by time and of labels. ARGV: the arguments named below, then a batch; see Amendment.
+-- KEYS: indexes, job, finished job, the indexes for searches. ARGV: the arguments named below, then a batch; see Amendment.
 -- Returns ok, changed, late, unknown or newer; or {queue} if the job is in another queue than these indexes.
 local key, finalKey, batchStart = KEYS[7], KEYS[8], 13
 local id, token, wantedGeneration, moveName, expectedField, expectedValue, before, firstSweep, mayCreate, indexed, enqueued, labels =
@@ -24,8 +24,8 @@ else
   if not to or mayCreate ~= '1' then return 'unknown' end
   status, generation = false, math.max(wantedGeneration, 0)
   redis.call('HSET', key, 'format', NEWEST_FORMAT, 'graph', '', 'queue', indexed, 'token', '', 'due', 0)
-  if enqueued ~= '' then redis.call('ZADD', KEYS[9], enqueued, id) end
-  addLabels(KEYS[10], labels)
+  if enqueued ~= '' then addByTime(KEYS[9], enqueued, id) end
+  addLabels(KEYS[10], KEYS[11], labels)
 end
 
 local leased = holder and holder ~= ''

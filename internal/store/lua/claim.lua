@@ -1,5 +1,5 @@
 -- Decides what a delivered message means, and takes the lease if the job should run.
--- KEYS: indexes, job, finished job, the index of jobs that were cancelled unseen, the indexes by time and of labels.
+-- KEYS: indexes, job, finished job, the index of jobs that were cancelled unseen, the indexes for searches.
 -- ARGV: the arguments named below; seq is 0 for a claim with no message. Returns {verdict, now, detail}; see Verdict.
 local key, finalKey, unseen = KEYS[7], KEYS[8], KEYS[9]
 local id, token, length, graph, queue, seq, ackSubject, version, meta, input, notBefore, staleFrom, replyTo, takeOver, enqueued, labels = unpack(ARGV)
@@ -11,8 +11,8 @@ local function create(status, due, holder)
     'token', holder, 'seq', seq, 'carrier', ackSubject, 'version', version, 'meta', meta, 'input', input)
   if replyTo ~= '' then redis.call('HSET', key, 'replies', replyTo) end
   redis.call('ZADD', index[status], due, id)
-  redis.call('ZADD', KEYS[10], enqueued, id)
-  addLabels(KEYS[11], labels)
+  addByTime(KEYS[10], enqueued, id)
+  addLabels(KEYS[11], KEYS[12], labels)
 end
 
 local function claimed() return {'claimed', now, redis.call('HGETALL', key)} end

@@ -1,8 +1,9 @@
 -- Replaces each of a group of jobs with its final record, which expires.
--- KEYS: indexes, the index of finished jobs, that of labels and its expiries, then each job and its finished job.
+-- KEYS: indexes, the three of finished jobs, those for searches, then each job and its finished job.
 -- ARGV: queue, retention, status, then each job's id, token, record and entries for the index of labels.
 -- Returns for each: lost, cancelled, or ok and the reply subjects, with spaces between.
-local finished, retention, to = KEYS[7], ARGV[2], ARGV[3]
+local retention, to = ARGV[2], ARGV[3]
+local finished, labelled = KEYS[to == 'succeeded' and 7 or to == 'cancelled' and 8 or 9], false
 local move = to == 'succeeded' and moves.succeed or moves.close
 local expiry, running, ended = string.format('%d', now + retention), {}, {}
 
@@ -23,9 +24,10 @@ local function finish(key, finalKey, id, token, record, entries)
     running[#running + 1] = id
   end
   if entries ~= '' then
+    labelled = true
     for life, entry in string.gmatch(entries, '(%d+) ([^\n]+)') do
-      redis.call('ZADD', KEYS[8], 0, entry)
-      redis.call('ZADD', KEYS[9], string.format('%d', now + life), entry)
+      redis.call('ZADD', KEYS[11], 0, entry)
+      redis.call('ZADD', KEYS[12], string.format('%d', now + life), entry)
     end
   end
   ended[#ended + 1], ended[#ended + 2] = expiry, id
@@ -33,13 +35,15 @@ local function finish(key, finalKey, id, token, record, entries)
 end
 
 local replies = {}
-for i = 1, (#KEYS - 9) / 2 do
-  replies[i] = finish(KEYS[2 * i + 8], KEYS[2 * i + 9], unpack(ARGV, 4 * i, 4 * i + 3))
+for i = 1, (#KEYS - 12) / 2 do
+  replies[i] = finish(KEYS[2 * i + 11], KEYS[2 * i + 12], unpack(ARGV, 4 * i, 4 * i + 3))
 end
 if #running > 0 then redis.call('ZREM', index.running, unpack(running)) end
 if #ended > 0 then
   redis.call('ZADD', finished, unpack(ended))
   -- The sweep prunes this index, but a queue may lose its last worker.
   if redis.call('PTTL', finished) < tonumber(retention) then redis.call('PEXPIRE', finished, retention) end
+  expireByTime(KEYS[10])
 end
+if labelled then expireLabels(KEYS[11], KEYS[12]) end
 return replies

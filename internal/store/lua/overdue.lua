@@ -1,5 +1,5 @@
 -- Finds one shard's and queue's jobs that are overdue and unleased. It changes none, and prunes what has expired.
--- KEYS: indexes, the three of finished jobs, that by time, that of labels and its expiries. ARGV: the arguments named below.
+-- KEYS: indexes, the three of finished jobs, those for searches. ARGV: the arguments named below.
 -- A horizon other than 0 also finds the queued jobs whose next look is further off than that.
 -- One of -1 finds all that are queued or ending. Returns {index, id, score, ...}.
 local grace, horizon, limit = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]

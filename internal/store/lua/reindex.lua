@@ -7,8 +7,10 @@ for i = 1, #ARGV, 2 do
     redis.call('ZREM', byTime, ARGV[i])
   elseif ARGV[i + 1] ~= '' then
     redis.call('ZADD', byTime, ARGV[i + 1], ARGV[i])
+    redis.call('PEXPIRE', byTime, FOREVER)
   end
 end
+if #ARGV > 0 then expireByTime(byTime) end
 local excess = -redis.call('ZCARD', byTime)
 for i = 1, 9 do excess = excess + redis.call('ZCARD', KEYS[i]) end
 return excess

@@ -21,6 +21,7 @@ elseif verb == 'stop' then
   return 'ok'
 elseif verb == 'start' and not holder then
   redis.call('ZADD', all, '+inf', id)
+  redis.call('PEXPIRE', all, FOREVER)
   redis.call('ZREMRANGEBYSCORE', all, '-inf', now)
 elseif verb == 'take' and holder ~= token then
   if not holder then redis.call('ZREM', active, id) end
@@ -35,8 +36,9 @@ if verb == 'end' then
   redis.call('PEXPIRE', key, span)
   redis.call('ZADD', all, later, id)
   redis.call('ZREM', active, id)
+  if redis.call('EXISTS', active) == 0 then redis.call('PEXPIRE', all, span) end
 else
-  redis.call('PEXPIRE', key, LONGEST_ROLLOUT)
+  redis.call('PEXPIRE', key, FOREVER)
   redis.call('ZADD', active, later, id)
 end
 return 'ok ' .. (stoppedBy or '')

@@ -13,6 +13,7 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
+	"github.com/cairn/cairn/progress"
 )
 
 func TestAThawedWorkerChangesNothing(t *testing.T) {
@@ -140,6 +141,9 @@ func TestOnlyThePoisonJobIsDeadLettered(t *testing.T) {
 		return record.Status == jobs.Dead
 	})
 	r.dies("poison", failure.Crash)
+	if record, _ := r.operator.Inspect(t.Context(), "poison"); record.Failure.Node != "poison" || record.Nodes[0].State != progress.Failed {
+		t.Errorf("the failure does not name the node: %+v, %+v", record.Failure, record.Nodes)
+	}
 	for i := range 7 {
 		r.completes(fmt.Sprint("healthy-", i), 6)
 	}

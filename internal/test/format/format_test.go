@@ -15,6 +15,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/cairn/cairn/checkpoints"
 	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/idempotency"
@@ -85,6 +86,7 @@ func (s story) finish(t *testing.T, stored sample) {
 	if err := stored.restore(r.ctx, r.js, r.Redis.Connect()); err != nil {
 		t.Fatal(err)
 	}
+	r.isFoundAs(s.stopsAt)
 	stop := r.startWorker()
 	switch s.stopsAt {
 	case jobs.Dead:
@@ -97,6 +99,7 @@ func (s story) finish(t *testing.T, stored sample) {
 	}
 	r.awaitAcks()
 	stop()
+	r.isFoundAs(jobs.Succeeded)
 	if got := slices.Sorted(slices.Values(r.provider.calls)); !slices.Equal(got, s.callsLeft) {
 		t.Errorf("the provider was called for %q, want %q", got, s.callsLeft)
 	}
@@ -173,6 +176,17 @@ func (r *rig) runTo(want jobs.Status) (record jobs.Record) {
 		return record.Status == want
 	})
 	return record
+}
+
+func (r *rig) isFoundAs(want jobs.Status) {
+	var found []jobs.Status
+	reader := must(checkpoints.NewClient(r.NATS.Connect(), r.Redis.Connect(), ""))
+	for job, err := range reader.Search(r.ctx, checkpoints.Query{Queue: "default", Search: "{42}", Unfetched: true}) {
+		found = append(found, must(job, err).Status)
+	}
+	if !slices.Equal(found, []jobs.Status{want}) {
+		r.t.Errorf("a search finds %q, want one job that is %s", found, want)
+	}
 }
 
 func (r *rig) awaitAcks() {
