@@ -52,7 +52,7 @@ func (j *job) storeResult(result engine.Result) error {
 	return j.handBack(result, store.Release{Status: jobs.Queued})
 }
 
-func (j *job) finish(final store.Final) error {
+func (j *job) finish(final *store.Final) error {
 	replies, err := j.lease.Finish(j.w.storing, final, j.retention())
 	if err == nil {
 		err = j.ack()

@@ -130,7 +130,7 @@ func (w *witness) check(r jobs.Record, result engine.Result) {
 }
 
 // finished returns a job as it is read once its final record is stored.
-func (w *witness) finished(final store.Final, g *graph.Graph) jobs.Record {
+func (w *witness) finished(final *store.Final, g *graph.Graph) jobs.Record {
 	j, err := final.Stored("job")
 	if err != nil {
 		w.t.Fatal(err)

@@ -141,7 +141,7 @@ func EffectStatus(e record.Effect) jobs.EffectStatus {
 const KeptInput = 8 << 10
 
 // Succeeded returns what is kept of a job that has run to its end, at a cursor.
-func (j *Job) Succeeded(output json.RawMessage, at *record.Cursor, now time.Time) Final {
+func (j *Job) Succeeded(output json.RawMessage, at *record.Cursor, now time.Time) *Final {
 	f := j.final(jobs.Succeeded, now)
 	f.Output, f.Nodes = output, at.Passed()
 	for i := range f.Effects {
@@ -151,7 +151,7 @@ func (j *Job) Succeeded(output json.RawMessage, at *record.Cursor, now time.Time
 }
 
 // Stopped returns what is kept of a job that was cancelled or discarded. It keeps its effects' results, since it has no output to hold them.
-func (j *Job) Stopped(status jobs.Status, now time.Time) Final {
+func (j *Job) Stopped(status jobs.Status, now time.Time) *Final {
 	if e := j.Records.Ending(); e.Kind != "" {
 		var b record.Batch
 		j.Records.Note(&b, e)
@@ -168,8 +168,9 @@ func (j *Job) Stopped(status jobs.Status, now time.Time) Final {
 	return f
 }
 
-func (j *Job) final(status jobs.Status, now time.Time) Final {
-	f, mask := Final{Record: j.heading(), Format: j.Format, Enqueued: j.Enqueued}, j.Mask()
+// final returns a pointer, since copies of so large a value would make every job grow its stack.
+func (j *Job) final(status jobs.Status, now time.Time) *Final {
+	f, mask := &Final{Record: j.heading(), Format: j.Format, Enqueued: j.Enqueued}, j.Mask()
 	f.Status, f.EndedAt = status, now.UTC().Truncate(time.Millisecond)
 	f.History, f.HistoryCut = j.Records.History()
 	f.Steps, f.StepsCut = j.Records.Steps(mask)

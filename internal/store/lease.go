@@ -218,7 +218,7 @@ func (l *Lease) Release(ctx context.Context, r Release) (jobs.Status, []string, 
 
 // Finish replaces the job with its final record, which must name the job's queue,
 // and starts its retention. It returns the subjects that want the record.
-func (l *Lease) Finish(ctx context.Context, final Final, retention time.Duration) ([]string, error) {
+func (l *Lease) Finish(ctx context.Context, final *Final, retention time.Duration) ([]string, error) {
 	encoded := append(make([]byte, 0, 384+len(final.Input)+len(final.Output)+len(final.History)), l.token...)
 	encoded = final.appendTo(append(encoded, ' '))
 	kept := strconv.FormatInt(max(retention.Milliseconds(), 1), 10)

@@ -71,8 +71,8 @@ func put(key, value string) record.Batch {
 	return record.Batch{Put: []record.Record{{Key: key, Value: []byte(value)}}}
 }
 
-func succeeded() Final {
-	return Final{Record: jobs.Record{Graph: "g", Queue: "q", Status: jobs.Succeeded}}
+func succeeded() *Final {
+	return &Final{Record: jobs.Record{Graph: "g", Queue: "q", Status: jobs.Succeeded}}
 }
 
 func runSuite(t *testing.T, client redis.UniversalClient) {
