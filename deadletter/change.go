@@ -52,6 +52,8 @@ type Summary struct {
 	Uncertain int `json:"uncertain,omitempty"`
 	// Results counts the results of business keys that were erased.
 	Results int `json:"results,omitempty"`
+	// Unsearched counts the jobs that an erasure by label could not judge: no worker has given them their graphs' labels yet.
+	Unsearched int `json:"unsearched,omitempty"`
 
 	// The rest is a replay's. Rollout is the id under which it is stored.
 	Rollout string `json:"rollout,omitempty"`

@@ -38,7 +38,7 @@ func (c *Client) Erase(ctx context.Context, e Erasure, o Options) (Summary, erro
 	if err != nil {
 		return Summary{}, err
 	}
-	messages, err := c.toErase(ctx, s)
+	messages, unsearched, err := c.toErase(ctx, s)
 	if err == nil {
 		err = o.confirm(len(messages))
 	}
@@ -51,7 +51,7 @@ func (c *Client) Erase(ctx context.Context, e Erasure, o Options) (Summary, erro
 		ids = append(ids, named(id))
 	}
 	summary, err := ch.run(ctx, each(ids), func(ctx context.Context, l letter) error { return ch.erase(ctx, l.ID, messages[l.ID]) })
-	if err == nil && len(e.Labels) > 0 {
+	if summary.Unsearched = unsearched; err == nil && len(e.Labels) > 0 {
 		var more int
 		more, err = c.handover.Store.EraseResultsOfLabels(ctx, e.Labels)
 		summary.Results = max(summary.Results, more) // which counts those of the jobs above again
@@ -60,20 +60,20 @@ func (c *Client) Erase(ctx context.Context, e Erasure, o Options) (Summary, erro
 }
 
 // toErase returns the ids of the selected jobs, each with the sequences of its messages that no worker has fetched.
-func (c *Client) toErase(ctx context.Context, s Selection) (map[string][]uint64, error) {
-	found := map[string][]uint64{}
+func (c *Client) toErase(ctx context.Context, s Selection) (found map[string][]uint64, unsearched int, err error) {
+	found = map[string][]uint64{}
 	for _, id := range s.IDs {
 		found[id] = nil
 	}
 	if len(s.Labels) > 0 {
 		for job, err := range c.operator().Find(ctx, operator.Query{Labels: s.Labels}) {
 			if found[job.ID] = nil; err != nil {
-				return nil, err
+				return nil, 0, err
 			}
 		}
 		for l, err := range c.letters(ctx, s) { // Redis may have lost the job
 			if found[l.ID] = nil; err != nil {
-				return nil, err
+				return nil, 0, err
 			}
 		}
 	}
@@ -81,13 +81,15 @@ func (c *Client) toErase(ctx context.Context, s Selection) (map[string][]uint64,
 	for _, queue := range queues {
 		for m, err := range c.handover.Unfetched(ctx, queue, store.Span{Before: store.Latest}) {
 			if err != nil {
-				return nil, err
+				return nil, 0, err
 			} else if _, wanted := found[m.ID]; wanted || len(s.Labels) > 0 && label.Match(m.Labels, s.Labels) {
 				found[m.ID] = append(found[m.ID], m.Sequence)
+			} else if !m.Wake && slices.ContainsFunc(label.Keys(s.Labels), func(key string) bool { return m.Labels[key] == "" }) {
+				unsearched++
 			}
 		}
 	}
-	return found, err
+	return found, unsearched, err
 }
 
 // erase is safe to repeat, and the job's labels go last, so that a second call finds what the first left.

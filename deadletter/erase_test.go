@@ -120,6 +120,35 @@ func TestErasingLeavesNoDataAndStillDeduplicates(t *testing.T) {
 	r.wantCalls("refund", 0, "order-new", "order-done") // since the worker's start
 }
 
+func TestAnErasedResultIsGivenOnceForEveryJobThatNeedsIt(t *testing.T) {
+	r := newRig(t)
+	r.start(r.refunds())
+	r.refund("first", "order", 0)
+	r.reach(jobs.Succeeded, "first")
+	r.wantDone(1)(r.dlq.Erase(r.ctx, customer, deadletter.Options{}))
+	r.refund("fresh", "order", 0)
+	r.refund("other", "order", 0)
+	r.reach(jobs.Dead, "fresh", "other")
+	if s, err := r.dlq.Replay(r.ctx, byID("fresh"), deadletter.ReplayOptions{Fresh: true, Canary: 1}); s.DiedAgain != 1 {
+		t.Fatalf("got %+v and the error %v", s, err)
+	}
+	r.wantDone(1)(r.dlq.Resolve(r.ctx, byID("fresh"), happened))
+	r.wantRefused("through another job")(r.dlq.Resolve(r.ctx, byID("other"), deadletter.ResolveOptions{Outcome: deadletter.Happened, Result: []byte(`"else"`)}))
+	r.wantDone(2)(r.dlq.Replay(r.ctx, all, plain))
+	r.reach(jobs.Succeeded, "fresh", "other")
+	r.wantCalls("refund", 1, "order")
+}
+
+func TestAnErasureByLabelCountsTheJobsThatItCannotJudge(t *testing.T) {
+	r := newRig(t)
+	r.start(r.refunds())()
+	r.refund("unfetched", "order", 0)
+	must(r.producer.Enqueue(r.ctx, "refund", order{}, jobs.Label("customer", "other")))
+	if s := must(r.dlq.Erase(r.ctx, customer, deadletter.Options{})); s.Unsearched != 1 {
+		t.Errorf("got %+v", s)
+	}
+}
+
 func TestABusinessKeysResultIsErasedAfterItsJobHasExpired(t *testing.T) {
 	for name, erasure := range map[string]deadletter.Erasure{"by id": {IDs: []string{"a"}}, "by label": customer} {
 		t.Run(name, func(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/jobs"
@@ -29,7 +30,7 @@ func (c *Client) List(ctx context.Context, s Selection) iter.Seq2[Entry, error] 
 
 func (c *Client) brief(ctx context.Context, l letter) (Entry, error) {
 	e := Entry{Group: l.group(), Record: jobs.Record{
-		ID: l.ID, Graph: l.Graph, Queue: l.Queue, Status: jobs.Dead, Failure: &l.Failure, Labels: l.Labels,
+		ID: l.ID, Graph: l.Graph, Queue: l.Queue, Status: jobs.Dead, Failure: &l.Failure, Labels: label.Shown(l.Labels),
 		EnqueuedAt: l.Enqueued.Truncate(time.Millisecond), EndedAt: l.Died.Truncate(time.Millisecond),
 	}}
 	if l.absent != nil || l.unreadable != nil {

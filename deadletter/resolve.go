@@ -105,7 +105,7 @@ func toCorrect(j *store.Job, o ResolveOptions, refusal error) (record.Effect, er
 	if slices.ContainsFunc(effects, func(e record.Effect) bool { return isOpen(e) && (o.Effect == "" || answersTo(e, o.Effect)) }) {
 		return record.Effect{}, refusal
 	}
-	effects = slices.DeleteFunc(effects, func(e record.Effect) bool {
+	effects = slices.DeleteFunc(j.Records.WithoutCopies(effects), func(e record.Effect) bool {
 		return o.Effect != "" && !answersTo(e, o.Effect) || !e.Erased && record.LastResolution(history, e).Kind == ""
 	})
 	if len(effects) == 0 {
@@ -168,6 +168,8 @@ func (c *Client) resolveShared(ctx context.Context, j *store.Job, own record.Eff
 		return nil, err
 	}
 	switch known := shared.outcome(own); {
+	case own.Erased && !shared.Erased && known == Happened && !bytes.Equal(o.Result, shared.Result):
+		return nil, operator.Refuse("job %q: %s has been given a result through another job; replay this one", j.ID, own.Title())
 	case known == "", own.State == record.EffectDone: // it is open, or its result is being corrected
 	case known == o.Outcome && o.Result != nil && !bytes.Equal(jsonx.Canonical(o.Result), jsonx.Canonical(shared.Result)):
 		return nil, operator.Refuse("job %q: the record of its business key already has another result for %s; give no result, to take that one", j.ID, own.Title())

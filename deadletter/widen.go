@@ -66,16 +66,22 @@ func room(r *record.Rollout) int {
 func judge(r *record.Rollout) {
 	p := paceOf(r)
 	switch {
-	case r.Halt != "" || r.StoppedBy != "":
-	case proving(r) && p.retracing > 0:
+	case r.StoppedBy != "":
+	case r.Halt != "" && !proving(r): // jobs that were under way may have died since
+		r.Halt = p.deaths("replayed jobs")
+	case r.Halt != "", proving(r) && p.retracing > 0:
 	case proving(r) && p.died > 0:
-		r.Halt = fmt.Sprintf("%d of %d canaries died again", p.died, p.replayed)
+		r.Halt = p.deaths("canaries")
 	case proving(r):
 		r.Proven = p.passed >= r.Canary || p.untouched == 0
 	case p.untouched == 0:
 	case p.died >= cmp.Or(r.HaltAfter, mostDeaths), !r.AtOnce && window(r) <= 0, r.HaltAfter == 0 && p.died >= 20 && 2*p.died > p.replayed:
-		r.Halt = fmt.Sprintf("%d of %d replayed jobs died again", p.died, p.replayed)
+		r.Halt = p.deaths("replayed jobs")
 	}
+}
+
+func (p pace) deaths(of string) string {
+	return fmt.Sprintf("%d of %d %s died again", p.died, p.replayed, of)
 }
 
 func stateOf(r *record.Rollout) RolloutState {

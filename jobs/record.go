@@ -129,6 +129,8 @@ type Effect struct {
 	Status EffectStatus    `json:"status"`
 	Result json.RawMessage `json:"result,omitempty"` // not kept once the job has succeeded
 	At     time.Time       `json:"at,omitzero"`      // of the first call
+	// Erased says that it happened under a business key whose result has been erased.
+	Erased bool `json:"erased,omitempty"`
 	// Correctable says that an operator gave the result or erased it, and may give another while the job is dead.
 	Correctable bool `json:"correctable,omitempty"`
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/store/deps"
 	"github.com/cairn/cairn/internal/test/testenv"
@@ -182,6 +183,31 @@ func TestRetryAfterAndHoldsStopTheFleetUntilReleased(t *testing.T) {
 	}
 	if err := gates.Release(r.ctx, "bnak", ""); !errors.Is(err, deps.ErrUnknown) {
 		t.Errorf("releasing a misspelt name: %v", err)
+	}
+}
+
+func TestAHoldWorksOnAValueThatIsSecret(t *testing.T) {
+	const iban = "DE89370400440532013000"
+	r := newRig(t)
+	g := pipeline.New[account]("g")
+	g.Dependency(pipeline.Dependency[account]{Name: "bank", Per: func(a account) string { return a.IBAN }})
+	g.Start(g.Node("pay", func(context.Context, *account) error { return nil }, pipeline.Uses("bank")))
+	r.start(worker.Config{}, g)
+	gates := r.gates()
+	for _, name := range []string{iban, record.SecretPer(iban)} {
+		if err := gates.Hold(r.ctx, "bank", iban, "ops"); err != nil || len(must(gates.List(r.ctx))) != 1 {
+			t.Fatalf("error %v, and the gates %+v", err, must(gates.List(r.ctx)))
+		}
+		r.enqueue("g", name, account{IBAN: iban})
+		r.reaches(name, jobs.Waiting)
+		must(r.operator.Release(r.ctx, gates, "bank", "")) // which lifts no value's hold
+		if all := must(gates.List(r.ctx)); len(all) != 1 || all[0].State != deps.Held || all[0].Per == iban || all[0].Warning != "" {
+			t.Errorf("the gates are %+v", all)
+		}
+		must(r.operator.Release(r.ctx, gates, "bank", name))
+		if r.settled(name, jobs.Succeeded); r.Redis.Connect().Exists(r.ctx, "cairn:{dep:bank}:holds").Val() != 0 {
+			t.Errorf("releasing %s has left a hold", name)
+		}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/test/testenv"
@@ -77,14 +78,52 @@ func TestAJobIsFoundByItsLabelsInEveryStatus(t *testing.T) {
 	testenv.Eventually(t, "the job to be closed", func() bool { return must(r.operator.Store.Peek(r.ctx, "sleep")).Final != nil })
 	stop()
 	r.enqueue("account", "unfetched", account{}, jobs.Label("customer", "7"))
+	r.enqueue("account", "cancelled unfetched", account{}, jobs.Label("customer", "7"))
+	must(r.operator.Cancel(r.ctx, "cancelled unfetched", "test"))
 
 	for label, want := range map[[2]string][]string{
-		{"customer", "7"}: {"unfetched", "producer's", "delayed", "sleep", "die", "end"}, {"customer", "8"}: nil, {"customer", "changed"}: nil,
+		{"customer", "7"}: {"cancelled unfetched", "unfetched", "producer's", "delayed", "sleep", "die", "end"}, {"customer", "8"}: nil, {"customer", "changed"}: nil,
 		{"invoice", "i-7"}: {"sleep", "die", "end"}, {"shop", "a, b=c"}: {"sleep", "die", "end"},
 	} {
 		if got := r.labelled(label[0], label[1]); !slices.Equal(got, want) {
 			t.Errorf("%s: got %q, want %q", label, got, want)
 		}
+	}
+}
+
+func TestNoLabelShowsASecretAndWhoeverKnowsItFindsTheJob(t *testing.T) {
+	r := newRig(t)
+	const iban, later = "DE89370400440532013000", "FR1420041010050500013"
+	g := pipeline.New[account]("account")
+	g.Label("iban", func(a account) string { return a.IBAN })
+	g.Label("early", func(a account) string { return a.Invoice })
+	g.Start(g.Node("learn", func(_ context.Context, a *account) error {
+		a.IBAN = a.Invoice
+		return nil
+	})).Then(g.Node("then", func(_ context.Context, a *account) error {
+		if a.Then == "die" {
+			return failure.New(failure.Invalid, "no")
+		}
+		return nil
+	}))
+	r.start(worker.Config{}, g)
+	for id, status := range map[string]jobs.Status{"end": jobs.Succeeded, "die": jobs.Dead} {
+		r.enqueue("account", id, account{IBAN: iban, Invoice: later, Then: id}, jobs.Label("given", iban), jobs.Label("later", later))
+		want := map[string]string{"iban": "[secret]", "early": "[secret]", "given": "[secret]", "later": "[secret]"}
+		if got := r.reaches(id, status).Labels; !maps.Equal(got, want) {
+			t.Errorf("%s has the labels %q", id, got)
+		}
+	}
+	for key, value := range map[string]string{"iban": iban, "given": iban, "early": later, "later": later} {
+		if got := r.labelled(key, value); len(got) != 2 {
+			t.Errorf("%s finds %q", key, got)
+		}
+	}
+	letters, selection := must(deadletter.NewClient(r.operator.Conn, r.Redis.Connect(), "")), deadletter.Selection{Labels: map[string]string{"early": later}}
+	var export strings.Builder
+	must(letters.Export(r.ctx, selection, &export))
+	if text := export.String() + fmt.Sprint(must(letters.Groups(r.ctx, selection))); !strings.Contains(text, `"die"`) || strings.Contains(text, iban) || strings.Contains(text, later) || strings.Contains(text, "]~") {
+		t.Errorf("the dead letter reads %s", text)
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 
 // Labels returns a new job's: the producer's, and those that its graph finds in its input.
 func Labels(ctx context.Context, g *graph.Graph, id string, input []byte, given map[string]string) map[string]string {
-	if len(g.Labels) == 0 {
+	if len(g.Labels) == 0 && (len(given) == 0 || len(g.Secret) == 0) {
 		return given
 	}
 	state, err := graph.ParseState(input)
@@ -22,6 +22,7 @@ func Labels(ctx context.Context, g *graph.Graph, id string, input []byte, given 
 	view, mask := graph.View{JobID: id, State: g.Adopt(state)}, record.Records{}.Mask(g.Secret, input)
 	found := newLabels(ctx, g, view, mask, given, nil)
 	maps.Copy(found, given)
+	maps.Copy(found, hidden(given, mask))
 	return found
 }
 
@@ -34,6 +35,28 @@ func (l *loop) label(f *frame) {
 	}
 }
 
+// hideLabels is for when the job has learnt a secret, which a label may have had for some time.
+func (l *loop) hideLabels() {
+	has, all := l.records.Labels(), map[string]string{}
+	maps.Copy(all, l.job.Labels)
+	maps.Copy(all, has)
+	if secret := hidden(all, l.mask.Load()); len(secret) > 0 {
+		maps.Copy(all, secret)
+		l.ride(record.Labelled(all))
+	}
+}
+
+// hidden returns the labels that show a secret, in their hidden form.
+func hidden(labels map[string]string, mask *redact.Mask) map[string]string {
+	secret := map[string]string{}
+	for key, value := range labels {
+		if mask.Text(value) != value && label.Hide(value) != value {
+			secret[key] = label.Hide(value)
+		}
+	}
+	return secret
+}
+
 // newLabels fails no job. An expression that fails may only lack a field that a later step sets.
 func newLabels(ctx context.Context, g *graph.Graph, view graph.View, mask *redact.Mask, given, has map[string]string) map[string]string {
 	found := map[string]string{}
@@ -42,7 +65,9 @@ func newLabels(ctx context.Context, g *graph.Graph, view graph.View, mask *redac
 			continue
 		}
 		if value, o := evaluate(ctx, func() (string, error) { return wanted.Value(ctx, view) }); !o.ends() && value != "" {
-			found[wanted.Key] = label.Fit(mask.Text(value))
+			if found[wanted.Key] = label.Fit(value); mask.Text(value) != value {
+				found[wanted.Key] = label.Hide(value)
+			}
 		}
 	}
 	return found

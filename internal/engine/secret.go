@@ -32,6 +32,7 @@ func (l *loop) learnSecrets(g *graph.Graph, object []byte) {
 	}
 	if added := l.mask.Load().Add(known); len(added.Fields)+len(added.Values) > 0 {
 		l.ride(record.Secret(added))
+		l.hideLabels()
 	}
 }
 
@@ -84,5 +85,5 @@ func (r *run) perValue(value string) string {
 	if r.mask.Load().Text(value) == value {
 		return value
 	}
-	return "secret-" + jsonx.InputDigest("", jsonx.Must(value))
+	return record.SecretPer(value)
 }

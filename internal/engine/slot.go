@@ -63,6 +63,8 @@ func (t *try) openSlot(spec graph.Effect) (*slot, error) {
 	}
 	var sharedID string
 	switch own := s.record; {
+	case own.Erased: // an operator may have given it a result through another job
+		sharedID = own.Shared
 	case own.State == record.EffectDone:
 	case own.State == record.EffectStarted: // an open call keeps its key, whatever the node says now
 		sharedID = own.Shared
@@ -92,7 +94,7 @@ func (s *slot) readShared(id, sharedID string, spec graph.Effect) error {
 		return err
 	}
 	var e record.Effect
-	if s.record.State == record.EffectStarted {
+	if s.record.State == record.EffectStarted || s.record.Erased {
 		e = s.record // which stands if the shared record has expired, since it may have held this call's result
 	}
 	if s.shared != nil {

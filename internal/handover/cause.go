@@ -12,7 +12,7 @@ var (
 	// in them, addresses, prefixed ids such as "req_XyZabcDEf", and the count of attempts.
 	particulars = regexp.MustCompile(` after \d+ attempts?|[\w.+-]+@[\w.-]+|[\w-]*\d[\w-]*|\b[a-z]{2,8}_[a-z]*[A-Z]\w*`)
 	// numbers finds each short word with a digit in it that follows a name, as in `"error_code": 20003` or `SQLSTATE 23505`.
-	numbers = regexp.MustCompile(`([A-Za-z][A-Za-z_ -]{0,30}?)\\?["']?\s*[:=( >-]\s*\\?["']?(-?[A-Za-z_]{0,24}\d[\w.]{0,9})(?:[^\w.@:-]|[.:](?:\s|$)|$)`)
+	numbers = regexp.MustCompile(`([A-Za-z][A-Za-z_ -]{0,30}?)\\?["']?\s*[:=( >-]\s*\[?\s*\\?["']?(-?[A-Za-z_]{0,24}\d[\w.]{0,9})(?:[^\w.@:-]|[.:](?:\s|$)|$)`)
 	// codeNames end the names under which a number says what went wrong. A bare "code" does, unless a word makes it someone's data.
 	codeNames = regexp.MustCompile(`(?i)(?:^|[ _-])(?:(?:error|err|status|response|result|reason|decline|failure|fault|exit|return|sub|http|grpc|api)?_?codes?|` +
 		`status|http|error|errno|error_?number|sqlstate|ora)$`)

@@ -11,6 +11,7 @@ func TestStatusesAndCodesSplitCausesAndIDsDoNot(t *testing.T) {
 			`HTTP %d`, `HTTP 400: {"code":%d}`, `HTTP 400: {"error": {"code": "%d", "id": "x"}}`, `{"errorCode":%d,"more":1}`, `{"error_code": "E%d"}`,
 			`"{\"code\":%d}"`, `<Code>%d</Code>`, `duplicate key (SQLSTATE %d)`, `Error %d (23000): duplicate entry`, `ORA-%d: table does not exist`,
 			`exit status %d`, `status code %d.`, `errno=%d`, `{"code":-%d}`, `{"status":400,"error_subcode":%d}`, `decline_code=%d&id=7`,
+			`{"error_codes": [%d]}`,
 		},
 		false: {
 			`HTTP 400: {"code":20003,"id":%d}`, `order %d not found`, `{"postal_code":"%d"}`, `zip code %d is unknown`, `{"request_id":"req_%d"}`,

@@ -27,12 +27,12 @@ func (c *Client) Release(ctx context.Context, d *deps.Deps, name, per string) (i
 	if err := errors.Join(errNow, errGates, errQueues); err != nil {
 		return 0, err
 	}
-	held := map[string]bool{}
+	held, gatesOfPer := map[string]bool{}, deps.GatesOf(per)
 	for _, gate := range gates {
 		held[gate.Per] = held[gate.Per] || gate.Name == name && gate.State == deps.Held
 	}
 	freed := func(w progress.Wait) bool {
-		return w.Dependency == name && !held[deps.Shorten(w.Per)] && (per == "" || w.Per == record.Cut(per, record.MessageBytes) || deps.Shorten(w.Per) == per)
+		return w.Dependency == name && !held[deps.Shorten(w.Per)] && (per == "" || w.Per == record.Cut(per, record.MessageBytes) || slices.Contains(gatesOfPer, deps.Shorten(w.Per)))
 	}
 	var woken atomic.Int64
 	var all errgroup.Group

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/jobs"
@@ -39,7 +40,7 @@ func (c *Client) Find(ctx context.Context, q Query) iter.Seq2[Found, error] {
 		span, _ := q.span() // queuesOf has checked it
 		found := c.stored(ctx, q, c.candidates(ctx, q, queues, span))
 		for _, queue := range queues {
-			if q.Unfetched && !q.Asking && (q.Status == "" || q.Status == jobs.Queued) {
+			if q.Unfetched && !q.Asking && (q.Status == "" || q.Status == jobs.Queued || q.Status == jobs.Cancelled) {
 				found = newestOf(found, c.unfetched(ctx, q, queue, span))
 			}
 		}
@@ -168,7 +169,7 @@ func (c *Client) summary(ctx context.Context, p store.Place, q Query) (r jobs.Re
 		return r, nil
 	case err != nil:
 		return r, err
-	case len(q.Labels) > 0 && j.Place() != p: // the entry of an earlier job with this id
+	case len(q.Labels) > 0 && j.Place() != p, !label.Match(j.AllLabels(), q.Labels): // the entry may be of an earlier job with this id
 		return r, nil
 	}
 	return Summary(j.Inspect(nil, time.Now())), nil
@@ -188,18 +189,24 @@ func (c *Client) unfetched(ctx context.Context, q Query, queue string, span stor
 	return func(yield func(Found, error) bool) {
 		read, listed := 0, map[string]bool{}
 		for m, err := range c.Unfetched(ctx, queue, span) {
-			if read++; read > unfetchedSearched && q.Status == "" {
+			if read++; read > unfetchedSearched && q.Status != jobs.Queued {
 				return
 			}
 			r := jobs.Record{
 				ID: m.ID, Graph: m.Graph, Version: m.Version, Queue: m.Queue, Status: jobs.Queued, Labels: m.Labels,
 				EnqueuedAt: time.UnixMicro(m.Place.At).UTC().Truncate(time.Millisecond), WakesAt: m.NotBefore,
 			}
-			if err == nil && !listed[m.ID] && q.matches(r) {
-				_, err = c.Store.Peek(ctx, m.ID)
+			var j *store.Job
+			if r.Status = cmp.Or(q.Status, r.Status); err == nil && !listed[m.ID] && q.matches(r) && label.Match(m.Labels, q.Labels) {
+				j, err = c.Store.Peek(ctx, m.ID)
 			}
-			if errors.Is(err, jobs.ErrUnknown) {
-				if listed[m.ID] = true; !yield(Found{r, cursor(m.Place), m.Place}, nil) {
+			// Redis knows only the id of a job that was cancelled unseen, so a search for any more misses it there.
+			cancelled := err == nil && j != nil && j.Graph == "" && j.Status == jobs.Cancelled && (len(q.Labels) > 0 || q.Graph+q.Queue != "")
+			if r.Status = jobs.Queued; cancelled {
+				r.Status = jobs.Cancelled
+			}
+			if cancelled || errors.Is(err, jobs.ErrUnknown) {
+				if listed[m.ID] = true; q.matches(r) && !yield(Found{r, cursor(m.Place), m.Place}, nil) {
 					return
 				}
 			} else if err != nil && !errors.Is(err, store.ErrNewer) {

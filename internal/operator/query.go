@@ -79,7 +79,8 @@ func (q Query) matchesID(id string) bool {
 	return q.Search == "" || strings.Contains(strings.ToLower(id), strings.ToLower(q.Search))
 }
 
+// matches leaves the labels to its caller, since a record shows none that is secret.
 func (q Query) matches(r jobs.Record) bool {
-	return q.matchesID(r.ID) && label.Match(r.Labels, q.Labels) && (!q.Asking || len(r.Questions) > 0) &&
+	return q.matchesID(r.ID) && (!q.Asking || len(r.Questions) > 0) &&
 		cmp.Or(q.Status, r.Status) == r.Status && cmp.Or(q.Graph, r.Graph) == r.Graph && cmp.Or(q.Queue, r.Queue) == r.Queue
 }

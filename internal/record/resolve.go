@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -75,7 +76,19 @@ func LastResolution(history []events.Event, e Effect) events.Event {
 func (r Records) Correctable() []Effect {
 	effects, _ := r.Effects() // what is readable
 	r.markResolvedByRelease1(effects)
-	return slices.DeleteFunc(effects, func(e Effect) bool { return !e.ByOperator && !e.Erased })
+	effects = slices.DeleteFunc(effects, func(e Effect) bool { return !e.ByOperator && !e.Erased })
+	return r.WithoutCopies(effects)
+}
+
+// WithoutCopies drops the copies of a business key's record that earlier threads have left, if a task may still read one.
+func (r Records) WithoutCopies(effects []Effect) []Effect {
+	read := map[string]string{}
+	for _, e := range effects {
+		if e.Shared != "" && r.Unfinished(e.Path) {
+			read[e.Shared] = e.ID
+		}
+	}
+	return slices.DeleteFunc(effects, func(e Effect) bool { return cmp.Or(read[e.Shared], e.ID) != e.ID })
 }
 
 // markResolvedByRelease1 sets ByOperator where release 1 would have. Its only trace of a

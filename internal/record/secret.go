@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/base/redact"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
@@ -41,6 +42,12 @@ func (r Records) Mask(fields []string, input []byte) *redact.Mask {
 	return m
 }
 
+// SecretPer is the name of a dependency's gate whose value of per has a secret in it.
+func SecretPer(value string) string { return SecretPerStart + jsonx.InputDigest("", jsonx.Must(value)) }
+
+// SecretPerStart begins each such name.
+const SecretPerStart = "secret-"
+
 // Shown returns the effect as operators may see it.
 func (e Effect) Shown(m *redact.Mask) Effect {
 	if e.Secret && e.Result != nil {
@@ -75,6 +82,8 @@ func (r Records) hidden(key string, m *redact.Mask) json.RawMessage {
 		return err == nil
 	}
 	switch {
+	case key == KeyLabels:
+		return jsonx.Must(label.Shown(r.Labels()))
 	case strings.HasPrefix(key, prefixBase), strings.HasPrefix(key, prefixAnswer):
 		return m.Typed(r[key])
 	case reads(prefixLog, &writes):

@@ -605,6 +605,7 @@ components:
         status: {type: string, enum: [done, refused, uncertain, in_doubt], description: The state; in_doubt is uncertain and unsafe to repeat.}
         result: {$ref: "#/components/schemas/Value"}
         at: {$ref: "#/components/schemas/Time"}
+        erased: {type: boolean, description: Whether its business key's result has been erased.}
         correctable: {type: boolean, description: "Whether an operator gave or erased the result, and may give another."}
         id: {type: string, description: "In a preview, the job's."}
     Event:
@@ -792,6 +793,7 @@ components:
         canaries: {type: integer, description: The jobs that must get further before more follow.}
         awaited: {type: array, description: The first 5 of those., items: {$ref: "#/components/schemas/Job"}}
         uncertain: {type: integer, description: Discarded jobs with a call that may have happened.}
+        unsearched: {type: integer, description: "Jobs that an erasure by label could not judge, since no worker has given them their graphs' labels yet."}
         results: {type: integer, description: Erased results of business keys.}
         finished: {type: boolean}
         halted: {type: boolean, description: "Whether a replay ended early: jobs died again, or someone stopped it."}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/base/redact"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
@@ -16,14 +17,20 @@ import (
 )
 
 // Describe returns the job's record as operators see it.
-func (j *Job) Describe() jobs.Record {
+func (j *Job) Describe() jobs.Record { return j.describe(nil) }
+
+// describe gives the nodes of its position their names of today.
+func (j *Job) describe(names renames) jobs.Record {
 	if j.Final != nil {
-		return *j.Final
+		r := *j.Final
+		r.Labels = label.Shown(r.Labels)
+		return r
 	}
 	r := j.heading()
+	r.Labels = label.Shown(r.Labels)
 	p, damage := j.Records.Inspect(j.Input)
 	mask := j.Mask()
-	r.Done, r.Due, r.Effects = p.Done, p.Due, describeEffects(p.Effects, mask)
+	r.Done, r.Due, r.Effects = names.all(p.Done), names.all(p.Due), describeEffects(p.Effects, mask)
 	if input, err := jsonx.Compact(j.Input); err == nil && jsonx.CheckNesting(input, 1000) == nil {
 		r.Input, r.State = mask.JSON(input), mask.JSON(p.State)
 	} else if r.InputBytes = j.Input; mask != nil && j.Input != nil {
@@ -31,7 +38,7 @@ func (j *Job) Describe() jobs.Record {
 	}
 	_, r.HistoryCut = j.Records.History()
 	r.History = withIgnored(j.Records.Events(), j.ignored)
-	r.Done = completed(r.Done, r.History)
+	r.Done = completed(r.Done, r.History, names)
 	if e := j.Records.Ending(); e.Kind != "" {
 		r.History = append(r.History, e)
 	}
@@ -44,7 +51,7 @@ func (j *Job) Describe() jobs.Record {
 		}
 		r.EndedAt = j.Due
 		for _, e := range j.Records.Correctable() {
-			if i := slices.IndexFunc(r.Effects, func(shown jobs.Effect) bool { return shown.Key == e.Key() }); i >= 0 {
+			if i := slices.IndexFunc(r.Effects, func(shown jobs.Effect) bool { return shown.Key == e.Key() && shown.Node == e.Node }); i >= 0 {
 				r.Effects[i].Correctable = true
 			}
 		}
@@ -66,10 +73,10 @@ func (j *Job) Mask() *redact.Mask { return j.Records.Mask(j.Secret, j.Input) }
 
 // completed puts the nodes that a job has passed in the order of their completion, and drops
 // those that only failed over to a handler. Any that the history has forgotten come first.
-func completed(passed []string, history []events.Event) []string {
+func completed(passed []string, history []events.Event, names renames) []string {
 	place, failed := map[string]int{}, map[string]bool{}
 	for i, e := range history {
-		if e.Kind == events.NodeCompleted && place[e.Node] == 0 {
+		if e.Node = names.of(e.Node); e.Kind == events.NodeCompleted && place[e.Node] == 0 {
 			place[e.Node] = i + 1
 		} else if e.Kind == events.NodeFailed {
 			node, _, _ := strings.Cut(e.Node, "[") // an item's
@@ -103,7 +110,7 @@ func describeEffects(list []record.Effect, mask *redact.Mask) []jobs.Effect {
 	for _, stored := range list {
 		for _, e := range stored.Shown(mask).ByKey() {
 			effects = append(effects, jobs.Effect{
-				Name: e.Name, Node: e.Node, Mode: string(e.Mode), Key: e.Key(), Status: EffectStatus(e), Result: e.Result, At: e.First,
+				Name: e.Name, Node: e.Node, Mode: string(e.Mode), Key: e.Key(), Status: EffectStatus(e), Result: e.Result, At: e.First, Erased: e.Erased,
 			})
 		}
 	}

@@ -18,6 +18,8 @@ import (
 // a script declares one key for any. An entry is a term, a time in hexadecimal and a job's id. A job that
 // finishes adds its entries to a second set, by when they expire.
 //
+// A term is the same for a value and for its hidden form, so a label that is hidden later keeps its entry.
+//
 // The record of a business key outlives its job. So that an erasure still finds it, the finish also
 // leaves entries from the job's id and labels to that record's id.
 const (
@@ -33,9 +35,9 @@ func term(parts ...string) string {
 	return hex.EncodeToString(sum[:termDigits/2])
 }
 
-func labelTerm(key, value string) string   { return term("job", key, label.Fit(value)) }
+func labelTerm(key, value string) string   { return term("job", key, label.Hide(value)) }
 func keysOfJobTerm(id string) string       { return term("keys of", id) }
-func keysOfLabelTerm(key, v string) string { return term("keys under", key, label.Fit(v)) }
+func keysOfLabelTerm(key, v string) string { return term("keys under", key, label.Hide(v)) }
 func (p Place) entry(term string) string {
 	return fmt.Sprintf("%s%0*x%s", term, timeDigits, p.At, p.ID)
 }
@@ -92,6 +94,8 @@ func (j *Job) AllLabels() map[string]string {
 	if later == nil {
 		return j.Labels
 	}
-	maps.Copy(later, j.Labels)
-	return later
+	all := map[string]string{}
+	maps.Copy(all, j.Labels)
+	maps.Copy(all, later) // which may hide one that has turned out to be secret
+	return all
 }

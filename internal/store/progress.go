@@ -22,10 +22,14 @@ var activities = map[jobs.Status]record.Activity{
 // Inspect is Describe with how far the job has come, and its steps. Without the shape of its graph, which
 // may be nil, only the nodes that it has reached are known, under their first names.
 func (j *Job) Inspect(shape *graph.Shape, now time.Time) jobs.Record {
-	r := j.Describe()
+	names := renamesOf(shape)
+	r := j.describe(names)
 	var ahead []string
 	if j.Final == nil {
 		r.Nodes, r.Waits = j.progress(r.History, now)
+		for i, w := range r.Waits {
+			r.Waits[i].Node = names.of(w.Node)
+		}
 		r.Steps, r.StepsCut = j.Records.Steps(j.Mask())
 		cursor, _ := j.Records.Cursor("") // Describe reports any damage
 		ahead = cursor.Ahead()
@@ -50,6 +54,35 @@ func (j *Job) Inspect(shape *graph.Shape, now time.Time) jobs.Record {
 	}
 	r.Nodes = place(shape, r.Nodes, ahead, rest)
 	return r
+}
+
+// renames has today's name of each node that has had another.
+type renames map[string]string
+
+func renamesOf(shape *graph.Shape) (names renames) {
+	if shape == nil {
+		return nil
+	}
+	names = renames{}
+	for _, n := range shape.Nodes {
+		for _, was := range n.Was {
+			names[was] = n.Name
+		}
+	}
+	return names
+}
+
+// of takes a node, or a task such as price[3] or order/pay.
+func (r renames) of(task string) string {
+	end := strings.IndexAny(task+"/", "[/")
+	return cmp.Or(r[task[:end]], task[:end]) + task[end:]
+}
+
+func (r renames) all(nodes []string) []string {
+	for i, node := range nodes {
+		nodes[i] = r.of(node)
+	}
+	return nodes
 }
 
 func startState(r jobs.Record, node string) progress.State {

@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/cairn/cairn/internal/base/names"
+	"github.com/cairn/cairn/internal/base/redact"
 )
 
 // Limits on a producer's labels, and on a graph's.
@@ -85,10 +86,32 @@ func Fit(value string) string {
 	return start + "~" + hex.EncodeToString(sum[:12])
 }
 
+const hiddenStart = redact.Hidden + "~"
+
+// Hide returns what a job keeps in place of a value with a secret in it. Whoever knows the value still finds the job.
+func Hide(value string) string {
+	if strings.HasPrefix(value, hiddenStart) {
+		return value
+	}
+	sum := sha256.Sum256([]byte(Fit(value)))
+	return hiddenStart + hex.EncodeToString(sum[:12])
+}
+
+// Shown returns labels as operators see them. It drops the digests of Hide, from which a short secret could be guessed.
+func Shown(labels map[string]string) map[string]string {
+	shown := maps.Clone(labels)
+	for key, value := range shown {
+		if strings.HasPrefix(value, hiddenStart) {
+			shown[key] = redact.Hidden
+		}
+	}
+	return shown
+}
+
 // Match reports whether a job's labels include all that are wanted.
 func Match(has, wanted map[string]string) bool {
 	for key, value := range wanted {
-		if has[key] != Fit(value) {
+		if has[key] != Fit(value) && has[key] != Hide(value) {
 			return false
 		}
 	}

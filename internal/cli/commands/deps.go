@@ -85,6 +85,7 @@ for the dependency. A hold on one value of its per stays until that is released.
 }
 
 func addPer(cmd *cobra.Command) *string {
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return refuseEmpty(cmd, "per") }
 	return cmd.Flags().String("per", "", "only this `value` of the dependency's per, such as one tenant")
 }
 

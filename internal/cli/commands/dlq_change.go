@@ -138,6 +138,7 @@ func printSummary(out io.Writer, past string, summary deadletter.Summary) {
 
 func printResults(out io.Writer, summary deadletter.Summary) {
 	printSome(out, "Results of business keys erased", summary.Results, nil)
+	printSome(out, term.StyleOf(out).Paint(term.Yellow, "Not searched, since no worker has given them their graphs' labels; erase again once they have started"), summary.Unsearched, nil)
 }
 
 func printAlready(out io.Writer, count int) {

@@ -112,7 +112,7 @@ flight gets to finish and be recorded. A job that no worker has seen never start
 			return err
 		}
 		if record.Graph == "" {
-			return printChange(cmd, record, "is cancelled. No worker has seen that id, so check its spelling; if it comes, it will not start")
+			return printChange(cmd, record, "is cancelled. No worker has seen that id: it is still queued, or misspelt. If it comes, it will not start")
 		}
 		if slices.ContainsFunc(record.Effects, func(e jobs.Effect) bool { return e.State == jobs.StateUncertain }) {
 			return printChange(cmd, record, "is cancelled, with a call that is still out or may have happened; `cairn job show` has its key and its outcome")

@@ -21,6 +21,7 @@ const rowsOf = (job) => (job.effects?.length ? job.effects.map((effect) => ({ jo
 function status({ job, effect }) {
   if (effect?.state === "uncertain") return badge(effect.status);
   if (job.checkpoint_missing) return badge("in_doubt");
+  if (effect?.erased) return badge("result erased", "warn");
   return [badge("resolved"), effect && h("small", {}, code(JSON.stringify(effect.result).slice(0, 100)))];
 }
 

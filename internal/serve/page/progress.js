@@ -54,6 +54,7 @@ function report({ doing, did }, what, p, control) {
   const tone = p.error || p.refused ? "warn" : p.finished ? "good" : "busy";
   const counts = [
     `${count(p.done)} of ${count(p.selected)} ${did.toLowerCase()}`,
+    p.unsearched && `${plural(p.unsearched, "queued job")} not searched, for want of their graphs' labels: erase again once workers have them`,
     p.results && `${plural(p.results, "result")} of business keys`,
     p.uncertain && `${count(p.uncertain)} with a call that may have happened`,
     p.refused && `${count(p.refused)} refused`,

@@ -21,13 +21,12 @@ export function watch(id, what) {
   scrollTo(0, 0);
 }
 
-function matters(r) {
-  const news = Date.now() - new Date(r.changed_at) < newsFor && (r.state !== "finished" || r.died_again > 0);
-  return r.state === "replaying" || (!dismissed(r) && (mine.has(r.id) || news));
-}
+const isNews = (r) => r.state !== "replaying" && Date.now() - new Date(r.changed_at) < newsFor && (r.state !== "finished" || r.died_again > 0);
 
 async function drawRegion() {
   const { items } = await get("rollouts");
+  const latest = items.find(isNews); // older ones would only push the view down
+  const matters = (r) => r.state === "replaying" || (!dismissed(r) && (mine.has(r.id) || (r.id === latest?.id && isNews(r))));
   const shown = items.filter(matters).slice(0, mostShown);
   const dismiss = (r) => h("button", { type: "button", "data-dismiss": true, onclick(event) {
     sessionStorage.setItem(`dismissed ${r.id}`, r.state);

@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/wire"
 )
@@ -125,6 +126,14 @@ func (d *Deps) gates(ctx context.Context, name string, now time.Time) ([]Status,
 		return nil, err
 	}
 	values := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(inUse.Val()), maps.Keys(holds.Val())))))
+	for per := range holds.Val() { // of a hold's two names, the secret one is listed once jobs have come under it
+		if twin := record.SecretPer(per); per != "" && slices.Contains(values, twin) {
+			if slices.Contains(inUse.Val(), twin) {
+				twin = per
+			}
+			values = slices.DeleteFunc(values, func(value string) bool { return value == twin && !slices.Contains(inUse.Val(), value) })
+		}
+	}
 	fields, calls := make([]*redis.MapStringStringCmd, len(values)), make([]*redis.IntCmd, len(values))
 	for i, per := range values {
 		keys := d.keys.gate(name, per)
@@ -137,7 +146,7 @@ func (d *Deps) gates(ctx context.Context, name string, now time.Time) ([]Status,
 	for i, per := range values {
 		gates[i] = describe(fields[i].Val(), now)
 		gates[i].Name, gates[i].Per, gates[i].InFlight = name, per, calls[i].Val()
-		gates[i].inUse = len(fields[i].Val()) > 0
+		gates[i].inUse = slices.Contains(inUse.Val(), per)
 		for _, key := range []string{"", per} {
 			if by, held := holds.Val()[key]; held {
 				gates[i].State, gates[i].HeldBy, gates[i].Until = Held, by, time.Time{}
@@ -176,7 +185,19 @@ func (d *Deps) Hold(ctx context.Context, name, per, by string) error {
 	if err := d.change(ctx, "SADD", d.keys.held(), name); err != nil {
 		return err
 	}
-	return d.change(ctx, "HSET", d.keys.of(name, "holds"), Shorten(per), by)
+	var fields []any
+	for _, gate := range GatesOf(per) {
+		fields = append(fields, gate, by)
+	}
+	return d.change(ctx, "HSET", d.keys.of(name, "holds"), fields...)
+}
+
+// GatesOf returns the names that the gate for a value of per may have. Only a job knows whether the value is a secret.
+func GatesOf(per string) []string {
+	if per == "" || strings.HasPrefix(per, record.SecretPerStart) {
+		return []string{Shorten(per)}
+	}
+	return []string{Shorten(per), record.SecretPer(per)}
 }
 
 var changeScript = store.NewScript("change", `return redis.call(ARGV[1], KEYS[1], unpack(ARGV, 2))`)
@@ -194,29 +215,38 @@ func (d *Deps) Release(ctx context.Context, name, per string) error {
 	if err != nil {
 		return err
 	}
-	all = slices.DeleteFunc(all, func(s Status) bool { return s.Name != name || per != "" && s.Per != Shorten(per) })
-	if len(all) == 0 {
+	holds, gates := d.keys.of(name, "holds"), GatesOf(per)
+	held, err := d.client.HGetAll(ctx, holds).Result()
+	all = slices.DeleteFunc(all, func(s Status) bool { return s.Name != name || per != "" && !slices.Contains(gates, s.Per) })
+	switch _, whole := held[""]; {
+	case err != nil:
+		return fmt.Errorf("redis: %w", err)
+	case whole && per != "":
+		return fmt.Errorf("dependency %q is %w; release it without naming a value", name, ErrHeldWhole)
+	case len(all) == 0:
 		return fmt.Errorf("%w: %q", ErrUnknown, name)
 	}
-	holds := d.keys.of(name, "holds")
+	var lifted []any
+	for gate := range held {
+		if slices.Contains(gates, gate) || gate != "" && record.SecretPer(gate) == per {
+			lifted = append(lifted, gate)
+		}
+	}
+	if len(lifted) > 0 {
+		if err := d.change(ctx, "HDEL", holds, lifted...); err != nil {
+			return err
+		}
+	}
 	pipe := d.client.Pipeline()
 	for _, s := range all {
-		if s.State == Held && s.Per == Shorten(per) {
-			if err := d.change(ctx, "HDEL", holds, s.Per); err != nil {
-				return err
-			}
-		}
 		pipe.HDel(ctx, d.keys.gate(name, s.Per)[0], "open_until", "probe", "retry_at", "failures", "class", "since", "successes", "line")
 	}
-	whole, left := pipe.HExists(ctx, holds, ""), pipe.HLen(ctx, holds)
+	left := pipe.HLen(ctx, holds)
 	if _, err = pipe.Exec(ctx); err == nil && left.Val() == 0 {
 		err = d.client.SRem(ctx, d.keys.held(), name).Err()
 	}
 	if err != nil {
 		return fmt.Errorf("redis: %w", err)
-	}
-	if whole.Val() {
-		return fmt.Errorf("dependency %q is %w; release it without naming a value", name, ErrHeldWhole)
 	}
 	return nil
 }
