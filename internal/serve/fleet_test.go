@@ -112,6 +112,7 @@ func TestADependencyIsHeldAndReleased(t *testing.T) {
 	if n := shop.count("email"); n != 0 {
 		t.Errorf("%d calls went past the hold", n)
 	}
-	r.operator.post("/api/v1/dependencies/mail/release", "").want(http.StatusOK).lacks("held")
+	r.operator.post("/api/v1/dependencies/mail/release", "").want(http.StatusOK, `"per":"a","state":"held"`) // the refused release changed nothing
+	r.operator.post("/api/v1/dependencies/mail/release?per=a", "").want(http.StatusOK).lacks("held")
 	r.reaches("a", jobs.Succeeded)
 }
