@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/cairn/cairn/checkpoints"
 	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/failure"
@@ -38,9 +40,12 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func startFleet(t *testing.T, g *pipeline.Graph[ticket]) fleet {
+func startFleet(t *testing.T, g *pipeline.Graph[ticket], hooks ...redis.Hook) fleet {
 	env := testenv.Env{NATS: testenv.StartNATS(t, nil), Redis: testenv.StartRealRedis(t)}
 	config := worker.Config{NATS: env.NATS.Connect(), Redis: env.Redis.Connect(), Retry: failure.Policy{Backoff: time.Millisecond}}
+	for _, hook := range hooks {
+		config.Redis.AddHook(hook)
+	}
 	w := must(worker.New(config, g))
 	ctx, cancel := context.WithTimeout(context.Background(), 3*testenv.Patience)
 	done := make(chan error, 1)
@@ -158,6 +163,33 @@ func TestAReplayRenewsTheLimitsAndReturnsToTheFirstProvider(t *testing.T) {
 	equal(t, "requests", []int{len(first.Requests()), len(second.Requests())}, []int{1 + 2, 2})
 }
 
+// talkBytes counts the commands that name a job "talk…". Redis's own count has the sweep's too, which grow with time.
+type talkBytes struct{ atomic.Int64 }
+
+func (b *talkBytes) count(commands ...redis.Cmder) {
+	for _, command := range commands {
+		if text := command.String(); strings.Contains(text, ":talk") {
+			b.Add(int64(len(text)))
+		}
+	}
+}
+
+func (*talkBytes) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (b *talkBytes) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, command redis.Cmder) error {
+		b.count(command)
+		return next(ctx, command)
+	}
+}
+
+func (b *talkBytes) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, commands []redis.Cmder) error {
+		b.count(commands...)
+		return next(ctx, commands)
+	}
+}
+
 func TestAConversationCostsLinearBytesInRedis(t *testing.T) {
 	t.Parallel()
 	const resultBytes = 2000
@@ -168,15 +200,12 @@ func TestAConversationCostsLinearBytesInRedis(t *testing.T) {
 		return useRefund
 	})
 	refund := refundWith(func(string) (string, error) { return strings.Repeat("x", resultBytes), nil })
-	f := startFleet(t, agentGraph(provider.request(), model.Loop[ticket]{Tools: []model.Tool[ticket]{refund}, Turns: 100}))
-	redis := f.Redis.Connect()
-	received := func() int {
-		return must(strconv.Atoi(redis.InfoMap(f.ctx, "stats").Item("Stats", "total_net_input_bytes")))
-	}
+	var sent talkBytes
+	f := startFleet(t, agentGraph(provider.request(), model.Loop[ticket]{Tools: []model.Tool[ticket]{refund}, Turns: 100}), &sent)
 	perTurn := func(turns int) int {
-		before := received()
-		f.run(fmt.Sprint("job", turns), ticket{Text: strconv.Itoa(turns)}, jobs.Succeeded)
-		return (received() - before) / turns
+		sent.Store(0)
+		f.run(fmt.Sprint("talk", turns), ticket{Text: strconv.Itoa(turns)}, jobs.Succeeded)
+		return int(sent.Load()) / turns
 	}
 	perTurn(1) // loads the scripts
 	short, long := perTurn(10), perTurn(60)
