@@ -23,8 +23,13 @@ addEventListener("beforeunload", (event) => {
 export async function change(verb, what, body) {
   const stop = new AbortController();
   const lines = stream(verbs[verb].path, body, stop.signal);
-  const { value: first } = await lines.next();
-  if (first.selected === 1 && first.refusals) throw new Error(forPage(first.refusals[0].reason)); // which keeps the dialog, and what was typed
+  let { value: first } = await lines.next();
+  // A lone job's outcome is waited for, since a refusal must keep the dialog and what was typed.
+  while (first.selected === 1 && !first.finished) {
+    ({ value: first } = await lines.next());
+    if (!first) throw new Error("The connection to cairn serve was lost. Look at the job to see whether it has changed.");
+  }
+  if (first.selected === 1 && first.refusals) throw new Error(forPage(first.refusals[0].reason));
 
   for (const ended of region.querySelectorAll("[aria-busy=false]")) ended.remove();
   const element = region.appendChild(h("section", { class: "panel change" }));
