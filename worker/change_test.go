@@ -98,6 +98,7 @@ func TestAJobThatADeployStopsGoesToAnOldWorkerOrTakesAnEdit(t *testing.T) {
 	r.reaches("early", jobs.Succeeded)
 
 	stopOld()
+	testenv.Eventually(t, "a new worker to answer", func() bool { _, err := r.client.Get(r.ctx, "late"); return err == nil })
 	must(r.client.Resume(r.ctx, "late", "", true))
 	if f := r.reaches("late", jobs.Dead).Failure; f.Class != failure.UnknownGraph || !strings.Contains(f.Message, `node "tax"`) {
 		t.Errorf("got %+v", f)
