@@ -98,7 +98,7 @@ func TestAJobThatADeployStopsGoesToAnOldWorkerOrTakesAnEdit(t *testing.T) {
 	r.reaches("early", jobs.Succeeded)
 
 	stopOld()
-	testenv.Eventually(t, "a new worker to answer", func() bool { _, err := r.client.Get(r.ctx, "late"); return err == nil })
+	r.announced(3)
 	must(r.client.Resume(r.ctx, "late", "", true))
 	if f := r.reaches("late", jobs.Dead).Failure; f.Class != failure.UnknownGraph || !strings.Contains(f.Message, `node "tax"`) {
 		t.Errorf("got %+v", f)
@@ -330,4 +330,8 @@ func TestAnAgentWhoseToolHasChangedGoesToAnOldWorker(t *testing.T) {
 
 func (r *rig) announced(workers int) {
 	testenv.Eventually(r.t, "the workers to announce themselves", func() bool { return len(must(r.operator.Store.Workers(r.ctx))) == workers })
+	testenv.Eventually(r.t, "one to answer producers", func() bool {
+		_, err := r.client.Get(r.ctx, "none")
+		return errors.Is(err, jobs.ErrUnknown)
+	})
 }
