@@ -3,6 +3,7 @@ package testenv
 import (
 	"net"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,7 +37,11 @@ func StartNATS(t testing.TB, adjust func(*server.Options)) *NATS {
 func (n *NATS) Start() {
 	n.t.Helper()
 	var err error
-	if n.Server, err = embedded.NATS(n.options.Clone()); err != nil {
+	Eventually(n.t, "the port of NATS, which another test may have been given meanwhile", func() bool {
+		n.Server, err = embedded.NATS(n.options.Clone())
+		return err == nil || !strings.Contains(err.Error(), "address already in use")
+	})
+	if err != nil {
 		n.t.Fatal(err)
 	}
 }
