@@ -76,7 +76,7 @@ func (c *Client) Resolve(ctx context.Context, s Selection, o ResolveOptions) (_ 
 
 func chooseEffect(j *store.Job, name string, jobNamed bool) (record.Effect, error) {
 	effects, _ := j.Records.Effects() // what is readable
-	open := slices.DeleteFunc(effects, func(e record.Effect) bool { return e.State != record.EffectStarted })
+	open := slices.DeleteFunc(effects, func(e record.Effect) bool { return !isOpen(e) })
 	keyedToo := name != "" || jobNamed && !slices.ContainsFunc(open, record.Effect.InDoubt)
 	matches := slices.DeleteFunc(slices.Clone(open), func(e record.Effect) bool {
 		return name != "" && !answersTo(e, name) || !e.InDoubt() && !keyedToo

@@ -37,9 +37,7 @@ func (l *loop) label(f *frame) {
 
 // hideLabels is for when the job has learnt a secret, which a label may have had for some time.
 func (l *loop) hideLabels() {
-	has, all := l.records.Labels(), map[string]string{}
-	maps.Copy(all, l.job.Labels)
-	maps.Copy(all, has)
+	all := maps.Clone(l.records.AllLabels(l.job.Labels))
 	if secret := hidden(all, l.mask.Load()); len(secret) > 0 {
 		maps.Copy(all, secret)
 		l.ride(record.Labelled(all))

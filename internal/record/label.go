@@ -2,6 +2,7 @@ package record
 
 import (
 	"encoding/json"
+	"maps"
 
 	"github.com/cairn/cairn/internal/jsonx"
 )
@@ -10,6 +11,19 @@ import (
 func (r Records) Labels() (labels map[string]string) {
 	_, _ = r.read(KeyLabels, &labels) // the steps give them again
 	return labels
+}
+
+// AllLabels lays those over the ones that the job began with, since they may hide one that has turned out to be secret.
+// The result may be began itself.
+func (r Records) AllLabels(began map[string]string) map[string]string {
+	later := r.Labels()
+	if later == nil {
+		return began
+	}
+	all := map[string]string{}
+	maps.Copy(all, began)
+	maps.Copy(all, later)
+	return all
 }
 
 // Labelled returns the record of such labels.

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"maps"
 	"strconv"
 	"strings"
 	"time"
@@ -90,12 +89,5 @@ func (j *Job) AllLabels() map[string]string {
 	if j.Final != nil {
 		return j.Final.Labels
 	}
-	later := j.Records.Labels()
-	if later == nil {
-		return j.Labels
-	}
-	all := map[string]string{}
-	maps.Copy(all, j.Labels)
-	maps.Copy(all, later) // which may hide one that has turned out to be secret
-	return all
+	return j.Records.AllLabels(j.Labels)
 }

@@ -125,15 +125,23 @@ func (d *Deps) gates(ctx context.Context, name string, now time.Time) ([]Status,
 	if _, err := pipe.Exec(ctx); err != nil {
 		return nil, err
 	}
-	values := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(inUse.Val()), maps.Keys(holds.Val())))))
+	used := map[string]bool{} // by each value that is listed
+	for per := range holds.Val() {
+		used[per] = false
+	}
+	for _, per := range inUse.Val() {
+		used[per] = true
+	}
 	for per := range holds.Val() { // of a hold's two names, the secret one is listed once jobs have come under it
-		if twin := record.SecretPer(per); per != "" && slices.Contains(values, twin) {
-			if slices.Contains(inUse.Val(), twin) {
-				twin = per
-			}
-			values = slices.DeleteFunc(values, func(value string) bool { return value == twin && !slices.Contains(inUse.Val(), value) })
+		switch secret := record.SecretPer(per); {
+		case per == "":
+		case !used[secret]:
+			delete(used, secret)
+		case !used[per]:
+			delete(used, per)
 		}
 	}
+	values := slices.Sorted(maps.Keys(used))
 	fields, calls := make([]*redis.MapStringStringCmd, len(values)), make([]*redis.IntCmd, len(values))
 	for i, per := range values {
 		keys := d.keys.gate(name, per)
@@ -146,7 +154,7 @@ func (d *Deps) gates(ctx context.Context, name string, now time.Time) ([]Status,
 	for i, per := range values {
 		gates[i] = describe(fields[i].Val(), now)
 		gates[i].Name, gates[i].Per, gates[i].InFlight = name, per, calls[i].Val()
-		gates[i].inUse = slices.Contains(inUse.Val(), per)
+		gates[i].inUse = used[per]
 		for _, key := range []string{"", per} {
 			if by, held := holds.Val()[key]; held {
 				gates[i].State, gates[i].HeldBy, gates[i].Until = Held, by, time.Time{}
