@@ -32,7 +32,7 @@ var decimalFunctions = []gojq.CompilerOption{
 
 // decimalDefinitions take the place of jq's functions of the same names.
 var decimalDefinitions = map[string]string{
-	"add":      `def _cairn_jq_add: add; def add: _cairn_total[] // _cairn_jq_add; def add(f): [f] | add;`,
+	"add":      `def _cairn_jq_add: _cairn_summable | add; def add: _cairn_total[] // _cairn_jq_add; def add(f): [f] | add;`,
 	"tonumber": `def _cairn_jq_tonumber: tonumber; def tonumber: _cairn_parse[] // _cairn_jq_tonumber;`,
 	"floor":    rounding("floor"), "ceil": rounding("ceil"), "round": rounding("round"), "trunc": rounding("trunc"),
 }
@@ -126,14 +126,8 @@ func exactly(op gojq.Operator, left, right any) (any, error) {
 }
 
 func total(value any, _ []any) any {
-	items, _ := value.([]any)
-	if object, ok := value.(map[string]any); ok {
-		for _, item := range object {
-			items = append(items, item)
-		}
-	}
 	sum, counted := new(big.Rat), false
-	for _, item := range items {
+	for _, item := range items(value) {
 		f, err := fraction(item)
 		switch {
 		case err != nil:

@@ -85,14 +85,20 @@ func Compile(source string, variables []string) (*Expr, error) {
 	if e.query, err = guard(query); err != nil {
 		return nil, err
 	}
-	if e.code, err = e.compile(gojq.WithVariables(e.variables)); err != nil {
+	if e.code, err = e.compile(); err != nil {
 		return nil, explain(err)
 	}
 	return e, nil
 }
 
-func (e *Expr) compile(option gojq.CompilerOption) (*gojq.Code, error) {
-	return gojq.Compile(e.query, slices.Concat([]gojq.CompilerOption{option}, guardFunctions, decimalFunctions)...)
+func (e *Expr) compile(options ...gojq.CompilerOption) (*gojq.Code, error) {
+	options = append(options, withVariables(e.variables))
+	return gojq.Compile(e.query, slices.Concat(options, guardFunctions, decimalFunctions, sliceFunctions)...)
+}
+
+// withVariables adds the one by which run gives its meter to guard's functions.
+func withVariables(names []string) gojq.CompilerOption {
+	return gojq.WithVariables(append(slices.Clip(names), "$_cairn"))
 }
 
 // Reads returns the fields of the state that the expression reads, unless it may read all.
@@ -124,7 +130,7 @@ func (e *Expr) Eval(ctx context.Context, s Scope) (any, error) {
 			return value, nil
 		}
 	}
-	values := make([]any, len(e.variables))
+	values := make([]any, len(e.variables), len(e.variables)+1) // and the meter
 	for i, name := range e.variables {
 		values[i] = s.Variable(name)
 	}
@@ -141,21 +147,42 @@ func (e *Expr) EvalEnv(environ []string) (any, error) {
 }
 
 func run(ctx context.Context, code *gojq.Code, input any, variables []any) (any, error) {
-	results := code.RunWithContext(&meter{Context: ctx}, input, variables...)
+	for try := 1; ; try++ {
+		result, err := runOnce(ctx, code, input, variables)
+		if !errors.Is(err, errGrowth) || atFault(try) {
+			return result, err
+		}
+	}
+}
+
+func runOnce(ctx context.Context, code *gojq.Code, input any, variables []any) (any, error) {
+	m := &meter{Context: ctx}
+	defer m.stop()
+	results := code.RunWithContext(m, input, append(variables, m)...)
 	first, ok := results.Next()
 	if err, failed := first.(error); failed || !ok {
-		return nil, err
+		return nil, checkError(err)
 	}
 	if second, ok := results.Next(); ok {
 		if err, failed := second.(error); failed {
-			return nil, err
+			return nil, checkError(err)
 		}
 		return nil, errors.New("it has more than one result; put it in [ ] to get a list")
 	}
-	if err := checkSize(first); err != nil {
+	if err := checkFormatted(first, "json"); err != nil {
 		return nil, err
 	}
 	return first, nil
+}
+
+// checkError refuses error(…) of a value that is too large, since its message is that value as JSON.
+func checkError(err error) error {
+	if raised, ok := errors.AsType[gojq.ValueError](err); ok {
+		if limit, ok := errors.AsType[LimitError](checkFormatted(raised.Value(), "text")); ok {
+			return limit
+		}
+	}
+	return err
 }
 
 // JSON encodes a result, with the keys of objects in order.

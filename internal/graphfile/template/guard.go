@@ -15,13 +15,10 @@ import (
 
 // The meter looks between jq's steps, but one step can ask for gigabytes:
 // "x" * 2e9, .[5e8] = 1, or tojson of a value whose parts are shared. This file
-// puts a check before each step of those kinds. The same rewriting brings in decimal.go, and keeps null out of text.
+// puts a check before each step of those kinds. The same rewriting brings in decimal.go and slice.go, and keeps null out of text.
 
 // ErrNullInText is the error for a null, most often a missing field, that jq would write as "null".
 var ErrNullInText = errors.New("puts null into text")
-
-// slotBytes is the size of one item of a list in memory.
-const slotBytes = 16
 
 var guardFunctions = []gojq.CompilerOption{
 	gojq.WithFunction("_cairn_add_operands", 2, 2, operands(gojq.OpAdd)),
@@ -34,8 +31,14 @@ var guardFunctions = []gojq.CompilerOption{
 		}
 		return value
 	}),
-	gojq.WithFunction("_cairn_small", 0, 0, func(value any, _ []any) any {
-		if err := checkSize(value); err != nil {
+	gojq.WithFunction("_cairn_small", 0, 1, func(value any, format []any) any {
+		var err error
+		if len(format) == 0 {
+			_, err = written(value, nil)
+		} else {
+			err = checkFormatted(value, asString(format[0]))
+		}
+		if err != nil {
 			return err
 		}
 		return value
@@ -46,13 +49,32 @@ var guardFunctions = []gojq.CompilerOption{
 		}
 		return value
 	}),
-	gojq.WithFunction("_cairn_near", 0, 0, func(path any, _ []any) any {
-		keys, _ := path.([]any)
-		if slices.ContainsFunc(keys, func(key any) bool { return number(key)*slotBytes > MaxBytes }) {
+	gojq.WithFunction("_cairn_near", 1, 1, func(value any, path []any) any { return within(pathCost(value, path[0]), path[0]) }),
+	gojq.WithFunction("_cairn_fits", 1, 3, func(value any, args []any) any {
+		return within(costly[asString(args[0])].cost(value, args[1:]), value)
+	}),
+	gojq.WithFunction("_cairn_summable", 0, 0, func(value any, _ []any) any { return within(sumCost(value), value) }),
+	gojq.WithFunction("_cairn_concat", 2, 2, func(_ any, args []any) any {
+		if size(args[0])+size(args[1]) > MaxBytes {
 			return ErrTooLarge
 		}
-		return path
+		return asString(args[0]) + asString(args[1])
 	}),
+	// A tally adds up the size of its input and of each value that is counted.
+	gojq.WithFunction("_cairn_tally", 0, 0, func(value any, _ []any) any { return new(size(value)) }),
+	gojq.WithFunction("_cairn_count", 1, 1, func(value any, args []any) any {
+		tally := args[0].(*float64)
+		*tally += size(value)
+		return within(*tally, value)
+	}),
+}
+
+// within passes a value on, unless the step that it is for takes too many bytes.
+func within(bytes float64, value any) any {
+	if bytes > MaxBytes {
+		return ErrTooLarge
+	}
+	return value
 }
 
 // guardDefinitions are the jq functions that a guarded query may call, by name.
@@ -66,7 +88,16 @@ var guardedOperators = map[gojq.Operator]string{
 
 func definitions() map[string]string {
 	all := maps.Clone(decimalDefinitions)
-	all["_cairn_at"] = `def _cairn_at(f): (path(f) | _cairn_near) as $p | getpath($p);`
+	maps.Copy(all, sliceDefinitions)
+	for name := range costly {
+		all[name] = costDefinitions(name)
+	}
+	all["index"] += `def _cairn_whole_index(a): index(a); def index($a): _cairn_up_to($a) | _cairn_whole_index($a);`
+	all["_cairn_at"] = `def _cairn_at(f): _cairn_near(path(f)) as $p | getpath($p);`
+	// These call jq's own setpath and tostring.
+	all["pick"] = `def pick(f): . as $v | reduce path(f) as $p (null; setpath(_cairn_near($p); $v | getpath($p)));`
+	all["fromstream"] = `def _cairn_jq_fromstream(f): fromstream(f); def fromstream(f): _cairn_jq_fromstream(f | _cairn_near(.[0]? // null) as $p | .);`
+	all["INDEX"] = `def _cairn_jq_INDEX(s; f): INDEX(s; f); def INDEX(s; f): _cairn_jq_INDEX(s; f | _cairn_small("text")); def INDEX(f): INDEX(.[]; f);`
 	for _, op := range []gojq.Operator{gojq.OpAdd, gojq.OpSub, gojq.OpMul, gojq.OpDiv} {
 		name, apply := guardedOperators[op], fmt.Sprintf("if length == 1 then .[0] else .[0] %s .[1] end", op)
 		all[name] = fmt.Sprintf(`def %s(l; r): %[1]s_operands(l; r) | %s;`, name, apply)
@@ -94,16 +125,13 @@ func guard(query *gojq.Query) (*gojq.Query, error) {
 				*node, needed[name] = gojq.Query{FuncDefs: node.FuncDefs, Term: call(name, node.Left, node.Right).Term}, true
 			}
 		case *gojq.String:
-			for _, piece := range node.Queries {
-				if piece.Term.Type == gojq.TermTypeQuery { // \(…)
-					piece.Term.Query = pipe(piece.Term.Query, beforeFormat(node.Format))
-				}
-			}
+			guardString(node)
 		case *gojq.Term:
-			if node.Func != nil && decimalDefinitions[node.Func.Name] != "" {
+			if node.Func != nil && guardDefinitions[node.Func.Name] != "" {
 				needed[node.Func.Name] = true
 			}
 			guardTerm(node)
+			routeIndexes(node, needed)
 		}
 	})
 	var prelude string
@@ -117,12 +145,36 @@ func guard(query *gojq.Query) (*gojq.Query, error) {
 	return guarded, err
 }
 
+// guardString checks each \(…), and then their sum.
+func guardString(s *gojq.String) {
+	var sum *gojq.Query
+	holes := 0
+	for _, piece := range s.Queries {
+		if piece.Term.Type == gojq.TermTypeQuery {
+			holes++
+			piece.Term.Query = pipe(piece.Term.Query, beforeFormat(s.Format))
+			piece = quote(&gojq.String{Format: s.Format, Queries: []*gojq.Query{piece}})
+		}
+		if sum != nil {
+			piece = call("_cairn_concat", sum, piece)
+		}
+		sum = piece
+	}
+	if holes > 1 {
+		s.Format, s.Queries = "", []*gojq.Query{sum}
+	}
+}
+
 func guardTerm(t *gojq.Term) {
 	switch {
 	case t.Func != nil && t.Func.Name == "setpath" && len(t.Func.Args) == 2:
-		t.Func.Args[0] = pipe(t.Func.Args[0], call("_cairn_near"))
+		t.Func.Args[0] = call("_cairn_near", t.Func.Args[0])
 	case t.Func != nil && slices.Contains(mending, t.Func.Name):
-		precede(t, pipe(call("_cairn_small"), call("_cairn_text")))
+		format := "@text"
+		if t.Func.Name == "tojson" {
+			format = "@json"
+		}
+		precede(t, pipe(small(format), call("_cairn_text")))
 	case t.Func != nil && slices.Contains(expanding, t.Func.Name):
 		precede(t, call("_cairn_small"))
 	case t.Type == gojq.TermTypeFormat && t.Str == nil:
@@ -141,9 +193,15 @@ func precede(t *gojq.Term, check *gojq.Query) {
 // beforeFormat checks a value that is about to become text. Only JSON has a word for null.
 func beforeFormat(format string) *gojq.Query {
 	if format == "@json" {
-		return pipe(call("_cairn_small"), call("_cairn_text"))
+		return pipe(small(format), call("_cairn_text"))
 	}
-	return pipe(call("_cairn_present"), call("_cairn_small"))
+	return pipe(call("_cairn_present"), small(format))
+}
+
+func small(format string) *gojq.Query { return call("_cairn_small", quote(&gojq.String{Str: format})) }
+
+func quote(s *gojq.String) *gojq.Query {
+	return &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeString, Str: s}}
 }
 
 func call(name string, args ...*gojq.Query) *gojq.Query {
@@ -158,7 +216,8 @@ func pipe(left, right *gojq.Query) *gojq.Query {
 func operands(op gojq.Operator) func(any, []any) any {
 	return func(_ any, args []any) any {
 		l, r := args[0], args[1]
-		if op == gojq.OpAdd && size(l)+size(r) > MaxBytes || op == gojq.OpMul && productSize(l, r) > MaxBytes {
+		if op == gojq.OpAdd && size(l)+size(r) > MaxBytes || op == gojq.OpMul && productSize(l, r) > MaxBytes ||
+			op == gojq.OpDiv && splitCost(l, args[1:]) > MaxBytes {
 			return ErrTooLarge
 		}
 		result, err := exactly(op, l, r)
@@ -178,7 +237,7 @@ func productSize(l, r any) float64 {
 	if leftLong || rightLong {
 		return (size(l) + size(r)) * 1024
 	}
-	return size(l)*number(r) + number(l)*size(r)
+	return size(l)*number(r) + number(l)*size(r) + mergeCost(l, r, 0)
 }
 
 // size is the bytes that a value takes, without those of its items.
@@ -188,6 +247,8 @@ func size(value any) float64 {
 		return float64(len(v))
 	case []any:
 		return float64(len(v)) * slotBytes
+	case map[string]any:
+		return float64(len(v)) * fieldBytes
 	case *big.Int:
 		return float64(v.BitLen() / 8)
 	}

@@ -66,6 +66,11 @@ func inspect(query *gojq.Query) (usage, error) {
 			}
 		}
 	})
+	for name, used := range u.names {
+		if used && strings.HasPrefix(strings.TrimPrefix(name, "$"), "_cairn") { // guard's own, which trust their arguments
+			return u, &UnknownError{name}
+		}
+	}
 	if u.names["$ENV"] {
 		return u, errors.New("$ENV is not available; write env.NAME")
 	}

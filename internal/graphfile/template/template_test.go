@@ -66,6 +66,12 @@ var fieldsRead = map[string]string{
 	`reduce .list[:2][] as $n (.a; . + $n)`: "all", `@uri "\(.s) \(.list)"`: "list s", `add(.a, .i)`: "all",
 	`.a = .b`: "all", `.list[5] = 0`: "all", `.a += .i`: "all", `.s *= 2`: "all", `(.a, .i) |= . + 1`: "all", `.no //= 1`: "all",
 	`.list[] |= empty`: "all", `.list[1:] = [0]`: "all", `setpath(["list", 4]; 1)`: "all", `[.a += (1, 2)]`: "all", `.a.x? = 1`: "all",
+
+	`.s | [split("", "x"), split("x", "y"; null, "g"), splits("x")]`: "s", `.s | [match(["X", "gi"]), test("x", "y"), scan("(x)"), capture("(?<a>.)")]`: "s",
+	`.s | [sub("x", "y"; "1", "2"), gsub("(?<a>.)"; .a + .a; "i", null)]`: "s", `.o | with_entries(.key += "x") | to_entries`: "o",
+	`[@base64 "\(1, 2) and \(.s, .k)"]`: "k s", `{"\(.s)\(.k)": 1}`: "k s", `.list | pick(.[2][0], .[5])`: "list", `.list | INDEX(.)`: "list",
+	`.list | fromstream(tostream)`: "list", `.list | [flatten(0, 1), indices(2), format("json")]`: "list", `.s | def length: 7; length`: "s",
+	`.list | [path(.[0, 1:2, 3]), del(.[0], .[2][0:1])]`: "list", `[(.list, .s)[0, 1:2, 3]]`: "list s", `[.list[2][0]?, .a[0]?, .list[.i]?]`: "a i list",
 }
 
 func TestAnExpressionDecodesOnlyWhatItReads(t *testing.T) {
@@ -108,7 +114,7 @@ func FuzzEval(f *testing.F) {
 			return
 		}
 		query, _ := gojq.Parse(source) // it has compiled
-		plain, compileErr := gojq.Compile(query, gojq.WithVariables([]string{"$item"}))
+		plain, compileErr := gojq.Compile(query, withVariables([]string{"$item"}))
 		if compileErr != nil {
 			t.Fatalf("%s compiles only when guarded: %v", source, compileErr)
 		}
