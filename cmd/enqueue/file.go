@@ -1,13 +1,19 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
-	"github.com/cairn/cairn/internal/base/textfile"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/wire"
 )
@@ -49,20 +55,31 @@ func (e entry) id(field string) (string, error) {
 
 // parseFile reads an array of objects, or objects one after another: a single
 // one, JSON Lines, or the indented objects that jq prints.
-func parseFile(data []byte) ([]entry, error) {
-	text, err := textfile.Decode(data)
-	if err != nil {
+// It calls limit only for an input over the default limit, and then once.
+func parseFile(from io.Reader, limit func() (int, error)) ([]entry, error) {
+	text := transform.NewReader(from, unicode.BOMOverride(encoding.Nop.NewDecoder())) // as textfile.Decode does
+	p := &parser{scanner: scanner{in: bufio.NewReaderSize(text, 64<<10), line: 1}, limit: sync.OnceValues(limit)}
+	entries, err := p.file()
+	if err = cmp.Or(p.err, err); err != nil {
 		return nil, err
 	}
-	p := &parser{text: text, decoder: json.NewDecoder(bytes.NewReader(text)), line: 1}
-	switch rest := p.skip(whiteSpace); {
-	case len(rest) == 0:
+	return entries, nil
+}
+
+type parser struct {
+	scanner
+	limit func() (int, error)
+}
+
+func (p *parser) file() ([]entry, error) {
+	first, more := p.peek()
+	if !more {
 		return nil, errors.New("it is empty")
-	case rest[0] == '[':
+	} else if first == '[' {
 		return p.array()
 	}
 	var entries []entry
-	for len(p.skip(whiteSpace)) > 0 {
+	for ; more; _, more = p.peek() {
 		e, err := p.object(0)
 		if err != nil {
 			return nil, err
@@ -72,39 +89,28 @@ func parseFile(data []byte) ([]entry, error) {
 	return entries, nil
 }
 
-const whiteSpace = " \t\r\n"
-
-type parser struct {
-	text    []byte
-	decoder *json.Decoder
-	// line is that of offset, which only moves forward, so that counting stays linear.
-	offset, line int
-}
-
-// skip moves the line count past the decoder's place and any filler after it, and returns the text from there.
-func (p *parser) skip(filler string) []byte {
-	rest := bytes.TrimLeft(p.text[max(int(p.decoder.InputOffset()), p.offset):], filler)
-	next := len(p.text) - len(rest)
-	p.line += bytes.Count(p.text[p.offset:next], []byte("\n"))
-	p.offset = next
-	return rest
-}
-
 func (p *parser) array() ([]entry, error) {
-	_, _ = p.decoder.Token() // the bracket that the caller saw
+	p.drop(1) // the bracket that the caller saw
 	opened, entries := p.line, []entry{}
-	for p.decoder.More() && len(p.skip(whiteSpace+",")) > 0 {
+	for c, more := p.peek(); c != ']'; c, more = p.peek() {
+		if more && c != '}' && len(entries) > 0 {
+			if c != ',' {
+				return nil, fmt.Errorf("%s: not valid JSON: expected comma after array element", entry{line: p.line, item: len(entries) + 1}.place())
+			}
+			p.drop(1)
+			_, more = p.peek()
+		}
+		if !more || c == '}' {
+			return nil, fmt.Errorf("line %d: the array that opens on line %d is not closed", p.line, opened)
+		}
 		e, err := p.object(len(entries) + 1)
 		if err != nil {
 			return nil, err
 		}
 		entries = append(entries, e)
 	}
-	p.skip(whiteSpace)
-	if _, err := p.decoder.Token(); err != nil {
-		return nil, fmt.Errorf("line %d: the array that opens on line %d is not closed", p.line, opened)
-	}
-	if len(p.skip(whiteSpace)) > 0 {
+	p.drop(1)
+	if _, more := p.peek(); more {
 		return nil, fmt.Errorf("line %d: more text follows the array on line %d; use one array, or one object a line", p.line, opened)
 	}
 	return entries, nil
@@ -112,32 +118,65 @@ func (p *parser) array() ([]entry, error) {
 
 func (p *parser) object(item int) (entry, error) {
 	e := entry{line: p.line, item: item}
-	var raw json.RawMessage
-	err := p.decoder.Decode(&raw)
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		err = errors.New("not valid JSON: the file ends before the value does")
-	} else if err != nil {
-		err = fmt.Errorf("not valid JSON: %w%s", err, p.whereBroken())
-	} else {
-		e.input, err = jsonx.Object(raw)
-	}
-	if err != nil {
+	var err error
+	if e.input, err = p.input(); err != nil {
 		return e, fmt.Errorf("%s: %w", e.place(), err)
 	}
 	return e, nil
 }
 
-// whereBroken names the line of a syntax error, if the value began on an earlier one.
-// The text is scanned again, since a decoder's own offsets leave out what Token read.
-func (p *parser) whereBroken() string {
-	rest := p.text[p.offset:]
+func (p *parser) input() (json.RawMessage, error) {
+	p.begin()
+	if ended := p.read(wire.DefaultInputBytes); p.size > wire.DefaultInputBytes {
+		if err := p.readLarge(ended); err != nil {
+			return nil, err
+		}
+	}
+	input, err := jsonx.Object(p.value)
+	if err != nil {
+		return nil, cmp.Or(p.mistake(), err)
+	}
+	return input, nil
+}
+
+// readLarge reads the rest of an input that is over the default limit, if the stream takes it.
+func (p *parser) readLarge(ended bool) error {
+	// A bracket or a quote that is left open makes an input of all the lines that follow.
+	if err := p.mistake(); err != nil && !errors.Is(err, errCutShort) {
+		return err
+	}
+	limit, err := p.limit()
+	if err != nil {
+		return fmt.Errorf("the input is over the default limit of %d bytes, and NATS cannot be asked for a higher one: %w", wire.DefaultInputBytes, err)
+	}
+	// It reads a little further, to tell by how much a near miss is over.
+	if most := limit + wire.DefaultInputBytes; !ended && !p.read(most) {
+		err = fmt.Errorf("the input is over %d bytes; the limit is %d", most, limit)
+	} else if p.size > limit {
+		err = fmt.Errorf("the input is %d bytes; the limit is %d", p.size, limit)
+	}
+	if err != nil {
+		if mistake := p.mistake(); mistake != nil && !errors.Is(mistake, errCutShort) {
+			return mistake
+		}
+	}
+	return err
+}
+
+var errCutShort = errors.New("not valid JSON: the file ends before the value does")
+
+// mistake says why what has been read does not begin with an object.
+func (p *parser) mistake() error {
 	var first json.RawMessage
-	syntax, ok := errors.AsType[*json.SyntaxError](json.NewDecoder(bytes.NewReader(rest)).Decode(&first))
-	if !ok {
-		return ""
+	err := json.NewDecoder(bytes.NewReader(p.value)).Decode(&first)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		if line := p.laterLine(int(syntax.Offset) - 1); line > 0 {
+			return fmt.Errorf("not valid JSON: %w (noticed on line %d)", err, line)
+		}
+		return fmt.Errorf("not valid JSON: %w", err)
+	} else if err != nil {
+		return errCutShort
 	}
-	if later := bytes.Count(rest[:max(syntax.Offset-1, 0)], []byte("\n")); later > 0 {
-		return fmt.Sprintf(" (noticed on line %d)", p.line+later)
-	}
-	return ""
+	_, err = jsonx.Object(first)
+	return err
 }

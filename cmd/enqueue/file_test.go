@@ -1,14 +1,25 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
+	"io"
+	"runtime"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/wire"
 )
+
+func limitOf(bytes int) func() (int, error) { return func() (int, error) { return bytes, nil } }
+
+func parse(text string) ([]entry, error) {
+	return parseFile(strings.NewReader(text), limitOf(wire.DefaultInputBytes))
+}
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	const a, b = `{"n":12345678901234567890,"e":[]}`, `{"s":"é🙂\u0000"}`
@@ -26,12 +37,12 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"indented array":   "\n[\n  " + a + "\n  ,\n  " + b + "\n]\n",
 		"indented objects": "{\n  \"n\": 12345678901234567890,\n  \"e\": [ ]\n}\n" + b,
 	} {
-		entries, err := parseFile([]byte(text))
+		entries, err := parse(text)
 		if err != nil || len(entries) != 2 || string(entries[0].input) != a || string(entries[1].input) != b {
 			t.Errorf("%s: got %s, %v", name, fmt.Sprint(entries), err)
 		}
 	}
-	if entries, err := parseFile([]byte("[ ]")); err != nil || len(entries) != 0 {
+	if entries, err := parse("[ ]"); err != nil || len(entries) != 0 {
 		t.Errorf("an empty array gave %v, %v", entries, err)
 	}
 }
@@ -59,9 +70,58 @@ var badFiles = map[string]string{
 
 func TestABadFileNamesItsLine(t *testing.T) {
 	for text, want := range badFiles {
-		if entries, err := parseFile([]byte(text)); err == nil || entries != nil || !strings.Contains(err.Error(), want) {
+		if entries, err := parse(text); err == nil || entries != nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", text, err, want)
 		}
+	}
+}
+
+// endless repeats a text of one or two bytes.
+type endless string
+
+func (e endless) Read(p []byte) (int, error) {
+	return copy(p, strings.Repeat(string(e), len(p)/len(e))), nil
+}
+
+func TestAnOversizedInputIsRefusedUnread(t *testing.T) {
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("{}\n{\"a\":\"")
+	for _, c := range []struct{ start, rest, want string }{
+		{"{}\n{\"a\":\"", "x", "line 2: "},
+		{"[{},\n\n{\"a\":[", "1,", "line 3 (item 2): "},
+		{"{\"a\":[", "1,", "line 1: "},
+		{"\"", "x", "line 1: "},
+		{utf16, "x\x00", "line 2: "},
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := parseFile(io.MultiReader(strings.NewReader(c.start), io.LimitReader(endless(c.rest), 200e6)), limitOf(wire.DefaultInputBytes))
+		runtime.ReadMemStats(&after)
+		if want := c.want + "the input is over 1048576 bytes; the limit is 524288"; err == nil || err.Error() != want {
+			t.Errorf("%q: got %v, want %s", c.start, err, want)
+		}
+		if bytes := after.TotalAlloc - before.TotalAlloc; bytes > 32<<20 {
+			t.Errorf("%q took %d MiB", c.start, bytes>>20)
+		}
+	}
+}
+
+func TestTheLimitIsTheStreamsAndLeavesOutWhiteSpace(t *testing.T) {
+	const limit = 2 << 20
+	sized := func(n int) string { return "{\"a\": \n\"" + strings.Repeat(" ", n-len(`{"a":""}`)) + `"}` }
+	if entries, err := parseFile(strings.NewReader(sized(limit)+sized(limit)), limitOf(limit)); err != nil || len(entries[1].input) != limit {
+		t.Errorf("at the limit: %v", err)
+	}
+	if _, err := parseFile(strings.NewReader(sized(limit+1)), limitOf(limit)); err == nil || !strings.Contains(err.Error(), "is 2097153 bytes; the limit is 2097152") {
+		t.Errorf("over the limit: %v", err)
+	}
+	if _, err := parseFile(strings.NewReader("{"+strings.Repeat(" \n", limit)+"}"+sized(wire.DefaultInputBytes)), nil); err != nil {
+		t.Errorf("under the default limit: %v", err)
+	}
+}
+
+func TestAnOpenBracketIsNoOversizedInput(t *testing.T) {
+	if _, err := parse("{\"a\": 1\n\n" + strings.Repeat("{}\n", 1<<20)); err == nil || !strings.Contains(err.Error(), "(noticed on line 3)") {
+		t.Error(err)
 	}
 }
 
@@ -71,7 +131,11 @@ func FuzzParseFile(f *testing.F) {
 	}
 	f.Add([]byte(`[{"id": 1}, {"id": "a"}]`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		entries, _ := parseFile(data) // most are bad
+		entries, err := parse(string(data)) // most are bad
+		var list []map[string]json.RawMessage
+		if json.Unmarshal(data, &list) == nil && list != nil && utf8.Valid(data) && !strings.Contains(string(data), "null") && (err != nil || len(entries) != len(list)) {
+			t.Errorf("got %d of %d entries: %v", len(entries), len(list), err)
+		}
 		for _, e := range entries {
 			if _, err := jsonx.Object(e.input); err != nil || e.line < 1 {
 				t.Errorf("%s holds %q: %v", e.place(), e.input, err)

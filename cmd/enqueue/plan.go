@@ -87,15 +87,7 @@ func parseTime(text string) (time.Time, error) {
 // entries returns the inputs, from the argument or the file.
 func (e *enqueue) entries(cmd *cobra.Command, args []string) ([]entry, error) {
 	if e.file != "" {
-		data, err := e.read(cmd.InOrStdin())
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", e.source(), err)
-		}
-		entries, err := parseFile(data)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w; nothing was enqueued", e.source(), err)
-		}
-		return entries, nil
+		return e.read(cmd)
 	}
 	if len(args) == 1 {
 		if redirected(os.Stdin) {
@@ -124,26 +116,24 @@ func (e *enqueue) source() string {
 	return e.file
 }
 
-func (e *enqueue) read(from io.Reader) ([]byte, error) {
-	tooLarge := func(size string) error {
-		return fmt.Errorf("it is %s bytes; the limit is %d; split it, or raise --max-file-bytes", size, e.fileBytes)
-	}
+func (e *enqueue) read(cmd *cobra.Command) ([]entry, error) {
+	from := cmd.InOrStdin()
 	if e.file != "-" {
 		file, err := os.Open(e.file)
 		if err != nil {
-			return nil, errors.Unwrap(err) // without the path, which the caller adds
+			return nil, fmt.Errorf("%s: %w", e.file, errors.Unwrap(err)) // which has the path too
 		}
 		defer file.Close() //nolint:errcheck // only read
 		if info, err := file.Stat(); err == nil && info.Size() > int64(e.fileBytes) {
-			return nil, tooLarge(fmt.Sprint(info.Size()))
+			return nil, fmt.Errorf("%s: %w", e.file, fileTooLarge(fmt.Sprint(info.Size()), e.fileBytes))
 		}
 		from = file
 	}
-	data, err := io.ReadAll(io.LimitReader(from, int64(e.fileBytes)+1))
-	if len(data) > e.fileBytes {
-		return nil, tooLarge(fmt.Sprint("over ", e.fileBytes))
+	entries, err := parseFile(&capped{from: from, limit: e.fileBytes}, func() (int, error) { return e.inputLimit(cmd.Context()) })
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; nothing was enqueued", e.source(), err)
 	}
-	return data, err
+	return entries, nil
 }
 
 // requests gives each input its id and the shared options.
