@@ -42,8 +42,8 @@ func (c *Client) Groups(ctx context.Context, s Selection) ([]Group, error) {
 	return c.largest(ctx, groups, len(groups))
 }
 
-// grouping is groups in the making, by id.
-type grouping map[string]*grouped
+// grouping is groups in the making. Their ids are hashes, too slow to work out for each entry.
+type grouping map[kind]*grouped
 
 type grouped struct {
 	Group
@@ -51,11 +51,12 @@ type grouped struct {
 }
 
 func (all grouping) add(l letter) {
-	id := l.group()
-	if all[id] == nil {
-		all[id] = &grouped{Group: Group{ID: id, Graph: l.Graph, Node: anyItem(l.Failure.Node), Class: l.Failure.Class, First: l.Died}}
+	k := l.kind()
+	g := all[k]
+	if g == nil {
+		g = &grouped{Group: Group{ID: l.group(), Graph: k.graph, Node: k.node, Class: k.class, First: l.Died}}
+		all[k] = g
 	}
-	g := all[id]
 	if g.Count++; l.Died.Before(g.First) {
 		g.First = l.Died
 	}
@@ -66,10 +67,11 @@ func (all grouping) add(l letter) {
 
 // largest returns up to n of the groups, with their examples.
 func (c *Client) largest(ctx context.Context, all grouping, n int) ([]Group, error) {
-	var examples []letter
-	for _, g := range slices.SortedFunc(maps.Values(all), func(a, b *grouped) int {
+	sorted := slices.SortedFunc(maps.Values(all), func(a, b *grouped) int {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), b.Last.Compare(a.Last), cmp.Compare(a.ID, b.ID))
-	})[:min(n, len(all))] {
+	})[:min(n, len(all))]
+	var examples []letter
+	for _, g := range sorted {
 		examples = append(examples, g.newest)
 	}
 	groups := make([]Group, 0, len(examples))
@@ -77,8 +79,9 @@ func (c *Client) largest(ctx context.Context, all grouping, n int) ([]Group, err
 		if err != nil {
 			return nil, err
 		}
-		all[example.Group].Example = example
-		groups = append(groups, all[example.Group].Group)
+		g := sorted[len(groups)].Group
+		g.Example = example
+		groups = append(groups, g)
 	}
 	return groups, nil
 }

@@ -41,6 +41,9 @@ func (d DeadLetter) Encode() string {
 
 // ParseDeadLetter reads a summary of any format up to Newest. It sets Format even for a newer one.
 func ParseDeadLetter(stored string) (DeadLetter, error) {
+	if d, ok := quickDeadLetter(stored); ok && d.Format >= 1 && !d.Format.Newer() {
+		return d, nil
+	}
 	var d DeadLetter
 	switch err := json.Unmarshal([]byte(stored), &d); {
 	case d.Format.Newer():
