@@ -20,6 +20,9 @@ type asynqPeer struct {
 // One asynq server dequeues one task at a time, so its rate comes from running several.
 const asynqServers = 16
 
+// awaited is the payload of a task whose producer wants the result. A backlog's tasks are spared storing one.
+const awaited = "awaited"
+
 func newAsynq(ctx context.Context, r *rig, steps int) (contestant, error) {
 	if err := r.startRedis(ctx); err != nil {
 		return nil, err
@@ -67,6 +70,11 @@ func (a *asynqPeer) handle(ctx context.Context, task *asynq.Task) error {
 	if step < a.steps {
 		return a.enqueue(ctx, step+1, append(task.Payload(), stepResult...))
 	}
+	if string(task.Payload()) == awaited {
+		if _, err := task.ResultWriter().Write([]byte(stepResult)); err != nil {
+			return err
+		}
+	}
 	a.add()
 	return nil
 }
@@ -81,9 +89,15 @@ func (a *asynqPeer) drained(ctx context.Context, jobs int) error {
 	})
 }
 
+// roundTrip polls, since asynq tells a producer nothing. Without a retention, it would delete the result with the task.
 func (a *asynqPeer) roundTrip(ctx context.Context) error {
-	if err := a.enqueue(ctx, 1, []byte("0")); err != nil {
+	inspector := asynq.NewInspectorFromRedisClient(a.redis)
+	var task *asynq.TaskInfo
+	return a.await(ctx, func() (err error) {
+		task, err = a.client.EnqueueContext(ctx, asynq.NewTask(strconv.Itoa(a.steps), []byte(awaited)), asynq.Retention(time.Hour))
 		return err
-	}
-	return a.next(ctx)
+	}, func() (bool, error) {
+		info, err := inspector.GetTaskInfo(task.Queue, task.ID)
+		return err == nil && info.State == asynq.TaskStateCompleted && string(info.Result) == stepResult, err
+	})
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"sync/atomic"
@@ -14,7 +15,7 @@ type contestant interface {
 	start(ctx context.Context) error
 	// drained returns once the store shows that so many jobs have succeeded.
 	drained(ctx context.Context, jobs int) error
-	// roundTrip enqueues one job and returns when it has run.
+	// roundTrip enqueues one job and returns when the producer knows that its result is stored.
 	roundTrip(ctx context.Context) error
 }
 
@@ -43,12 +44,24 @@ func (t *tally) add() {
 	}
 }
 
-func (t *tally) next(ctx context.Context) error {
-	select {
-	case <-t.ran:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+// await enqueues a job and asks for its stored result without a pause. It begins to ask once the
+// last step has run, which no real producer could know, so that asking never slows the peer down.
+func (t *tally) await(ctx context.Context, enqueue func() error, stored func() (bool, error)) error {
+	before := t.count.Load()
+	if err := enqueue(); err != nil {
+		return err
+	}
+	for t.count.Load() == before { // ran may hold an earlier job's signal
+		select {
+		case <-t.ran:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	for {
+		if ok, err := stored(); ok || err != nil || ctx.Err() != nil {
+			return cmp.Or(err, ctx.Err())
+		}
 	}
 }
 

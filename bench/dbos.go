@@ -67,9 +67,14 @@ func (p *dbosPeer) drained(ctx context.Context, jobs int) error {
 	})
 }
 
+// roundTrip uses the workflow's handle, which polls.
 func (p *dbosPeer) roundTrip(ctx context.Context) error {
-	if err := p.enqueue(0); err != nil {
+	var handle dbos.WorkflowHandle[string]
+	return p.await(ctx, func() (err error) {
+		handle, err = dbos.Enqueue[string](p.app, "bench", "steps", input{})
 		return err
-	}
-	return p.next(ctx)
+	}, func() (bool, error) {
+		result, err := handle.GetResult(dbos.WithHandlePollingInterval(time.Nanosecond))
+		return result == stepResult, err
+	})
 }

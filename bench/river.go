@@ -11,6 +11,7 @@ import (
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/riverqueue/river/rivermigrate"
+	"github.com/riverqueue/river/rivertype"
 )
 
 const postgresConnections = 32
@@ -26,7 +27,11 @@ type riverPeer struct {
 	client *river.Client[pgx.Tx]
 }
 
-type riverArgs input
+type riverArgs struct {
+	input
+	// Awaited says that the producer waits for the result.
+	Awaited bool `json:"awaited,omitempty"`
+}
 
 func (riverArgs) Kind() string { return "steps" }
 
@@ -64,13 +69,20 @@ func (p *riverPeer) Work(ctx context.Context, job *river.Job[riverArgs]) error {
 		})
 	}
 	defer p.add()
-	return river.RecordOutput(ctx, stepResult)
+	if err := river.RecordOutput(ctx, stepResult); err != nil || !job.Args.Awaited {
+		return err
+	}
+	// River completes jobs in batches, which suits a backlog but holds a lone job, and its event, for up to 250ms.
+	return pgx.BeginFunc(ctx, p.pool, func(tx pgx.Tx) error {
+		_, err := river.JobCompleteTx[*riverpgxv5.Driver](ctx, tx, job)
+		return err
+	})
 }
 
 func (p *riverPeer) load(ctx context.Context, jobs int) error {
 	rows := make([]river.InsertManyParams, jobs)
 	for i := range rows {
-		rows[i].Args = riverArgs{i}
+		rows[i].Args = riverArgs{input: input{i}}
 	}
 	if _, err := p.client.InsertManyFast(ctx, rows); err != nil {
 		return err
@@ -92,8 +104,12 @@ func (p *riverPeer) drained(ctx context.Context, jobs int) error {
 }
 
 func (p *riverPeer) roundTrip(ctx context.Context) error {
-	if _, err := p.client.Insert(ctx, riverArgs{}, nil); err != nil {
+	var inserted *rivertype.JobInsertResult
+	return p.await(ctx, func() (err error) {
+		inserted, err = p.client.Insert(ctx, riverArgs{Awaited: true}, nil)
 		return err
-	}
-	return p.next(ctx)
+	}, func() (bool, error) {
+		job, err := p.client.JobGet(ctx, inserted.Job.ID)
+		return err == nil && job.State == rivertype.JobStateCompleted && job.Output() != nil, err
+	})
 }
