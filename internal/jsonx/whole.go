@@ -92,17 +92,25 @@ func notText(v reflect.Value, depth int) (path string, found bool) {
 			}
 		}
 	case reflect.Map:
-		for key, item := range v.Seq2() {
-			if _, found := notText(key, depth+1); found {
-				return "", true
-			} else if path, found := notText(item, depth+1); found {
-				return fmt.Sprintf(".%v%s", key, path), true
-			}
-		}
+		return notTextInMap(v, depth)
 	case reflect.Struct:
 		return notTextInStruct(v, depth)
 	}
 	return "", false
+}
+
+// notTextInMap gives the least of several paths, so that the error does not depend on the map's order.
+func notTextInMap(v reflect.Value, depth int) (least string, found bool) {
+	for key, item := range v.Seq2() {
+		if _, bad := notText(key, depth+1); bad {
+			return "", true
+		} else if path, bad := notText(item, depth+1); bad {
+			if path = fmt.Sprintf(".%v%s", key, path); !found || path < least {
+				least, found = path, true
+			}
+		}
+	}
+	return least, found
 }
 
 func notTextInStruct(v reflect.Value, depth int) (path string, found bool) {
