@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/typed"
@@ -24,14 +23,7 @@ func describeState[S any](g *graph.Graph) error {
 	if err != nil {
 		return err
 	}
-	g.CheckInput = func(state *graph.State) error {
-		data := state.JSON()
-		if err := jsonx.Decode(data, new(S)); err != nil {
-			return &failure.Error{Class: failure.Invalid, Message: typed.Misfit[S](data, err), Err: err}
-		}
-		return nil
-	}
-	g.CheckEdit = g.CheckInput
+	g.CheckInput, g.CheckEdit = typed.Check[S], typed.Check[S]
 	if t.Kind() == reflect.Map {
 		return nil
 	}

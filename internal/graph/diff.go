@@ -12,23 +12,51 @@ import (
 // the same encoder. A change that a field's merge rule cannot express is a set.
 // Fields in neither object are left alone, which keeps those that a struct lacks.
 func (g *Graph) Diff(before, after string) []Write {
+	var room [4]Change
+	return g.Writes(AppendChanges(room[:0], before, after))
+}
+
+// Change is a field's text in two encodings that differ in it. It is empty where the field is left out.
+type Change struct{ Field, Before, After string }
+
+// AppendChanges is the first half of Diff.
+func AppendChanges(changes []Change, before, after string) []Change {
 	var oldRoom, nowRoom [8]member
 	old, now := sortedMembers(oldRoom[:0], before), sortedMembers(nowRoom[:0], after)
-	var writes []Write
+	// Names are copied, or the state would keep the whole encoding that they were cut from.
 	for _, m := range now {
 		if was := findMember(old, m.name); was != m.raw {
-			writes = append(writes, change(m.name, g.Merge[m.name], was, m.raw))
+			changes = append(changes, Change{strings.Clone(m.name), was, m.raw})
 		}
 	}
 	for _, m := range old {
-		if findMember(now, m.name) != "" {
+		if findMember(now, m.name) == "" {
+			changes = append(changes, Change{strings.Clone(m.name), m.raw, ""})
+		}
+	}
+	return changes
+}
+
+// Writes is the second half of Diff. The fields that are now left out come last.
+func (g *Graph) Writes(changes []Change) []Write {
+	if len(changes) == 0 {
+		return nil
+	}
+	writes := make([]Write, 0, len(changes))
+	for _, c := range changes {
+		if c.After != "" {
+			writes = append(writes, change(c.Field, g.Merge[c.Field], c.Before, c.After))
+		}
+	}
+	for _, c := range changes {
+		if c.After != "" {
 			continue
 		}
 		// With omitempty, a sum that reaches zero vanishes from the encoding.
-		if w := change(m.name, g.Merge[m.name], m.raw, "0"); w.Op == Add {
+		if w := change(c.Field, g.Merge[c.Field], c.Before, "0"); w.Op == Add {
 			writes = append(writes, w)
 		} else {
-			writes = append(writes, Write{Field: m.name, Op: Delete})
+			writes = append(writes, Write{Field: c.Field, Op: Delete})
 		}
 	}
 	return writes
@@ -69,8 +97,7 @@ func change(name string, rule Op, was, is string) Write {
 	if !ok {
 		rule, delta = Set, is
 	}
-	// The name is copied, or the state would keep the whole encoding that it was cut from.
-	return Write{Field: strings.Clone(name), Op: rule, Value: json.RawMessage(delta)}
+	return Write{Field: name, Op: rule, Value: json.RawMessage(delta)}
 }
 
 // worthShrinking is the size from which a set is compared with what it replaces.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tidwall/gjson"
 
@@ -27,6 +28,8 @@ type field struct {
 
 	decodeOnce sync.Once
 	decoded    any
+
+	memo atomic.Value
 }
 
 func (f *field) size() int { return len(f.key) + len(f.raw) + len(":,") }
@@ -73,6 +76,28 @@ func (s *State) Field(name string) string {
 		return f.raw
 	}
 	return ""
+}
+
+// Memo is where package typed keeps what it has made of a field's text, for as long as
+// any state has that text. It is nil if there is no such field.
+func (s *State) Memo(name string) *atomic.Value {
+	if f := s.fields[name]; f != nil {
+		return &f.memo
+	}
+	return nil
+}
+
+// Len is the number of fields.
+func (s *State) Len() int { return len(s.fields) }
+
+// HasName reports whether match is true of any field's name.
+func (s *State) HasName(match func(string) bool) bool {
+	for name := range s.fields {
+		if match(name) {
+			return true
+		}
+	}
+	return false
 }
 
 // Names lists the fields in order.

@@ -6,10 +6,10 @@ import (
 	"sync"
 )
 
-// Decode is Unmarshal for text that is known to be one valid value. Where T has no
+// Decode is Unmarshal for text that is known to be one valid value. Where into has no
 // untyped place for a number to land in, it saves a decoder and its copy of the text.
-func Decode[T any](data []byte, into *T) error {
-	t := reflect.TypeFor[T]()
+func Decode(data []byte, into any) error {
+	t := reflect.TypeOf(into)
 	untyped, known := untypedCache.Load(t)
 	if !known {
 		untyped = holdsInterface(t, map[reflect.Type]bool{})

@@ -1,11 +1,13 @@
 // Package typed is what the packages for Go graphs share: Go values to and from
-// the JSON state (codec.go, overlay.go), a graph while it is being defined (definition.go), and
-// the one way to make a node of it (node.go).
+// the JSON state (codec.go, overlay.go), field by field where the type allows (layout.go), a graph
+// while it is being defined (definition.go), and the one way to make a node of it (node.go).
 package typed
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
+	"reflect"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
@@ -14,7 +16,26 @@ import (
 
 // Decode returns a private copy of the state.
 func Decode[S any](state *graph.State) (S, error) {
+	if l := layoutOf(reflect.TypeFor[S]()); l != nil {
+		value := new(S)
+		if v := reflect.ValueOf(value).Elem(); l.load(state, v) {
+			l.detach(v)
+			return *value, nil
+		}
+	}
 	return DecodeValue[S]("the state", state.JSON())
+}
+
+// Check refuses a state that does not fit S.
+func Check[S any](state *graph.State) error {
+	if l := layoutOf(reflect.TypeFor[S]()); l != nil && l.load(state, reflect.ValueOf(new(S)).Elem()) {
+		return nil
+	}
+	data := state.JSON()
+	if err := jsonx.Decode(data, new(S)); err != nil {
+		return &failure.Error{Class: failure.Invalid, Message: Misfit[S](data, err), Err: err}
+	}
+	return nil
 }
 
 // DecodeValue decodes data. what names it in the error, which is safe for producers.
@@ -65,30 +86,20 @@ func StateText[S any](state *S) (string, error) {
 // Edit lets change work on a private copy of the try's state, and returns the difference.
 func Edit[S any](t *graph.Try, change func(*S) error) ([]graph.Write, error) {
 	returned := false
-	before, after, err := changed(t.State, func(state *S) error {
+	writes, err := edit(t.Graph, t.State, func(state *S) error {
 		err := change(state)
 		returned = err == nil
 		return err
 	})
 	if err != nil && returned { // the node's work is done, and what it left cannot be stored
 		return nil, t.Misread(err)
-	} else if err != nil {
-		return nil, err
 	}
-	writes, err := keepUnknown[S](t.State, t.Graph.Diff(before, after), before, after)
-	if err != nil {
-		return nil, t.Misread(err)
-	}
-	return writes, nil
+	return writes, err
 }
 
 // Rebuild returns a state as change leaves it, with the fields that S lacks.
 func Rebuild[S any](state *graph.State, change func(*S) error) (json.RawMessage, error) {
-	before, after, err := changed(state, change)
-	if err != nil {
-		return nil, err
-	}
-	writes, err := keepUnknown[S](state, new(graph.Graph).Diff(before, after), before, after)
+	writes, err := edit(new(graph.Graph), state, change)
 	if err == nil {
 		state, err = state.Apply(writes)
 	}
@@ -98,19 +109,52 @@ func Rebuild[S any](state *graph.State, change func(*S) error) (json.RawMessage,
 	return state.JSON(), nil
 }
 
-// changed encodes a private copy of the state before and after change has worked on it.
-// The stored text will not do for before: it may spell the same values otherwise, or hold fields that S lacks.
-func changed[S any](stored *graph.State, change func(*S) error) (before, after string, _ error) {
-	state, err := Decode[S](stored)
-	if err != nil {
-		return "", "", err
+// edit encodes only the fields that change has touched, if it can.
+func edit[S any](g *graph.Graph, stored *graph.State, change func(*S) error) ([]graph.Write, error) {
+	l := layoutOf(reflect.TypeFor[S]())
+	if l == nil {
+		return editWhole(g, stored, change)
 	}
-	if before, err = StateText(&state); err != nil {
-		return "", "", err
+	pair := new([2]S) // one allocation
+	given, state := reflect.ValueOf(&pair[0]).Elem(), reflect.ValueOf(&pair[1]).Elem()
+	if !l.load(stored, state) {
+		return editWhole(g, stored, change)
+	}
+	shown, err := l.showOpaque(state)
+	if err != nil {
+		return editWhole(g, stored, change)
+	}
+	pair[0] = pair[1]
+	l.detach(state)
+	if err := change(&pair[1]); err != nil {
+		return nil, err
+	}
+	var room [4]graph.Change
+	changes, err := l.appendChanges(room[:0], given, state, shown)
+	if err != nil {
+		_, first := StateText(&pair[1]) // of several faults, the one that the encoder reports
+		return nil, cmp.Or(first, err)
+	}
+	return writesFor[S](g, stored, changes)
+}
+
+// editWhole encodes a private copy of the state before and after change has worked on it.
+// The stored text will not do for before: it may spell the same values otherwise, or hold fields that S lacks.
+func editWhole[S any](g *graph.Graph, stored *graph.State, change func(*S) error) ([]graph.Write, error) {
+	state, err := DecodeValue[S]("the state", stored.JSON())
+	if err != nil {
+		return nil, err
+	}
+	before, err := StateText(&state)
+	if err != nil {
+		return nil, err
 	}
 	if err := change(&state); err != nil {
-		return "", "", err
+		return nil, err
 	}
-	after, err = StateText(&state)
-	return before, after, err
+	after, err := StateText(&state)
+	if err != nil {
+		return nil, err
+	}
+	return writesFor[S](g, stored, graph.AppendChanges(nil, before, after))
 }

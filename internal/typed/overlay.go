@@ -18,17 +18,26 @@ import (
 // A Go type sees only part of the stored JSON, such as when a later release has added fields. So a node's
 // change is found by comparing what it was given with what it returned, and is laid over what is stored.
 
-// keepUnknown rewrites the writes that would lose what the state holds beyond what S shows of it.
-func keepUnknown[S any](state *graph.State, writes []graph.Write, before, after string) ([]graph.Write, error) {
+// writesFor returns the writes that make the changes in the state.
+func writesFor[S any](g *graph.Graph, state *graph.State, changes []graph.Change) ([]graph.Write, error) {
+	writes := g.Writes(changes)
 	if !slices.ContainsFunc(writes, func(w graph.Write) bool { return replacesNested(state, w) }) {
 		return writes, nil
 	}
-	was, now := graph.SplitState(before), graph.SplitState(after)
+	return keepUnknown[S](state, writes, changes)
+}
+
+// keepUnknown rewrites the writes that would lose what the state holds beyond what S shows of it.
+func keepUnknown[S any](state *graph.State, writes []graph.Write, changes []graph.Change) ([]graph.Write, error) {
+	byField := make(map[string]graph.Change, len(changes))
+	for _, c := range changes {
+		byField[c.Field] = c
+	}
 	o, kept := &overlayer{departed: map[string]item{}}, slices.Clone(writes)
 	// The first pass finds the items that left a list, so that the second knows them where they arrive.
 	for pass := 0; pass == 0 || pass == 1 && len(o.departed) > 0; pass++ {
 		for i, w := range writes {
-			stored, shown, returned := state.Field(w.Field), was.Field(w.Field), now.Field(w.Field)
+			stored, shown, returned := state.Field(w.Field), byField[w.Field].Before, byField[w.Field].After
 			if pass == 0 && !replacesNested(state, w) {
 				continue
 			}
