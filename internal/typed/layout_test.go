@@ -163,3 +163,11 @@ func TestACycleFailsItsNode(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestScalarsAtTheirLimitsAreReadAsWhole(t *testing.T) {
+	for _, name := range []string{"Small", "Count", "sum", "k", "text", "Number"} {
+		for _, value := range strings.Fields(`127 128 -128 -129 65535 65536 -0 -1 1.0 1e2 9223372036854775807 9223372036854775808 true null "" "1" "x" []`) {
+			_, _ = compareTry[scalars](t, new(graph.Graph), graph.SplitState(fmt.Sprintf(`{%q:%s}`, name, value)), 0, 0)
+		}
+	}
+}
