@@ -57,6 +57,9 @@ func (d *driver) letterOf(ctx context.Context, t record.Target) (letter, error) 
 // markIfOurs tells a job that this rollout has replayed, under an earlier driver, from any other.
 func (d *driver) markIfOurs(ctx context.Context, id string, otherwise record.Mark) (record.Mark, error) {
 	j, err := d.handover.Store.Peek(ctx, id, record.KeyRetrace)
+	if err == nil && j.Final != nil {
+		j, err = d.handover.Store.Load(ctx, id) // for its history
+	}
 	replayedHere := func(e events.Event) bool {
 		return e.Kind == events.Replayed && strings.HasSuffix(e.Message, d.rollout.ID)
 	}

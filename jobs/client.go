@@ -69,7 +69,19 @@ func NewClientWithDomain(conn *nats.Conn, namespace, domain string) (*Client, er
 
 // Get returns a job's record, or [ErrUnknown].
 func (c *Client) Get(ctx context.Context, id string) (Record, error) {
-	return c.ask(ctx, "get", wire.Request{ID: id})
+	r, err := c.ask(ctx, "get", wire.Request{ID: id})
+	for err == nil && len(r.Output) < r.OutputSize {
+		var reply wire.OutputPart
+		err = c.request(ctx, "get", wire.Request{ID: id, OutputFrom: new(len(r.Output))}, &reply)
+		if err == nil && (reply.Size != r.OutputSize || !reply.EndedAt.Equal(r.EndedAt) || len(reply.Part) == 0) {
+			return c.Get(ctx, id) // it has been erased meanwhile, or has expired
+		}
+		r.Output = append(r.Output, reply.Part...)
+	}
+	if r.OutputSize = 0; err != nil {
+		return Record{}, err
+	}
+	return r, nil
 }
 
 // Cancel ends a job for good. A job that no worker has seen yet never starts.
@@ -88,35 +100,39 @@ func (c *Client) Resume(ctx context.Context, id, question string, answer any) (R
 	return c.ask(ctx, "resume", wire.Request{ID: id, Question: question, Answer: raw})
 }
 
-func (c *Client) ask(ctx context.Context, verb string, request wire.Request) (Record, error) {
+func (c *Client) ask(ctx context.Context, verb string, request wire.Request) (r Record, err error) {
+	err = c.request(ctx, verb, request, &r)
+	return r, err
+}
+
+func (c *Client) request(ctx context.Context, verb string, request wire.Request, into any) error {
 	if err := wire.CheckID(request.ID); err != nil {
-		return Record{}, fmt.Errorf("%w: %w", ErrInvalid, err)
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	if prefix := c.conn.Opts.InboxPrefix; prefix != "" && !c.namespace.IsInbox(prefix+".reply") {
-		return Record{}, fmt.Errorf("the connection's inbox prefix is %q, and workers answer only under _INBOX; use one such as _INBOX.producer", prefix)
+		return fmt.Errorf("the connection's inbox prefix is %q, and workers answer only under _INBOX; use one such as _INBOX.producer", prefix)
 	}
 	bounded, cancel := context.WithTimeout(ctx, requestLimit)
 	defer cancel()
 	reply, err := c.conn.RequestWithContext(bounded, c.namespace.API(verb), jsonx.Must(request))
 	switch {
 	case ctx.Err() != nil:
-		return Record{}, ctx.Err()
+		return ctx.Err()
 	case errors.Is(err, nats.ErrConnectionClosed), errors.Is(err, nats.ErrMaxPayload):
-		return Record{}, err
+		return err
 	case err != nil:
-		return Record{}, fmt.Errorf("%w: %w", ErrUnavailable, err)
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
-	var body struct {
-		Record
-		wire.ErrorReply
+	var refusal wire.ErrorReply
+	if err = json.Unmarshal(reply.Data, &refusal); err == nil && refusal.Code != "" {
+		return replyError(refusal)
+	} else if err == nil {
+		err = json.Unmarshal(reply.Data, into)
 	}
-	if err := json.Unmarshal(reply.Data, &body); err != nil {
-		return Record{}, fmt.Errorf("reading the reply: %w", err)
+	if err != nil {
+		return fmt.Errorf("reading the reply: %w", err)
 	}
-	if body.Code != "" {
-		return Record{}, replyError(body.ErrorReply)
-	}
-	return body.Record, nil
+	return nil
 }
 
 type replyError wire.ErrorReply

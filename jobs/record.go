@@ -43,9 +43,11 @@ type Record struct {
 	// InputDigest stands for the input that the job was enqueued with; see [Record.HasOtherInput].
 	InputDigest string `json:"input_digest,omitempty"`
 
-	Output    json.RawMessage  `json:"output,omitempty"`
-	Failure   *failure.Summary `json:"failure"`
-	Questions []Question       `json:"questions,omitempty"`
+	Output json.RawMessage `json:"output,omitempty"`
+	// OutputSize is set in a message that has no room for the output. A [Client] then fetches that in parts.
+	OutputSize int              `json:"output_size,omitempty"`
+	Failure    *failure.Summary `json:"failure"`
+	Questions  []Question       `json:"questions,omitempty"`
 
 	EnqueuedAt time.Time `json:"enqueued_at,omitzero"`
 	WakesAt    time.Time `json:"wakes_at,omitzero"`
@@ -129,6 +131,8 @@ type Effect struct {
 	Status EffectStatus    `json:"status"`
 	Result json.RawMessage `json:"result,omitempty"` // not kept once the job has succeeded
 	At     time.Time       `json:"at,omitzero"`      // of the first call
+	// ResultSize is that of a result that is not kept, because it was over 4 KiB and its step has ended.
+	ResultSize int `json:"result_size,omitempty"`
 	// Erased says that it happened under a business key whose result has been erased.
 	Erased bool `json:"erased,omitempty"`
 	// Correctable says that an operator gave the result or erased it, and may give another while the job is dead.

@@ -93,6 +93,7 @@ type Limits struct {
 	Time       time.Duration // of the job, waits included; none
 	Items      int           // in one fan-out; 10,000
 	StateBytes int           // of the state, and of one effect's result; 16 MiB
+	JobBytes   int           // that the job has in Redis; 128 MiB, or eight times StateBytes if that is more
 	Nesting    int           // levels of JSON; 200
 	ErrorBytes int           // of stored error text; 4 KiB
 }

@@ -33,6 +33,9 @@ type Config struct {
 	Retry      failure.Policy  // under each graph's own
 	Limits     pipeline.Limits // likewise
 	InputBytes int             // of one job, and of a job stream that the worker creates; default 512 KiB
+	// InFlightBytes is the memory that running jobs may take together, by an estimate from their data. Past it, jobs wait.
+	// The default is half of GOMEMLIMIT, of the container's limit or of the machine's memory, whichever is least.
+	InFlightBytes int
 
 	// Each write of a job waits for the Redis replicas that are up. SyncReplicas
 	// is the fewest that must have it: with fewer, the work stops.

@@ -215,7 +215,7 @@ func TestADeadWorkersPermitExpires(t *testing.T) {
 	r := newRig(t)
 	client := r.Redis.Connect()
 	gate := deps.NewGate(store.New(client, "cairn", store.Options{}), "cairn", 300*time.Millisecond, func() float64 { return 0 })
-	if permit, _, err := gate.Enter(r.ctx, &graph.Dependency{Name: "bank", Concurrency: 1}, "", 0); permit == nil {
+	if permit, _, err := gate.Enter(r.ctx, &graph.Dependency{Name: "bank", Concurrency: 1}, "", graph.Caller{}); permit == nil {
 		t.Fatal(err)
 	}
 	_ = client.Close() // its holder can no longer renew or return it

@@ -92,21 +92,22 @@ func (w *Worker) wakesFail() bool {
 
 // runDue runs a job unless another worker has it.
 func (w *Worker) runDue(id string, streamMade time.Time) {
-	stored, err := w.store.Load(w.running, id)
+	stored, err := w.store.PeekInput(w.running, id)
 	if err != nil || stored.Final != nil || stored.Graph == "" {
 		return // a job that cannot be read is left for its message
 	}
 	j := &job{w: w, meta: &jetstream.MsgMetadata{Timestamp: stored.Enqueued}, envelope: wire.Envelope{
 		ID: id, Queue: stored.Queue, Graph: stored.Graph, Version: stored.Version, Input: stored.Input, Trace: stored.Trace, Wake: true,
 	}}
-	j.msg = absentMessage{}
+	j.msg, j.account = absentMessage{}, w.memory.Open()
+	defer j.account.Close()
 	j.traceRoot()
 	claim, err := j.claim()
 	if err != nil {
 		w.stopIfLasting(id, err)
 	} else if claim.Verdict == store.Claimed {
 		// In a stream that was made anew, the old sequence is another job's, and an ack would delete that.
-		j.stored, j.lease = claim.Job, claim.Lease
+		j.stored, j.lease, j.unread = claim.Job, claim.Lease, claim.Size
 		if stored, _ := wire.Stored(j.stored.AckSubject); !stored.Before(streamMade) {
 			j.msg = absentMessage{w.config.NATS, j.stored.AckSubject}
 		}

@@ -26,9 +26,9 @@ type isolation struct{ room *semaphore.Weighted }
 
 func newIsolation() *isolation { return &isolation{semaphore.NewWeighted(wholeWorker)} }
 
-// enter waits for the job's turn, and returns the store to run it on.
-func (s *isolation) enter(ctx context.Context, j *job) (_ engine.Store, leave func(), err error) {
-	if j.stored.Crashes < crashesToIsolate {
+// enter waits for the job's turn, and returns the store to run it on. runs says that its nodes will run.
+func (s *isolation) enter(ctx context.Context, j *job, runs bool) (_ engine.Store, leave func(), err error) {
+	if j.stored.Crashes < crashesToIsolate || !runs {
 		if err := s.room.Acquire(ctx, 1); err != nil {
 			return nil, nil, context.Cause(ctx)
 		}

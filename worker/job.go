@@ -16,6 +16,7 @@ import (
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/base/clock"
+	"github.com/cairn/cairn/internal/base/inflight"
 	"github.com/cairn/cairn/internal/base/stack"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graph"
@@ -48,6 +49,12 @@ type job struct {
 	lease  *store.Lease
 	stop   context.CancelCauseFunc
 	span   trace.Span
+	// unread is the size of a large job until its records are read.
+	unread int
+	// whole says that stored has every record that the run has written.
+	whole bool
+
+	account *inflight.Account
 
 	// mu keeps a heartbeat from landing after a delayed Nak, which would undo the delay.
 	mu       sync.Mutex
@@ -62,7 +69,8 @@ func (w *Worker) start(msg jetstream.Msg, done func()) {
 		done()
 		return
 	}
-	j := &job{w: w, msg: msg, meta: meta}
+	j := &job{w: w, msg: msg, meta: meta, account: w.memory.Open()}
+	j.account.Keep(inflight.PerByte * len(msg.Data()))
 	j.envelope, err = w.handover.Namespace.Open(msg.Subject(), msg.Headers(), msg.Data(), meta)
 	if size := len(msg.Data()); err == nil && size > w.config.InputBytes {
 		err = fmt.Errorf("the input is %d bytes; the limit is %d", size, w.config.InputBytes)
@@ -73,6 +81,7 @@ func (w *Worker) start(msg jetstream.Msg, done func()) {
 	turn := w.claiming.join(j.envelope.ID)
 	w.jobs.Go(func() {
 		defer done()
+		defer j.account.Close()
 		stack.Grow()
 		j.traceRoot()
 		turn.wait()
@@ -136,6 +145,7 @@ func conflictID(id string, meta *jetstream.MsgMetadata) string {
 
 func (j *job) handle(claim store.Claim) {
 	j.reportOtherInput(claim)
+	j.unread = claim.Size
 	switch claim.Verdict {
 	case store.Claimed:
 		if j.stored, j.lease = claim.Job, claim.Lease; claim.Created && j.refusal == nil {
@@ -201,6 +211,18 @@ func (j *job) work() {
 // run takes the job as far as it can go now.
 func (j *job) run(ctx context.Context) engine.Result {
 	w, stored := j.w, j.stored
+	g := w.graphs.Find(stored.Graph, stored.Version)
+	// Before the wait for memory, since those that it waits for may be waiting for that.
+	lease, leave, err := w.isolation.enter(ctx, j, g != nil && stored.CrashesAlone < crashesAloneToFail)
+	if err != nil {
+		return j.stopped(err)
+	}
+	defer leave()
+	if j.unread > 0 {
+		if err := j.read(ctx); err != nil {
+			return j.stopped(err)
+		}
+	}
 	if err := w.handover.DropDead(ctx, stored); err != nil {
 		j.logTo(w.log.Warn()).Err(err).Msg("could not delete the replayed dead letter")
 	}
@@ -210,7 +232,6 @@ func (j *job) run(ctx context.Context) engine.Result {
 			return j.stopped(err)
 		}
 	}
-	g := w.graphs.Find(stored.Graph, stored.Version)
 	switch {
 	// A later message with the same id says nothing about the job that the first one made.
 	case j.refusal != nil && stored.Enqueued.Equal(j.meta.Timestamp) && stored.Generation == 0:
@@ -220,11 +241,6 @@ func (j *job) run(ctx context.Context) engine.Result {
 	case g == nil:
 		return engine.Result{Status: engine.Missing, Err: engine.MissingGraph(stored.Graph, stored.Version), Records: stored.Records}
 	}
-	lease, leave, err := w.isolation.enter(ctx, j)
-	if err != nil {
-		return j.stopped(err)
-	}
-	defer leave()
 	started := stored.Enqueued
 	if stored.NotBefore.After(started) {
 		started = stored.NotBefore
@@ -234,11 +250,11 @@ func (j *job) run(ctx context.Context) engine.Result {
 		w.metrics.Load().Started(j.envelope.Queue, j.lease.Now().Sub(started))
 	}
 	return engine.Run(ctx, g, engine.Job{
-		Format: stored.Format, Namespace: string(w.handover.Namespace), ID: stored.ID, Input: stored.Input, Records: stored.Records,
+		Format: stored.Format, Namespace: string(w.handover.Namespace), ID: stored.ID, Input: stored.Input, Records: stored.Records, Unread: stored.Unread,
 		Subgraphs: stored.Subgraphs, Secret: stored.Secret, Labels: stored.Labels, Started: started, Deadline: stored.Deadline, TakenOver: stored.TakenOver,
 	}, engine.Options{
 		Store: lease, Gate: w.gate, Graphs: w.graphs, Retry: w.config.Retry, Limits: graph.Limits(w.config.Limits),
-		Clock: clock.Func(j.lease.Now), Program: w.program, ShortWait: shortWait, Drain: w.draining,
+		Clock: clock.Func(j.lease.Now), Program: w.program, ShortWait: shortWait, Drain: w.draining, Account: j.account,
 		Observe: j.observe, Around: j.around, Abandoned: j.countAbandoned,
 	})
 }
@@ -302,8 +318,8 @@ func (j *job) reply(subjects []string) {
 	if len(subjects) == 0 {
 		return
 	}
-	if stored, err := j.w.store.Load(j.w.running, j.envelope.ID); err == nil {
-		j.w.handover.Reply(subjects, stored.Describe())
+	if r, err := j.w.handover.ProducersView(j.w.running, j.envelope.ID, j.w.handover.ReplyRoom()); err == nil {
+		j.w.handover.Reply(subjects, r)
 	}
 }
 

@@ -105,7 +105,11 @@ func (q *queue) fetch(ctx context.Context, consumer jetstream.Consumer) error {
 	if !q.w.config.NATS.IsConnected() {
 		return nats.ErrDisconnected
 	}
-	admitted := q.admit(ctx, free)
+	affordable := q.afford(ctx)
+	if affordable == 0 {
+		return nil
+	}
+	admitted := q.admit(ctx, min(free, affordable))
 	if admitted == 0 || q.w.wakesFail() {
 		started, err := q.startDue(ctx, free)
 		if free -= started; admitted == 0 {
@@ -120,6 +124,7 @@ func (q *queue) fetch(ctx context.Context, consumer jetstream.Consumer) error {
 		return err
 	}
 	var late []jetstream.Msg
+	reserved := free
 	for msg := range batch.Messages() {
 		if ctx.Err() != nil {
 			late = append(late, msg) // a Nak now would bring it straight back to this pull
@@ -127,6 +132,9 @@ func (q *queue) fetch(ctx context.Context, consumer jetstream.Consumer) error {
 		}
 		free--
 		q.w.start(msg, func() { q.release(1) })
+	}
+	if free < reserved {
+		q.w.sweeper.Watch(q.name)
 	}
 	for _, msg := range late {
 		_ = msg.Nak() // if it is lost, the message comes back after AckWait

@@ -8,6 +8,7 @@ import (
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/base/clock"
+	"github.com/cairn/cairn/internal/base/inflight"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/wire"
@@ -24,6 +25,13 @@ const ackSettles = 50 * time.Millisecond
 // always in that order: a crash between the two costs only a redelivery.
 func (j *job) storeResult(result engine.Result) error {
 	j.stored.Records = result.Records
+	// A run that was stopped may have lost the reply to a commit.
+	j.whole = result.Status == engine.Waiting || result.Status == engine.Paused || result.Status == engine.Missing
+	if j.stored.Partial && (result.Status == engine.Succeeded || result.Status == engine.Failed) {
+		if err := j.readPast(); err != nil {
+			return err
+		}
+	}
 	switch result.Status {
 	case engine.Succeeded:
 		result.Records.Apply(result.Pending)
@@ -44,7 +52,7 @@ func (j *job) storeResult(result engine.Result) error {
 	// A key of the job's own, such as a business key's, may be the cause. Then it must not stop every worker in turn.
 	if errors.Is(result.Err, store.ErrScript) {
 		if result = j.fail(&failure.Error{Class: failure.Structural, Message: "Redis refused a write of the job", Err: result.Err}); result.Status == engine.Failed {
-			return j.deadLetter(result)
+			return j.storeResult(result)
 		}
 	}
 	j.w.stopIfLasting(j.stored.ID, result.Err)
@@ -69,6 +77,9 @@ func (j *job) finish(final *store.Final) error {
 // close finishes a job that an operator has cancelled or discarded.
 func (j *job) close() error {
 	ctx := j.w.storing
+	if _, err := j.account.Reserve(ctx, new(inflight.Hold), j.unread); err != nil {
+		return err
+	}
 	stored, err := j.w.store.Load(ctx, j.stored.ID)
 	if errors.Is(err, jobs.ErrUnknown) || err == nil && stored.Final != nil {
 		return store.ErrLost
@@ -125,8 +136,9 @@ func (j *job) handBack(result engine.Result, r store.Release) error {
 	if result.Status == engine.Stopped && j.w.isDraining() {
 		e.Message += " (" + j.w.reason.Error() + ")"
 	}
-	r.Batch = result.Pending
-	result.Records.Note(&r.Batch, e)
+	if r.Batch = result.Pending; j.unread == 0 { // or nothing is known of its history
+		result.Records.Note(&r.Batch, e)
+	}
 	if err := j.release(r); err != nil {
 		return err
 	}
@@ -136,6 +148,10 @@ func (j *job) handBack(result engine.Result, r store.Release) error {
 }
 
 func (j *job) release(r store.Release) error {
+	if j.whole {
+		r.Job = j.stored
+	}
+	j.w.sweeper.Watch(j.stored.Queue)
 	status, replies, err := j.lease.Release(j.w.storing, r)
 	switch {
 	case err != nil:

@@ -2,48 +2,30 @@ package worker
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/handover"
 	"github.com/cairn/cairn/internal/store"
-	"github.com/cairn/cairn/internal/wire"
 )
 
 // repair sweeps this worker's queues until ctx ends.
 func (w *Worker) repair(ctx context.Context) {
-	for round := 0; clock.Sleep(ctx, handover.SweepEvery) == nil; round++ {
-		bounded, cancel := context.WithTimeout(ctx, 10*time.Second)
-		var failed error
-		for _, queue := range w.config.Queues {
-			found, err := w.handover.Sweep(bounded, queue)
-			if wire.IsFull(err) {
-				w.wakeRefused.Store(new(time.Now()))
-			}
-			if failed = errors.Join(failed, err); found > 0 {
-				w.log.Debug().Str("queue", queue).Int("jobs", found).Msg("woke overdue jobs")
-			}
+	for clock.Sleep(ctx, handover.SweepEvery) == nil {
+		swept, err := w.sweeper.Round(ctx, w.config.Queues, time.Now())
+		if swept.WakeRefused {
+			w.wakeRefused.Store(new(time.Now()))
 		}
-		if round%4 == 0 {
-			failed = errors.Join(failed, w.handover.SweepUnseen(bounded, w.config.Retention), w.mend(bounded))
+		if swept.Overdue > 0 {
+			w.log.Debug().Int("jobs", swept.Overdue).Msg("woke overdue jobs")
 		}
-		cancel()
-		if failed != nil && ctx.Err() == nil {
-			w.outageLog.Warn().Err(failed).Msg("cannot sweep for overdue jobs")
+		if swept.Restored > 0 {
+			w.log.Warn().Int("jobs", swept.Restored).Msg("stored dead letters that NATS had lost, or had no room for")
+		}
+		if err != nil && ctx.Err() == nil {
+			w.outageLog.Warn().Err(err).Msg("cannot sweep for overdue jobs")
 		}
 	}
-}
-
-// mend puts right what one server holds and the other lacks, and the indexes.
-func (w *Worker) mend(ctx context.Context) (failed error) {
-	for _, queue := range w.config.Queues {
-		restored, err := w.handover.RestoreDead(ctx, queue)
-		if failed = errors.Join(failed, err, w.handover.Store.Reindex(ctx, queue)); restored > 0 {
-			w.log.Warn().Str("queue", queue).Int("jobs", restored).Msg("stored dead letters that NATS had lost, or had no room for")
-		}
-	}
-	return failed
 }
 
 // announce keeps the worker and its graphs' shapes listed in Redis until ctx ends.

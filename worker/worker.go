@@ -7,6 +7,7 @@ package worker
 // A job's path from message to ack is pull.go, then job.go, then result.go.
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -23,6 +24,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/cairn/cairn/deadletter"
+	"github.com/cairn/cairn/internal/base/inflight"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/handover"
 	"github.com/cairn/cairn/internal/operator"
@@ -47,9 +49,12 @@ type Worker struct {
 	store     *store.Store // waits out outages, unlike handover's
 	dead      *deadletter.Client
 	gate      *deps.Gate
+	sweeper   *handover.Sweeper
+	memory    *inflight.Budget
 	log       zerolog.Logger
 	// outageLog is for errors that repeat for as long as a server is down.
 	outageLog zerolog.Logger
+	memoryLog zerolog.Logger
 	tracer    trace.Tracer
 	// metrics is nil, and counts nothing, until Handler is called.
 	metrics atomic.Pointer[metrics.Worker]
@@ -59,6 +64,7 @@ type Worker struct {
 	draining chan struct{}
 	reason   error                   // for the drain; set before draining is closed
 	stop     context.CancelCauseFunc // begins the drain
+	pulling  context.Context         // ends as the drain begins
 	running  context.Context
 	storing  context.Context
 
@@ -93,6 +99,7 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 		log: *config.Logger, draining: make(chan struct{}), isolation: newIsolation(), tracer: tracing.Tracer(),
 	}
 	w.outageLog = w.log.Sample(&zerolog.BurstSampler{Burst: 2, Period: 5 * time.Second})
+	w.memoryLog = w.log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute})
 	w.peers.quickTurns = rate.NewLimiter(quickTurnsPerSecond, quickTurnsPerSecond)
 	w.ackWait.Store(int64(config.Lease))
 	for _, source := range graphs {
@@ -122,6 +129,8 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 			w.log.Warn().Str("replica", addr).Msg("a Redis replica is down or behind, and no longer counts")
 		},
 	})
+	w.sweeper = w.handover.NewSweeper(config.Retention)
+	w.memory = inflight.NewBudget(cmp.Or(config.InFlightBytes, inflight.MemoryLimit()/2))
 	w.gate = deps.NewGate(w.store, w.handover.Namespace, config.Lease, mathrand.Float64)
 	return w, nil
 }
@@ -141,6 +150,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	}
 	ctx, w.stop = context.WithCancelCause(ctx)
 	defer w.stop(nil)
+	w.pulling = ctx
 	var cutOff, giveUp context.CancelCauseFunc
 	w.storing, giveUp = context.WithCancelCause(context.WithoutCancel(ctx))
 	w.running, cutOff = context.WithCancelCause(w.storing)

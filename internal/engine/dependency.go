@@ -28,29 +28,29 @@ func (t *try) Use(ctx context.Context, name string, call func() error) (err erro
 	}
 	per = r.perValue(per)
 	asked := r.Clock.Now() // before the gate answers, so that a release which comes after that ends the wait
-	heldBack := func(wait time.Duration, down bool) outcome {
-		w := progress.Wait{Reason: progress.Dependency, Until: r.Clock.Now().Add(wait), Dependency: name, Per: record.Cut(per, record.MessageBytes)}
-		if w.Message = "it is at its limit, or has asked for a pause"; down {
+	shownPer := record.Cut(per, record.MessageBytes)
+	heldBack := func(delay graph.Delay) outcome {
+		w := progress.Wait{Reason: progress.Dependency, Until: r.Clock.Now().Add(delay.For), Dependency: name, Per: shownPer}
+		if w.Message = "it is at its limit, or has asked for a pause"; delay.Down {
 			w.Message = "it is held, or its breaker is open"
 		}
 		o := waitsFor(w, asked)
-		o.down = down
+		o.down, o.wait.InLine = delay.Down, delay.InLine
 		return o
 	}
 	var permit graph.Permit
-	var wait time.Duration
-	var down, probed bool
+	var delay graph.Delay
+	var probed bool
+	last := t.waitedFor
+	caller := graph.Caller{Probes: t.probes, InLine: last != nil && last.InLine && last.Dependency == name && last.Per == shownPer}
 	if err := t.store(func() (err error) {
-		permit, wait, err = r.Gate.Enter(r.ctx, d, per, t.probes)
-		if down = errors.Is(err, graph.ErrDown); down {
-			return nil
-		}
+		permit, delay, err = r.Gate.Enter(r.ctx, d, per, caller)
 		return r.haltOn(err)
 	}); err != nil {
 		return err
 	}
 	if permit == nil {
-		return heldBack(wait, down).asError()
+		return heldBack(delay).asError()
 	}
 
 	if err = t.admitted(name, per); err == nil {
@@ -61,14 +61,14 @@ func (t *try) Use(ctx context.Context, name string, call func() error) (err erro
 		result = cutOffBy(ctx).asError()
 	}
 	asked = r.Clock.Now()
-	leave := func() error { wait, probed = permit.Leave(context.WithoutCancel(ctx), result); return nil }
+	leave := func() error { delay.For, probed = permit.Leave(context.WithoutCancel(ctx), result); return nil }
 	if t.store(leave) != nil {
 		_ = leave() // the try was abandoned, and the place is still taken
 	}
-	if wait == 0 || t.inDoubt() {
+	if delay.For == 0 || t.inDoubt() {
 		return err
 	}
-	o := heldBack(wait, true)
+	o := heldBack(graph.Delay{For: delay.For, Down: true})
 	if probed {
 		o = t.countProbe(o, err)
 	}
@@ -88,7 +88,7 @@ func (t *try) admitted(name, per string) error {
 	}
 	return t.store(func() error {
 		return t.run.request(func(l *loop, reply func(outcome)) {
-			t.task.record.Wait = nil
+			t.task.record.Wait, t.task.record.Rest = nil, nil
 			l.write(t.task.record.Batch(t.path), func(err error) {
 				if err != nil {
 					reply(stoppedBy(err))

@@ -61,6 +61,11 @@ func (l *loop) endStep(s *step, o outcome) {
 		s.cancel(errTryOver)
 	}
 	l.openItems -= s.items
+	for _, t := range s.waiting {
+		if t.behind {
+			l.ride(t.record.Batch(t.path).Put...)
+		}
+	}
 	s.ended(o)
 }
 
@@ -118,7 +123,20 @@ func (l *loop) mayStart(s *step) outcome {
 	if l.overdue() {
 		return pastDeadline
 	}
+	if o := l.checkSize(); o.ends() {
+		return o
+	}
 	return cutOffBy(s.ctx)
+}
+
+// patience is the longest wait that a step sleeps through. Each run reads every task's
+// record, so a large step that left for each short wait would cost the square of its size.
+func (l *loop) patience(s *step) time.Duration {
+	const tasksPerShortWait, mostShortWaits = 50, 20
+	if len(l.questions) > 0 { // an answer is seen only when the run ends
+		return l.ShortWait
+	}
+	return l.ShortWait * time.Duration(min(max(s.tasks/tasksPerShortWait, 1), mostShortWaits))
 }
 
 // idle returns how a step ends when nothing runs, or the zero outcome if it sleeps through a short wait.
@@ -128,7 +146,7 @@ func (l *loop) idle(s *step) outcome {
 		return s.stop
 	case len(s.waiting) == 0 && !s.asked.ends():
 		return succeeded
-	case len(s.waiting) > 0 && s.waiting[0].wake.Sub(l.Clock.Now()) <= l.ShortWait && !l.draining():
+	case len(s.waiting) > 0 && s.waiting[0].wake.Sub(l.Clock.Now()) <= l.patience(s) && !l.draining():
 		return cutOffBy(s.ctx)
 	case l.overdue():
 		return pastDeadline

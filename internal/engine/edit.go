@@ -209,7 +209,7 @@ func (l *loop) editFrame(f *frame, writes []graph.Write) error {
 	if err := check(f.graph.CheckEdit, next); err != nil {
 		return err
 	}
-	f.Advance(next, writes)
+	f.Advance(next, writes, l.job.Format)
 	// Planning finds an edit that takes away an item which a fan-out has done already.
 	if plans {
 		if _, o := l.plan(l.ctx, f); o.status == Failed || o.ends() && plannedBefore {

@@ -49,6 +49,9 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (g
 			on = keyTaken
 		case d.record.Erased && !spec.Unread:
 			return graph.Result{}, t.raise(abortedBy(&failure.NodeError{Node: t.node.Name, Attempts: t.info.Attempt, Err: resultErased(spec.Name)}))
+		case d.record.Dropped > 0 && !spec.Unread:
+			return graph.Result{}, t.raise(abortedBy(&failure.NodeError{Node: t.node.Name, Attempts: t.info.Attempt,
+				Err: invalid("effect %q happened, and its result of %d bytes went when its step ended", spec.Name, d.record.Dropped)}))
 		case d.ends.ends():
 			return t.effectEnded(d)
 		case d.action == askProvider:
@@ -69,7 +72,7 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (g
 			defer cancel()           // this action comes once
 			defer t.calling(limit)() // and lasts until the outcome is recorded
 			t.send(limit, s, k, call)
-			if k.err != nil && limit.Err() != nil {
+			if k.err != nil && limit.Err() != nil && !graph.IsInterrupt(k.err) {
 				t.callRanOut(ctx)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/inflight"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
 )
@@ -99,6 +100,17 @@ func (l *loop) stepFailed(f *frame, o outcome) {
 			return
 		}
 	}
+	if o.waits() && l.job.Format.SavesSpace() && f.Compact() {
+		b := f.Take()
+		b.Progress = false
+		l.write(b, func(err error) {
+			if err != nil {
+				o = stoppedBy(err)
+			}
+			l.end(f, o)
+		})
+		return
+	}
 	l.end(f, o)
 }
 
@@ -106,6 +118,9 @@ func (l *loop) stepFailed(f *frame, o outcome) {
 func (l *loop) finish(f *frame) {
 	output, o := l.output(f)
 	if !o.ends() {
+		if f.parent == nil { // no commit has counted the last step
+			l.Account.Keep(l.size.weight + inflight.Weight(output))
+		}
 		l.end(f, outcome{status: Succeeded, output: output})
 		return
 	}

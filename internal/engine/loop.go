@@ -49,6 +49,9 @@ type loop struct {
 	records record.Records
 	journal record.Journal
 	ledger  ledger
+	size    size // of all the job's records, with its input
+	// released is when an operator last ended waits, once a task at rest has needed that.
+	released *time.Time
 	// questions has the keys of the open questions.
 	questions map[string]bool
 
@@ -91,6 +94,7 @@ func newLoop(ctx context.Context, g *graph.Graph, job *Job, o *Options) *loop {
 	now := o.Clock.Now()
 	job.Records, job.Started = nil, cmp.Or(job.Started, now)
 	l.run = &run{Options: *o, job: *job, graph: g, began: now, inbox: make(chan func(*loop)), over: make(chan struct{})}
+	l.weigh()
 	l.inputDigest = sync.OnceValue(l.digestInput)
 	l.mask.Store(l.records.Mask(nil, nil))
 	l.learnSecrets(g, job.Input)
@@ -184,7 +188,7 @@ func (l *loop) write(b record.Batch, then func(error)) {
 
 // ride has the next commit store records, unless it has a word of its own on them.
 func (l *loop) ride(records ...record.Record) {
-	l.records.Apply(record.Batch{Put: records})
+	l.keep(record.Batch{Put: records})
 	l.riders = append(l.riders, records...)
 }
 
@@ -205,20 +209,30 @@ func (l *loop) commit(b record.Batch) error {
 		return context.Cause(l.ctx)
 	}
 	l.addRiders(&b)
+	l.trackQuestions(&b)
 	if err := l.Store.Commit(l.ctx, b); err != nil {
 		l.halt(err)
 		return err
 	}
-	l.records.Apply(b)
+	l.keep(b)
+	return nil
+}
+
+// trackQuestions comes before the commit, since the batch must list them. If that fails, the run is over.
+func (l *loop) trackQuestions(b *record.Batch) {
 	for _, key := range b.Delete {
 		delete(l.questions, key)
 	}
+	opens := false
 	for _, put := range b.Put {
 		if record.IsQuestion(put.Key) {
 			l.openQuestion(put.Key)
+			opens = true
 		}
 	}
-	return nil
+	if opens {
+		b.Put = append(b.Put, record.Asked(l.questions))
+	}
 }
 
 func (l *loop) openQuestion(key string) {

@@ -20,6 +20,7 @@ import (
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/base/clock"
+	"github.com/cairn/cairn/internal/base/inflight"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/progress"
@@ -36,6 +37,7 @@ type Job struct {
 	Secret  []string
 	Labels  map[string]string // that it began with
 	Records record.Records    // Run takes it over
+	Unread  int               // the bytes of those that it lacks; see Records.Needed
 	// Started is when the job could first run. Limits.Time counts from here, and
 	// a replay grants the time from here to Deadline again.
 	Started, Deadline time.Time
@@ -52,6 +54,8 @@ type Options struct {
 	Retry  failure.Policy
 	Limits graph.Limits
 	Gate   graph.Gate // without one, dependencies hold nothing back
+	// Account, if set, is the job's share of its worker's memory.
+	Account *inflight.Account
 
 	// Program tells one build of the nodes' code from another. Calls of two builds may send different requests.
 	Program string

@@ -98,9 +98,9 @@ func (t *try) Sleep(d time.Duration) error {
 	return t.raise(waitsUntil(wake))
 }
 
-func (t *try) Postpone(d time.Duration) error {
+func (t *try) Postpone(d time.Duration, why string) error {
 	now := t.Now()
-	return t.raise(waitsFor(progress.Wait{Reason: progress.Outage, Until: now.Add(d), Message: "the worker's connection to NATS is down"}, now))
+	return t.raise(waitsFor(progress.Wait{Reason: progress.Outage, Until: now.Add(d), Message: why}, now))
 }
 
 func (t *try) Now() time.Time { return t.run.Clock.Now() }

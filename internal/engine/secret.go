@@ -37,6 +37,7 @@ func (l *loop) learnSecrets(g *graph.Graph, object []byte) {
 }
 
 // learnWritten is learnSecrets for writes, which may be all that a step changes of a large state.
+// Those that shrink has made are parts of one that it has had whole.
 func (l *loop) learnWritten(g *graph.Graph, writes []graph.Write) {
 	fields := l.secretFields(g)
 	if len(fields) == 0 {
@@ -44,7 +45,7 @@ func (l *loop) learnWritten(g *graph.Graph, writes []graph.Write) {
 	}
 	for _, w := range writes {
 		reaches := func(path string) bool { return strings.HasPrefix(path+".", w.Field+".") }
-		if w.Value != nil && slices.ContainsFunc(fields, reaches) {
+		if w.Value != nil && w.At == nil && w.Op != graph.Extend && slices.ContainsFunc(fields, reaches) {
 			l.learnSecrets(g, slices.Concat([]byte("{"), jsonx.Must(w.Field), []byte(":"), w.Value, []byte("}")))
 		}
 	}

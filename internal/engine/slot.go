@@ -216,7 +216,7 @@ func (s *slot) swapOutcome() error {
 	s.own = next.Value
 	r.post(func(l *loop) {
 		if bytes.Equal(l.records[next.Key], intent) {
-			l.records[next.Key] = next.Value
+			l.keep(record.Batch{Put: []record.Record{next}})
 			l.ledger.track(e)
 		}
 	})

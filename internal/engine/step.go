@@ -57,6 +57,8 @@ type task struct {
 	record record.Task
 	stored bool
 	wake   time.Time
+	// behind says that the stored record has an earlier wait, since this one was not worth a commit.
+	behind bool
 }
 
 // name is the node's name, with the item's index in a fan-out.
@@ -106,16 +108,23 @@ func (l *loop) addTask(s *step, g *group, t *task) (err error) {
 	if t.group = g; !l.records.Released(t.record.Wait) {
 		t.wake = t.record.NotBefore
 	}
+	if t.record.Rest != nil {
+		if l.released == nil {
+			l.released = new(l.records.LastRelease())
+		}
+		if end := t.record.Rest.End(l.budget.Changes(), *l.released); end.After(t.wake) {
+			t.wake = end
+		}
+	}
 	g.tasks = append(g.tasks, t)
 	s.tasks++
 	return nil
 }
 
 // fit checks a task's writes as they arrive, so that the task is blamed for them.
-// It replaces each with the smallest write that means the same.
 func (s *step) fit(writes []graph.Write) error {
 	f := s.frame
-	for i, w := range writes {
+	for _, w := range writes {
 		if err := w.Fits(f.State.Field(w.Field)); err != nil {
 			return structural("field %q: %v", w.Field, err)
 		}
@@ -123,13 +132,34 @@ func (s *step) fit(writes []graph.Write) error {
 			inState := slices.Concat([]byte("{"), w.Value) // so that the message counts the state's own level
 			return invalid("with field %q, the state would be %v", w.Field, jsonx.CheckNesting(inState, f.limits.Nesting))
 		}
-		writes[i] = f.graph.Shrink(f.State, w)
 	}
 	growth := f.State.Growth(writes)
 	if size := f.State.Size() + s.growth + growth; size > f.limits.StateBytes && growth > 0 {
 		return invalid("the state would be %d bytes; the limit is %d", size, f.limits.StateBytes)
 	}
 	return nil
+}
+
+// shrink returns smaller writes that mean the same, for a task's record. Only a field with no merge rule has one writer a step.
+func (l *loop) shrink(f *frame, writes []graph.Write) []graph.Write {
+	small, written := make([]graph.Write, 0, len(writes)), map[string]int{}
+	for _, w := range writes {
+		written[w.Field]++
+	}
+	for _, w := range writes {
+		_, ruled := f.graph.Merge[w.Field]
+		if !l.job.Format.SavesSpace() {
+			w = f.graph.Shrink(f.State, w)
+		} else if w.Op == graph.Set && !ruled && written[w.Field] == 1 {
+			// A set that changes nothing must still conflict with another.
+			if changes, _ := graph.Changes(w.Field, f.State.Field(w.Field), string(w.Value), false); len(changes) > 0 {
+				small = append(small, changes...)
+				continue
+			}
+		}
+		small = append(small, w)
+	}
+	return small
 }
 
 // merge folds the tasks' writes into the frame in declared order.
@@ -154,7 +184,7 @@ func (l *loop) merge(s *step) outcome {
 		return l.blameStep(f, failedWith(structural("%v", err)))
 	}
 	l.learnWritten(f.graph, writes) // those of a tolerated item came from no try
-	f.Advance(next, writes)
+	f.Advance(next, writes, l.job.Format)
 	f.Cursor.Step++
 	f.Cursor.Routing, f.unrecorded = true, false
 	for _, g := range s.groups {
@@ -172,20 +202,18 @@ func (l *loop) merge(s *step) outcome {
 	return outcome{}
 }
 
-// clear deletes the step's task records with the frame's next commit.
+// clear deletes the step's task records and large results with the frame's next commit.
 func (l *loop) clear(s *step) {
 	if !s.needsClearing {
 		return
 	}
 	l.dropTasks(s.frame)
-	if s.frame.parent == nil {
-		return
-	}
 	for _, g := range s.groups {
 		for _, t := range g.tasks {
-			if t.stored {
+			if t.stored && s.frame.parent != nil {
 				s.frame.DropTask(t.path)
 			}
+			s.frame.Put(l.dropResults(t.path)...)
 		}
 	}
 }
@@ -241,6 +269,9 @@ func (g *group) end() record.VisitEnd {
 	return end
 }
 
+// sole reports whether a write passes no merge rule, so that no other task of its step may write that field.
+func (f *frame) sole(w graph.Write) bool { return w.Op != f.graph.Merge[w.Field] }
+
 // conflict finds two tasks that write one field without a merge rule, and returns the later one's group.
 func (s *step) conflict() (*group, *record.Failure) {
 	if s.tasks < 2 {
@@ -254,7 +285,7 @@ func (s *step) conflict() (*group, *record.Failure) {
 	for _, g := range s.groups {
 		for _, t := range g.tasks {
 			for _, w := range t.record.Writes {
-				sole := w.Op != s.frame.graph.Merge[w.Field]
+				sole := s.frame.sole(w)
 				if other, ok := writers[w.Field]; ok && other.task != t && (sole || other.sole) {
 					conflict := record.NewFailure(structural("merge conflict: %s and %s both write field %q in one step; write it through a merge rule, or from one node",
 						other.task.name(), t.name(), w.Field), s.frame.limits.ErrorBytes)

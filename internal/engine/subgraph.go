@@ -16,6 +16,7 @@ func (t *try) Call(ctx context.Context, sub graph.Sub, input json.RawMessage) (o
 	if t.again("subgraph") {
 		return nil, structural("a node can call one subgraph")
 	}
+	t.run.Account.Release(&t.hold) // or the subgraph's tries could wait for it for ever
 	err = t.enter(func() error {
 		var acted bool
 		o := t.run.request(func(l *loop, reply func(outcome)) {

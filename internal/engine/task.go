@@ -22,11 +22,14 @@ func (l *loop) decideAndAct(s *step, t *task, result *tried) (next outcome, stor
 	s.needsClearing = s.needsClearing || result.usedEngine
 	e := ending{
 		standing: standing{record: t.record, stored: t.stored, alone: s.tasks == 1, item: t.item, errorBytes: l.Limits.ErrorBytes},
-		tried:    *result, cutOff: cutOffBy(s.ctx), doubt: l.ledger.doubt(t.path),
+		tried:    *result, changes: l.budget.Changes(), cutOff: cutOffBy(s.ctx), doubt: l.ledger.doubt(t.path),
 	}
 	if result.status == Succeeded {
 		l.learnWritten(s.frame.graph, result.writes)
 		e.misfit, e.droppedErr = s.fit(result.writes), s.dropped(t, result.dropped)
+		if s.tasks > 1 || !l.job.Format.SavesSpace() {
+			e.writes = l.shrink(s.frame, e.writes)
+		}
 	}
 	d := decideTry(&e)
 	if d.action == spendAttempt {
@@ -140,11 +143,18 @@ func (l *loop) act(s *step, t *task, d *decision) (next outcome, storing bool) {
 	for _, e := range d.history {
 		l.note(e)
 	}
-	if d.write == noWrite {
+	if t.behind = d.write == noWrite; t.behind {
 		return d.next, false
 	}
 	t.stored, s.needsClearing = true, true
+	var dropped []record.Record
+	// A task whose writes conflict runs again, and needs its results for that.
+	if d.record.Done && !slices.ContainsFunc(d.record.Writes, s.frame.sole) {
+		dropped = l.dropResults(t.path)
+		d.record.ResultsDropped = len(dropped) > 0
+	}
 	b := d.record.Batch(t.path)
+	b.Put = append(b.Put, dropped...)
 	b.Progress = d.write != writeWait
 	if d.write == writeFailure {
 		b.Delete = l.questionsUnder(t.path)

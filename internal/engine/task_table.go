@@ -83,6 +83,7 @@ var afterAttempt = table[taskFacts, taskAction]{
 // tried is what a try leaves behind.
 type tried struct {
 	outcome
+	began    time.Time // set only for a task beside others
 	writes   []graph.Write
 	choice   *record.Choice
 	wake     time.Time // of a sleep
@@ -110,9 +111,10 @@ type standing struct {
 type ending struct {
 	standing
 	tried
-	cutOff outcome        // why the step's context has ended, if it has
-	doubt  *record.Effect // see the fact inDoubt
-	misfit error
+	changes int            // the job's; see record.Budget
+	cutOff  outcome        // why the step's context has ended, if it has
+	doubt   *record.Effect // see the fact inDoubt
+	misfit  error
 	// droppedErr is the failure for that fact, unless an operator has excused it.
 	droppedErr error
 }
@@ -151,7 +153,11 @@ func decideTry(e *ending) decision {
 	case keepWaiting:
 		// A first record is stored too: it is how the next worker knows that the visit has begun.
 		if !e.stored || !e.wake.Equal(e.record.Wake) || !e.deadline.Equal(e.record.Deadline) || e.wait.Outdates(e.record.Wait) {
-			d.record.Wake, d.record.Deadline, d.record.Wait, d.write = e.wake, e.deadline, e.wait, writeWait
+			d.write = writeWait
+		}
+		d.record.Wake, d.record.Deadline, d.record.Wait, d.record.Rest = e.wake, e.deadline, e.wait, nil
+		if e.status == Waiting && !e.alone {
+			d.record.Rest = &record.Rest{Until: e.until, Since: e.began, Changes: e.changes}
 		}
 	case giveWay:
 		d.next = e.cutOff

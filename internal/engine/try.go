@@ -11,6 +11,7 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/base/clock"
+	"github.com/cairn/cairn/internal/base/inflight"
 	"github.com/cairn/cairn/internal/base/stack"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
@@ -38,9 +39,10 @@ type try struct {
 	// These two are from the job's record.Budget.
 	probes, changes int
 	// These are from the task's record.
-	deferred *failure.Summary
-	restarts int
-	heldBack time.Time // the end of the wait for a dependency that is on record
+	deferred  *failure.Summary
+	restarts  int
+	heldBack  time.Time // the end of the wait for a dependency that is on record
+	waitedFor *record.Wait
 	// earlier has the effects that the task's earlier tries have made, by name.
 	earlier        map[string]trace
 	returnedBefore []string // see record.Task's Returned
@@ -54,6 +56,7 @@ type try struct {
 	limit   time.Duration   // or zero
 	timer   *clock.Limit    // or nil
 	observe func(error)     // or nil
+	hold    inflight.Hold
 
 	// mu guards the rest, since a node may call from several goroutines.
 	mu           sync.Mutex
@@ -85,7 +88,10 @@ func (l *loop) startTry(s *step, task *task) {
 		Acted: l.ledger.acted[task.path], Keeps: f.keeps,
 	}
 	if w := task.record.Wait; w != nil && w.Reason == progress.Dependency {
-		t.heldBack = w.Until
+		t.heldBack, t.waitedFor = w.Until, w
+	}
+	if s.tasks > 1 {
+		t.tried.began = l.Clock.Now()
 	}
 	ctx := t.prepare(task.record.Deadline)
 	lone := t.limit == 0 && s.ctx == l.ctx
@@ -146,6 +152,12 @@ func (t *try) report(writes []graph.Write, err error) {
 			l.keepStep(t, &result)
 		}
 		l.tryEnded(t.step, t.task, &result)
+		// Its bytes count as the job's once they are stored.
+		if len(l.afterCommit) > 0 && l.Account.Counted() {
+			l.write(record.Batch{}, func(error) { l.Account.Release(&t.hold) })
+		} else {
+			l.Account.Release(&t.hold)
+		}
 	})
 }
 
@@ -164,6 +176,12 @@ func (t *try) timeLimit(storedDeadline time.Time) (limit, left time.Duration) {
 }
 
 func (t *try) work(ctx context.Context) (writes []graph.Write, err error) {
+	// A node of a Go graph works on a copy of the state, unless it has an item.
+	if t.info.Graph.Zero != nil && t.info.Index < 0 {
+		if _, err := t.Reserve(ctx, inflight.PerByte*t.info.State.Size()); err != nil {
+			return nil, err
+		}
+	}
 	switch {
 	case t.info.Routing:
 		to, err := t.node.Router.Pick(ctx, t.info.View)

@@ -62,7 +62,7 @@ func (g *Graph) problem() string {
 		return "the version must be 1 or more"
 	case len(g.Start) == 0:
 		return "no start node"
-	case min(l.Steps, l.Visits, l.Depth, l.Retries, l.Items, l.StateBytes, l.Nesting, l.ErrorBytes) < 0 || l.Time < 0:
+	case min(l.Steps, l.Visits, l.Depth, l.Retries, l.Items, l.StateBytes, l.JobBytes, l.Nesting, l.ErrorBytes) < 0 || l.Time < 0:
 		return "a limit cannot be negative"
 	case g.FreshStart != nil && g.FreshStart.Attempts < 1:
 		return "a fresh start needs 1 or more attempts, the first run included"

@@ -2,7 +2,6 @@ package graph
 
 import (
 	"context"
-	"errors"
 	"time"
 )
 
@@ -18,16 +17,24 @@ type Dependency struct {
 	Per func(context.Context, *Try) (string, error)
 }
 
-// Gate admits calls to dependencies. It rides out outages of its own server: any error but [ErrDown] ends the run.
+// Gate admits calls to dependencies. It rides out outages of its own server: any error ends the run.
 type Gate interface {
-	// Enter returns a permit, or nil and how long to wait before asking again.
-	// The wait comes with [ErrDown] if a breaker or a hold, and not a limit, is the reason.
-	// probes is how many failed probes the job has made, by which jobs take turns at the next.
-	Enter(ctx context.Context, d *Dependency, per string, probes int) (Permit, time.Duration, error)
+	// Enter returns a permit, or nil and when to ask again.
+	Enter(ctx context.Context, d *Dependency, per string, c Caller) (Permit, Delay, error)
 }
 
-// ErrDown says that a dependency's breaker is open, or that an operator holds it.
-var ErrDown = errors.New("the dependency is down")
+// Caller is what a gate needs to know of whoever asks.
+type Caller struct {
+	Probes int  // that the job has made and that failed, by which jobs take turns at the next
+	InLine bool // as its last Delay said
+}
+
+// Delay is a gate's refusal.
+type Delay struct {
+	For    time.Duration
+	Down   bool // a breaker or a hold, and not a limit, is the reason
+	InLine bool // the caller has a place in the line for the rate
+}
 
 // Permit is the right to make one call.
 type Permit interface {

@@ -100,15 +100,15 @@ func change(name string, rule Op, was, is string) Write {
 	return Write{Field: name, Op: rule, Value: json.RawMessage(delta)}
 }
 
-// worthShrinking is the size from which a set is compared with what it replaces.
-const worthShrinking = 256
+// WorthShrinking is the size from which a set is compared with what it replaces.
+const WorthShrinking = 256
 
-// Shrink turns a set that only extends a list or an object into the smaller
-// write, so that a growing field costs linear bytes even with no merge rule.
-// Such a field has one writer a step, so the two writes mean the same.
+// Shrink turns a set that only extends a list or an object into the smaller write. It is for the kept steps, which
+// people read, and for jobs in format 1, which has no writes at a path. A field with no merge rule has one writer
+// a step, so the two writes mean the same.
 func (g *Graph) Shrink(s *State, w Write) Write {
 	was := s.Field(w.Field)
-	if _, ruled := g.Merge[w.Field]; ruled || w.Op != Set || len(was) < worthShrinking {
+	if _, ruled := g.Merge[w.Field]; ruled || w.Op != Set || len(was) < WorthShrinking {
 		return w
 	}
 	if was[0] == '[' {

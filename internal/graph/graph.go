@@ -182,6 +182,7 @@ type Limits struct {
 	Time       time.Duration
 	Items      int // in one fan-out
 	StateBytes int // also one response and one effect's result
+	JobBytes   int // in Redis; by default 128 MiB, or eight times StateBytes if that is more
 	Nesting    int
 	ErrorBytes int
 }
@@ -201,6 +202,7 @@ func (l Limits) Inherit(parent Limits) Limits {
 		Time:       cmp.Or(l.Time, parent.Time),
 		Items:      cmp.Or(l.Items, parent.Items),
 		StateBytes: cmp.Or(l.StateBytes, parent.StateBytes),
+		JobBytes:   cmp.Or(l.JobBytes, parent.JobBytes),
 		Nesting:    cmp.Or(l.Nesting, parent.Nesting),
 		ErrorBytes: cmp.Or(l.ErrorBytes, parent.ErrorBytes),
 	}

@@ -40,7 +40,10 @@ type Runtime interface {
 	// Sleep interrupts the try until d has passed since the visit first called it. A node can sleep once.
 	Sleep(d time.Duration) error
 	// Postpone interrupts the try during an outage of the worker's own, to run again after d with no attempt spent.
-	Postpone(d time.Duration) error
+	Postpone(d time.Duration, why string) error
+	// Reserve waits until the worker has memory for something of a weight; see package inflight. A try holds the
+	// largest that it has asked for until it ends. Its time limit stands still meanwhile.
+	Reserve(ctx context.Context, weight int) (waited bool, err error)
 	// Now is the job's time, which on a worker follows Redis.
 	Now() time.Time
 	// Call runs a subgraph from its own checkpoint and returns its output. input is

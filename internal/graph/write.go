@@ -3,6 +3,7 @@ package graph
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/cairn/cairn/internal/jsonx"
@@ -19,6 +20,9 @@ const (
 	Append Op = "append" // a list, to a list
 	Add    Op = "add"    // a number, to a number
 	Merge  Op = "merge"  // an object, by key, into an object
+	// Only Changes makes these two.
+	Extend Op = "extend" // a string, to a string
+	Splice Op = "splice" // a list, in place of Drop items from Index on
 )
 
 // Write is one change to the state: a branch's pending write, a checkpoint's
@@ -27,7 +31,17 @@ type Write struct {
 	Field string          `json:"field"`
 	Op    Op              `json:"op"`
 	Value json.RawMessage `json:"value,omitempty"`
+	// At leads into the field, by members' keys and items' indexes. A member that a write adds goes to Index.
+	At    []json.RawMessage `json:"at,omitempty"`
+	Index int               `json:"index,omitempty"`
+	Drop  int               `json:"drop,omitempty"`
 }
+
+// deep reports whether the write is one that only a tree can apply.
+func (w Write) deep() bool { return len(w.At) > 0 || w.Op == Extend || w.Op == Splice }
+
+// Replaces reports whether the write is, or is part of, one that gives its field a new value whatever it held.
+func (w Write) Replaces() bool { return w.Op == Set || w.Op == Delete || w.deep() }
 
 // Write returns the write that puts value through the field's merge rule.
 func (g *Graph) Write(field string, value json.RawMessage) Write {
@@ -69,7 +83,11 @@ func (s *State) Apply(writes []Write) (*State, error) {
 
 // applyTo changes one field of a state that nobody else holds yet.
 func (s *State) applyTo(name string, writes []Write) error {
-	raw, err := fold(s.Field(name), writes)
+	apply := fold
+	if slices.ContainsFunc(writes, Write.deep) {
+		apply, name = foldDeep, s.spelling(name)
+	}
+	raw, err := apply(s.Field(name), writes)
 	switch old := s.fields[name]; {
 	case err != nil:
 		return fmt.Errorf("field %q: %w", name, err)
@@ -81,6 +99,18 @@ func (s *State) applyTo(name string, writes []Write) error {
 		s.put(name, &field{key: string(jsonx.AppendString(nil, name)), raw: raw})
 	}
 	return nil
+}
+
+// spelling finds a field that a Go type has taken in another case than the input's. A reader with no graph has the input's.
+func (s *State) spelling(name string) string {
+	if s.fields[name] == nil {
+		for _, other := range s.Names() {
+			if strings.EqualFold(other, name) {
+				return other
+			}
+		}
+	}
+	return name
 }
 
 // fold applies one field's writes, a run of the same operation at a time.
@@ -192,7 +222,7 @@ func (s *State) Growth(writes []Write) int {
 		if s.Field(w.Field) == "" {
 			growth += len(w.Field) + len(`"":,`)
 		}
-		if w.Op == Set || w.Op == Delete {
+		if (w.Op == Set || w.Op == Delete) && !w.deep() {
 			growth -= len(s.Field(w.Field))
 		}
 	}

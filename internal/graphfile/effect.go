@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"sync/atomic"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -67,6 +68,7 @@ type delivery struct {
 	sendsKey bool   // as Idempotency-Key
 	once     bool   // it must never arrive twice
 	asks     bool   // it is a reconcile
+	room     reply.Room
 }
 
 const (
@@ -86,6 +88,8 @@ type call struct {
 	businessKey        *Text
 	redact             func(error) error
 	tokens             func() *oauth.Source // or nil; known once all files are loaded
+	// lastWeight is that of its latest reply. The next call waits for as much before it leaves, which costs the provider nothing.
+	lastWeight atomic.Int64
 }
 
 // call compiles a request and its effect. compile also serves for reconcile.
@@ -162,6 +166,9 @@ func (k *call) do(ctx context.Context, s *Scope, name string) (answer, error) {
 }
 
 func (k *call) act(ctx context.Context, s *Scope, name string) (none graph.Result, err error) {
+	if _, err := s.Try.Reserve(ctx, int(k.lastWeight.Load())); err != nil {
+		return none, err
+	}
 	if k.Mode == "" && !s.Try.Acted {
 		return k.exchange(ctx, s, k.request, delivery{})
 	}

@@ -129,7 +129,7 @@ func (h *httpTemplate) prepare(ctx context.Context, s *Scope) (_ prepared, err e
 	}
 	sign, err := h.signers.prepare(ctx, s)
 	return prepared{s.secrets, func(ctx context.Context, d delivery) (reply.Reply, error) {
-		if r.Once = d.once; d.sendsKey && r.Header.Get(keyHeader) == "" {
+		if r.Once, r.Room = d.once, d.room; d.sendsKey && r.Header.Get(keyHeader) == "" {
 			r.Header.Set(keyHeader, d.key)
 		}
 		sign(r.Header, d.key, time.Now(), r.Body) // the receiver compares it with its own clock, which no run in memory moves

@@ -128,7 +128,7 @@ func (c *Compiler) connection(s *Scope) (*nats.Conn, error) {
 		return nil, &failure.Error{Class: failure.Invalid, Message: "a nats node needs a server", Err: err}
 	}
 	if conn.IsReconnecting() {
-		return nil, s.Try.Postpone(time.Second)
+		return nil, s.Try.Postpone(time.Second, "the worker's connection to NATS is down")
 	}
 	return conn, nil
 }

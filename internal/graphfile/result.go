@@ -109,7 +109,6 @@ func (r reading) formFor(status int) reply.Form {
 
 // keep fails only for a reply over the limits.
 func (r reading) keep(got reply.Reply, secrets *vault.Exchange, limits graph.Limits) (graph.Result, error) {
-	got, _ = got.Decompress(limits.StateBytes) // Read gives the same error
 	body, form, err := got.Read(r.formFor(got.Status), limits.StateBytes)
 	if err != nil && !reply.IsMisfit(err) {
 		return graph.Result{}, err

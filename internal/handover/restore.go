@@ -20,13 +20,13 @@ import (
 
 // The whole fleet compares a queue's dead jobs with the stream once in restoreEvery, and in restorePerJob more for each of them.
 const (
-	restoreEvery  = 5 * time.Second
+	restoreEvery  = 4 * time.Second
 	restorePerJob = time.Millisecond
 )
 
-// RestoreDead stores the dead letters that NATS has lost, or had no room for, and returns how many.
+// restoreDead stores the dead letters that NATS has lost, or had no room for, and returns how many.
 // It does nothing unless it is this caller's turn.
-func (c *Client) RestoreDead(ctx context.Context, queue string) (restored int, err error) {
+func (c *Client) restoreDead(ctx context.Context, queue string) (restored int, err error) {
 	dead, err := c.Store.CountDead(ctx, queue)
 	if err != nil || dead == 0 {
 		return 0, err

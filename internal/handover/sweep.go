@@ -13,38 +13,50 @@ import (
 )
 
 const (
-	// SweepEvery is how often workers and `cairn serve` sweep.
-	SweepEvery = 500 * time.Millisecond
 	// sweepGrace is how late JetStream's own redelivery may be. A steady flow of
 	// delayed Naks keeps resetting its timer, so in a storm the sweep does that work.
 	sweepGrace = 500 * time.Millisecond
 )
 
-// Sweep gets a queue's overdue, unleased jobs to a worker, and returns how many
-// it found. It recalls a job's own message first. If the job has none, or is
-// still overdue the next time, it publishes another; the claim drops duplicates.
-func (c *Client) Sweep(ctx context.Context, queue string) (int, error) {
-	if found, err := c.Store.AnyOverdue(ctx, queue, sweepGrace); !found {
-		return 0, err
-	}
+// line is where a queue's consumer stands.
+type line struct {
+	idle            bool   // a message that it had would have been delivered
+	delivered, last uint64 // sequences: the consumer's, and the stream's
+}
+
+// holds reports whether a job's message may still be on its way. One past the stream's end was in a stream that is gone.
+func (l line) holds(o store.Overdue) bool {
+	recalled := o.AckSubject != "" && o.Sweeps == 1
+	return recalled || !l.idle && o.Behind > l.delivered && o.Behind <= l.last+1
+}
+
+// sweep gets a queue's overdue, unleased jobs to a worker, and returns how many it found. It recalls a job's own message
+// first. It publishes another only once the consumer has come past the last, since each counts as load.
+func (c *Client) sweep(ctx context.Context, queue string) (int, error) {
 	if c.Store.Memory(ctx).Room() <= 0 {
 		return 0, nil // workers fetch nothing now, and find these jobs in Redis
 	}
 	// Asking first also keeps an outage of NATS from using up the jobs' backoff.
-	consumer, err := c.JS.Consumer(ctx, c.Namespace.JobsStream(), queue)
+	stream, err := c.JS.Stream(ctx, c.Namespace.JobsStream())
+	if err != nil {
+		return 0, err
+	}
+	consumer, err := stream.Consumer(ctx, queue)
 	if err != nil || consumer.CachedInfo().Paused {
 		return 0, err
 	}
-	overdue, err := c.Store.Sweep(ctx, queue, sweepGrace, consumer.CachedInfo().NumPending == 0)
+	info := consumer.CachedInfo()
+	at := line{info.NumPending == 0 && (info.NumWaiting > 0 || info.NumAckPending == 0), info.Delivered.Stream, stream.CachedInfo().State.LastSeq}
+	overdue, err := c.Store.Sweep(ctx, queue, sweepGrace, info.NumPending == 0, at.delivered)
 	var wakes errgroup.Group
 	wakes.SetLimit(32)
 	for _, o := range overdue {
 		if o.AckSubject != "" {
 			err = errors.Join(err, c.recall(o.AckSubject))
 		}
-		if o.AckSubject == "" || o.Sweeps > 1 {
+		if !at.holds(o) {
 			wakes.Go(func() error {
-				j, err := c.Store.Load(ctx, o.ID)
+				j, err := c.Store.PeekInput(ctx, o.ID)
 				if errors.Is(err, jobs.ErrUnknown) || err == nil && (j.Final != nil || j.Status == jobs.Running) {
 					return nil
 				} else if err != nil {
@@ -57,17 +69,17 @@ func (c *Client) Sweep(ctx context.Context, queue string) (int, error) {
 	return len(overdue), errors.Join(err, wakes.Wait())
 }
 
-// SweepUnseen closes the jobs that were cancelled before any worker saw them,
+// sweepUnseen closes the jobs that were cancelled before any worker saw them,
 // once the stream holds no message that is old enough to be theirs.
-func (c *Client) SweepUnseen(ctx context.Context, retention time.Duration) error {
-	if found, err := c.Store.AnyOverdue(ctx, "", 0); !found {
+func (c *Client) sweepUnseen(ctx context.Context, retention time.Duration) error {
+	if found, _, err := c.Store.AnyOverdue(ctx, "", 0, 0); !found {
 		return err
 	}
 	stream, err := c.JS.Stream(ctx, c.Namespace.JobsStream())
 	if err != nil {
 		return err
 	}
-	overdue, err := c.Store.Sweep(ctx, "", 0, false)
+	overdue, err := c.Store.Sweep(ctx, "", 0, false, 0)
 	for _, o := range overdue {
 		err = errors.Join(err, c.closeUnseen(ctx, o.ID, stream.CachedInfo().State, retention))
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/cairn/cairn/jobs"
 )
 
-// Wake publishes a message for a job that Redis holds. The job must have been loaded whole.
+// Wake publishes a message for a job that Redis holds. The job must have been read with its input.
 func (c *Client) Wake(ctx context.Context, j *store.Job) error {
 	e := wire.Envelope{
 		ID: j.ID, Queue: j.Queue, Graph: j.Graph, Input: j.Input, NotBefore: j.NotBefore, Trace: j.Trace, Version: j.Version,
@@ -20,14 +20,15 @@ func (c *Client) Wake(ctx context.Context, j *store.Job) error {
 	if label.Check(j.Labels) == nil { // with a graph's own, they may be more than a header holds
 		e.Labels = j.Labels
 	}
-	_, err := c.JS.PublishMsg(ctx, e.Message(c.Namespace))
+	ack, err := c.JS.PublishMsg(ctx, e.Message(c.Namespace))
 	if wire.IsTooLarge(err) || wire.IsFull(err) {
 		e.Input = nil // Redis has it
-		_, err = c.JS.PublishMsg(ctx, e.Message(c.Namespace))
+		ack, err = c.JS.PublishMsg(ctx, e.Message(c.Namespace))
 	}
 	if err != nil {
 		return fmt.Errorf("waking job %q: %w", j.ID, err)
 	}
+	_ = c.Store.NoteWake(ctx, j.ID, ack.Sequence) // or the sweep sends one more
 	return nil
 }
 

@@ -160,10 +160,7 @@ func (c *Client) stored(ctx context.Context, q Query, candidates store.Pages) it
 
 // summary is empty for a job that has expired.
 func (c *Client) summary(ctx context.Context, p store.Place, q Query) (r jobs.Record, err error) {
-	j, err := c.Store.Peek(ctx, p.ID, record.KeyFailure, record.KeyLabels, record.KeyAsked)
-	if err == nil && j.Final == nil && (j.Status == jobs.Paused || j.Status == jobs.Waiting || j.Records[record.KeyAsked] != nil) {
-		j, err = c.Store.Load(ctx, p.ID) // questions and waits have no fixed keys
-	}
+	j, err := c.Store.Brief(ctx, p.ID, true)
 	switch {
 	case errors.Is(err, jobs.ErrUnknown):
 		return r, nil

@@ -56,7 +56,7 @@ func (c *Client) ServeProducers(report func(error)) (stop func(), err error) {
 		Type:            micro.InfoResponseType, Description: "Cairn jobs: get, cancel, resume",
 	}
 	for verb, do := range c.verbs() {
-		serve(c.Namespace.API(verb), micro.DefaultQueueGroup, func(body []byte) *nats.Msg { return c.answer(body, do, report) })
+		serve(c.Namespace.API(verb), micro.DefaultQueueGroup, func(body []byte) *nats.Msg { return c.answer(verb, body, do, report) })
 		info.Endpoints = append(info.Endpoints, micro.EndpointInfo{Name: verb, Subject: c.Namespace.API(verb), QueueGroup: micro.DefaultQueueGroup})
 	}
 	for subject, body := range discovery(info) {
@@ -71,7 +71,9 @@ func (c *Client) ServeProducers(report func(error)) (stop func(), err error) {
 
 func (c *Client) verbs() map[string]func(context.Context, wire.Request) (jobs.Record, error) {
 	return map[string]func(context.Context, wire.Request) (jobs.Record, error){
-		"get": func(ctx context.Context, r wire.Request) (jobs.Record, error) { return c.Get(ctx, r.ID) },
+		"get": func(ctx context.Context, r wire.Request) (jobs.Record, error) {
+			return c.ProducersView(ctx, r.ID, c.ReplyRoom())
+		},
 		"cancel": func(ctx context.Context, r wire.Request) (jobs.Record, error) {
 			return c.Cancel(ctx, r.ID, producerOverBus)
 		},
@@ -94,7 +96,7 @@ func discovery(info micro.Info) map[string][]byte {
 	return answers
 }
 
-func (c *Client) answer(body []byte, do func(context.Context, wire.Request) (jobs.Record, error), report func(error)) *nats.Msg {
+func (c *Client) answer(verb string, body []byte, do func(context.Context, wire.Request) (jobs.Record, error), report func(error)) *nats.Msg {
 	var request wire.Request
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields() // a misspelt or operator-only field must not be dropped in silence
@@ -104,13 +106,20 @@ func (c *Client) answer(body []byte, do func(context.Context, wire.Request) (job
 	if err := wire.CheckID(request.ID); err != nil {
 		return errorReply(wire.CodeBadRequest, err.Error())
 	}
+	if from := request.OutputFrom; from != nil && (*from < 0 || verb != "get") {
+		return errorReply(wire.CodeBadRequest, "output_from is an offset in bytes, and only get takes it")
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), answerLimit)
 	defer cancel()
-	job, err := do(ctx, request)
+	var job jobs.Record
+	var err error
+	if request.OutputFrom != nil {
+		body, err = c.EncodeOutputPart(ctx, request.ID, *request.OutputFrom)
+	} else if job, err = do(ctx, request); err == nil {
+		body, err = c.EncodeReply(job)
+	}
 	if err == nil {
-		if body, err = c.EncodeReply(job); err == nil {
-			return &nats.Msg{Data: body}
-		}
+		return &nats.Msg{Data: body}
 	}
 	for sentinel, code := range map[error]string{
 		jobs.ErrUnknown: wire.CodeUnknown, jobs.ErrRefused: wire.CodeRefused,

@@ -68,6 +68,8 @@ type Effect struct {
 	ByOperator bool `json:"by_operator,omitempty"`
 	// Erased says that the result of a business key was erased, and that Result only stands in for it.
 	Erased bool `json:"erased,omitempty"`
+	// Dropped is the size of a result that went when its step ended. Result only stands in for that too.
+	Dropped int `json:"dropped,omitempty"`
 
 	Token    string    `json:"token,omitempty"`   // makes each intent unlike any other
 	First    time.Time `json:"first,omitzero"`    // the first call under this key
@@ -137,7 +139,7 @@ func (e Effect) ByKey() []Effect {
 	var list []Effect
 	for n := range e.Rekeyed {
 		earlier := e
-		earlier.State, earlier.Result, earlier.Rekeyed, earlier.First = EffectClear, nil, n, time.Time{}
+		earlier.State, earlier.Result, earlier.Rekeyed, earlier.First, earlier.Dropped = EffectClear, nil, n, time.Time{}, 0
 		list = append(list, earlier)
 	}
 	if e.State != EffectClear || !e.First.IsZero() {
@@ -260,6 +262,20 @@ func (e Effect) WithoutResult() Effect {
 	if e.Refusal, e.Request, e.Input = nil, "", ""; e.State == EffectDone {
 		e.Result, e.Reply, e.Erased = json.RawMessage("null"), nil, true
 	}
+	return e
+}
+
+// keptResult is the largest result that outlives its step. Operators want a payment's receipt, and no node reads it again.
+const keptResult = 4 << 10
+
+// Bulky reports whether the effect's result goes when its step ends.
+func (e Effect) Bulky() bool {
+	return e.State == EffectDone && !e.ByOperator && len(e.Result)+len(e.Reply) > keptResult
+}
+
+// WithResultDropped returns the record that a bulky effect has from then on.
+func (e Effect) WithResultDropped() Effect {
+	e.Result, e.Reply, e.Dropped = json.RawMessage("null"), nil, len(e.Result)+len(e.Reply)
 	return e
 }
 

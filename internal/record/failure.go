@@ -122,6 +122,6 @@ func (r Records) Conflicting(f *Failure) []string {
 	return slices.DeleteFunc(r.keys(prefixTask+frame), func(key string) bool {
 		path := strings.TrimPrefix(key, prefixTask)
 		t, _, _ := r.Task(path, "") // the run reports any damage
-		return strings.Contains(path[len(frame):], "/") || !slices.ContainsFunc(t.Writes, func(w graph.Write) bool { return w.Field == f.Conflict })
+		return strings.Contains(path[len(frame):], "/") || t.ResultsDropped || !slices.ContainsFunc(t.Writes, func(w graph.Write) bool { return w.Field == f.Conflict })
 	})
 }

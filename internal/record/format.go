@@ -13,6 +13,10 @@ func (f Format) Newer() bool { return f > Newest }
 // KeysFollowInput reports whether a job's keys depend on its input. A job in format 1 ends under the keys that it began with.
 func (f Format) KeysFollowInput() bool { return f != 1 }
 
+// SavesSpace reports whether a job's writes may reach inside fields, its old results go, and its runs leave its
+// past unread. A worker of release 1 may take a job in format 1 over, and knows none of that.
+func (f Format) SavesSpace() bool { return f != 1 }
+
 // HasEveryIntent reports whether every call of a job was on record before it left.
 // In format 1, a keyed call may have been recorded only when it returned.
 func (f Format) HasEveryIntent() bool { return f != 1 }

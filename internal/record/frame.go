@@ -12,7 +12,11 @@ import (
 // A frame's state is stored as a base and a log of each step's writes. Once the
 // log outweighs the state it is folded into a new base, so both the bytes sent
 // and the bytes kept stay linear in what changed.
-const logSlack = 64 << 10
+const (
+	logSlack = 64 << 10
+	// restingSlack is for a frame that begins to wait, since each of its runs reads the whole log.
+	restingSlack = 1 << 10
+)
 
 func logKey(path string, n int) string { return prefixLog + path + "@" + strconv.Itoa(n) }
 
@@ -84,13 +88,16 @@ func (f *Frame) Begin(c Cursor, state *graph.State) {
 }
 
 // Advance moves the frame to next, which is its state after writes.
-func (f *Frame) Advance(next *graph.State, writes []graph.Write) {
-	f.State = next
+func (f *Frame) Advance(next *graph.State, writes []graph.Write, format Format) {
 	for _, w := range writes {
-		if w.Op == graph.Set || w.Op == graph.Delete {
+		if w.Replaces() {
 			delete(f.Cursor.Lacks, w.Field)
 		}
 	}
+	if format.SavesSpace() {
+		writes = smallest(f.State, next, writes)
+	}
+	f.State = next
 	entry := encodeWrites(writes)
 	if f.logBytes += len(entry); f.logBytes > 2*next.Size()+logSlack {
 		f.dropLog()
@@ -99,6 +106,35 @@ func (f *Frame) Advance(next *graph.State, writes []graph.Write) {
 	}
 	f.unsaved.put(logKey(f.Path, f.Cursor.LogTo), entry)
 	f.Cursor.LogTo++
+}
+
+// smallest replaces the writes to each large field with what they changed in it.
+func smallest(state, next *graph.State, writes []graph.Write) []graph.Write {
+	var changes []graph.Write
+	var replaced map[string]bool
+	for _, w := range writes {
+		if _, seen := replaced[w.Field]; seen || w.Op == graph.Append || len(state.Field(w.Field)) < graph.WorthShrinking {
+			continue
+		} else if replaced == nil {
+			replaced = map[string]bool{}
+		}
+		within, found := graph.Changes(w.Field, state.Field(w.Field), next.Field(w.Field), true)
+		changes, replaced[w.Field] = append(changes, within...), found
+	}
+	if replaced == nil {
+		return writes
+	}
+	return append(slices.DeleteFunc(slices.Clone(writes), func(w graph.Write) bool { return replaced[w.Field] }), changes...)
+}
+
+// Compact folds a log that is much longer than its state into a new base, and reports whether it did.
+func (f *Frame) Compact() bool {
+	if f.logBytes+(f.Cursor.LogTo-f.Cursor.LogFrom)*len(f.Path+"w:@000") <= f.State.Size()+restingSlack {
+		return false
+	}
+	f.dropLog()
+	f.Rebase()
+	return true
 }
 
 func encodeWrites(writes []graph.Write) []byte {
@@ -111,7 +147,11 @@ func encodeWrites(writes []graph.Write) []byte {
 		if i > 0 {
 			entry = append(entry, ',')
 		}
-		entry = jsonx.Begin(entry).Text("field", w.Field).Text("op", string(w.Op)).Raw("value", w.Value).End()
+		m := jsonx.Begin(entry).Text("field", w.Field).Text("op", string(w.Op)).Raw("value", w.Value)
+		if len(w.At) > 0 {
+			m = m.Raw("at", jsonx.Must(w.At))
+		}
+		entry = m.Int("index", int64(w.Index)).Int("drop", int64(w.Drop)).End()
 	}
 	return append(entry, ']')
 }
@@ -131,6 +171,9 @@ func (f *Frame) Rebase() {
 
 // Drop deletes records with the frame's next batch.
 func (f *Frame) Drop(keys ...string) { f.unsaved.Delete = append(f.unsaved.Delete, keys...) }
+
+// Put stores records with the frame's next batch.
+func (f *Frame) Put(records ...Record) { f.unsaved.Put = append(f.unsaved.Put, records...) }
 
 // DropTask deletes the record of the task at path.
 func (f *Frame) DropTask(path string) { f.Drop(prefixTask + path) }

@@ -2,6 +2,7 @@ package record
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -68,7 +69,7 @@ func answerKey(questionKey string) string {
 
 // Open returns the change that opens the question. It drops an earlier answer if there is one.
 func (q Question) Open(answered bool) Batch {
-	b := Batch{Put: []Record{{q.Key, jsonx.Must(q)}, {KeyAsked, flag}}}
+	b := Batch{Put: []Record{{q.Key, jsonx.Must(q)}}}
 	if answered {
 		b.Delete = []string{answerKey(q.Key)}
 	}
@@ -103,6 +104,21 @@ func (r Records) Answer(key string) (a Answer, err error) {
 
 // QuestionKeys lists the keys of the open questions.
 func (r Records) QuestionKeys() []string { return r.keys(prefixQuestion) }
+
+// Asked returns the record that must be stored with any question that opens. It lists those that are open then, unless they are many.
+func Asked(open map[string]bool) Record {
+	const mostListed = 50
+	if len(open) > mostListed {
+		return Record{KeyAsked, flag}
+	}
+	return Record{KeyAsked, jsonx.Must(slices.Sorted(maps.Keys(open)))}
+}
+
+// OpenQuestions returns the keys of the questions that may be open, by the record of KeyAsked alone, if that lists them.
+func (r Records) OpenQuestions(f Format) (keys []string, listed bool) {
+	found, err := r.read(KeyAsked, &keys)
+	return keys, found && err == nil && f != 1 // a worker of release 1 opens questions without it
+}
 
 // Questions returns the open questions by name.
 func (r Records) Questions() ([]Question, error) {

@@ -32,8 +32,8 @@ const (
 	KeyLabels  = "labels"
 	KeyRetrace = "retrace"
 	keyMerged  = "merged" // Merged
-	// KeyAsked is set once the job has asked a question, and KeyHeldBack once a dependency has made it
-	// wait. Questions and waits have no fixed keys, so these spare a search the reading of every job.
+	// KeyAsked is set once the job has asked a question, and KeyHeldBack once a dependency has made it wait.
+	// Questions and waits have no fixed keys, so these spare a search the reading of every job. See also OpenQuestions.
 	KeyAsked    = "asked"
 	KeyHeldBack = "held_back"
 

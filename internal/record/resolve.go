@@ -18,7 +18,7 @@ func (e Effect) Resolved(happened bool, result json.RawMessage) Effect {
 		if result == nil {
 			result = json.RawMessage("null")
 		}
-		e.State, e.Result, e.Reply, e.Held, e.Erased = EffectDone, result, nil, "", false
+		e.State, e.Result, e.Reply, e.Held, e.Erased, e.Dropped = EffectDone, result, nil, "", false, 0
 		return e
 	}
 	return e.WithNewKey()

@@ -1,10 +1,14 @@
 package record
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/base/redact"
@@ -57,15 +61,38 @@ func (e Effect) Shown(m *redact.Mask) Effect {
 	return e
 }
 
+// hiddenWrite puts the write's value where it would stand in the state, since a mask goes by paths.
+func hiddenWrite(w graph.Write, m *redact.Mask) graph.Write {
+	path, text := append([]json.RawMessage{jsonx.Must(w.Field)}, w.At...), cmp.Or(string(w.Value), "null")
+	for _, step := range slices.Backward(path) {
+		if step[0] == '"' {
+			text = "{" + string(step) + ":" + text + "}"
+		} else {
+			text = "[" + text + "]"
+		}
+	}
+	value := gjson.ParseBytes(m.Typed([]byte(text)))
+	for i, step := range path {
+		if !value.IsObject() && !value.IsArray() { // all that lies here is secret
+			return graph.Write{Field: w.Field, At: path[1:max(i, 1)], Op: graph.Set, Value: json.RawMessage(value.Raw)}
+		}
+		for key, inner := range value.ForEach {
+			if value = inner; step[0] == '"' {
+				path[i] = json.RawMessage(key.Raw)
+			}
+		}
+	}
+	if w.At = path[1:]; w.Value != nil {
+		w.Value = json.RawMessage(value.Raw)
+	}
+	return w
+}
+
 // hidden returns a record without the job's secrets, in a form that can still be run.
 func (r Records) hidden(key string, m *redact.Mask) json.RawMessage {
 	hideWrites := func(writes []graph.Write) {
 		for i, w := range writes {
-			if w.Value != nil {
-				name := string(jsonx.Must(w.Field))
-				field := m.Typed([]byte("{" + name + ":" + string(w.Value) + "}"))
-				writes[i].Value = json.RawMessage(graph.SplitState(string(field)).Field(w.Field))
-			}
+			writes[i] = hiddenWrite(w, m)
 		}
 	}
 	var (

@@ -16,6 +16,8 @@ type Task struct {
 	Choice    *Choice       `json:"choice,omitempty"`
 	Tolerated bool          `json:"tolerated,omitempty"`
 	Item      uint32        `json:"item,omitempty"` // the Checksum of the item that was done
+	// ResultsDropped says that its effects no longer have their results, so that it cannot run again.
+	ResultsDropped bool `json:"results_dropped,omitempty"`
 
 	// Round says whose attempts these are. A replay, or a retry of the node that called
 	// this subgraph, begins another round. A record of an earlier round is read as
@@ -26,6 +28,7 @@ type Task struct {
 	NotBefore   time.Time `json:"not_before,omitzero"`
 	Failed      *Failure  `json:"failed,omitempty"`
 	Wait        *Wait     `json:"wait,omitempty"`
+	Rest        *Rest     `json:"rest,omitempty"`
 	// Deferred is a failure that counts only if its effect turns out not to have happened.
 	Deferred *failure.Summary `json:"deferred,omitempty"`
 	Deadline time.Time        `json:"deadline,omitzero"` // of a subgraph's try

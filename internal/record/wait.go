@@ -10,7 +10,8 @@ import (
 // Wait is what a task waits for, other than a sleep or an answer. Its Node is not stored.
 type Wait struct {
 	progress.Wait
-	Since time.Time `json:"since"`
+	Since  time.Time `json:"since"`
+	InLine bool      `json:"in_line,omitempty"` // see graph.Delay
 }
 
 // worthTelling is the shortest wait whose time is stored anew. A job sleeps through shorter ones, many to the second.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"math"
 	"net/http"
 	"net/url"
 	"time"
@@ -75,7 +76,7 @@ func (s *Server) record(ctx context.Context, reader role, id string) (jobs.Recor
 	if reader == operatorRole {
 		return s.operator.Inspect(ctx, id)
 	}
-	return s.operator.Get(ctx, id)
+	return s.operator.ProducersView(ctx, id, math.MaxInt)
 }
 
 func (s *Server) get(c *call) error {
@@ -98,9 +99,11 @@ func (s *Server) wait(c *call) error {
 	}
 	waiting, cancel := context.WithTimeout(c.ctx, limit)
 	defer cancel()
-	// However the wait ends, the record says where the job stands. It is read from
-	// Redis, since the wait's own is the producer's view and must fit a NATS message.
-	_, _ = s.producer.Wait(waiting, id)
+	// However the wait ends, the record says where the job stands.
+	_ = s.operator.Namespace.Follow(waiting, s.operator.Conn, id, func() (bool, error) {
+		j, err := s.operator.Store.Peek(waiting, id)
+		return err == nil && j.Status.Settled(), nil
+	}, nil)
 	reading, cancel := context.WithTimeout(c.request.Context(), requestLimit)
 	defer cancel()
 	return c.replyRecord(s.record(reading, c.role, id))

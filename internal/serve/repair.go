@@ -5,47 +5,27 @@ import (
 	"errors"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
+	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/handover"
 )
 
 // repair sweeps every queue until ctx ends, so that a lost message is replaced even with no worker alive.
 func (s *Server) repair(ctx context.Context) {
-	// Finding the queues costs several requests, and a sweep that finds nothing costs one.
-	const roundsPerSurvey = 10
-	ticker := time.NewTicker(handover.SweepEvery)
-	defer ticker.Stop()
+	const roundsPerListing = 10 // since finding the queues costs several requests
+	sweeper := s.operator.NewSweeper(s.config.Retention)
 	var queues []string
-	for round := 0; ; round++ {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		bounded, cancel := context.WithTimeout(ctx, 10*time.Second)
+	for round := 0; clock.Sleep(ctx, handover.SweepEvery) == nil; round++ {
 		var failed error
-		if round%roundsPerSurvey == 0 {
+		if round%roundsPerListing == 0 {
+			bounded, cancel := context.WithTimeout(ctx, requestLimit)
 			found, err := s.operator.Queues(bounded)
-			if err == nil {
+			if cancel(); err == nil {
 				queues = found
 			}
-			// Before the first job or worker there is no stream, and nothing to repair.
-			if failed = s.operator.SweepUnseen(bounded, s.config.Retention); errors.Is(failed, jetstream.ErrStreamNotFound) {
-				failed = nil
-			}
-			failed = errors.Join(err, failed)
-			for _, queue := range queues {
-				_, err := s.operator.RestoreDead(bounded, queue)
-				failed = errors.Join(failed, err, s.operator.Store.Reindex(bounded, queue))
-			}
+			failed = err
 		}
-		for _, queue := range queues {
-			_, err := s.operator.Sweep(bounded, queue)
-			failed = errors.Join(failed, err)
-		}
-		cancel()
-		if failed != nil && ctx.Err() == nil {
+		_, err := sweeper.Round(ctx, queues, time.Now())
+		if failed = errors.Join(failed, err); failed != nil && ctx.Err() == nil {
 			s.outageLog.Warn().Err(failed).Msg("cannot sweep for overdue jobs")
 		}
 	}

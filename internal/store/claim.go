@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
@@ -48,7 +49,7 @@ const (
 	Expired   Verdict = "expired"   // its lease has run out: claim it again with TakeOver
 	Duplicate Verdict = "duplicate" // another message stands for the job: ack
 	Parked    Verdict = "parked"    // the job is dead or paused, and needs no message: ack
-	Finished  Verdict = "finished"  // ack; Job is set if its record is readable
+	Finished  Verdict = "finished"  // ack; Job has its heading, if that is readable
 	Stale     Verdict = "stale"     // a wake-up that outlived its job's retention: ack
 	Conflict  Verdict = "conflict"  // the id belongs to the graph in Job.Graph
 	Full      Verdict = "full"      // Redis has no room for a new job: put it back
@@ -63,12 +64,23 @@ type Claim struct {
 	Wait    time.Duration
 	// Created says that Redis did not hold the job before.
 	Created bool
+	// Size is set for a large job. Job then lacks its input and records, until Lease.Read has them.
+	Size int
 }
+
+// largeJob is the most bytes that a claim returns, and largeInput the most whose digest is not stored.
+const (
+	largeJob   = 64 << 10
+	largeInput = 2 << 10
+)
 
 // Claim creates the job if it is new, and takes its lease if it should run.
 func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 	meta := Meta{Enqueued: d.Stored.UTC(), NotBefore: d.NotBefore, Deadline: d.Deadline, Trace: d.Trace, Subgraphs: d.Subgraphs, Secret: d.Secret}
 	meta.Labels, meta.Kept = d.Labels, d.Retention
+	if len(d.Input) > largeInput && !d.Again && !d.Wake {
+		meta.Digest = jsonx.InputDigest(d.ID, d.Input)
+	}
 	lease, place := s.newLease(d.ID, d.Queue, d.Lease), PlaceOf(d.ID, d.Stored)
 	lease.enqueued = meta.Enqueued
 	created := Claim{Verdict: Claimed, Created: true, Lease: lease, Job: &Job{
@@ -98,7 +110,7 @@ func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 	if len(reply) < 2 {
 		return Claim{}, fmt.Errorf("redis: unexpected reply to a claim: %v", result.Val())
 	}
-	reply = append(reply, nil)
+	reply = append(reply, nil, nil)
 	verdict, _ := reply[0].(string)
 	now, _ := reply[1].(int64)
 	lease.setClock(now)
@@ -111,11 +123,10 @@ func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 	case int64:
 		c.Wait = time.Duration(min(detail-now, maxWait.Milliseconds())) * time.Millisecond
 	case []any:
-		c.Lease = lease
-		if c.Job, err = parseJob(d.ID, detail); err == nil && (c.Job.Input == nil || c.Job.Enqueued.IsZero()) {
-			c.Job.Records.MarkDamaged()
-		} else if err == nil {
-			lease.enqueued = c.Job.Enqueued
+		size, _ := reply[3].(int64)
+		c.Lease, c.Size = lease, int(size)
+		if c.Job, err = parseJob(d.ID, detail); err == nil && size == 0 {
+			lease.adopt(c.Job)
 		}
 	case string:
 		if c.Verdict == Conflict {
@@ -123,6 +134,9 @@ func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 			break
 		}
 		// A finished job never runs again, whether or not its record can be read.
+		if heading, found := headingOf(detail); found {
+			detail = heading + "}"
+		}
 		if c.Job, err = parseFinal(d.ID, detail); errors.Is(err, ErrNewer) {
 			c.Verdict = Newer
 		} else if err == nil && c.Job.Graph != d.Graph && c.Job.Graph != "" {
@@ -131,6 +145,15 @@ func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 		err = nil
 	}
 	return c, err
+}
+
+// adopt checks the job that a lease is for.
+func (l *Lease) adopt(j *Job) {
+	if j.Input == nil || j.Enqueued.IsZero() {
+		j.Records.MarkDamaged()
+	} else {
+		l.enqueued = j.Enqueued
+	}
 }
 
 // maxWait keeps a far-off time from overflowing a Duration. The message then just comes back once more.

@@ -26,7 +26,7 @@ func (j *Job) describe(names renames) jobs.Record {
 		r.Labels = label.Shown(r.Labels)
 		return r
 	}
-	r := j.heading()
+	r := j.identity()
 	r.Labels = label.Shown(r.Labels)
 	p, damage := j.Records.Inspect(j.Input)
 	mask := j.Mask()
@@ -92,13 +92,13 @@ func completed(passed []string, history []events.Event, names renames) []string 
 func (j *Job) InputDigest() string {
 	if j.Final != nil {
 		return j.Final.InputDigest
-	} else if j.Input == nil {
-		return ""
+	} else if j.Digest != "" || j.Input == nil {
+		return j.Digest
 	}
 	return jsonx.InputDigest(j.ID, j.Input)
 }
 
-func (j *Job) heading() jobs.Record {
+func (j *Job) identity() jobs.Record {
 	return jobs.Record{
 		ID: j.ID, Graph: j.Graph, Version: j.Version, Queue: j.Queue, Status: j.Status,
 		InputDigest: j.InputDigest(), EnqueuedAt: j.Enqueued.Truncate(time.Millisecond), Labels: j.AllLabels(),
@@ -109,8 +109,12 @@ func describeEffects(list []record.Effect, mask *redact.Mask) []jobs.Effect {
 	var effects []jobs.Effect
 	for _, stored := range list {
 		for _, e := range stored.Shown(mask).ByKey() {
+			if e.Dropped > 0 {
+				e.Result = nil
+			}
 			effects = append(effects, jobs.Effect{
 				Name: e.Name, Node: e.Node, Mode: string(e.Mode), Key: e.Key(), Status: EffectStatus(e), Result: e.Result, At: e.First, Erased: e.Erased,
+				ResultSize: e.Dropped,
 			})
 		}
 	}
@@ -152,7 +156,7 @@ func (j *Job) Succeeded(output json.RawMessage, at *record.Cursor, now time.Time
 	f := j.final(jobs.Succeeded, now)
 	f.Output, f.Nodes = output, at.Passed()
 	for i := range f.Effects {
-		f.Effects[i].Result = nil
+		f.Effects[i].Result, f.Effects[i].ResultSize = nil, 0
 	}
 	return f
 }
@@ -177,7 +181,7 @@ func (j *Job) Stopped(status jobs.Status, now time.Time) *Final {
 
 // final returns a pointer, since copies of so large a value would make every job grow its stack.
 func (j *Job) final(status jobs.Status, now time.Time) *Final {
-	f, mask := &Final{Record: j.heading(), Format: j.Format, Enqueued: j.Enqueued}, j.Mask()
+	f, mask := &Final{Record: j.identity(), Format: j.Format, Enqueued: j.Enqueued}, j.Mask()
 	f.Status, f.EndedAt = status, now.UTC().Truncate(time.Millisecond)
 	f.History, f.HistoryCut = j.Records.History()
 	f.Steps, f.StepsCut = j.Records.Steps(mask)

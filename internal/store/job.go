@@ -1,11 +1,8 @@
 package store
 
 import (
-	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -28,12 +25,18 @@ type Job struct {
 	Final *jobs.Record
 	// nodesLost says that the record is release 1's, and that its history no longer has every node.
 	nodesLost bool
+	// heading is the stored text of Final, if no more than that was read. See Store.Output.
+	heading    string
+	outputSize int
 
 	Meta
 	Version    int
 	Generation int // rises with each change by an operator
 	Input      []byte
 	Records    record.Records
+	// Partial says that a claim has left the job's past out of Records. Unread is the bytes of the effects in that.
+	Partial bool
+	Unread  int
 	// Due is the end of the lease, of the wait or of the pause, or the time of death.
 	Due    time.Time
 	Leased bool
@@ -65,6 +68,8 @@ type Meta struct {
 	Secret []string `json:"secret,omitempty"`
 	// Labels are the producer's, and those that the graph found in the input.
 	Labels map[string]string `json:"labels,omitempty"`
+	// Digest is that of a large input, which spares producers the reading of it.
+	Digest string `json:"digest,omitempty"`
 	// Kept is the retention that its graph set then, for a worker that closes it without having the graph.
 	Kept time.Duration `json:"kept,omitempty"`
 }
@@ -80,105 +85,13 @@ func (m Meta) encode() []byte {
 	if len(m.Labels) > 0 {
 		object = object.Raw("labels", jsonx.Must(m.Labels))
 	}
-	return object.Int("kept", int64(m.Kept)).Time("not_before", m.NotBefore).Time("deadline", m.Deadline).Text("trace", m.Trace).End()
-}
-
-// Final is the stored form of a finished job. History is kept as text, since
-// few readers want it.
-type Final struct {
-	jobs.Record
-	Format  record.Format // the job's; the newest if zero
-	History json.RawMessage
-	// Enqueued is exact to the microsecond, since the job's labels are indexed under it.
-	Enqueued time.Time
-	// BusinessKeys has how long the record of each that the job used is kept, by its id.
-	BusinessKeys map[string]time.Duration
-}
-
-// appendTo encodes what a finished job keeps. Its id is in the key.
-func (f *Final) appendTo(buffer []byte) []byte {
-	m := jsonx.Begin(buffer).Int("format", int64(cmp.Or(f.Format, record.Newest))).Text("graph", f.Graph).Int("version", int64(f.Version)).
-		Text("queue", f.Queue).Text("status", string(f.Status)).Text("input_digest", f.InputDigest).
-		Time("enqueued_at", cmp.Or(f.Enqueued, f.EnqueuedAt).Truncate(time.Microsecond)).Time("ended_at", f.EndedAt).Time("erased_at", f.ErasedAt)
-	if len(f.Labels) > 0 {
-		m = m.Raw("labels", jsonx.Must(f.Labels))
-	}
-	if len(f.Steps) > 0 {
-		m = m.Raw("steps", jsonx.Must(f.Steps)).Flag("steps_cut", f.StepsCut)
-	}
-	m = m.Raw("nodes", storedNodes(f.Nodes)).Raw("input", f.Input).Text("input_start", f.InputStart).Int("input_size", int64(f.InputSize))
-	if f.Failure != nil {
-		m = m.Raw("failure", jsonx.Must(f.Failure))
-	}
-	if len(f.Effects) > 0 {
-		m = m.Raw("effects", jsonx.Must(f.Effects))
-	}
-	return m.Raw("output", f.Output).Raw("history", f.History).Flag("history_cut", f.HistoryCut).End()
-}
-
-// Stored returns the job as Load gives it once the record is stored.
-func (f Final) Stored(id string) (*Job, error) {
-	return parseFinal(id, string(f.appendTo([]byte("token "))))
-}
-
-// Load returns a job, or jobs.ErrUnknown.
-func (s *Store) Load(ctx context.Context, id string) (*Job, error) { return s.load(ctx, id) }
-
-// Peek is Load without the input, and with only the named records.
-func (s *Store) Peek(ctx context.Context, id string, records ...string) (*Job, error) {
-	fields := []any{"format", "graph", "queue", "status", "meta", "version", "generation", "due", "token", "carrier", "entry", "retention", "missing"}
-	for _, key := range records {
-		fields = append(fields, recordPrefix+key)
-	}
-	return s.load(ctx, id, fields...)
-}
-
-// PeekInput is Load with the input alone.
-func (s *Store) PeekInput(ctx context.Context, id string) (*Job, error) {
-	return s.load(ctx, id, "format", "input")
-}
-
-func (s *Store) load(ctx context.Context, id string, fields ...any) (*Job, error) {
-	result, err := s.run(ctx, loadScript, s.keys(id), fields...)
-	if err != nil {
-		return nil, err
-	}
-	if final, ok := result.Val().(string); ok {
-		return parseFinal(id, final)
-	}
-	pairs, _ := result.Val().([]any)
-	if len(pairs) == 0 {
-		return nil, fmt.Errorf("job %q is %w", id, jobs.ErrUnknown)
-	}
-	return parseJob(id, pairs)
-}
-
-// parseFinal reads a finished job: the token of the lease that finished it, then its record.
-func parseFinal(id, encoded string) (*Job, error) {
-	var head struct {
-		Format  record.Format  `json:"format"`
-		Ignored []events.Event `json:"ignored"`
-		jobs.Record
-	}
-	_, text, _ := strings.Cut(encoded, " ")
-	err := json.Unmarshal([]byte(text), &head)
-	if head.Format.Newer() {
-		return nil, ErrNewer
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the record of job %q is damaged: %w", id, err)
-	}
-	head.ID, head.Effects, head.History = id, withDerived(head.Effects), withIgnored(head.History, head.Ignored)
-	j := &Job{ID: id, Graph: head.Graph, Queue: head.Queue, Status: head.Status, Format: head.Format, Final: &head.Record}
-	j.Enqueued, j.Version, head.EnqueuedAt = head.EnqueuedAt, head.Version, head.EnqueuedAt.Truncate(time.Millisecond)
-	j.restoreNodes()
-	return j, nil
+	return object.Text("digest", m.Digest).Int("kept", int64(m.Kept)).Time("not_before", m.NotBefore).Time("deadline", m.Deadline).Text("trace", m.Trace).End()
 }
 
 // parseJob marks a job whose own fields are unreadable as damaged, which dead-letters it.
 func parseJob(id string, pairs []any) (*Job, error) {
 	j := &Job{ID: id, Records: make(record.Records, len(pairs)/2)}
-	var damaged bool
+	var damaged, whole bool
 	number := func(text string) int64 {
 		n, err := strconv.ParseInt(text, 10, 64)
 		damaged = damaged || err != nil
@@ -216,6 +129,10 @@ func parseJob(id string, pairs []any) (*Job, error) {
 			j.Entry = uint64(number(value))
 		case "retention":
 			j.Retention = time.Duration(number(value)) * time.Millisecond
+		case "unread":
+			j.Partial, j.Unread = true, int(number(value))
+		case "needs":
+			whole = true
 		case "lost":
 			j.TakenOver = true
 		case "crashes":
@@ -231,6 +148,9 @@ func parseJob(id string, pairs []any) (*Job, error) {
 				j.Records[key] = []byte(value)
 			}
 		}
+	}
+	if whole {
+		j.Partial, j.Unread = false, 0
 	}
 	if damaged {
 		j.Records.MarkDamaged()

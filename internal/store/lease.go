@@ -177,6 +177,8 @@ type Release struct {
 	Status jobs.Status // Queued, Waiting, Paused or Dead
 	Due    time.Time
 	Batch  record.Batch
+	// Job, if set, has all the records that the run read or wrote, and lets the next run read only those that it needs.
+	Job *Job
 
 	MissingSince time.Time
 	Entry        uint64 // of a dead job
@@ -196,6 +198,9 @@ func (l *Lease) Release(ctx context.Context, r Release) (jobs.Status, []string, 
 	if !r.MissingSince.IsZero() {
 		args = append(args, "missing", millis(r.MissingSince))
 	}
+	if r.Job != nil && r.Status != jobs.Dead {
+		args = append(args, r.Job.needs(r.Batch)...)
+	}
 	if r.Status == jobs.Dead {
 		args = append(args, "entry", r.Entry, "retention", r.Retention.Milliseconds())
 	}
@@ -214,6 +219,25 @@ func (l *Lease) Release(ctx context.Context, r Release) (jobs.Status, []string, 
 	}
 	status, replies, err := l.end(reply)
 	return jobs.Status(status), replies, err
+}
+
+// needs returns the fields that list what the job's next run must read. A small job is read whole.
+func (j *Job) needs(last record.Batch) []any {
+	const small = 2 << 10
+	j.Records.Apply(last)
+	size := len(j.Input)
+	for _, value := range j.Records {
+		size += len(value)
+	}
+	if !j.Format.SavesSpace() || size <= small && !j.Partial {
+		return nil
+	}
+	keys, unread := j.Records.Needed()
+	if slices.ContainsFunc(keys, func(key string) bool { return strings.Contains(key, "\n") }) {
+		return nil
+	}
+	slices.Sort(keys)
+	return []any{"needs", recordPrefix + strings.Join(keys, "\n"+recordPrefix), "unread", j.Unread + unread}
 }
 
 // Finish replaces the job with its final record, which must name the job's queue,

@@ -184,9 +184,9 @@ func place(shape *graph.Shape, reached []progress.Node, ahead []string, rest pro
 	return nodes
 }
 
-// storedNodes encodes a finished job's nodes. Most are done, after one visit, and then only their names are stored.
-func storedNodes(nodes []progress.Node) []byte {
-	list := append(make([]byte, 0, 24*len(nodes)+2), '[')
+// appendNodes encodes a finished job's nodes. Most are done, after one visit, and then only their names are stored.
+func appendNodes(list []byte, nodes []progress.Node) []byte {
+	list = append(list, '[')
 	for i, n := range nodes {
 		if i > 0 {
 			list = append(list, ',')
@@ -200,7 +200,7 @@ func storedNodes(nodes []progress.Node) []byte {
 	return append(list, ']')
 }
 
-// restoreNodes completes what storedNodes left out. For a record of release 1, it goes by the history.
+// restoreNodes completes what appendNodes left out. For a record of release 1, it goes by the history.
 func (j *Job) restoreNodes() {
 	r := j.Final
 	if r.Nodes == nil {

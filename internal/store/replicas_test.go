@@ -182,12 +182,12 @@ func TestNoJobIsSweptWhileItsWritesWaitForAReplica(t *testing.T) {
 	if err := claimOnce(f); !errors.Is(err, errUnconfirmed) {
 		t.Fatalf("a claim with no replica: %v", err)
 	}
-	if swept, err := f.Sweep(t.Context(), "q", 0, true); len(swept) > 0 || err != nil {
+	if swept, err := f.Sweep(t.Context(), "q", 0, true, 0); len(swept) > 0 || err != nil {
 		t.Errorf("swept %v, %v; want none", swept, err)
 	}
 	testenv.StartRealRedis(t, "--replicaof", "127.0.0.1", strconv.Itoa(server.Port))
 	testenv.Eventually(t, "the replica", func() bool { return claimOnce(f) == nil })
-	if swept, err := f.Sweep(t.Context(), "q", 0, true); len(swept) != 1 || err != nil {
+	if swept, err := f.Sweep(t.Context(), "q", 0, true, 0); len(swept) != 1 || err != nil {
 		t.Errorf("with a replica, swept %v, %v; want the job", swept, err)
 	}
 }

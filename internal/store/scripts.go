@@ -15,7 +15,7 @@ var sources embed.FS
 
 var (
 	createScript     = script("create", "common label", start)
-	claimScript      = script("claim", "common label", start, delay, claim)
+	claimScript      = script("claim", "common label needed", start, delay, claim)
 	commitScript     = script("commit", "moves fence batch", commit)
 	renewScript      = script("renew", "common moves fence", renew)
 	releaseScript    = script("release", "common moves fence batch", handBack, wait, pause, deadLetter)
@@ -36,7 +36,10 @@ var (
 	swapEffectScript = script("swapeffect", "")
 	swapSharedScript = script("swapshared", "")
 	ignoredScript    = script("ignored", "")
-	loadScript       = script("load", "")
+	loadScript       = script("load", "needed")
+	outputScript     = script("output", "")
+	behindScript     = script("behind", "")
+	turnsScript      = script("turns", "")
 )
 
 // script builds lua/NAME.lua. Before it come the moves that it makes, and the files that it includes.
@@ -55,6 +58,9 @@ func script(name, includes string, makes ...Move) *Script {
 	constants := strings.NewReplacer(
 		"NEWEST_FORMAT", strconv.Itoa(int(record.Newest)),
 		"FOREVER", "'3000000000000'", // a century in milliseconds; PERSIST would need another permission
+		"JOB_FIELDS", "'"+strings.Join(jobFields, "', '")+"'",
+		"HEADING_BYTES", strconv.Itoa(32*headingBytes),
+		"LARGE_JOB", strconv.Itoa(largeJob),
 		"DAMAGED_FIELD", strconv.Quote(recordPrefix+record.KeyDamaged),
 	)
 	return NewScript(name, constants.Replace(source))

@@ -103,7 +103,7 @@ func TestTheIndexesForgetAJobWhenItExpiresAndNoSooner(t *testing.T) {
 	again := time.Now()
 	f.ok(f.shelve("reused", again, labels, jobs.Dead, 0))
 	testenv.Eventually(t, "the entries to go", func() bool {
-		_, err := f.AnyOverdue(t.Context(), "q", 0)
+		_, _, err := f.AnyOverdue(t.Context(), "q", 0, 0)
 		f.ok(err)
 		f.ok(f.reindex(t.Context(), shelf{prefix: f.prefix("gone"), queue: "q"})) // its index of finished jobs has expired with it
 		return f.indexed() == 2

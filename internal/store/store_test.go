@@ -161,7 +161,7 @@ func TestAnIdleQueueCutsTheSweepsBackoffShort(t *testing.T) {
 		idle bool
 		want int
 	}{{false, 0}, {true, 1}, {true, 0}} {
-		found, err := f.Sweep(ctx, "q", 0, step.idle)
+		found, err := f.Sweep(ctx, "q", 0, step.idle, 0)
 		if f.ok(err); len(found) != step.want {
 			t.Errorf("sweep %d found %v; want %d jobs", i, found, step.want)
 		}

@@ -21,7 +21,7 @@ func useEveryScript(f fixture) {
 	const id = "a {job}"
 	first := f.claim(delivery(id, 0), Claimed).Lease
 	f.ok(first.MarkAlone(ctx))
-	if found, err := f.Sweep(ctx, "q", 0, false); err != nil || f.job(id).Status != jobs.Queued {
+	if found, err := f.Sweep(ctx, "q", 0, false, 0); err != nil || f.job(id).Status != jobs.Queued {
 		t.Fatalf("the sweep found %v (%v), and did not queue the job", found, err)
 	}
 	taken := f.takeOver(id)
@@ -68,6 +68,7 @@ func useEveryScript(f fixture) {
 	}
 	_, err = f.Announce(ctx, Presence{ID: "worker"}, nil, time.Hour)
 	f.ok(err)
+	f.ok(f.NoteWake(ctx, "dead", 7))
 	_, err = f.TakeTurn(ctx, "chore", time.Hour)
 	f.ok(err)
 
@@ -133,7 +134,7 @@ func TestEveryScriptIsSafeToRunTwice(t *testing.T) {
 	})
 	useEveryScript(newFixture(t, client))
 
-	exempt := []string{"common", "batch", "fence", "expire", "label", "member", "moves", "kept", "fields"} // seven are only parts, one only reads, and one needs replicas
+	exempt := []string{"common", "batch", "fence", "expire", "label", "member", "moves", "needed", "kept", "output", "fields", "stamp"} // eight are only parts, two only read, and two need replicas
 	files, _ := sources.ReadDir("lua")
 	for _, file := range files {
 		if name := strings.TrimSuffix(file.Name(), ".lua"); !ran[name] && !slices.Contains(exempt, name) {

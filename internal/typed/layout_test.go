@@ -107,7 +107,7 @@ func compareTry[S any](t *testing.T, g *graph.Graph, state *graph.State, seed, t
 }
 
 func describe(writes []graph.Write, err error) string {
-	return fmt.Sprintf("%q, %v, %v", writes, err, errors.Unwrap(err))
+	return fmt.Sprintf("%s, %v, %v", jsonx.Must(writes), err, errors.Unwrap(err))
 }
 
 func TestOnlyFieldsWithMethodsOfTheirOwnAreOpaque(t *testing.T) {

@@ -1,6 +1,9 @@
 package wire
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"time"
+)
 
 // Request is the body of a request to the job API.
 type Request struct {
@@ -8,6 +11,16 @@ type Request struct {
 	// Answer and Question are for resume. Only operators edit state, so there is no edit here.
 	Answer   json.RawMessage `json:"answer,omitempty"`
 	Question string          `json:"question,omitempty"`
+	// OutputFrom makes get answer with an OutputPart.
+	OutputFrom *int `json:"output_from,omitempty"`
+}
+
+// OutputPart is as much of a job's output, from an offset, as fits in a message.
+type OutputPart struct {
+	Part []byte `json:"part"`
+	Size int    `json:"size"` // of the whole; 0 if the job has none
+	// EndedAt tells the parts of one job from those of a later one with its id.
+	EndedAt time.Time `json:"ended_at,omitzero"`
 }
 
 // ErrorReply is the body of a reply that failed. The micro service's error headers say the same.

@@ -66,6 +66,8 @@ func (f *Flags) addLimits(inputBytes int) {
 	set, l, usual := f.set, &f.typed.Limits, graph.DefaultLimits()
 	cli.Positive(set, &f.typed.InputBytes, "max-input-bytes", inputBytes, "of a job's input")
 	cli.Positive(set, &l.StateBytes, "max-state-bytes", usual.StateBytes, "of a job's state, and of one response")
+	cli.Positive(set, &l.JobBytes, "max-job-bytes", 0, "that one job has in Redis (default 128 MiB, or eight times the state's limit)")
+	cli.Positive(set, &f.typed.InFlightBytes, "max-inflight-bytes", 0, "of memory for all running jobs; past it, they wait (default: half of the memory limit)")
 	cli.Positive(set, &l.ErrorBytes, "max-error-bytes", usual.ErrorBytes, "of stored error text; the rest is cut")
 	cli.Positive(set, &l.Nesting, "max-nesting", usual.Nesting, "levels of JSON")
 	cli.Positive(set, &l.Steps, "max-steps", usual.Steps, "steps of a job")
@@ -74,8 +76,8 @@ func (f *Flags) addLimits(inputBytes int) {
 	cli.Positive(set, &l.Depth, "max-depth", usual.Depth, "levels of subgraphs")
 	cli.Positive(set, &l.Retries, "max-retries", 0, "retries of a job and its subgraphs (default 1000, and 10 a fan-out item)")
 	cli.Duration(set, &l.Time, "max-time", 0, "of a job, waits included")
-	cli.Group(set, "Limit flags (a graph's own limits come first)", "max-input-bytes", "max-state-bytes", "max-error-bytes",
-		"max-nesting", "max-steps", "max-visits", "max-items", "max-depth", "max-retries", "max-time")
+	cli.Group(set, "Limit flags (a graph's own limits come first)", "max-input-bytes", "max-state-bytes", "max-job-bytes",
+		"max-inflight-bytes", "max-error-bytes", "max-nesting", "max-steps", "max-visits", "max-items", "max-depth", "max-retries", "max-time")
 }
 
 // Check refuses settings that make no sense, before anything is started.

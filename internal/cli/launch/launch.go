@@ -25,6 +25,7 @@ type Worker interface {
 
 // Run makes a worker, waits for the servers, works until ctx ends, and drains.
 func (f *Flags) Run(ctx context.Context, s *servers.Servers, log zerolog.Logger, newWorker func(Settings) (Worker, error)) error {
+	limitMemory()
 	paceCollector()
 	defer otlp.Start("cairn-worker", log)()
 	settings := f.settings()

@@ -5,7 +5,16 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+
+	"github.com/cairn/cairn/internal/base/inflight"
 )
+
+// limitMemory makes the collector work harder before the kernel would kill the process. It leaves a tenth for the program's own pages.
+func limitMemory() {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(int64(inflight.MemoryLimit() / 10 * 9))
+	}
+}
 
 // collectEvery is the garbage that may gather between collections, however small the heap.
 const collectEvery = 64 << 20

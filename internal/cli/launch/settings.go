@@ -30,9 +30,10 @@ type Settings struct {
 	Retention         time.Duration
 	UnknownGraphGrace time.Duration
 
-	Retry      failure.Policy
-	Limits     pipeline.Limits
-	InputBytes int
+	Retry         failure.Policy
+	Limits        pipeline.Limits
+	InputBytes    int
+	InFlightBytes int
 
 	SyncReplicas   int
 	SyncLog        bool
@@ -72,6 +73,8 @@ func (s Settings) Validate() error {
 		return fmt.Errorf("the lease is %s; it must be %s or more", s.Lease, ShortestLease)
 	case s.Drain < 0 || s.Retention < 0 || s.UnknownGraphGrace < 0:
 		return fmt.Errorf("drain (%s), retention (%s) and the unknown-graph grace (%s) cannot be negative", s.Drain, s.Retention, s.UnknownGraphGrace)
+	case s.InFlightBytes < 0:
+		return fmt.Errorf("the limit on bytes in flight (%d) cannot be negative", s.InFlightBytes)
 	case s.InputBytes < 0 || s.SyncReplicas < 0:
 		return fmt.Errorf("the input limit (%d) and the replicas to wait for (%d) cannot be negative", s.InputBytes, s.SyncReplicas)
 	}

@@ -33,7 +33,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		Method: r.Method, URL: r.URL, Header: r.Header, Body: body, Trusted: true, SecretBody: true, Limit: replyLimit,
 	})
 	if err == nil {
-		got, err = got.Decompress(replyLimit)
+		got, err = got.Decompress(replyLimit, nil)
 	}
 	if t.failure = err; err != nil {
 		return nil, err

@@ -66,6 +66,7 @@ type Request struct {
 	Once bool
 	// Limit is the size of the largest reply.
 	Limit    int
+	Room     reply.Room
 	Statuses reply.Statuses
 
 	reach reach
@@ -236,7 +237,7 @@ func (r Request) read(response *http.Response) (got reply.Reply, err error) {
 	if response.ContentLength > int64(r.Limit) && r.Method != http.MethodHead {
 		return got, reply.TooLarge(fmt.Sprint(response.ContentLength), r.Limit)
 	}
-	if got.Body, err = io.ReadAll(io.LimitReader(response.Body, int64(r.Limit)+1)); err != nil {
+	if got.Body, err = reply.ReadAll(response.Body, response.ContentLength, r.Limit, r.Room); err != nil {
 		return got, broken(err, true)
 	}
 	if len(got.Body) > r.Limit {

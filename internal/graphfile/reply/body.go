@@ -50,7 +50,7 @@ func misfit(problem string, cause error, remedy string) error {
 
 // Read returns the body, and the form that it is in: compact JSON, UTF-8 text, or the bytes themselves.
 func (r Reply) Read(want Form, limit int) ([]byte, Form, error) {
-	r, err := r.Decompress(limit)
+	r, err := r.Decompress(limit, nil)
 	switch {
 	case want == Bytes && (err == nil || errors.Is(err, errUnknownCoding)): // some servers declare what is no encoding, such as UTF-8
 		return r.Body, Bytes, nil

@@ -33,7 +33,7 @@ var decompressors = map[string]func(io.Reader) (io.Reader, error){
 func gunzip(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }
 
 // Decompress undoes the Content-Encoding, and removes that header. With an error, it returns the reply as it was.
-func (r Reply) Decompress(limit int) (Reply, error) {
+func (r Reply) Decompress(limit int, room Room) (Reply, error) {
 	const mostCodings = 4
 	codings := strings.FieldsFunc(strings.ToLower(strings.Join(r.Header.Values("Content-Encoding"), ",")), func(c rune) bool { return c == ',' || c == ' ' })
 	if len(codings) == 0 || len(r.Body) == 0 {
@@ -47,7 +47,7 @@ func (r Reply) Decompress(limit int) (Reply, error) {
 		}
 		plain, err := open(bytes.NewReader(body))
 		if err == nil {
-			body, err = io.ReadAll(io.LimitReader(plain, int64(limit)+1))
+			body, err = ReadAll(plain, -1, limit, room)
 		}
 		if err != nil {
 			return r, misfit(fmt.Sprintf("is not in the encoding %s, which it declares", coding), err, "not even response: bytes can read it")

@@ -76,7 +76,7 @@ func own(err error) *failure.Error {
 // words is a refusal's body for an operator to read. What cannot be decoded is shown as it came.
 func (r Reply) words() []byte {
 	r.Body = r.Body[:min(len(r.Body), ErrorBytes)]
-	plain, _ := r.Decompress(ErrorBytes)
+	plain, _ := r.Decompress(ErrorBytes, nil)
 	if text, err := plain.text(); err == nil {
 		return text
 	}

@@ -60,25 +60,22 @@ func NewGate(store *store.Store, namespace wire.Namespace, lease time.Duration, 
 }
 
 // Enter implements graph.Gate.
-func (g *Gate) Enter(ctx context.Context, d *graph.Dependency, per string, probes int) (graph.Permit, time.Duration, error) {
+func (g *Gate) Enter(ctx context.Context, d *graph.Dependency, per string, c graph.Caller) (graph.Permit, graph.Delay, error) {
 	if err := g.list(ctx, d.Name); err != nil {
-		return nil, 0, err
+		return nil, graph.Delay{}, err
 	}
 	per = Shorten(per)
 	p := &permit{gate: g, dependency: d, keys: g.keys.gate(d.Name, per), args: []any{cryptorand.Text(), per, g.lease.Milliseconds()}}
-	wait, err := p.eval(ctx, enterScript, d.Failures, d.Concurrency, d.Rate, max(d.RatePer.Milliseconds(), 1), g.random(), probes)
-	if wait < 0 {
-		return nil, -wait, graph.ErrDown
-	}
-	if err != nil || wait > 0 {
-		return nil, wait, err
+	wait, inLine, err := p.eval(ctx, enterScript, d.Failures, d.Concurrency, d.Rate, max(d.RatePer.Milliseconds(), 1), g.random(), c.Probes, c.InLine)
+	if err != nil || wait != 0 {
+		return nil, graph.Delay{For: wait.Abs(), Down: wait < 0, InLine: inLine}, err
 	}
 	p.began = time.Now()
 	// Not ctx: a call can outlast its job's lease, and holds its place for as long as it runs.
 	var held context.Context
 	held, p.letGo = context.WithCancel(context.WithoutCancel(ctx))
 	go p.renew(held)
-	return p, 0, nil
+	return p, graph.Delay{}, nil
 }
 
 func (g *Gate) list(ctx context.Context, name string) error {
@@ -99,13 +96,17 @@ type permit struct {
 	letGo      context.CancelFunc
 }
 
-func (p *permit) eval(ctx context.Context, script *store.Script, args ...any) (time.Duration, error) {
+// eval reads a reply that is a wait, or a list of one for a wait with a place in line.
+func (p *permit) eval(ctx context.Context, script *store.Script, args ...any) (wait time.Duration, inLine bool, err error) {
 	result, err := p.gate.store.Eval(ctx, script, p.keys, append(p.args[:len(p.args):len(p.args)], args...)...)
 	if err != nil {
-		return 0, err
+		return 0, false, err
+	}
+	if place, err := result.Int64Slice(); err == nil && len(place) == 1 {
+		return time.Duration(place[0]) * time.Millisecond, true, nil
 	}
 	ms, err := result.Int64()
-	return time.Duration(ms) * time.Millisecond, err
+	return time.Duration(ms) * time.Millisecond, false, err
 }
 
 func (p *permit) renew(ctx context.Context) {
@@ -116,7 +117,7 @@ func (p *permit) renew(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			if _, err := p.eval(ctx, renewScript); err != nil {
+			if _, _, err := p.eval(ctx, renewScript); err != nil {
 				return
 			}
 		}
@@ -130,7 +131,7 @@ func (p *permit) Leave(ctx context.Context, result error) (wait time.Duration, p
 	defer cancel()
 	verdict, class, hold := judge(result, time.Now())
 	d := p.dependency
-	wait, _ = p.eval(ctx, leaveScript, d.Failures, cmp.Or(d.Cooldown, defaultCooldown).Milliseconds(),
+	wait, _, _ = p.eval(ctx, leaveScript, d.Failures, cmp.Or(d.Cooldown, defaultCooldown).Milliseconds(),
 		verdict, string(class), hold.Milliseconds(), time.Since(p.began).Milliseconds())
 	return wait.Abs(), wait < 0
 }

@@ -39,4 +39,9 @@ elseif to == 'queued' or to ~= status then -- a job that was queued already star
   if status == 'dead' then redis.call('HDEL', key, 'crashes', 'strikes', 'alone', 'lost') end
 end
 storeBatch(key, batchStart, #ARGV)
+local needs = moveName == 'resume' and redis.call('HGET', key, 'needs')
+for i = batchStart + ARGV[batchStart] + 1, #ARGV, 2 do
+  needs = needs and not string.find(ARGV[i], '\n', 1, true) and needs .. '\n' .. ARGV[i]
+end
+if needs then redis.call('HSET', key, 'needs', needs) else redis.call('HDEL', key, 'needs', 'unread') end
 return 'ok'

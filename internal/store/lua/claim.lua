@@ -1,6 +1,6 @@
 -- Decides what a delivered message means, and takes the lease if the job should run.
 -- KEYS: indexes, job, finished job, the index of jobs that were cancelled unseen, the indexes for searches.
--- ARGV: the arguments named below; seq is 0 for a claim with no message. Returns {verdict, now, detail}; see Verdict.
+-- ARGV: the arguments named below; seq is 0 for a claim with no message. Returns {verdict, now, detail, size}; see Verdict.
 local key, finalKey, unseen = KEYS[7], KEYS[8], KEYS[9]
 local id, token, length, graph, queue, seq, ackSubject, version, meta, input, notBefore, staleFrom, replyTo, takeOver, enqueued, labels = unpack(ARGV)
 notBefore, staleFrom, takeOver = tonumber(notBefore), tonumber(staleFrom), takeOver == '1'
@@ -15,7 +15,13 @@ local function create(status, due, holder)
   addLabels(KEYS[11], KEYS[12], labels)
 end
 
-local function claimed() return {'claimed', now, redis.call('HGETALL', key)} end
+-- A large job is read once its worker has the memory. The reply then has its size, and only its own fields.
+local function claimed()
+  local fields, size = readNeeded(key), 0
+  for i = 2, #fields, 2 do size = size + #fields[i] end
+  if size <= LARGE_JOB then return {'claimed', now, fields} end
+  return {'claimed', now, readFields(key, {JOB_FIELDS}), size}
+end
 
 if redis.call('EXISTS', key, finalKey) == 0 then
   if seq == '0' or staleFrom > 0 and now >= staleFrom then return {'stale', now} end
@@ -28,8 +34,10 @@ if redis.call('EXISTS', key, finalKey) == 0 then
   return {'new', now}
 end
 
-local finished = redis.pcall('GET', finalKey)
-if finished then return {'finished', now, type(finished) == 'string' and finished or ''} end
+if redis.call('EXISTS', finalKey) == 1 then
+  local start = redis.pcall('GETRANGE', finalKey, 0, HEADING_BYTES - 1)
+  return {'finished', now, type(start) == 'string' and start or ''}
+end
 
 local fields = {'format', 'status', 'graph', 'queue', 'due', 'token', 'seq', 'version', 'replies', 'crashes', 'strikes', 'alone', 'released'}
 local job, values = {}, redis.pcall('HMGET', key, unpack(fields))
@@ -44,7 +52,7 @@ if not (format and to ~= nil and job.graph and job.queue and due and holder) the
   for status in pairs(moves.claim) do redis.call('ZREM', index[status], id) end
   create(moves.start.absent, leaseEnd, token)
   redis.call('HSET', key, DAMAGED_FIELD, 'true')
-  redis.call('HDEL', key, 'commit')
+  redis.call('HDEL', key, 'commit', 'needs', 'unread')
   return claimed()
 end
 
@@ -78,6 +86,7 @@ if seq ~= '0' then redis.call('HSET', key, 'seq', seq, 'carrier', ackSubject) en
 redis.call('HDEL', key, 'commit', 'mail', 'sweeps', 'lost')
 if (tonumber(job.version) or 0) == 0 then redis.call('HSET', key, 'version', version) end
 if holder ~= '' then -- its lease ran out with no word from its worker
+  redis.call('HDEL', key, 'needs', 'unread')
   redis.call('HSET', key, 'lost', holder, 'crashes', (tonumber(job.crashes) or 0) + 1)
   if job.alone == holder then redis.call('HSET', key, 'strikes', (tonumber(job.strikes) or 0) + 1) end
 end

@@ -4,6 +4,7 @@ local key, token = KEYS[1], ARGV[1]
 local lost, crashes, crashesAlone, alone, holder = unpack(redis.pcall('HMGET', key, 'lost', 'crashes', 'strikes', 'alone', 'token'))
 if holder == token then -- Redis lost commits, and nobody has taken over yet
   redis.call('HSET', key, 'token', '')
+  redis.call('HDEL', key, 'needs', 'unread')
   return 1
 end
 if lost ~= token then return 0 end

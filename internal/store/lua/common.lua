@@ -16,6 +16,8 @@
 --   generation     rises with each change by an operator
 --   mail           an answer or an edit came while the job was leased
 --   sweeps         how often the sweep has found it since its last claim
+--   behind         the sequence that its queue's consumer must pass before its message counts as lost
+--   needs, unread  the records that its next run must read, one to a line; the bytes of the effects among the rest
 --   missing        since when workers have lacked its graph
 --   entry, retention   its dead letter's sequence, or 0 if NATS had no room; and the retention of its last worker
 --   lost           the last lease that ran out with no word from its worker

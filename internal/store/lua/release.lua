@@ -21,7 +21,8 @@ if to == 'paused' and due == 0 then score = '+inf' end
 
 setStatus(key, id, status, to, score)
 redis.call('HSET', key, 'token', '', 'due', due, 'released', token)
-redis.call('HDEL', key, 'missing')
 if to == 'paused' or to == 'dead' then redis.call('HDEL', key, 'seq', 'carrier') end -- the message is about to be acked
+redis.call('HDEL', key, 'missing', 'needs', 'unread')
 storeBatch(key, batchStart, #ARGV)
+if answered then redis.call('HDEL', key, 'needs', 'unread') end -- the list lacks that answer
 return to .. ' ' .. subjects

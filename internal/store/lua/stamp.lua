@@ -1,3 +1,3 @@
--- Writes a key that soon expires. KEYS: the key. ARGV: its life, and NX if only the first writer may.
--- Returns 1 if it wrote, or 0.
-return redis.call('SET', KEYS[1], '', 'PX', unpack(ARGV)) and 1 or 0
+-- Writes a key that soon expires. KEYS: the key. ARGV: its life. Returns 1.
+redis.call('SET', KEYS[1], '', 'PX', ARGV[1])
+return 1

@@ -21,7 +21,7 @@ end
 -- keep holds the gate until it has been idle for a while, and longer if it has seen trouble.
 local function keep(lease)
   local idle = number('failures') > 0 and 600000 or 60000
-  local ms = math.ceil(math.max(number('open_until'), number('retry_at'), number('line'), now + lease) - now + idle)
+  local ms = math.ceil(math.max(number('open_until'), number('retry_at'), number('line'), number('front'), now + lease) - now + idle)
   redis.call('PEXPIRE', gate, ms)
   redis.call('ZADD', gates, now + ms, per)
   redis.call('ZREMRANGEBYSCORE', gates, '-inf', now)

@@ -1,24 +1,27 @@
 -- Admits a call, or says when to ask again.
 -- ARGV: token, per, lease, breaker's failures, concurrency, rate, the rate's period, a random share,
--- the job's count of failed probes.
--- Returns 0, or the wait, which is negated if the provider is held or its breaker is open.
+-- the job's count of failed probes, 1 if the caller has waited its turn in the line for the rate.
+-- Returns 0, or the wait, which is negated if the provider is held or its breaker is open, and in a list if it is a place in that line.
 local lease, threshold, concurrency, rate, period, random =
   tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
-local probes = tonumber(ARGV[9])
+local probes, inLine = tonumber(ARGV[9]), ARGV[10] == '1'
 if redis.call('ZSCORE', calls, token) then return 0 end
 redis.call('ZREMRANGEBYSCORE', calls, '-inf', now) -- permits of workers that died
 if not g.since then set('since', now) end
 
 -- Callers that must wait are given times one gap apart, so that they come back as
--- a trickle and not as a herd. Past the longest line they are spread over it.
-local function queue(from, gap)
-  local longest, at = 300000, math.max(number('line'), from)
+-- a trickle and not as a herd. Past the longest line they are spread over it, and have no place.
+local placed
+local function queue(from, gap, line)
+  line = line or 'line'
+  local longest, at = 300000, math.max(number(line), from)
   -- Only the first few may wait in a worker's slot: the rest get a wait that frees it.
   if at - now > 4 * gap then at = math.max(at, now + FREES_SLOT) end
-  if at - from > longest then
-    at = from + longest * (0.5 + random / 2)
+  placed = at - from <= longest
+  if placed then
+    set(line, string.format('%.3f', at + gap))
   else
-    set('line', string.format('%.3f', at + gap))
+    at = from + longest * (0.5 + random / 2)
   end
   keep(lease)
   return math.max(math.ceil(at - now), 1)
@@ -73,7 +76,9 @@ end
 if rate > 0 then
   redis.call('ZREMRANGEBYSCORE', recent, '-inf', now - period)
   if redis.call('ZCARD', recent) >= rate then
-    return queue(redis.call('ZRANGE', recent, 0, 0, 'WITHSCORES')[2] + period, period / rate)
+    -- Whoever comes at its time is often a moment early, since the call before it was a moment late. It stays at the front.
+    local wait = queue(redis.call('ZRANGE', recent, 0, 0, 'WITHSCORES')[2] + period, period / rate, inLine and 'front')
+    return placed and {wait} or wait
   end
   redis.call('ZADD', recent, now, token)
   redis.call('PEXPIRE', recent, period)
