@@ -19,7 +19,8 @@ import (
 const (
 	jobStream = "CAIRN_JOBS"
 	// concurrency is the one setting in which the workers differ from the default.
-	concurrency = 1000
+	concurrency        = 1000
+	defaultConcurrency = "64"
 )
 
 // cairn is a real worker program, with its log of every job on and thrown away.
@@ -50,6 +51,11 @@ func cairnWith(stock bool, flags ...string) setUp {
 		c.stock, c.flags = stock, flags
 		return c, nil
 	}
+}
+
+// cairnWithEffects makes a keyed effect in each step. Its call does no work either.
+func cairnWithEffects(ctx context.Context, r *rig, steps int) (contestant, error) {
+	return newCairn(ctx, r, "effects"+strconv.Itoa(steps))
 }
 
 func cairnWithReplica(ctx context.Context, r *rig, steps int) (contestant, error) {

@@ -19,6 +19,9 @@ func footprintMeasurements() []measurement {
 		{"finished three-step job", finishedJob},
 		{"10,000 jobs in slow Go nodes", slowNodes},
 		{"10,000 jobs in slow http nodes", slowRequests},
+		largeReplies("replies of 5 MB of text", "5000000", 64), largeReplies("replies of 5 MB of text", "5000000", 640),
+		largeReplies("replies of 5 MB of small objects", "rows", 64),
+		idleQueues(1, 100), idleQueues(10, 100),
 		idle("idle Go worker", false), idle("idle stock worker", true),
 	}
 }

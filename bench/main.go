@@ -4,6 +4,7 @@
 //
 //	go run .                     everything
 //	go run . -rounds 1 rate      one trial, once
+//	go run . -base DIR rate      also with the workers of another checkout
 package main
 
 import (
@@ -37,6 +38,7 @@ func trials() []trial {
 		{"latency", latencyMeasurements()},
 		{"enqueue", enqueueMeasurements()},
 		{"state", stateMeasurements()},
+		{"growth", growthMeasurements()},
 		{"footprint", footprintMeasurements()},
 		{"waiting", waitingMeasurements()},
 		{"backlog", backlogMeasurements()},
@@ -50,9 +52,10 @@ func main() {
 	rounds := flag.Int("rounds", 5, "runs of each measurement; the median is reported")
 	only := flag.String("only", "", "run only the measurements whose names match this `regexp`")
 	profile := flag.String("profile", "", "write the Go worker's CPU profile to this `file`")
+	base := flag.String("base", "", "measure this `checkout` of Cairn, such as an earlier release, in turn with this one")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, flag.Args(), *only, *rounds, *profile)
+	err := run(ctx, flag.Args(), *only, *rounds, *profile, *base)
 	stop()
 	exit(err)
 }
@@ -68,16 +71,26 @@ func exit(err error) {
 	os.Exit(0)
 }
 
-func run(ctx context.Context, names []string, only string, rounds int, profile string) error {
+func run(ctx context.Context, names []string, only string, rounds int, profile, base string) error {
 	chosen, err := choose(names, only)
 	if err != nil {
 		return err
 	}
-	shared, err := newWorkshop(ctx, profile)
+	shared, err := newWorkshop(ctx, profile, "..")
 	if err != nil {
 		return err
 	}
 	defer shared.close()
+	if base != "" {
+		other, err := newWorkshop(ctx, "", base)
+		if err != nil {
+			return err
+		}
+		defer other.close()
+		for i, t := range chosen {
+			chosen[i].measurements = inTurn(t.measurements, other)
+		}
+	}
 	for _, t := range chosen {
 		var results table
 		// Each round runs every measurement once, so that a slow minute hurts them all alike.
@@ -97,6 +110,18 @@ func run(ctx context.Context, names []string, only string, rounds int, profile s
 	}
 	return nil
 }
+
+// inTurn follows each measurement of Cairn with the same one on another workshop's workers.
+func inTurn(measurements []measurement, other *workshop) (all []measurement) {
+	for _, m := range measurements {
+		if all = append(all, m); !ofPeer.MatchString(m.name) {
+			all = append(all, measurement{m.name + " (base)", func(ctx context.Context, _ *rig) ([]figure, error) { return other.measure(ctx, m) }})
+		}
+	}
+	return all
+}
+
+var ofPeer = regexp.MustCompile(`floor|asynq|River|DBOS`)
 
 func choose(names []string, only string) ([]trial, error) {
 	pattern, err := regexp.Compile(only)

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -25,7 +27,8 @@ const measurementLimit = 10 * time.Minute
 // workshop is what all measurements share: the built workers and a scratch folder.
 type workshop struct{ dir, self, profile string }
 
-func newWorkshop(ctx context.Context, profile string) (*workshop, error) {
+// newWorkshop builds the workers of a checkout. The Go worker has this folder's graphs.
+func newWorkshop(ctx context.Context, profile, checkout string) (*workshop, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -39,13 +42,26 @@ func newWorkshop(ctx context.Context, profile string) (*workshop, error) {
 	if err := os.Chmod(dir, 0o755); err != nil {
 		return nil, err
 	}
-	for module, program := range map[string]string{".": "./goworker", "..": "./cmd/worker"} {
-		if output, err := exec.CommandContext(ctx, "go", "build", "-C", module, "-o", dir, program).CombinedOutput(); err != nil {
+	overlay, err := writeOverlay(dir, checkout)
+	if err != nil {
+		w.close()
+		return nil, err
+	}
+	for module, program := range map[string]string{filepath.Join(checkout, "bench"): "./goworker", checkout: "./cmd/worker"} {
+		if output, err := exec.CommandContext(ctx, "go", "build", "-C", module, "-overlay", overlay, "-o", dir, program).CombinedOutput(); err != nil {
 			w.close()
 			return nil, fmt.Errorf("building %s: %w\n%s", program, err, output)
 		}
 	}
 	return w, nil
+}
+
+func writeOverlay(dir, checkout string) (string, error) {
+	theirs, errTheirs := filepath.Abs(filepath.Join(checkout, "bench", "goworker", "main.go"))
+	ours, errOurs := filepath.Abs(filepath.Join("goworker", "main.go"))
+	text, errText := json.Marshal(map[string]map[string]string{"Replace": {theirs: ours}})
+	path := filepath.Join(dir, "overlay.json")
+	return path, errors.Join(errTheirs, errOurs, errText, os.WriteFile(path, text, 0o600))
 }
 
 func (w *workshop) close() { _ = os.RemoveAll(w.dir) }

@@ -11,6 +11,7 @@ func rateMeasurements() []measurement {
 	return []measurement{
 		rate("floor", newFloor, 1, 60_000),
 		rate("Cairn, Go graph", cairnWith(false), 1, 60_000),
+		rate("Cairn, Go graph at the default concurrency", cairnWith(false, "--concurrency", defaultConcurrency), 1, 60_000),
 		rate("asynq", newAsynq, 1, 30_000),
 		rate("River", newRiver, 1, 60_000),
 		rate("DBOS", newDBOS, 1, 10_000),
@@ -19,6 +20,8 @@ func rateMeasurements() []measurement {
 		rate("Cairn, Go graph", cairnWith(false), 3, 40_000),
 		rate("Cairn, Go graph with metrics", cairnWith(false, "--listen", "127.0.0.1:0"), 3, 40_000),
 		rate("Cairn, Go graph with a Redis replica", cairnWithReplica, 3, 40_000),
+		rate("Cairn, Go graph at the default concurrency", cairnWith(false, "--concurrency", defaultConcurrency), 3, 40_000),
+		rate("Cairn, Go graph with keyed effects", cairnWithEffects, 3, 20_000),
 		rate("Cairn, graph file", cairnWith(true), 3, 40_000),
 		rate("asynq", newAsynq, 3, 10_000),
 		rate("River", newRiver, 3, 10_000),
@@ -42,7 +45,8 @@ func cpuMeasurements() []measurement {
 	return []measurement{
 		cpuShares("floor", newFloor, 1), cpuShares("Cairn, Go graph", cairnWith(false), 1),
 		cpuShares("floor", newFloor, 3), cpuShares("Cairn, Go graph", cairnWith(false), 3),
-		cpuShares("Cairn, graph file", cairnWith(true), 3),
+		cpuShares("Cairn, graph file", cairnWith(true), 3), cpuShares("Cairn, Go graph with keyed effects", cairnWithEffects, 3),
+		cpuShares("Cairn, Go graph at the default concurrency", cairnWith(false, "--concurrency", defaultConcurrency), 3),
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/idempotency"
 	"github.com/cairn/cairn/pipeline"
 	"github.com/cairn/cairn/worker"
 )
@@ -21,7 +22,7 @@ func main() {
 	if path := os.Getenv("CPU_PROFILE"); path != "" {
 		profile(path)
 	}
-	worker.Main(steps1(), steps3(), conversation(), carry(), slow(),
+	worker.Main(steps1(), steps3(), effects3(), conversation(), carry(), slow(),
 		failing("retry-in-an-hour", time.Hour), failing("storm", time.Second))
 }
 
@@ -47,6 +48,20 @@ func steps1() pipeline.AnyGraph {
 func steps3() pipeline.AnyGraph {
 	g := pipeline.New[results]("steps3")
 	g.Start(g.Node("a", stepA)).Then(g.Node("b", stepB)).Then(g.Node("c", stepC))
+	return g
+}
+
+func effects3() pipeline.AnyGraph {
+	g := pipeline.New[results]("effects3")
+	node := func(name string, field func(*results) *string) *pipeline.Node[results] {
+		return g.Node(name, func(ctx context.Context, r *results) (err error) {
+			*field(r), err = idempotency.Do(ctx, "call", func(context.Context, string) (string, error) { return stepResult, nil })
+			return err
+		})
+	}
+	g.Start(node("a", func(r *results) *string { return &r.A })).
+		Then(node("b", func(r *results) *string { return &r.B })).
+		Then(node("c", func(r *results) *string { return &r.C }))
 	return g
 }
 
