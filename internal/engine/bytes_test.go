@@ -3,6 +3,7 @@ package engine_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -73,6 +74,14 @@ func TestBytesFollowWhatChanged(t *testing.T) {
 		Messages []string
 		ByID     map[int]string
 	}
+	type nested struct {
+		Chat struct {
+			Turns    int
+			Messages []string
+		}
+		ByName map[string][]string `merge:"merge"`
+		Text   string
+	}
 	for name, c := range map[string]struct {
 		graph       func(n int) graph.Source
 		n, mostEach int
@@ -84,6 +93,42 @@ func TestBytesFollowWhatChanged(t *testing.T) {
 		"a conversation with no merge rule": {func(n int) graph.Source {
 			return repeats(n, func(s *untagged, _ int) { s.Messages = append(s.Messages, message) })
 		}, 200, 600},
+		"a list in an object, beside a counter": {func(n int) graph.Source {
+			return repeats(n, func(s *nested, step int) { s.Chat.Turns, s.Chat.Messages = step, append(s.Chat.Messages, message) })
+		}, 200, 700},
+		"a list under a merge rule's key": {func(n int) graph.Source {
+			return repeats(n, func(s *nested, _ int) { s.ByName = map[string][]string{"a": append(s.ByName["a"], message)} })
+		}, 200, 700},
+		"a text that grows": {func(n int) graph.Source {
+			return repeats(n, func(s *nested, _ int) { s.Text += message })
+		}, 200, 700},
+		"one item after another changed": {func(n int) graph.Source {
+			return repeats(n, func(s *untagged, step int) {
+				if step == 0 {
+					s.Messages = slices.Repeat([]string{message}, n)
+				}
+				s.Messages[step] = "done"
+			})
+		}, 200, 800},
+		"a queue that is worked off": {func(n int) graph.Source {
+			return repeats(n, func(s *untagged, step int) {
+				for i := 0; step == 0 && i < n; i++ {
+					s.Messages = append(s.Messages, fmt.Sprint(i, message))
+				}
+				s.Messages = s.Messages[1:]
+			})
+		}, 200, 800},
+		"a list in an object, beside another branch": {func(n int) graph.Source {
+			g := pipeline.New[nested]("test")
+			grow := g.Node("grow", func(_ context.Context, s *nested) error {
+				s.Chat.Messages = append(s.Chat.Messages, message)
+				return nil
+			})
+			other := g.Node("other", func(context.Context, *nested) error { return nil })
+			g.Start(grow, other)
+			grow.When(func(s nested) bool { return len(s.Chat.Messages) < n }, grow, other).Else()
+			return g
+		}, 200, 1400},
 		"a growing map": {func(n int) graph.Source {
 			return repeats(n, func(s *untagged, step int) {
 				if step == 0 {

@@ -24,7 +24,7 @@ func Weight(text []byte) int {
 	if len(text) < 1024 {
 		return PerByte * len(text)
 	}
-	return PerByte*len(text) + 48*bytes.Count(text, []byte(",")) + 320*bytes.Count(text, []byte("{"))
+	return PerByte*len(text) + 64*bytes.Count(text, []byte(",")) + 400*bytes.Count(text, []byte("{"))
 }
 
 // Budget is what a worker's jobs share.
