@@ -51,7 +51,7 @@ func main() {
 	}
 	rounds := flag.Int("rounds", 5, "runs of each measurement; the median is reported")
 	only := flag.String("only", "", "run only the measurements whose names match this `regexp`")
-	profile := flag.String("profile", "", "write the Go worker's CPU profile to this `file`")
+	profile := flag.String("profile", "", "write the Go worker's CPU profile to this `file`, and its allocations to FILE.allocs")
 	base := flag.String("base", "", "measure this `checkout` of Cairn, such as an earlier release, in turn with this one")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -34,7 +34,7 @@ func BenchmarkSearch(b *testing.B) {
 			if err == nil && n%100 == 7 {
 				_, _, err = c.Lease.Release(b.Context(), store.Release{Status: jobs.Dead})
 			} else if err == nil {
-				_, err = c.Lease.Finish(b.Context(), c.Job.Succeeded([]byte(`{"receipt":"r"}`), &record.Cursor{}, time.Now()), 24*time.Hour)
+				_, err = c.Lease.Finish(b.Context(), c.Job.Succeeded([]byte(`{"receipt":"r"}`), &record.Cursor{}, nil, time.Now()), 24*time.Hour)
 			}
 			return err
 		})

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/store"
 )
 
 // Group is the entries that share a graph, a node, a class and a cause. The cause is the raw
@@ -28,6 +30,13 @@ type Group struct {
 
 // Groups sorts the selected entries into groups, the largest first.
 func (c *Client) Groups(ctx context.Context, s Selection) ([]Group, error) {
+	if s.byKindAlone() && s.validate() == nil {
+		groups, err := c.tallied(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		return c.largest(ctx, groups, len(groups))
+	}
 	s, err := c.pin(ctx, s)
 	if err != nil {
 		return nil, err
@@ -43,32 +52,34 @@ func (c *Client) Groups(ctx context.Context, s Selection) ([]Group, error) {
 }
 
 // grouping is groups in the making. Their ids are hashes, too slow to work out for each entry.
-type grouping map[kind]*grouped
+type grouping map[record.DeadKind]*grouped
 
 type grouped struct {
-	Group
+	store.Row
+	id     string
 	newest letter
 }
 
-func (all grouping) add(l letter) {
-	k := l.kind()
+func (all grouping) add(l letter) { all.addRow(l, l.row()) }
+
+// addRow takes some entries of one kind, and the newest of them.
+func (all grouping) addRow(l letter, row store.Row) {
+	k := l.Kind()
+	k.Queue = "" // a group spans them
 	g := all[k]
 	if g == nil {
-		g = &grouped{Group: Group{ID: l.group(), Graph: k.graph, Node: k.node, Class: k.class, First: l.Died}}
+		g = &grouped{id: l.group()}
 		all[k] = g
 	}
-	if g.Count++; l.Died.Before(g.First) {
-		g.First = l.Died
-	}
-	if !l.Died.Before(g.Last) {
-		g.Last, g.newest = l.Died, l
+	if g.Row = g.Add(row); g.Newest == l.sequence {
+		g.newest = l
 	}
 }
 
 // largest returns up to n of the groups, with their examples.
 func (c *Client) largest(ctx context.Context, all grouping, n int) ([]Group, error) {
 	sorted := slices.SortedFunc(maps.Values(all), func(a, b *grouped) int {
-		return cmp.Or(cmp.Compare(b.Count, a.Count), b.Last.Compare(a.Last), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(b.Count, a.Count), b.Last.Compare(a.Last), cmp.Compare(a.id, b.id))
 	})[:min(n, len(all))]
 	var examples []letter
 	for _, g := range sorted {
@@ -79,9 +90,9 @@ func (c *Client) largest(ctx context.Context, all grouping, n int) ([]Group, err
 		if err != nil {
 			return nil, err
 		}
-		g := sorted[len(groups)].Group
-		g.Example = example
-		groups = append(groups, g)
+		g := sorted[len(groups)]
+		k := g.newest.Kind()
+		groups = append(groups, Group{ID: g.id, Graph: k.Graph, Node: k.Node, Class: k.Class, Count: g.Count, First: g.First, Last: g.Last, Example: example})
 	}
 	return groups, nil
 }

@@ -42,41 +42,22 @@ func openLetter(header nats.Header, sequence uint64, stored time.Time) letter {
 	return letter{DeadLetter: d, sequence: sequence, unreadable: err}
 }
 
-// kind is what the entries of a group share.
-type kind struct {
-	graph, node, cause string
-	class              failure.Class
-	status             int
-}
-
-func (l letter) kind() kind {
-	return kind{l.Graph, anyItem(l.Failure.Node), l.Cause, l.Failure.Class, l.Failure.Status}
-}
-
 func (l letter) group() string {
-	k := l.kind()
-	parts := []string{k.graph, k.node, string(k.class), k.cause}
-	if k.status != 0 { // which the cause of release 1 lacks
-		parts = append(parts, strconv.Itoa(k.status))
+	k := l.Kind()
+	parts := []string{k.Graph, k.Node, string(k.Class), k.Cause}
+	if k.Status != 0 { // which the cause of release 1 lacks
+		parts = append(parts, strconv.Itoa(k.Status))
 	}
 	return wire.IDToken(strings.Join(parts, "\n"))[:groupIDLength]
+}
+
+func (l letter) row() store.Row {
+	return store.Row{Count: 1, First: l.Died.UTC(), Last: l.Died.UTC(), Newest: l.sequence}
 }
 
 // doubted reports whether the job died with a call that may have happened, or with a result that an operator gave.
 func (l letter) doubted() bool {
 	return l.Failure.Class == failure.InDoubt || l.Failure.Uncertain || l.Doubted
-}
-
-// anyItem is a task's name without the indexes of its items.
-func anyItem(task string) string {
-	before, rest, found := strings.Cut(task, "[")
-	if !found {
-		return task
-	}
-	if after := strings.TrimLeft(rest, "0123456789"); len(after) < len(rest) && strings.HasPrefix(after, "]") {
-		return before + anyItem(after[1:])
-	}
-	return before + "[" + anyItem(rest)
 }
 
 // named returns a letter that has only an id.

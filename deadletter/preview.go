@@ -183,7 +183,7 @@ func (t *tally) add(f forecast) {
 		} else if status == jobs.EffectUncertain && !f.fresh && e.KeyExpired(time.Now()) {
 			status = jobs.EffectInDoubt
 		}
-		t.effects[EffectCount{Graph: graph, Node: anyItem(e.Node), Name: e.Name, Status: status}]++
+		t.effects[EffectCount{Graph: graph, Node: record.AnyItem(e.Node), Name: e.Name, Status: status}]++
 		if inDoubt = inDoubt || e.InDoubt(); e.Shared == "" {
 			repeats++
 		}

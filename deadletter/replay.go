@@ -129,7 +129,7 @@ func (c *Client) plan(ctx context.Context, s Selection, o ReplayOptions) (*recor
 			return &record.Rollout{}, nil, err
 		}
 		if s.Group != "" && l.absent == nil { // a group's id tells another operator nothing
-			shown.Graph, shown.Node, shown.Class = l.Graph, anyItem(l.Failure.Node), l.Failure.Class
+			shown.Graph, shown.Node, shown.Class = l.Graph, record.AnyItem(l.Failure.Node), l.Failure.Class
 		}
 		mark := record.Untouched
 		if l.absent != nil {

@@ -94,7 +94,7 @@ func chooseEffect(j *store.Job, name string, jobNamed bool) (record.Effect, erro
 
 func answersTo(e record.Effect, name string) bool {
 	earlier := func(under record.Effect) bool { return under.Key() == name } // an effect that did not happen has had another key
-	return slices.Contains([]string{e.Name, e.Node, e.Node + "/" + e.Name, e.Key()}, name) || !isOpen(e) && slices.ContainsFunc(e.ByKey(), earlier)
+	return slices.Contains([]string{e.Name, e.Node, e.Node + "/" + e.Name, e.Key()}, name) || !isOpen(e) && slices.ContainsFunc(slices.Collect(e.ByKey), earlier)
 }
 
 // toCorrect is for a job with no such effect to resolve, which is the refusal. It finds one whose result an operator gave or erased.

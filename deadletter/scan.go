@@ -49,7 +49,7 @@ func (c *Client) letters(ctx context.Context, s Selection) iter.Seq2[letter, err
 	if len(s.IDs) > 0 {
 		return c.byID(ctx, s)
 	}
-	return c.scan(ctx, s)
+	return c.scanFrom(ctx, s, 0)
 }
 
 func (c *Client) byID(ctx context.Context, s Selection) iter.Seq2[letter, error] {
@@ -71,10 +71,10 @@ func (c *Client) byID(ctx context.Context, s Selection) iter.Seq2[letter, error]
 	}
 }
 
-// scan yields the matching entries. It reads headers only.
-func (c *Client) scan(ctx context.Context, s Selection) iter.Seq2[letter, error] {
+// scanFrom yields the matching entries after a sequence. It reads headers only.
+func (c *Client) scanFrom(ctx context.Context, s Selection, after uint64) iter.Seq2[letter, error] {
 	return func(yield func(letter, error) bool) {
-		r := reader{client: c, selection: s}
+		r := reader{client: c, selection: s, at: after}
 		defer r.close(ctx)
 		for setbacks := 0; r.at < s.Through; {
 			before := r.at

@@ -10,6 +10,7 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/wire"
 )
 
@@ -69,7 +70,7 @@ func (s Selection) empty() bool {
 }
 
 func (s Selection) matches(l letter) bool {
-	node := anyItem(l.Failure.Node)
+	node := record.AnyItem(l.Failure.Node)
 	return l.sequence <= s.Through &&
 		(s.Graph == "" || s.Graph == l.Graph) &&
 		(s.Queue == "" || s.Queue == l.Queue) &&

@@ -16,16 +16,15 @@ type turn struct {
 	over     sync.WaitGroup
 }
 
-func (o *claimOrder) join(id string) *turn {
+func (o *claimOrder) join(t *turn, id string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.last == nil {
 		o.last = map[string]*turn{}
 	}
-	t := &turn{order: o, id: id, previous: o.last[id]}
+	t.order, t.id, t.previous = o, id, o.last[id]
 	t.over.Add(1)
 	o.last[id] = t
-	return t
 }
 
 func (t *turn) wait() {

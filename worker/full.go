@@ -6,10 +6,8 @@ package worker
 
 import (
 	"context"
-	"fmt"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/cairn/cairn/internal/base/clock"
@@ -66,10 +64,14 @@ func (q *queue) startDue(ctx context.Context, most int) (started int, err error)
 		}
 		if _, busy := q.found.LoadOrStore(id, true); !busy {
 			started++
-			w.jobs.Go(func() {
-				defer q.release(1)
-				defer q.found.Delete(id)
-				w.runDue(id, streamMade)
+			j := &job{w: w, queue: q, found: true, envelope: wire.Envelope{ID: id}, account: w.memory.Open()}
+			w.jobs.Add(1)
+			w.runners.start(func() {
+				if j.claimDue(streamMade) {
+					j.work()
+				} else {
+					j.leave()
+				}
 			})
 		}
 	}
@@ -90,56 +92,24 @@ func (w *Worker) wakesFail() bool {
 	return last != nil && time.Since(*last) < time.Minute
 }
 
-// runDue runs a job unless another worker has it.
-func (w *Worker) runDue(id string, streamMade time.Time) {
+// claimDue takes the job unless another worker has it.
+func (j *job) claimDue(streamMade time.Time) bool {
+	w, id := j.w, j.envelope.ID
 	stored, err := w.store.PeekInput(w.running, id)
 	if err != nil || stored.Final != nil || stored.Graph == "" {
-		return // a job that cannot be read is left for its message
+		return false // a job that cannot be read is left for its message
 	}
-	j := &job{w: w, meta: &jetstream.MsgMetadata{Timestamp: stored.Enqueued}, envelope: wire.Envelope{
-		ID: id, Queue: stored.Queue, Graph: stored.Graph, Version: stored.Version, Input: stored.Input, Trace: stored.Trace, Wake: true,
-	}}
-	j.msg, j.account = absentMessage{}, w.memory.Open()
-	defer j.account.Close()
+	j.meta = &jetstream.MsgMetadata{Timestamp: stored.Enqueued}
+	j.envelope = wire.Envelope{ID: id, Queue: stored.Queue, Graph: stored.Graph, Version: stored.Version, Input: stored.Input, Trace: stored.Trace, Wake: true}
 	j.traceRoot()
 	claim, err := j.claim()
-	if err != nil {
-		w.stopIfLasting(id, err)
-	} else if claim.Verdict == store.Claimed {
-		// In a stream that was made anew, the old sequence is another job's, and an ack would delete that.
-		j.stored, j.lease, j.unread = claim.Job, claim.Lease, claim.Size
-		if stored, _ := wire.Stored(j.stored.AckSubject); !stored.Before(streamMade) {
-			j.msg = absentMessage{w.config.NATS, j.stored.AckSubject}
-		}
-		j.work()
+	if w.stopIfLasting(id, err); err != nil || claim.Verdict != store.Claimed {
+		return false
 	}
-}
-
-// message is what a job needs of the one that stands for it.
-type message interface {
-	Reply() string
-	Ack() error
-	NakWithDelay(time.Duration) error
-	InProgress() error
-}
-
-// absentMessage answers for a message that was not fetched, as any client may. A job that has none needs no answer.
-type absentMessage struct {
-	conn       *nats.Conn
-	ackSubject string
-}
-
-func (m absentMessage) Reply() string     { return m.ackSubject }
-func (m absentMessage) Ack() error        { return m.answer("+ACK") }
-func (m absentMessage) InProgress() error { return m.answer("+WPI") }
-
-func (m absentMessage) NakWithDelay(delay time.Duration) error {
-	return m.answer(fmt.Sprintf(`-NAK {"delay":%d}`, max(delay, 0)))
-}
-
-func (m absentMessage) answer(body string) error {
-	if m.ackSubject == "" {
-		return nil
+	j.stored, j.lease, j.unread = claim.Job, claim.Lease, claim.Size
+	// In a stream that was made anew, the old sequence is another job's, and an ack would delete that.
+	if stored, _ := wire.Stored(j.stored.AckSubject); !stored.Before(streamMade) {
+		j.msg = message{w.config.NATS, j.stored.AckSubject}
 	}
-	return m.conn.Publish(m.ackSubject, []byte(body))
+	return true
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/base/inflight"
-	"github.com/cairn/cairn/internal/base/stack"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
@@ -36,6 +35,8 @@ const (
 // job is one delivery, from message to ack.
 type job struct {
 	w        *Worker
+	queue    *queue
+	turn     turn
 	msg      message
 	meta     *jetstream.MsgMetadata
 	envelope wire.Envelope
@@ -43,6 +44,8 @@ type job struct {
 	refusal error
 	// root is the trace's first span, if the message brought no trace.
 	root trace.Span
+	// subject begins those of its events.
+	subject string
 
 	// These are set by the claim.
 	stored *store.Job
@@ -54,22 +57,25 @@ type job struct {
 	// whole says that stored has every record that the run has written.
 	whole bool
 
-	account *inflight.Account
+	account     *inflight.Account
+	letOthersIn func() // see isolation
+	found       bool   // in Redis, with no message
 
 	// mu keeps a heartbeat from landing after a delayed Nak, which would undo the delay.
 	mu       sync.Mutex
 	answered bool
 }
 
-// start handles a message on a goroutine of its own, and then calls done.
-func (w *Worker) start(msg jetstream.Msg, done func()) {
+// start has a runner handle a message, in a slot that the caller has reserved.
+func (q *queue) start(msg jetstream.Msg) {
+	w := q.w
 	meta, err := msg.Metadata()
 	if err != nil {
 		w.log.Error().Err(err).Str("subject", msg.Subject()).Msg("ignored a message that did not come from JetStream")
-		done()
+		q.release(1)
 		return
 	}
-	j := &job{w: w, msg: msg, meta: meta, account: w.memory.Open()}
+	j := &job{w: w, queue: q, msg: message{w.config.NATS, msg.Reply()}, meta: meta, account: w.memory.Open()}
 	j.account.Keep(inflight.PerByte * len(msg.Data()))
 	j.envelope, err = w.handover.Namespace.Open(msg.Subject(), msg.Headers(), msg.Data(), meta)
 	if size := len(msg.Data()); err == nil && size > w.config.InputBytes {
@@ -78,22 +84,41 @@ func (w *Worker) start(msg jetstream.Msg, done func()) {
 	if err != nil {
 		j.refuse(failure.New(failure.Invalid, err.Error()))
 	}
-	turn := w.claiming.join(j.envelope.ID)
-	w.jobs.Go(func() {
-		defer done()
-		defer j.account.Close()
-		stack.Grow()
-		j.traceRoot()
-		turn.wait()
-		claim, err := j.claim()
-		turn.leave()
-		if err == nil {
-			j.handle(claim)
-		} else {
-			w.stopIfLasting(j.envelope.ID, err)
-			j.nak(0)
-		}
-	})
+	w.claiming.join(&j.turn, j.envelope.ID)
+	w.jobs.Add(1)
+	w.runners.start(j.deliver)
+}
+
+func (j *job) deliver() {
+	j.traceRoot()
+	j.turn.wait()
+	claim, err := j.claim()
+	j.turn.leave()
+	if err != nil {
+		j.w.stopIfLasting(j.envelope.ID, err)
+		j.nak(0)
+		j.leave()
+		return
+	}
+	if j.reportOtherInput(claim); claim.Verdict != store.Claimed {
+		j.turnAway(claim)
+		j.leave()
+		return
+	}
+	if j.stored, j.lease, j.unread = claim.Job, claim.Lease, claim.Size; claim.Created && j.refusal == nil {
+		j.refusal = j.checkForgotten()
+	}
+	j.work()
+}
+
+// leave gives the job's slot up. It is the last thing that happens to every delivery.
+func (j *job) leave() {
+	if j.found {
+		j.queue.found.Delete(j.envelope.ID)
+	}
+	j.account.Close()
+	j.queue.release(1)
+	j.w.jobs.Done()
 }
 
 func (j *job) refuse(reason error) { j.refusal, j.envelope.NotBefore = reason, time.Time{} }
@@ -102,7 +127,7 @@ func (j *job) claim() (store.Claim, error) {
 	w := j.w
 	d := store.Delivery{
 		Envelope: j.envelope, Sequence: j.meta.Sequence.Stream, Stored: j.meta.Timestamp,
-		AckSubject: j.msg.Reply(), Lease: w.config.Lease, Again: j.meta.NumDelivered > 1,
+		AckSubject: j.msg.ackSubject, Lease: w.config.Lease, Again: j.meta.NumDelivered > 1,
 	}
 	if g := w.graphs.Find(d.Graph, d.Version); g != nil {
 		d.Version, d.Subgraphs, d.Secret, d.Retention = g.Version, w.subgraphs[g], g.Secret, g.Retention
@@ -143,15 +168,10 @@ func conflictID(id string, meta *jetstream.MsgMetadata) string {
 	return "conflict." + wire.DerivedID(meta)
 }
 
-func (j *job) handle(claim store.Claim) {
-	j.reportOtherInput(claim)
-	j.unread = claim.Size
+// turnAway answers a message whose job is not to run now.
+func (j *job) turnAway(claim store.Claim) {
 	switch claim.Verdict {
 	case store.Claimed:
-		if j.stored, j.lease = claim.Job, claim.Lease; claim.Created && j.refusal == nil {
-			j.refusal = j.checkForgotten()
-		}
-		j.work()
 	case store.Later:
 		j.nak(claim.Wait)
 	case store.Full:
@@ -181,21 +201,37 @@ func (j *job) drop(why store.Verdict) {
 	j.answer(j.msg.Ack)
 }
 
-// work runs a claimed job and stores its result, with heartbeats throughout.
+// work runs a claimed job, with heartbeats throughout. It may return before end has been called, on another runner.
 func (j *job) work() {
 	var ctx context.Context
-	ctx, j.stop = context.WithCancelCause(j.traceRun(j.w.running))
-	defer j.span.End()
-	defer j.stop(nil)
+	// The worker cuts its jobs off itself. A context with thousands of children is slow.
+	ctx, j.stop = context.WithCancelCause(j.traceRun(j.w.values))
 	j.w.held.add(j)
-	defer j.w.held.remove(j)
-
-	var err error
+	if j.w.running.Err() != nil {
+		j.stop(context.Cause(j.w.running))
+	}
 	if status := j.stored.Status; status == jobs.Cancelled || status == jobs.Discarded {
-		err = j.close()
-	} else if err = j.storeResult(j.run(ctx)); errors.Is(err, record.ErrCancelled) {
+		j.end(j.close())
+	} else if g, lease, result := j.prepare(ctx); result != nil {
+		j.ran(*result)
+	} else {
+		j.run(ctx, g, lease)
+	}
+}
+
+func (j *job) ran(result engine.Result) {
+	if j.letOthersIn != nil {
+		j.letOthersIn()
+	}
+	err := j.storeResult(result)
+	if errors.Is(err, record.ErrCancelled) {
 		err = j.close()
 	}
+	j.end(err)
+}
+
+// end takes the error, if there is one, from storing the job's result.
+func (j *job) end(err error) {
 	switch {
 	case errors.Is(err, store.ErrLost):
 		j.logTo(j.w.log.Warn()).Msg("lease lost; the job is left to its new owner")
@@ -206,22 +242,23 @@ func (j *job) work() {
 		j.w.stopIfLasting(j.stored.ID, err)
 		j.logTo(j.w.log.Warn()).Err(err).Msg("could not store the job's result; it moves on when its lease ends")
 	}
+	j.w.held.remove(j)
+	j.stop(nil)
+	j.span.End()
+	j.leave()
 }
 
-// run takes the job as far as it can go now.
-func (j *job) run(ctx context.Context) engine.Result {
+// prepare returns what the job runs on, or the result of one that cannot run.
+func (j *job) prepare(ctx context.Context) (*graph.Graph, engine.Store, *engine.Result) {
 	w, stored := j.w, j.stored
 	g := w.graphs.Find(stored.Graph, stored.Version)
 	// Before the wait for memory, since those that it waits for may be waiting for that.
 	lease, leave, err := w.isolation.enter(ctx, j, g != nil && stored.CrashesAlone < crashesAloneToFail)
-	if err != nil {
-		return j.stopped(err)
+	if j.letOthersIn = leave; err == nil && j.unread > 0 {
+		err = j.read(ctx)
 	}
-	defer leave()
-	if j.unread > 0 {
-		if err := j.read(ctx); err != nil {
-			return j.stopped(err)
-		}
+	if err != nil {
+		return nil, nil, new(j.stopped(err))
 	}
 	if err := w.handover.DropDead(ctx, stored); err != nil {
 		j.logTo(w.log.Warn()).Err(err).Msg("could not delete the replayed dead letter")
@@ -229,18 +266,24 @@ func (j *job) run(ctx context.Context) engine.Result {
 	if stored.TakenOver {
 		j.logTo(w.log.Warn()).Int("crashes", stored.Crashes).Msg("took over a job whose lease ran out")
 		if err := j.note(ctx, events.Event{Kind: events.TakenOver, By: w.id}); err != nil {
-			return j.stopped(err)
+			return nil, nil, new(j.stopped(err))
 		}
 	}
 	switch {
 	// A later message with the same id says nothing about the job that the first one made.
 	case j.refusal != nil && stored.Enqueued.Equal(j.meta.Timestamp) && stored.Generation == 0:
-		return j.fail(j.refusal)
+		return nil, nil, new(j.fail(j.refusal))
 	case stored.CrashesAlone >= crashesAloneToFail:
-		return j.fail(j.crash())
+		return nil, nil, new(j.fail(j.crash()))
 	case g == nil:
-		return engine.Result{Status: engine.Missing, Err: engine.MissingGraph(stored.Graph, stored.Version), Records: stored.Records}
+		return nil, nil, &engine.Result{Status: engine.Missing, Err: engine.MissingGraph(stored.Graph, stored.Version), Records: stored.Records}
 	}
+	return g, lease, nil
+}
+
+// run takes the job as far as it can go now.
+func (j *job) run(ctx context.Context, g *graph.Graph, lease engine.Store) {
+	w, stored := j.w, j.stored
 	started := stored.Enqueued
 	if stored.NotBefore.After(started) {
 		started = stored.NotBefore
@@ -249,14 +292,14 @@ func (j *job) run(ctx context.Context) engine.Result {
 		j.emit(events.Event{Kind: events.JobStarted})
 		w.metrics.Load().Started(j.envelope.Queue, j.lease.Now().Sub(started))
 	}
-	return engine.Run(ctx, g, engine.Job{
+	engine.Start(ctx, g, &engine.Job{
 		Format: stored.Format, Namespace: string(w.handover.Namespace), ID: stored.ID, Input: stored.Input, Records: stored.Records, Unread: stored.Unread,
 		Subgraphs: stored.Subgraphs, Secret: stored.Secret, Labels: stored.Labels, Started: started, Deadline: stored.Deadline, TakenOver: stored.TakenOver,
-	}, engine.Options{
+	}, &engine.Options{
 		Store: lease, Gate: w.gate, Graphs: w.graphs, Retry: w.config.Retry, Limits: graph.Limits(w.config.Limits),
 		Clock: clock.Func(j.lease.Now), Program: w.program, ShortWait: shortWait, Drain: w.draining, Account: j.account,
 		Observe: j.observe, Around: j.around, Abandoned: j.countAbandoned,
-	})
+	}, w.runners.start, j.ran)
 }
 
 func (j *job) stopped(err error) engine.Result {

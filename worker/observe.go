@@ -23,7 +23,10 @@ func (j *job) emit(e events.Event) {
 		e.At = j.lease.Now()
 	}
 	j.measure(e)
-	j.w.handover.Emit(e)
+	if j.subject == "" {
+		j.subject = j.w.handover.EventsOf(e.Graph, e.Job)
+	}
+	j.w.handover.EmitUnder(j.subject, &e)
 }
 
 // measure gives an event to the metrics and the trace.
@@ -61,7 +64,10 @@ func (j *job) around(ctx context.Context, t *graph.Try) (context.Context, func(e
 	if counts == nil && !logs && !j.span.IsRecording() {
 		return ctx, func(error) {}
 	}
-	began := time.Now()
+	var began time.Time
+	if counts != nil {
+		began = time.Now()
+	}
 	ctx, span := j.traceTry(ctx, t)
 	if logs {
 		ctx = &tryLogger{Context: ctx, job: j, try: t}
@@ -69,6 +75,7 @@ func (j *job) around(ctx context.Context, t *graph.Try) (context.Context, func(e
 	return ctx, func(err error) {
 		defer span.End()
 		switch {
+		case err == nil && counts == nil:
 		case err == nil:
 			counts.Tried(t, time.Since(began), "")
 		case graph.IsInterrupt(err) || context.Cause(ctx) == errShutdown: //nolint:errorlint // the cause itself

@@ -19,13 +19,17 @@ const (
 	// drops messages in transit, so this is also how late a drain can begin.
 	pullFor = 500 * time.Millisecond
 	maxPull = 1024
+	// Behind a backlog, a pull waits a moment for a share of the slots. Jobs that begin together share their round trips.
+	gatherShare = 2
+	gatherFor   = time.Millisecond
 )
 
 // queue pulls one queue's messages, only ever as many as it has free slots.
 type queue struct {
-	w     *Worker
-	name  string
-	slots chan struct{} // one element for each slot in use
+	w       *Worker
+	name    string
+	slots   chan struct{} // one element for each slot in use
+	backlog bool          // the last pull got all that it asked for
 	// full is set while Redis has no room for new jobs, and found then has the ids of those in the slots.
 	full  bool
 	found sync.Map
@@ -98,6 +102,8 @@ func (q *queue) connect(ctx context.Context) (jetstream.Consumer, error) {
 // the queue empty, and a full one ends at once and is followed by the next.
 func (q *queue) fetch(ctx context.Context, consumer jetstream.Consumer) error {
 	free := q.reserve(ctx, wire.PullLimit(consumer, maxPull))
+	backlog := false
+	defer func() { q.backlog = backlog }()
 	defer func() { q.release(free) }()
 	if free == 0 || !q.w.isolation.awaitEnd(ctx) {
 		return nil
@@ -131,9 +137,9 @@ func (q *queue) fetch(ctx context.Context, consumer jetstream.Consumer) error {
 			continue
 		}
 		free--
-		q.w.start(msg, func() { q.release(1) })
+		q.start(msg)
 	}
-	if free < reserved {
+	if backlog = reserved-free == admitted; free < reserved {
 		q.w.sweeper.Watch(q.name)
 	}
 	for _, msg := range late {
@@ -149,10 +155,21 @@ func (q *queue) reserve(ctx context.Context, most int) int {
 	case <-ctx.Done():
 		return 0
 	}
+	var patience <-chan time.Time
 	for n := 1; n < most; n++ {
 		select {
 		case q.slots <- struct{}{}:
+			continue
 		default:
+		}
+		if !q.backlog || n >= cap(q.slots)/gatherShare {
+			return n
+		} else if patience == nil {
+			patience = time.After(gatherFor)
+		}
+		select {
+		case q.slots <- struct{}{}:
+		case <-patience:
 			return n
 		}
 	}

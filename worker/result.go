@@ -35,7 +35,7 @@ func (j *job) storeResult(result engine.Result) error {
 	switch result.Status {
 	case engine.Succeeded:
 		result.Records.Apply(result.Pending)
-		return j.finish(j.stored.Succeeded(result.Output, result.Cursor, j.lease.Now()))
+		return j.finish(j.stored.Succeeded(result.Output, result.Cursor, result.Recap, j.lease.Now()))
 	case engine.Failed:
 		return j.deadLetter(result)
 	case engine.Waiting:

@@ -29,6 +29,10 @@ func (j *job) traceRun(ctx context.Context) context.Context {
 		j.root.SetAttributes(tracing.JobID.String(stored.ID), tracing.Graph.String(stored.Graph))
 		j.root.End()
 	}
+	if j.root != nil && !j.root.SpanContext().IsValid() && stored.Trace == "" { // there is no provider
+		j.span = j.root
+		return ctx
+	}
 	ctx, j.span = j.w.tracer.Start(tracing.Under(ctx, stored.Trace), "run", tracing.Consumer...)
 	if j.span.IsRecording() {
 		if j.w.graphs[stored.Graph] != nil {

@@ -67,10 +67,12 @@ type Worker struct {
 	pulling  context.Context         // ends as the drain begins
 	running  context.Context
 	storing  context.Context
+	values   context.Context // never ends
 
 	jobs      sync.WaitGroup
 	held      heldJobs
 	claiming  claimOrder
+	runners   runners
 	isolation *isolation
 	peers     peers
 	watched   watchList
@@ -155,6 +157,13 @@ func (w *Worker) Run(ctx context.Context) error {
 	w.storing, giveUp = context.WithCancelCause(context.WithoutCancel(ctx))
 	w.running, cutOff = context.WithCancelCause(w.storing)
 	defer giveUp(errShutdown)
+	defer w.runners.stop()
+	w.values = context.WithoutCancel(ctx)
+	context.AfterFunc(w.running, func() {
+		for _, j := range w.held.all() {
+			j.stop(context.Cause(w.running))
+		}
+	})
 
 	stopListening, err := w.listen()
 	if err != nil {

@@ -139,5 +139,8 @@ func profile(path string) {
 	go func() {
 		<-ending
 		pprof.StopCPUProfile()
+		if file, err := os.Create(path + ".allocs"); err == nil {
+			_ = pprof.Lookup("allocs").WriteTo(file, 0) // pprof says so if it is cut short
+		}
 	}()
 }

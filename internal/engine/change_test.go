@@ -115,7 +115,7 @@ func TestADeclinedCardCanBeReplaced(t *testing.T) {
 	j := newJob(t, `{"total":500}`)
 	wantFailure(t, j.run(g), failure.Invalid, "declined")
 	wantLog(t, j.replay(g, goodCard), "500 to ann")
-	if keys := j.position().Effects[0].ByKey(); len(keys) != 2 || keys[0].State != record.EffectClear || keys[0].Key() == keys[1].Key() {
+	if keys := slices.Collect(j.position().Effects[0].ByKey); len(keys) != 2 || keys[0].State != record.EffectClear || keys[0].Key() == keys[1].Key() {
 		t.Errorf("the record must keep both keys: %+v", keys)
 	}
 }

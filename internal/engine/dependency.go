@@ -78,8 +78,8 @@ func (t *try) Use(ctx context.Context, name string, call func() error) (err erro
 
 // admitted notes the dependency that the try calls. If the task's record says that it still waits, that is put right first.
 func (t *try) admitted(name, per string) error {
+	t.update(func(r *tried) { r.used = &progress.Wait{Dependency: name, Per: record.Cut(per, record.MessageBytes)} })
 	t.mu.Lock()
-	t.tried.used = &progress.Wait{Dependency: name, Per: record.Cut(per, record.MessageBytes)}
 	stale := t.heldBack.Sub(t.Now()) > 0
 	t.heldBack = time.Time{}
 	t.mu.Unlock()

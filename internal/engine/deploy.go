@@ -52,7 +52,7 @@ func (l *loop) drift(f *frame) (graph.Drift, outcome) {
 		} else {
 			p.Joins = append(p.Joins, d.ID)
 		}
-		if !c.Routing && l.ledger.acted[f.TaskPath(d)] {
+		if !c.Routing && l.ledger.acted(f.TaskPath(d)) {
 			p.Acted = append(p.Acted, d.ID)
 		}
 	}

@@ -40,23 +40,23 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (g
 		if on == leaseChecked {
 			k.leftAt = k.now
 		}
-		d := decideEffect(on, s.record, k)
-		taken, err := s.write(d)
+		d := decideEffect(on, &s.record, k)
+		taken, err := s.write(d.write)
 		switch {
 		case err != nil:
 			return graph.Result{}, err
 		case taken:
 			on = keyTaken
-		case d.record.Erased && !spec.Unread:
+		case s.record.Erased && !spec.Unread:
 			return graph.Result{}, t.raise(abortedBy(&failure.NodeError{Node: t.node.Name, Attempts: t.info.Attempt, Err: resultErased(spec.Name)}))
-		case d.record.Dropped > 0 && !spec.Unread:
+		case s.record.Dropped > 0 && !spec.Unread:
 			return graph.Result{}, t.raise(abortedBy(&failure.NodeError{Node: t.node.Name, Attempts: t.info.Attempt,
-				Err: invalid("effect %q happened, and its result of %d bytes went when its step ended", spec.Name, d.record.Dropped)}))
+				Err: invalid("effect %q happened, and its result of %d bytes went when its step ended", spec.Name, s.record.Dropped)}))
 		case d.ends.ends():
-			return t.effectEnded(d)
+			return t.effectEnded(s, &d)
 		case d.action == askProvider:
 			on = answered
-			t.reconcile(ctx, s.record, k)
+			t.reconcile(ctx, &s.record, k)
 		case d.action == checkLease:
 			on, k.earlierCall = leaseChecked, s.record.State == record.EffectStarted || t.unrecorded && s.own == nil && spec.Mode == graph.Keyed
 			k.err = t.checkLease()
@@ -71,8 +71,8 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (g
 			limit, cancel := t.run.Clock.WithTimeout(context.WithoutCancel(ctx), min(k.callTime, s.record.Deadline.Sub(k.now)), nil)
 			defer cancel()           // this action comes once
 			defer t.calling(limit)() // and lasts until the outcome is recorded
-			t.send(limit, s, k, call)
-			if k.err != nil && limit.Err() != nil && !graph.IsInterrupt(k.err) {
+			t.send(limit, cancel, s, k, call)
+			if k.err != nil && limit.Err() != nil && !t.run.givenUp() && !graph.IsInterrupt(k.err) {
 				t.callRanOut(ctx)
 			}
 		}
@@ -90,9 +90,9 @@ func (t *try) skippedEffect() (name string, otherBuild bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	otherBuild = true
-	for earlier, e := range t.earlier {
-		if e.acted && !t.used["effect "+earlier] {
-			name = max(name, earlier)
+	for _, e := range t.earlier {
+		if e.acted && !slices.Contains(t.used, "effect "+e.name) {
+			name = max(name, e.name)
 		}
 		otherBuild = otherBuild && e.request != programRequest(t.run.Program)
 	}
@@ -117,19 +117,19 @@ func (t *try) returnedErrors(err error) (names []string) {
 	return names
 }
 
-func (t *try) effectEnded(d effectDecision) (graph.Result, error) {
+func (t *try) effectEnded(s *slot, d *effectDecision) (graph.Result, error) {
 	if d.ends.interrupts() {
 		return graph.Result{}, t.raise(d.ends)
 	}
 	if d.action == useRecord {
-		t.run.emit(events.Event{Kind: events.EffectSkipped, Node: t.name, Message: d.record.Name})
+		t.run.emit(events.Event{Kind: events.EffectSkipped, Node: t.name, Message: s.record.Name})
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.acted = t.acted || d.ends.status == Succeeded; d.ends.err != nil {
-		t.effectErrors = append(t.effectErrors, effectError{d.record.Name, d.ends.err})
+		t.effectErrors = append(t.effectErrors, effectError{s.record.Name, d.ends.err})
 	}
-	return graph.Result{Value: d.ends.output, Reply: d.record.Reply}, d.ends.err
+	return graph.Result{Value: d.ends.output, Reply: s.record.Reply}, d.ends.err
 }
 
 // checkLease may wait out an outage, so whatever must hold at the call is checked after it.
@@ -137,7 +137,7 @@ func (t *try) checkLease() error {
 	return t.store(func() error { return t.run.haltOn(t.run.Store.CheckLease(t.run.ctx)) })
 }
 
-func (t *try) reconcile(ctx context.Context, e record.Effect, k *knowledge) {
+func (t *try) reconcile(ctx context.Context, e *record.Effect, k *knowledge) {
 	k.result, k.happened, k.err = k.spec.Reconcile(ctx, e.Key())
 	if k.err == nil && k.happened {
 		k.err = checkResult(e.Name, k.result.Value, t.scope.limits)
@@ -180,32 +180,35 @@ func (t *try) calling(limit context.Context) (done func()) {
 }
 
 // send makes the call, and leaves what it gave in k.
-func (t *try) send(limit context.Context, s *slot, k *knowledge, call graph.Call) {
-	ctx, cancel := context.WithCancel(limit)
-	defer cancel()
-	intent := s.record
+func (t *try) send(ctx context.Context, cancel context.CancelFunc, s *slot, k *knowledge, call graph.Call) {
+	key, mode := s.record.Key(), s.record.Mode
 	defer context.AfterFunc(t.run.ctx, func() {
-		if decideEffect(callCutOff, intent, &knowledge{givenUp: t.run.givenUp()}).action == cancelCall {
+		if decideEffect(callCutOff, &record.Effect{State: record.EffectStarted, Mode: mode}, &knowledge{givenUp: t.run.givenUp()}).action == cancelCall {
 			cancel()
 		}
 	})()
 	s.setOpen(true)
-	if around := t.run.AroundCall; around != nil {
-		k.result, k.err = around(ctx, intent, func(ctx context.Context) (graph.Result, error) { return call(ctx, intent.Key(), intent.Mode) })
+	if t.run.AroundCall != nil {
+		k.result, k.err = t.callAround(ctx, &s.record, call)
 	} else {
-		k.result, k.err = call(ctx, intent.Key(), intent.Mode)
+		k.result, k.err = call(ctx, key, mode)
 	}
 	if k.err == nil {
 		k.err = checkResult(k.spec.Name, k.result.Value, t.scope.limits)
-	} else if intent.Mode == graph.Keyed && !k.spec.ConflictStated {
+	} else if mode == graph.Keyed && !k.spec.ConflictStated {
 		k.err = underKey(k.err)
 	}
 }
 
+func (t *try) callAround(ctx context.Context, intent *record.Effect, call graph.Call) (graph.Result, error) {
+	return t.run.AroundCall(ctx, *intent, func(ctx context.Context) (graph.Result, error) { return call(ctx, intent.Key(), intent.Mode) })
+}
+
 // landsBy takes the calls that a try left without an outcome. It returns the
 // time after which those that can be reconciled can no longer land.
-func landsBy(open map[string]record.Effect) (last time.Time) {
-	for _, e := range open {
+func landsBy(open []openCall) (last time.Time) {
+	for _, c := range open {
+		e := &record.Effect{State: record.EffectStarted, Mode: c.mode, Deadline: c.deadline}
 		if until := decideEffect(tryLeftCall, e, &knowledge{}).ends.until; until.After(last) {
 			last = until
 		}

@@ -212,7 +212,7 @@ func (k *knowledge) request() string { return cmp.Or(k.spec.Request, programRequ
 func programRequest(program string) string { return "program " + program }
 
 // mode is that of the open call, whatever a deploy has since said about the node.
-func (k *knowledge) mode(e record.Effect) graph.Mode {
+func (k *knowledge) mode(e *record.Effect) graph.Mode {
 	if e.State == record.EffectStarted {
 		return e.Mode
 	}
@@ -220,7 +220,7 @@ func (k *knowledge) mode(e record.Effect) graph.Mode {
 }
 
 // hold says why the open call can go on neither under its key nor by asking, or is empty.
-func (k *knowledge) hold(e record.Effect) record.Hold {
+func (k *knowledge) hold(e *record.Effect) record.Hold {
 	switch {
 	case e.Mode == graph.AtMostOnce:
 		return e.Held
@@ -236,7 +236,7 @@ func (k *knowledge) hold(e record.Effect) record.Hold {
 	return ""
 }
 
-func (k *knowledge) facts(e record.Effect) effectFacts {
+func (k *knowledge) facts(e *record.Effect) effectFacts {
 	mode := k.mode(e)
 	facts := fact(keyed, mode == graph.Keyed) | fact(reconcilable, mode == graph.Reconcile) |
 		fact(canAsk, k.spec.Reconcile != nil && mode != graph.AtMostOnce) |
@@ -263,7 +263,7 @@ func (k *knowledge) facts(e record.Effect) effectFacts {
 // refusalStands reports whether the node must get a refusal again from the record. While the provider knows a declined key, it
 // repeats its own answer, which keeps the error's type. Any other refusal is worth another call after a failed try, which may have
 // failed for it in words of its own, unless that try is known to have failed for another effect.
-func (k *knowledge) refusalStands(e record.Effect) bool {
+func (k *knowledge) refusalStands(e *record.Effect) bool {
 	if e.State != record.EffectClear || e.Refusal == nil || !k.overtaken || k.foreign {
 		return false
 	}
@@ -273,8 +273,8 @@ func (k *knowledge) refusalStands(e record.Effect) bool {
 	return e.Attempt == k.attempt || k.failedOnEffect
 }
 
-// intent returns the record of an effect whose call is about to leave.
-func (k *knowledge) intent(e record.Effect) record.Effect {
+// intend makes the record that of an effect whose call is about to leave.
+func (k *knowledge) intend(e *record.Effect) {
 	if !k.earlierCall {
 		e.Request = k.request()
 	} else if e.Request != k.request() || k.foreign && k.spec.Request == "" {
@@ -290,19 +290,17 @@ func (k *knowledge) intent(e record.Effect) record.Effect {
 		e.Lifetime = cmp.Or(e.Lifetime, k.spec.KeyTTL)
 	}
 	e.Deadline, e.Held = k.now.Add(k.callTime), ""
-	return e
 }
 
-// cleared returns the record of an effect that did not happen, with the refusal if there was one.
-func (k *knowledge) cleared(e record.Effect) record.Effect {
+// clear makes it that of an effect that did not happen, with the refusal if there was one.
+func (k *knowledge) clear(e *record.Effect) {
 	if e.State, e.Held = record.EffectClear, ""; k.err != nil {
 		e.Refusal, e.Attempt = record.NewFailure(k.err, record.MessageBytes).Safe(), k.attempt
 	}
-	return e
 }
 
-// written returns what a write makes of the record.
-func (k *knowledge) written(w effectWrite, e record.Effect) record.Effect {
+// write makes a write's changes to the record.
+func (k *knowledge) write(w effectWrite, e *record.Effect) {
 	switch w {
 	case markInDoubt:
 		e.Held = k.hold(e)
@@ -311,9 +309,10 @@ func (k *knowledge) written(w effectWrite, e record.Effect) record.Effect {
 	case markToAsk, storeToAsk:
 		e.Mode, e.Held = graph.Reconcile, ""
 	case storeIntent:
-		e = k.intent(e)
+		k.intend(e)
 	case storeNewKey:
-		e = k.intent(e.WithNewKey())
+		*e = e.WithNewKey()
+		k.intend(e)
 	case extendIntent: // twice the time so far, so that even a store that stays slow is soon allowed for
 		e.Deadline = k.now.Add(k.callTime + 2*min(k.now.Sub(k.leftAt), k.callTime+time.Minute))
 	case withdrawIntent:
@@ -323,9 +322,9 @@ func (k *knowledge) written(w effectWrite, e record.Effect) record.Effect {
 	case storeResult:
 		e.State, e.Result, e.Reply, e.Held = record.EffectDone, k.result.Value, k.result.Reply, ""
 	case storeClear:
-		e = k.cleared(e)
+		k.clear(e)
 	case storeDecline:
-		e = k.cleared(e)
+		k.clear(e)
 		e.Declined, e.Changes = true, k.changes
 	case storeKeyUsed:
 		e.Held, e.Request = record.KeyUsed, ""
@@ -334,29 +333,28 @@ func (k *knowledge) written(w effectWrite, e record.Effect) record.Effect {
 			e.Deadline = k.now // nobody will ask, so no other job need wait any longer
 		}
 	}
-	return e
 }
 
 // effectDecision is a move, worked out.
 type effectDecision struct {
 	move
-	record record.Effect
 	// ends is what the node gets, unless the action leads to another event.
 	ends outcome
 }
 
-func decideEffect(on effectEvent, e record.Effect, k *knowledge) effectDecision {
+// decideEffect changes e to what is to be stored. The record is large, and copies of it would double each try's stack.
+func decideEffect(on effectEvent, e *record.Effect, k *knowledge) effectDecision {
 	d := effectDecision{move: effectTable[on].find(k.facts(e))}
-	d.record = k.written(d.write, e)
+	k.write(d.write, e)
 	switch d.action {
 	case useRecord, returnResult:
-		d.ends = outcome{status: Succeeded, output: d.record.Result}
+		d.ends = outcome{status: Succeeded, output: e.Result}
 	case returnError:
 		d.ends = failedWith(k.err)
 	case returnRefusal:
 		d.ends = failedWith(&failure.Error{Class: e.Refusal.Class, Status: e.Refusal.Status, Message: e.Refusal.Message, Outcome: failure.DidNotHappen})
 	case returnDoubt:
-		d.ends = failedWith(d.record.Doubt(k.err))
+		d.ends = failedWith(e.Doubt(k.err))
 	case countFailure:
 		d.ends = failedWith(record.Restore(*k.deferred))
 	case giveUp:

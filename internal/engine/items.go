@@ -53,7 +53,7 @@ func (l *loop) numberItems(s *step, path string, before record.Items, items []js
 	bound := func(number int) bool {
 		item := record.ItemPath(path, number)
 		t, _, _ := l.records.Task(item, "") // addTask reports any damage
-		return l.ledger.acted[item] || t.Done && !t.Tolerated && !t.Handled()
+		return l.ledger.acted(item) || t.Done && !t.Tolerated && !t.Handled()
 	}
 	now, left := before.Match(items, bound)
 	if before.List == nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,14 +21,13 @@ const (
 	maxGatheredBytes = 256 << 10
 )
 
-// run is what the loop and its tries share. Only its mask changes, so it needs no lock.
+// run is what the loop and its tries share. What changes in it is atomic, so it needs no lock.
 type run struct {
 	Options
-	job   Job // without its records
-	graph *graph.Graph
-	began time.Time
-	// inputDigest is what the job's keys take from its input.
-	inputDigest func() string
+	job    Job // without its records
+	graph  *graph.Graph
+	began  time.Time
+	digest atomic.Pointer[string] // see inputDigest
 	// ctx ends when the worker gives the job up, or the store fails. Commits use it,
 	// so that a deadline or a sibling's failure never loses finished work.
 	ctx  context.Context
@@ -40,15 +38,20 @@ type run struct {
 
 	inbox chan func(*loop)
 	over  chan struct{} // closed once the loop takes no more messages
+	// posting counts the messages that the loop has yet to take. Whoever clears suspended must call resume; see Start.
+	posting   atomic.Int32
+	suspended atomic.Bool
+	resume    func()
 }
 
-// loop owns a job's records, and all its frames, steps and tasks. Only the
-// goroutine that called Run touches it, and it never waits for a node.
+// loop owns a job's records, and all its frames, steps and tasks. One goroutine
+// at a time touches it, and it never waits for a node.
 type loop struct {
 	*run
 	records record.Records
 	journal record.Journal
 	ledger  ledger
+	first   bool // no earlier run has stored anything
 	size    size // of all the job's records, with its input
 	// released is when an operator last ended waits, once a task at rest has needed that.
 	released *time.Time
@@ -87,7 +90,7 @@ func newLoop(ctx context.Context, g *graph.Graph, job *Job, o *Options) *loop {
 		o.Random = rand.Float64
 	}
 	o.Limits = g.Limits.Inherit(o.Limits.Inherit(graph.DefaultLimits()))
-	l := &loop{records: job.Records, journal: job.Records.Journal()}
+	l := &loop{records: job.Records, journal: job.Records.Journal(), first: len(job.Records) == 0}
 	if l.records == nil {
 		l.records = record.Records{}
 	}
@@ -95,18 +98,20 @@ func newLoop(ctx context.Context, g *graph.Graph, job *Job, o *Options) *loop {
 	job.Records, job.Started = nil, cmp.Or(job.Started, now)
 	l.run = &run{Options: *o, job: *job, graph: g, began: now, inbox: make(chan func(*loop)), over: make(chan struct{})}
 	l.weigh()
-	l.inputDigest = sync.OnceValue(l.digestInput)
 	l.mask.Store(l.records.Mask(nil, nil))
 	l.learnSecrets(g, job.Input)
 	l.ctx, l.halt = context.WithCancelCause(ctx)
 	return l
 }
 
-func (r *run) digestInput() string {
+// inputDigest is what the job's keys take from its input.
+func (r *run) inputDigest() string {
 	if !r.job.Format.KeysFollowInput() {
 		return ""
+	} else if r.digest.Load() == nil {
+		r.digest.Store(new(jsonx.InputDigest(r.job.ID, r.job.Input)))
 	}
-	return jsonx.InputDigest(r.job.ID, r.job.Input)
+	return *r.digest.Load()
 }
 
 func (l *loop) close() {
@@ -130,15 +135,19 @@ func (l *loop) index() error {
 	}
 	effects, errEffects := l.records.Effects()
 	for _, e := range effects {
-		l.ledger.track(e)
+		l.ledger.track(&e)
 	}
 	return cmp.Or(errEffects, errBudget)
 }
 
-// serve handles messages and commits their writes, until every frame has ended.
-func (l *loop) serve() {
+// serve handles messages and commits their writes, until every frame has ended. It
+// returns false if it has suspended the loop, which is then no longer this goroutine's.
+func (l *loop) serve() (ended bool) {
 	for l.frames > 0 || len(l.afterCommit) > 0 {
 		if len(l.afterCommit) == 0 {
+			if l.suspend() {
+				return false
+			}
 			l.await()
 			continue
 		}
@@ -150,6 +159,18 @@ func (l *loop) serve() {
 			then(err)
 		}
 	}
+	return true
+}
+
+// suspend gives the goroutine up until the next message, unless the loop must watch a lone try.
+func (l *loop) suspend() bool {
+	if l.resume == nil || l.lone != nil {
+		return false
+	}
+	r := l.run
+	r.suspended.Store(true)
+	// If a message is on its way, exactly one of its sender and this goroutine takes the loop.
+	return r.posting.Load() == 0 || !r.suspended.CompareAndSwap(true, false)
 }
 
 // await handles the next message, or starts the lone try's watcher.
@@ -160,6 +181,7 @@ func (l *loop) await() {
 	}
 	select {
 	case handle := <-l.inbox:
+		l.posting.Add(-1)
 		handle(l)
 	case <-stopped:
 		go l.lone.watch()
@@ -172,6 +194,7 @@ func (l *loop) gather() {
 	for n := 0; n < maxGathered && l.gatheredBytes < maxGatheredBytes; n++ {
 		select {
 		case handle := <-l.inbox:
+			l.posting.Add(-1)
 			handle(l)
 		default:
 			return
@@ -294,6 +317,9 @@ func (r *run) givenUp() bool {
 // post has the loop call handle, and reports whether it was there to take it.
 // The loop itself must never post.
 func (r *run) post(handle func(*loop)) bool {
+	if r.posting.Add(1); r.suspended.CompareAndSwap(true, false) {
+		r.resume()
+	}
 	select {
 	case r.inbox <- handle: // the loop is usually waiting, and this is cheaper than the select below
 		return true

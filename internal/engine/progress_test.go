@@ -168,7 +168,7 @@ func TestTheStatesThatAreShownAreThoseOfWhatRan(t *testing.T) {
 			w.check(w.shown(jobs.Dead, now), result)
 			continue
 		}
-		final := w.stored(jobs.Running, now).Succeeded(result.Output, result.Cursor, now)
+		final := w.stored(jobs.Running, now).Succeeded(result.Output, result.Cursor, nil, now)
 		before := w.finished(final, w.g)
 		w.check(before, result)
 

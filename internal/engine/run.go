@@ -90,6 +90,8 @@ type Result struct {
 	State *graph.State
 	// Cursor is where a job that succeeded stands, since no commit has its last step.
 	Cursor *record.Cursor
+	// Recap, if set, spares the final record of such a job the reading of Records.
+	Recap *record.Recap
 	// Records are as the run left them. Pending is what no commit has carried yet, such as history.
 	Records record.Records
 	Pending record.Batch
@@ -97,15 +99,29 @@ type Result struct {
 
 // Run steps the graph from the job's records until it ends or has to wait.
 // Cancelling ctx stops it and spends no attempt.
-//
-// A worker holds thousands of these calls, and a plain job fits a stack of 8 KiB. Keep the frames
-// between here and taskEnded small: one more doubling costs a twentieth of the worker's CPU.
 func Run(ctx context.Context, g *graph.Graph, job Job, o Options) Result {
 	l := newLoop(ctx, g, &job, &o)
 	defer l.close()
 	l.startJob()
 	l.serve()
 	return l.result()
+}
+
+// Start is Run for a caller with thousands of jobs, which cannot afford a stack for each while its call is out.
+// It may return before the run has ended. The run then goes on through carryOn, which must call its argument on
+// another goroutine. Whichever goroutine sees the run end calls ended.
+func Start(ctx context.Context, g *graph.Graph, job *Job, o *Options, carryOn func(func()), ended func(Result)) {
+	l := newLoop(ctx, g, job, o)
+	serve := func() {
+		if l.serve() {
+			result := l.result()
+			l.close()
+			ended(result)
+		}
+	}
+	l.resume = func() { carryOn(serve) }
+	l.startJob()
+	serve()
 }
 
 // startJob starts the job's own frame under the job's deadline, or sets l.ended.
@@ -172,7 +188,7 @@ func (l *loop) result() Result {
 func (l *loop) conclude(o outcome) Result {
 	switch {
 	case o.status == Succeeded:
-		return Result{Status: Succeeded, Output: l.shownOutput(o.output), Cursor: &l.root.Cursor}
+		return Result{Status: Succeeded, Output: l.shownOutput(o.output), Cursor: &l.root.Cursor, Recap: l.recap()}
 	case l.ctx.Err() != nil:
 		return Result{Status: Stopped, Err: context.Cause(l.ctx)}
 	case o.status != Failed:

@@ -30,7 +30,7 @@ func (t *try) enter(work func() error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.inEngine--
-	if o := outcomeOf(err); o.interrupts() && !t.tried.ends() {
+	if o := outcomeOf(err); o.interrupts() && !t.closed && !t.tried.ends() {
 		t.tried.outcome = o
 	}
 	return err
@@ -53,13 +53,10 @@ func (t *try) raise(o outcome) error { return t.enter(o.asError) }
 func (t *try) again(what string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.used[what] {
+	if slices.Contains(t.used, what) {
 		return true
 	}
-	if t.used == nil {
-		t.used = map[string]bool{}
-	}
-	t.used[what] = true
+	t.used = append(t.used, what)
 	return false
 }
 
@@ -69,29 +66,24 @@ func (t *try) Goto(names ...string) error {
 			return structural("no such route: %q is not among its targets %q", name, t.node.Targets)
 		}
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.tried.choice = &record.Choice{To: slices.Clone(names)}
+	t.update(func(r *tried) { r.choice = &record.Choice{To: slices.Clone(names)} })
 	return nil
 }
 
-func (t *try) Last() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.tried.last = true
-}
+func (t *try) Last() { t.update(func(r *tried) { r.last = true }) }
 
 func (t *try) Sleep(d time.Duration) error {
 	if t.again("sleep") {
 		return structural("a node can sleep once in a visit; to sleep again, route back to it")
 	}
 	now := t.Now()
-	t.mu.Lock()
-	if t.tried.wake.IsZero() {
-		t.tried.wake = now.Add(d)
-	}
-	wake := t.tried.wake
-	t.mu.Unlock()
+	wake := now.Add(d)
+	t.update(func(r *tried) {
+		if r.wake.IsZero() {
+			r.wake = wake
+		}
+		wake = r.wake
+	})
 	if !now.Before(wake) {
 		return nil
 	}

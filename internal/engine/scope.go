@@ -60,7 +60,7 @@ func (l *loop) openRoot() (*frame, outcome) {
 	return l.beginRoot(f, state)
 }
 
-// beginRoot is apart from openRoot so that its locals are not on the stack while the input is decoded; see Run.
+// beginRoot is apart from openRoot so that its locals are not on the stack while the input is decoded.
 func (l *loop) beginRoot(f *frame, state *graph.State) (*frame, outcome) {
 	// Release 1 stored no position before the first step's end.
 	if l.job.Format == 1 {

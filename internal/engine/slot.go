@@ -5,17 +5,14 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"slices"
 	"time"
 
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
 )
 
-const (
-	defaultRetention = 30 * 24 * time.Hour
-	// outcomeLimit bounds how long the owner of a call tries to record its outcome.
-	outcomeLimit = time.Hour
-)
+const defaultRetention = 30 * 24 * time.Hour
 
 // slot is where one effect is stored: a record with the job and, for a business
 // key, a shared one. The shared record decides; the job's own copy is how its operators find it.
@@ -29,9 +26,8 @@ type slot struct {
 
 // admit refuses an effect that the try must not reach.
 func (t *try) admit(spec graph.Effect) error {
-	t.mu.Lock()
-	closed, interrupt := t.closed, t.tried.outcome
-	t.mu.Unlock()
+	closed, interrupt := true, outcome{}
+	t.update(func(r *tried) { closed, interrupt = false, r.outcome })
 	switch {
 	case closed:
 		return errTryOver
@@ -51,13 +47,16 @@ func (t *try) openSlot(spec graph.Effect) (*slot, error) {
 	}
 	r, s := t.run, &slot{try: t}
 	id := record.EffectID(r.job.Namespace, r.graph.Name, r.job.ID, t.path, spec.Name)
-	// The loop may be in a commit, so even a read can wait for the store.
-	err := t.store(func() error {
-		return r.onLoop(func(l *loop) (err error) {
-			s.record, s.own, err = l.records.Effect(id)
-			return err
+	var err error
+	if slices.ContainsFunc(t.earlier, func(e trace) bool { return e.name == spec.Name }) {
+		// The loop may be in a commit, so even a read can wait for the store.
+		err = t.store(func() error {
+			return r.onLoop(func(l *loop) (err error) {
+				s.record, s.own, err = l.records.Effect(id)
+				return err
+			})
 		})
-	})
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -112,9 +111,8 @@ func (s *slot) readShared(id, sharedID string, spec graph.Effect) error {
 }
 
 // write stores what a decision asks for. taken means that an intent came too late for its business key.
-func (s *slot) write(d effectDecision) (taken bool, err error) {
-	s.record = d.record
-	switch d.write {
+func (s *slot) write(w effectWrite) (taken bool, err error) {
+	switch w {
 	case keep:
 		return false, nil
 	case storeIntent, storeNewKey, extendIntent:
@@ -136,16 +134,13 @@ func (s *slot) commit() error {
 		if bytes.Equal(next.Value, s.own) {
 			return nil // writing it again could overwrite an outcome that the call's owner has just recorded
 		}
-		if err := s.try.run.commitEffect(s.record, next); err != nil {
+		// The try waits meanwhile, so the loop may read the slot.
+		if err := s.try.run.commitForTry(record.Batch{Put: []record.Record{next}}, func(l *loop) { l.ledger.track(&s.record) }); err != nil {
 			return err
 		}
 		s.own = next.Value
 		return nil
 	})
-}
-
-func (r *run) commitEffect(e record.Effect, encoded record.Record) error {
-	return r.commitForTry(record.Batch{Put: []record.Record{encoded}}, func(l *loop) { l.ledger.track(e) })
 }
 
 // claim stores an intent, with the job first, so that no shared intent lacks a job that shows it.
@@ -201,10 +196,10 @@ func (s *slot) replaceIntent() error {
 }
 
 func (s *slot) swapOutcome() error {
-	r, e, intent, next := s.try.run, s.record, s.own, s.record.Record()
+	r, e, intent := s.try.run, new(s.record), s.own
+	next := e.Record()
 	s.setOpen(false)
-	ctx, cancel := r.Clock.WithTimeout(context.WithoutCancel(r.ctx), outcomeLimit, nil)
-	defer cancel()
+	ctx := context.WithoutCancel(r.ctx)
 	if e.Shared != "" {
 		if _, err := s.swapShared(ctx); err != nil {
 			return r.haltOn(err)
@@ -223,17 +218,19 @@ func (s *slot) swapOutcome() error {
 	return nil
 }
 
+// openCall has gone out, and has no outcome on record.
+type openCall struct {
+	slot     *slot
+	mode     graph.Mode
+	deadline time.Time
+}
+
 // setOpen tells the try whether this effect's call is out with no outcome recorded.
 func (s *slot) setOpen(open bool) {
 	t := s.try
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !open {
-		delete(t.open, s.record.ID)
-		return
+	if t.open = slices.DeleteFunc(t.open, func(c openCall) bool { return c.slot == s }); open {
+		t.open = append(t.open, openCall{s, s.record.Mode, s.record.Deadline})
 	}
-	if t.open == nil {
-		t.open = map[string]record.Effect{}
-	}
-	t.open[s.record.ID] = s.record
 }

@@ -69,12 +69,26 @@ func (t *task) name() string {
 	return t.group.node.Name + "[" + strconv.Itoa(t.index) + "]"
 }
 
+// loneStep lets a step of one task, as most are, be one allocation.
+type loneStep struct {
+	step         step
+	group        group
+	task         task
+	groups       [1]*group
+	tasks, ready [1]*task
+}
+
 // plan lists the tasks of the due nodes, with what is stored about each.
 func (l *loop) plan(ctx context.Context, f *frame) (*step, outcome) {
-	s := &step{frame: f}
+	lone := &loneStep{}
+	s := &lone.step
+	s.frame, s.groups, lone.group.tasks, lone.group.ready = f, lone.groups[:0], lone.tasks[:0], lone.ready[:0]
 	for i := range f.Cursor.Due {
-		d := &f.Cursor.Due[i]
-		g := &group{node: f.graph.Node(d.ID), due: d, parallel: 1}
+		d, g, t := &f.Cursor.Due[i], &lone.group, &lone.task
+		if i > 0 {
+			g, t = new(group), new(task)
+		}
+		g.node, g.due, g.parallel = f.graph.Node(d.ID), d, 1
 		s.groups = append(s.groups, g)
 		switch {
 		case g.node == nil:
@@ -86,7 +100,8 @@ func (l *loop) plan(ctx context.Context, f *frame) (*step, outcome) {
 				return nil, l.blame(f, *d, o)
 			}
 		default:
-			if err := l.addTask(s, g, &task{path: f.TaskPath(*d), index: -1}); err != nil {
+			t.path, t.index = f.TaskPath(*d), -1
+			if err := l.addTask(s, g, t); err != nil {
 				return nil, l.blame(f, *d, failedWith(err))
 			}
 		}

@@ -8,7 +8,7 @@ import (
 )
 
 // Store keeps one job's records. It rides out outages itself: an error from it
-// ends the run, and is never a node's failure.
+// ends the run, and is never a node's failure. Under a context that cannot end, it gives up by itself.
 type Store interface {
 	// Commit stores a batch if the lease is still held. Calls never overlap.
 	Commit(ctx context.Context, b record.Batch) error

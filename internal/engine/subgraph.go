@@ -21,7 +21,7 @@ func (t *try) Call(ctx context.Context, sub graph.Sub, input json.RawMessage) (o
 		var acted bool
 		o := t.run.request(func(l *loop, reply func(outcome)) {
 			l.startChild(ctx, t, sub, input, func(o outcome) {
-				acted = l.ledger.acted[t.path]
+				acted = l.ledger.acted(t.path)
 				reply(o)
 			})
 		})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -43,8 +42,8 @@ type try struct {
 	restarts  int
 	heldBack  time.Time // the end of the wait for a dependency that is on record
 	waitedFor *record.Wait
-	// earlier has the effects that the task's earlier tries have made, by name.
-	earlier        map[string]trace
+	// earlier has the effects that the task's earlier tries have made.
+	earlier        []trace
 	returnedBefore []string // see record.Task's Returned
 
 	// Only the loop looks into these.
@@ -63,10 +62,10 @@ type try struct {
 	tried        tried // its outcome is the first interrupt, which stands even if the node swallows it
 	closed       bool
 	returned     bool
-	acted        bool                     // an effect has given it a result
-	watched      chan struct{}            // nil until a watcher needs it; closed when the node returns
-	used         map[string]bool          // the effects, questions, sleep and subgraph so far
-	open         map[string]record.Effect // by id: the calls that have gone out and have no recorded outcome
+	acted        bool          // an effect has given it a result
+	watched      chan struct{} // nil until a watcher needs it; closed when the node returns
+	used         []string      // the effects, questions, sleep and subgraph so far
+	open         []openCall
 	effectErrors []effectError
 	sent         []progress.Call   // see Keep
 	inEngine     int               // store calls and subgraphs under way
@@ -79,13 +78,13 @@ func (l *loop) startTry(s *step, task *task) {
 		run: l.run, scope: f.scope, node: node, path: task.path, name: f.label + task.name(), unrecorded: f.unrecorded,
 		changes: l.budget.Changes(), probes: l.budget.Probes,
 		deferred: task.record.Deferred, restarts: task.record.Restarts, returnedBefore: task.record.Returned,
-		earlier: maps.Clone(l.ledger.byTask[task.path]),
+		earlier: l.ledger.traces(task.path),
 		step:    s, task: task, stepCtx: s.ctx, tried: tried{wake: task.record.Wake},
 	}
 	t.info = graph.Try{
 		View: f.view(task.group.due.Error), Graph: f.graph, Node: f.label + node.Name, NodeName: node.Name, Routing: s.routing,
 		Attempt: task.record.Attempts + 1, Item: task.item, Index: task.index, Limits: f.limits, Runtime: t,
-		Acted: l.ledger.acted[task.path], Keeps: f.keeps,
+		Acted: l.ledger.acted(task.path), Keeps: f.keeps,
 	}
 	if w := task.record.Wait; w != nil && w.Reason == progress.Dependency {
 		t.heldBack, t.waitedFor = w.Until, w
@@ -143,22 +142,35 @@ func (t *try) execute(ctx context.Context, watchedByLoop bool) {
 
 // report sends the loop how the try ended.
 func (t *try) report(writes []graph.Write, err error) {
-	result := t.conclude(writes, t.run.hide(err))
-	if t.observe != nil {
-		t.observe(result.asError())
+	if t.conclude(writes, t.run.hide(err)); t.observe != nil {
+		t.observe(t.tried.asError())
 	}
-	t.run.post(func(l *loop) {
-		if t.info.Keeps {
-			l.keepStep(t, &result)
-		}
-		l.tryEnded(t.step, t.task, &result)
-		// Its bytes count as the job's once they are stored.
-		if len(l.afterCommit) > 0 && l.Account.Counted() {
-			l.write(record.Batch{}, func(error) { l.Account.Release(&t.hold) })
-		} else {
-			l.Account.Release(&t.hold)
-		}
-	})
+	t.run.post(t.ended)
+}
+
+func (t *try) ended(l *loop) {
+	if l.lone == t {
+		l.lone = nil
+	}
+	if t.info.Keeps {
+		l.keepStep(t, &t.tried)
+	}
+	l.tryEnded(t.step, t.task, &t.tried)
+	// Its bytes count as the job's once they are stored.
+	if len(l.afterCommit) > 0 && l.Account.Counted() {
+		l.write(record.Batch{}, func(error) { l.Account.Release(&t.hold) })
+	} else {
+		l.Account.Release(&t.hold)
+	}
+}
+
+// update changes what the try leaves behind, unless it is over. From then on, that is read without the lock.
+func (t *try) update(change func(*tried)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.closed {
+		change(&t.tried)
+	}
 }
 
 // timeLimit returns the try's limit and how much of it is left. A subgraph's
@@ -264,10 +276,10 @@ func (t *try) close() (first bool) {
 }
 
 // conclude turns what the node returned into the try's outcome.
-func (t *try) conclude(writes []graph.Write, err error) tried {
+func (t *try) conclude(writes []graph.Write, err error) {
 	ranOut := t.timer != nil && t.timer.Err() != nil && t.stepCtx.Err() == nil
 	t.mu.Lock()
-	result, open := t.tried, t.open
+	result, open := &t.tried, t.open
 	t.open = nil
 	t.mu.Unlock()
 
@@ -283,7 +295,6 @@ func (t *try) conclude(writes []graph.Write, err error) tried {
 		result.dropped = name
 	}
 	result.outcome = result.wakingBy(result.deadline)
-	return result
 }
 
 // timedOut is the outcome of a try that passed its time limit, whatever it returned.

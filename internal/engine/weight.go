@@ -64,12 +64,11 @@ func (l *loop) dropResults(path string) (dropped []record.Record) {
 	if !l.job.Format.SavesSpace() {
 		return nil
 	}
-	for id := range l.ledger.bulky[path] {
-		if e, _, err := l.records.Effect(id); err == nil && e.Bulky() {
-			dropped = append(dropped, e.WithResultDropped().Record())
+	for _, e := range l.ledger.of(path) {
+		if e.bulky > 0 {
+			dropped, e.bulky = append(dropped, e.WithResultDropped(e.bulky).Record()), 0
 		}
 	}
-	delete(l.ledger.bulky, path)
 	return dropped
 }
 

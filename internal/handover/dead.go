@@ -104,6 +104,9 @@ func (c *Client) publishDead(ctx context.Context, j *store.Job, f *record.Failur
 			}
 		}
 	}
+	if !ack.Duplicate { // whose stored time of death is another
+		_ = c.Store.NoteDead(ctx, ack.Sequence, letter) // or the next grouping reads the entry
+	}
 	return ack.Sequence, nil
 }
 

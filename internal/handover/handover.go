@@ -47,7 +47,14 @@ func New(conn *nats.Conn, client redis.UniversalClient, namespace, domain string
 }
 
 // Emit publishes an event, best effort.
-func (c *Client) Emit(e events.Event) {
-	subject := c.Namespace.Event(cmp.Or(e.Graph, "_"), wire.IDToken(e.Job), string(e.Kind))
-	_ = c.Conn.Publish(subject, record.AppendEvent(make([]byte, 0, 192), e))
+func (c *Client) Emit(e events.Event) { c.EmitUnder(c.EventsOf(e.Graph, e.Job), &e) }
+
+// EventsOf returns the start of the subjects of a job's events.
+func (c *Client) EventsOf(graph, id string) string {
+	return c.Namespace.Event(cmp.Or(graph, "_"), wire.IDToken(id), "")
+}
+
+// EmitUnder is Emit for a caller that has kept the result of EventsOf.
+func (c *Client) EmitUnder(start string, e *events.Event) {
+	_ = c.Conn.Publish(start+string(e.Kind), record.AppendEvent(make([]byte, 0, 160), *e))
 }

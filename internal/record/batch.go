@@ -14,7 +14,7 @@ type Batch struct {
 
 func (b *Batch) put(key string, value []byte) {
 	if b.Put == nil {
-		b.Put = make([]Record, 0, 3) // a step's writes, its cursor and its event
+		b.Put = make([]Record, 0, 4) // a step's writes, its cursor, its event and at first its outline
 	}
 	b.Put = append(b.Put, Record{key, value})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/cairn/cairn/failure"
@@ -31,6 +32,33 @@ type DeadLetter struct {
 	Secret []string `json:"secret,omitempty"`
 	// InputLeftOut is set when the input was too large to fit beside the summary.
 	InputLeftOut bool `json:"input_left_out,omitempty"`
+}
+
+// DeadKind is what the entries of one group and queue share.
+type DeadKind struct {
+	Graph  string        `json:"graph"`
+	Queue  string        `json:"queue"`
+	Node   string        `json:"node"`
+	Cause  string        `json:"cause"`
+	Class  failure.Class `json:"class"`
+	Status int           `json:"status"`
+}
+
+// Kind returns the letter's.
+func (d DeadLetter) Kind() DeadKind {
+	return DeadKind{d.Graph, d.Queue, AnyItem(d.Failure.Node), d.Cause, d.Failure.Class, d.Failure.Status}
+}
+
+// AnyItem is a task's name without the indexes of its items.
+func AnyItem(task string) string {
+	before, rest, found := strings.Cut(task, "[")
+	if !found {
+		return task
+	}
+	if after := strings.TrimLeft(rest, "0123456789"); len(after) < len(rest) && strings.HasPrefix(after, "]") {
+		return before + AnyItem(after[1:])
+	}
+	return before + "[" + AnyItem(rest)
 }
 
 // Encode returns the summary as it is stored, without the raw error.

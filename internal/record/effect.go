@@ -14,7 +14,6 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
-	"github.com/cairn/cairn/internal/jsonx"
 )
 
 // EffectState is what is known about an effect.
@@ -112,11 +111,11 @@ func digest(parts ...string) string {
 		text = append(binary.BigEndian.AppendUint64(text, uint64(len(part))), part...)
 	}
 	sum := sha256.Sum256(text)
-	return hex.EncodeToString(sum[:16])
+	return string(hex.AppendEncode(text[:0], sum[:16]))
 }
 
 // Key is the idempotency key that the provider sees.
-func (e Effect) Key() string {
+func (e *Effect) Key() string {
 	key := cmp.Or(e.Shared, e.ID)
 	if e.Shared == "" && e.Input != "" {
 		key = digest("input", key, e.Input)
@@ -134,22 +133,22 @@ func (e Effect) WithNewKey() Effect {
 	return e
 }
 
-// ByKey returns the effect once for each key under which it was called, oldest first.
-func (e Effect) ByKey() []Effect {
-	var list []Effect
+// ByKey yields the effect once for each key under which it was called, oldest first.
+func (e Effect) ByKey(yield func(Effect) bool) {
 	for n := range e.Rekeyed {
 		earlier := e
 		earlier.State, earlier.Result, earlier.Rekeyed, earlier.First, earlier.Dropped = EffectClear, nil, n, time.Time{}, 0
-		list = append(list, earlier)
+		if !yield(earlier) {
+			return
+		}
 	}
 	if e.State != EffectClear || !e.First.IsZero() {
-		list = append(list, e)
+		yield(e)
 	}
-	return list
 }
 
 // KeyExpired reports whether the provider may have forgotten the key of an open call.
-func (e Effect) KeyExpired(now time.Time) bool {
+func (e *Effect) KeyExpired(now time.Time) bool {
 	return e.Lifetime > 0 && now.Sub(e.First) >= e.Lifetime
 }
 
@@ -173,7 +172,7 @@ func (e Effect) Doubt(cause error) error {
 }
 
 // Retention is how long a business key's record is kept. One that is open is kept for ever, unless repeats are harmless.
-func (e Effect) Retention() time.Duration {
+func (e *Effect) Retention() time.Duration {
 	if e.State == EffectStarted && e.Lifetime != graph.Forever {
 		return 0
 	}
@@ -181,17 +180,24 @@ func (e Effect) Retention() time.Duration {
 }
 
 // Record returns the effect as it is stored with its job. The value serves for a business key too.
-func (e Effect) Record() Record { return Record{prefixEffect + e.ID, jsonx.Must(e)} }
+func (e Effect) Record() Record { return Record{prefixEffect + e.ID, e.encode()} }
 
-func (e Effect) complete() bool {
+func (e *Effect) complete() bool {
 	return e.State == EffectStarted || e.State == EffectClear || e.State == EffectDone && len(e.Result) > 0
 }
 
 // Effect returns an effect and its stored bytes. Both are zero if it has no record.
 func (r Records) Effect(id string) (e Effect, stored []byte, err error) {
+	if r[prefixEffect+id] == nil {
+		return e, nil, nil
+	}
+	return r.readEffect(id)
+}
+
+// readEffect is apart so that an effect with no record allocates none.
+func (r Records) readEffect(id string) (e Effect, stored []byte, err error) {
 	key := prefixEffect + id
-	found, err := r.read(key, &e)
-	if found && err == nil && (e.ID != id || !e.complete()) {
+	if _, err = r.read(key, &e); err == nil && (e.ID != id || !e.complete()) {
 		err = damaged("record %q is incomplete", key)
 	}
 	return e, r[key], err
@@ -223,12 +229,20 @@ func (r Records) Effects() (effects []Effect, damage error) {
 		}
 	}
 	if len(effects) > 1 { // the sort's frame is so large that even an empty one would double each job's stack
-		slices.SortFunc(effects, func(a, b Effect) int {
-			return cmp.Or(a.First.Compare(b.First), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Name, b.Name))
-		})
+		slices.SortFunc(effects, func(a, b Effect) int { return earlier(&a, &b) })
 	}
 	return effects, damage
 }
+
+// SortEffects puts effects in the order in which Effects returns them.
+func SortEffects(effects []*Effect) { slices.SortFunc(effects, earlier) }
+
+func earlier(a, b *Effect) int {
+	return cmp.Or(a.First.Compare(b.First), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Name, b.Name))
+}
+
+// IsEffect reports whether key is that of an effect.
+func IsEffect(key string) bool { return strings.HasPrefix(key, prefixEffect) }
 
 // Unsettled returns an open call that the job may yet repeat or ask about, or nil. An edit must
 // wait for its outcome: the call would go out with other data, or stand for data that it never had.
@@ -268,14 +282,17 @@ func (e Effect) WithoutResult() Effect {
 // keptResult is the largest result that outlives its step. Operators want a payment's receipt, and no node reads it again.
 const keptResult = 4 << 10
 
-// Bulky reports whether the effect's result goes when its step ends.
-func (e Effect) Bulky() bool {
-	return e.State == EffectDone && !e.ByOperator && len(e.Result)+len(e.Reply) > keptResult
+// Bulk is the size of a result that goes when its step ends, and otherwise 0.
+func (e *Effect) Bulk() int {
+	if e.State != EffectDone || e.ByOperator || len(e.Result)+len(e.Reply) <= keptResult {
+		return 0
+	}
+	return len(e.Result)
 }
 
-// WithResultDropped returns the record that a bulky effect has from then on.
-func (e Effect) WithResultDropped() Effect {
-	e.Result, e.Reply, e.Dropped = json.RawMessage("null"), nil, len(e.Result)+len(e.Reply)
+// WithResultDropped returns the record that such an effect has from then on.
+func (e Effect) WithResultDropped(bulk int) Effect {
+	e.Result, e.Reply, e.Dropped = json.RawMessage("null"), nil, bulk
 	return e
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/cairn/cairn/internal/jsonx"
 )
 
-// Every step encodes a cursor and an event. These encoders give what encoding/json
+// Every step encodes a cursor and an event, and every call its effect twice. These encoders give what encoding/json
 // gives, in a fraction of the time, and tests hold them to it field by field.
 
 // AppendEvent appends e as JSON.
@@ -22,6 +22,21 @@ func AppendEvent(buffer []byte, e events.Event) []byte {
 		m = m.Raw("data", jsonx.Must(e.Data))
 	}
 	return m.End()
+}
+
+func (e *Effect) encode() []byte {
+	m := jsonx.Begin(make([]byte, 0, 352+len(e.Result)+len(e.Reply)))
+	for _, always := range [...][2]string{{"id", e.ID}, {"name", e.Name}, {"node", e.Node}, {"path", e.Path}, {"mode", string(e.Mode)}, {"state", string(e.State)}} {
+		m = jsonx.AppendString(m.Key(always[0]), always[1])
+	}
+	m = m.Raw("result", e.Result).Raw("reply", e.Reply).Flag("secret", e.Secret).Text("input", e.Input).Int("rekeyed", int64(e.Rekeyed)).
+		Flag("by_operator", e.ByOperator).Flag("erased", e.Erased).Int("dropped", int64(e.Dropped)).
+		Text("token", e.Token).Time("first", e.First).Time("deadline", e.Deadline).Int("lifetime", int64(e.Lifetime)).
+		Text("request", e.Request).Text("held", string(e.Held)).Flag("declined", e.Declined).Int("changes", int64(e.Changes))
+	if e.Refusal != nil {
+		m = m.Raw("refusal", jsonx.Must(e.Refusal))
+	}
+	return m.Text("attempt", e.Attempt).Text("shared", e.Shared).Text("job", e.Job).Int("keep", int64(e.Keep)).End()
 }
 
 func (c *Cursor) encode() []byte {

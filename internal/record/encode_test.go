@@ -31,6 +31,26 @@ func TestAppendEventAgreesWithTheEncoder(t *testing.T) {
 	}
 }
 
+func TestEffectEncodingAgreesWithTheEncoder(t *testing.T) {
+	var e Effect
+	for field, value := range reflect.ValueOf(&e).Elem().Fields() {
+		switch {
+		case value.Kind() == reflect.String:
+			value.SetString(field.Name + ` "<é>"`)
+		case value.CanInt():
+			value.SetInt(int64(len(field.Name)))
+		}
+		for _, sample := range []any{true, time.Date(2026, 1, 2, 3, 4, 5, 600, time.UTC), json.RawMessage(`{"a":[1]}`), &failure.Summary{Class: failure.Auth}} {
+			if reflect.TypeOf(sample) == field.Type {
+				value.Set(reflect.ValueOf(sample))
+			}
+		}
+		if got, want := e.encode(), jsonx.Must(e); value.IsZero() || string(got) != string(want) {
+			t.Errorf("with %s: got %s, want %s", field.Name, got, want)
+		}
+	}
+}
+
 func TestCursorEncodingAgreesWithTheEncoder(t *testing.T) {
 	d := Due{ID: `a "<é>"`, Name: "b", Visit: 2, Error: &failure.Summary{Class: failure.Auth}, Choice: &Choice{To: []string{"c"}}}
 	for field, value := range reflect.ValueOf(d).Fields() {

@@ -25,17 +25,52 @@ const (
 	MessageBytes = 512
 )
 
-// historyEntry is {"n": the event's number, "event": the event}.
-func historyEntry(n int, e events.Event) []byte {
-	entry := strconv.AppendInt(jsonx.Begin(make([]byte, 0, 128)).Key("n"), int64(n), 10)
-	return jsonx.Members(AppendEvent(jsonx.Members(entry).Key("event"), e)).End()
+// historyEntry is {"n": the event's number, "event": the event}. It also returns the event's part.
+func historyEntry(n int, e *events.Event) (entry, event []byte) {
+	start := jsonx.Members(strconv.AppendInt(jsonx.Begin(make([]byte, 0, 112)).Key("n"), int64(n), 10)).Key("event")
+	entry = jsonx.Members(AppendEvent(start, *e)).End()
+	return entry, entry[len(start) : len(entry)-1]
 }
+
+var historyKeys = func() (keys [historySize]string) {
+	for i := range keys {
+		keys[i] = prefixHistory + strconv.Itoa(i)
+	}
+	return keys
+}()
 
 // Journal adds events to a job's history. It is for the holder of the lease,
 // or for an operator while the job is dead: two at once would overwrite each other.
 type Journal struct {
 	next, nextAct int
-	pending       []events.Event
+	pending       []Record
+	// written has the text of its own events, while the ring has them all.
+	written [][]byte
+}
+
+// Recap is what a final record takes from a job's records. A run that has written them all has it at hand.
+type Recap struct {
+	History []byte
+	Effects []*Effect // in order, and without their results
+}
+
+// Whole returns the history as Records.History would, if this journal has written all of it.
+func (h *Journal) Whole() (list []byte, whole bool) {
+	if len(h.written) != h.next {
+		return nil, false
+	}
+	size := len("[]")
+	for _, event := range h.written {
+		size += len(event) + len(",")
+	}
+	list = append(make([]byte, 0, size), '[')
+	for i, event := range h.written {
+		if i > 0 {
+			list = append(list, ',')
+		}
+		list = append(list, event...)
+	}
+	return append(list, ']'), true
 }
 
 // Journal returns a journal that goes on after the stored events.
@@ -45,7 +80,22 @@ func (r Records) Journal() (h Journal) {
 }
 
 // Add keeps an event for the next Flush.
-func (h *Journal) Add(e events.Event) { h.pending = append(h.pending, e) }
+func (h *Journal) Add(e events.Event) {
+	e.Job, e.Graph, e.Message = "", "", Cut(e.Message, MessageBytes)
+	e.At = e.At.UTC().Truncate(time.Millisecond)
+	entry, event := historyEntry(h.next, &e)
+	if h.pending = append(h.pending, Record{historyKeys[h.next%historySize], entry}); slices.Contains(acts, e.Kind) {
+		h.addAct(entry)
+	}
+	if h.next++; h.next <= historySize {
+		h.written = append(slices.Grow(h.written, 4-min(len(h.written), 4)), event)
+	}
+}
+
+func (h *Journal) addAct(entry []byte) {
+	h.pending = append(h.pending, Record{prefixHistory + "p" + strconv.Itoa(h.nextAct%actsSize), fmt.Appendf(nil, `{"act":%d,%s`, h.nextAct, entry[1:])})
+	h.nextAct++
+}
 
 // follow makes the journal go on after the events in r.
 func (h *Journal) follow(r Records) {
@@ -62,26 +112,18 @@ var acts = []events.Kind{events.Replayed, events.Resumed, events.Edited, events.
 
 // Flush moves the events that are kept into b.
 func (h *Journal) Flush(b *Batch) {
-	for _, e := range h.pending {
-		e.Job, e.Graph, e.Message = "", "", Cut(e.Message, MessageBytes)
-		e.At = e.At.UTC().Truncate(time.Millisecond)
-		entry := historyEntry(h.next, e)
-		if b.put(prefixHistory+strconv.Itoa(h.next%historySize), entry); slices.Contains(acts, e.Kind) {
-			b.put(prefixHistory+"p"+strconv.Itoa(h.nextAct%actsSize), fmt.Appendf(nil, `{"act":%d,%s`, h.nextAct, entry[1:]))
-			h.nextAct++
-		}
-		h.next++
-	}
-	h.pending = h.pending[:0]
+	b.Put, h.pending = append(b.Put, h.pending...), h.pending[:0]
 }
 
 // Note is a Journal for one use. The events follow any that b holds already.
 func (r Records) Note(b *Batch, list ...events.Event) {
 	inBatch := Records{}
 	inBatch.Apply(*b)
-	h := Journal{pending: list}
-	h.follow(r)
+	h := r.Journal()
 	h.follow(inBatch)
+	for _, e := range list {
+		h.Add(e)
+	}
 	h.Flush(b)
 }
 

@@ -48,7 +48,7 @@ func audit(r *Report) []string {
 	recorded := map[string]record.EffectState{}
 	effects, _ := r.Records.Effects() // one that is damaged counts as missing
 	for _, stored := range effects {
-		for _, e := range stored.ByKey() {
+		for e := range stored.ByKey {
 			recorded[e.Key()] = e.State
 		}
 	}

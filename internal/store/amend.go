@@ -47,7 +47,7 @@ func (s *Store) Amend(ctx context.Context, a Amendment) (*Lease, error) {
 	}
 	lease := s.newLease(a.ID, a.Queue, 0)
 	for {
-		keys := append(withIndexes(lease.prefix, lease.queue, lease.keys...), shelf{prefix: lease.prefix, queue: lease.queue}.forSearches()...)
+		keys := append(withIndexes(lease.prefix, lease.queue, lease.keys[:]...), shelf{prefix: lease.prefix, queue: lease.queue}.forSearches()...)
 		result, err := s.write(ctx, amendScript, keys, a.arguments(lease)...)
 		if err != nil {
 			return nil, err

@@ -81,7 +81,7 @@ func (b *batcher) send() {
 	for calls := b.take(); len(calls) > 0; calls = b.take() {
 		for _, c := range calls {
 			if c.members != nil {
-				c.gather()
+				c.gather(b.store)
 			}
 		}
 		b.exchange(context.Background(), calls)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/cairn/cairn/internal/jsonx"
@@ -34,9 +33,9 @@ type Delivery struct {
 	Again bool
 }
 
-// likelyNew reports whether the job may run now if it is new, and most likely is.
+// likelyNew reports whether the job is small, may run now if it is new, and most likely is.
 func (d *Delivery) likelyNew() bool {
-	return d.NotBefore.IsZero() && d.StaleFrom.IsZero() && !d.Wake && !d.Again && !d.TakeOver
+	return d.NotBefore.IsZero() && d.StaleFrom.IsZero() && !d.Wake && !d.Again && !d.TakeOver && len(d.Input) <= mostPackedInput
 }
 
 // Verdict is what a delivery means.
@@ -88,20 +87,23 @@ func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 		Version: d.Version, Input: d.Input, Records: record.Records{}, Leased: true, AckSubject: d.AckSubject,
 	}}
 	if d.likelyNew() {
-		g := group{script: createScript, prefix: lease.prefix, shared: [3]string{d.Queue, strconv.FormatInt(d.Lease.Milliseconds(), 10), d.Graph}}
-		now, err := runGrouped[int64](ctx, s, g, lease.keys, []any{d.ID, lease.token, d.Version, d.Sequence, d.AckSubject, meta.encode(), d.Input, d.ReplyTo,
-			place.At, labelEntries(place, d.Labels)})
+		entry := firstEntry(&d, &meta)
+		m := &lease.member
+		m.keys, m.size = lease.keys[:], len(entry)
+		m.args = append(m.room[:0], &lease.id, &lease.token, entry, place.At, d.ReplyTo, labelEntries(place, d.Labels))
+		now, err := runGrouped[int64](ctx, s, group{script: createScript, prefix: lease.prefix, queue: d.Queue, span: d.Lease}, m)
 		if err != nil && !errors.Is(err, ErrScript) { // which another job of the group may have caused
 			return Claim{}, err
 		} else if now != 0 {
 			lease.setClock(now)
+			lease.packed.Store(true)
 			return created, nil
 		}
 	}
 	keys := withIndexes(lease.prefix, d.Queue, lease.keys[0], lease.keys[1], lease.prefix+"index::ending")
 	keys = append(keys, shelf{prefix: lease.prefix, queue: d.Queue}.forSearches()...)
 	result, err := s.write(ctx, claimScript, keys, d.ID, lease.token, d.Lease.Milliseconds(), d.Graph, d.Queue,
-		d.Sequence, d.AckSubject, d.Version, meta.encode(), d.Input, millis(d.NotBefore), millis(d.StaleFrom), d.ReplyTo, d.TakeOver,
+		d.Sequence, d.AckSubject, d.Version, meta.appendTo(nil), d.Input, millis(d.NotBefore), millis(d.StaleFrom), d.ReplyTo, d.TakeOver,
 		place.At, labelEntries(place, d.Labels))
 	if err != nil {
 		return Claim{}, err

@@ -30,7 +30,7 @@ func (j *Job) describe(names renames) jobs.Record {
 	r.Labels = label.Shown(r.Labels)
 	p, damage := j.Records.Inspect(j.Input)
 	mask := j.Mask()
-	r.Done, r.Due, r.Effects = names.all(p.Done), names.all(p.Due), describeEffects(p.Effects, mask)
+	r.Done, r.Due, r.Effects = names.all(p.Done), names.all(p.Due), describeEffects(pointers(p.Effects), mask)
 	if input, err := jsonx.Compact(j.Input); err == nil && jsonx.CheckNesting(input, 1000) == nil {
 		r.Input, r.State = mask.JSON(input), mask.JSON(p.State)
 	} else if r.InputBytes = j.Input; mask != nil && j.Input != nil {
@@ -105,10 +105,20 @@ func (j *Job) identity() jobs.Record {
 	}
 }
 
-func describeEffects(list []record.Effect, mask *redact.Mask) []jobs.Effect {
-	var effects []jobs.Effect
+func pointers(effects []record.Effect) (list []*record.Effect) {
+	for i := range effects {
+		list = append(list, &effects[i])
+	}
+	return list
+}
+
+func describeEffects(list []*record.Effect, mask *redact.Mask) []jobs.Effect {
+	if len(list) == 0 {
+		return nil
+	}
+	effects := make([]jobs.Effect, 0, len(list))
 	for _, stored := range list {
-		for _, e := range stored.Shown(mask).ByKey() {
+		for e := range stored.Shown(mask).ByKey {
 			if e.Dropped > 0 {
 				e.Result = nil
 			}
@@ -151,9 +161,9 @@ func EffectStatus(e record.Effect) jobs.EffectStatus {
 // KeptInput is the most bytes that a finished job keeps of its input.
 const KeptInput = 8 << 10
 
-// Succeeded returns what is kept of a job that has run to its end, at a cursor.
-func (j *Job) Succeeded(output json.RawMessage, at *record.Cursor, now time.Time) *Final {
-	f := j.final(jobs.Succeeded, now)
+// Succeeded returns what is kept of a job that has run to its end, at a cursor. recap may be nil.
+func (j *Job) Succeeded(output json.RawMessage, at *record.Cursor, recap *record.Recap, now time.Time) *Final {
+	f := j.final(jobs.Succeeded, recap, now)
 	f.Output, f.Nodes = output, at.Passed()
 	for i := range f.Effects {
 		f.Effects[i].Result, f.Effects[i].ResultSize = nil, 0
@@ -168,7 +178,7 @@ func (j *Job) Stopped(status jobs.Status, now time.Time) *Final {
 		j.Records.Note(&b, e)
 		j.Records.Apply(b)
 	}
-	f, ended := j.final(status, now), *j
+	f, ended := j.final(status, nil, now), *j
 	ended.Status = status
 	if f.Nodes, _ = ended.progress(j.Records.Events(), now); status == jobs.Discarded {
 		f.Input, f.InputStart, f.InputSize, f.Steps = nil, "", 0, nil
@@ -180,14 +190,19 @@ func (j *Job) Stopped(status jobs.Status, now time.Time) *Final {
 }
 
 // final returns a pointer, since copies of so large a value would make every job grow its stack.
-func (j *Job) final(status jobs.Status, now time.Time) *Final {
+func (j *Job) final(status jobs.Status, recap *record.Recap, now time.Time) *Final {
 	f, mask := &Final{Record: j.identity(), Format: j.Format, Enqueued: j.Enqueued}, j.Mask()
 	f.Status, f.EndedAt = status, now.UTC().Truncate(time.Millisecond)
-	f.History, f.HistoryCut = j.Records.History()
+	if recap == nil {
+		recap = &record.Recap{}
+		recap.History, f.HistoryCut = j.Records.History()
+		effects, _ := j.Records.Effects() // what is readable
+		recap.Effects = pointers(effects)
+	}
+	f.History = recap.History
 	f.Steps, f.StepsCut = j.Records.Steps(mask)
-	effects, _ := j.Records.Effects() // what is readable
-	f.Effects = describeEffects(effects, mask)
-	for _, e := range effects {
+	f.Effects = describeEffects(recap.Effects, mask)
+	for _, e := range recap.Effects {
 		if e.Shared != "" && f.BusinessKeys == nil {
 			f.BusinessKeys = map[string]time.Duration{}
 		}

@@ -3,10 +3,15 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/cairn/cairn/internal/record"
 )
 
 // SwapEffect implements engine.Store.
 func (l *Lease) SwapEffect(ctx context.Context, key string, old, next []byte) error {
+	if stored, err := l.pack(ctx, record.Batch{Put: []record.Record{{Key: key, Value: next}}}, old); stored || err != nil {
+		return err
+	}
 	_, err := l.store.write(ctx, swapEffectScript, l.keys[:1], recordPrefix+key, old, next)
 	return err
 }

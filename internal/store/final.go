@@ -46,9 +46,19 @@ func (f *Final) appendTo(buffer []byte) []byte {
 		m = m.Raw("steps", jsonx.Must(f.Steps)).Flag("steps_cut", f.StepsCut)
 	}
 	if len(f.Effects) > 0 {
-		m = m.Raw("effects", jsonx.Must(f.Effects))
+		m = appendEffects(m.Key("effects"), f.Effects)
 	}
 	return m.Raw("history", f.History).Flag("history_cut", f.HistoryCut).Raw("output", f.Output).End()
+}
+
+// appendEffects leaves out what withDerived fills in, and what only a dead job's have.
+func appendEffects(list []byte, effects []jobs.Effect) []byte {
+	for i := range effects {
+		e := &effects[i]
+		list = jsonx.Begin(append(list, "[,"[min(i, 1)])).Text("name", e.Name).Text("node", e.Node).Text("mode", e.Mode).Text("key", e.Key).
+			Text("status", string(e.Status)).Raw("result", e.Result).Time("at", e.At).Int("result_size", int64(e.ResultSize)).Flag("erased", e.Erased).End()
+	}
+	return append(list, ']')
 }
 
 // noOutput tells a record with none from release 1's, which gives no size.

@@ -3,7 +3,9 @@ package store
 import (
 	"context"
 	"fmt"
-	"slices"
+	"time"
+
+	"github.com/cairn/cairn/jobs"
 )
 
 // A group stops growing at either size, so that no script holds Redis up for long.
@@ -17,9 +19,10 @@ const (
 type group struct {
 	script *Script
 	prefix string // one shard, as Redis Cluster requires
-	// shared are arguments that all of its jobs have, and begin with their queue.
-	// If there are any, they go first, and so do that queue's indexes among the keys.
-	shared [3]string
+	// A create and a finish have arguments that all of their jobs share. span is the lease's length, or the retention.
+	queue  string
+	span   time.Duration
+	status jobs.Status
 	// large is as for a call. It keeps a write that a full Redis may refuse apart from others.
 	large *Lease
 }
@@ -29,19 +32,20 @@ type member struct {
 	ctx  context.Context
 	keys []string
 	args []any
+	room [6]any // for args, which saves most calls an allocation
 	size int
 	// place is that of its reply, or -1 if its context ended before the call left.
 	place int
 }
 
 // join adds m to its group's call, and queues that if it is new.
-func (b *batcher) join(g group, m *member) *call {
+func (b *batcher) join(g *group, m *member) *call {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	c := b.open[g]
+	c := b.open[*g]
 	if c == nil || len(c.members) == maxGroup || c.bytes+m.size > maxGroupBytes {
-		c = &call{script: g.script, group: g, large: g.large, done: make(chan struct{})}
-		b.open[g] = c
+		c = &call{script: g.script, group: *g, large: g.large, done: make(chan struct{})}
+		b.open[*g] = c
 		b.enqueue(c)
 	}
 	c.members, c.bytes = append(c.members, m), c.bytes+m.size
@@ -49,17 +53,19 @@ func (b *batcher) join(g group, m *member) *call {
 }
 
 // gather makes a group's keys and arguments from those of the members who still wait.
-func (c *call) gather() {
+func (c *call) gather(s *Store) {
 	first := c.members[0]
 	g := &c.group
-	c.args = make([]any, 0, len(g.shared)+len(c.members)*len(first.args))
-	switch sh := (shelf{prefix: g.prefix, queue: g.shared[0]}); g.script {
+	c.args = make([]any, 0, 2+len(c.members)*len(first.args))
+	var indexes []string
+	switch g.script {
 	case createScript:
-		c.keys, c.args = withIndexes(g.prefix, sh.queue, sh.forSearches()...), append(c.args, g.shared[0], g.shared[1], g.shared[2])
+		all := s.indexKeys(g.prefix, g.queue)
+		indexes, c.args = append(all[1:2:2], all[9:]...), append(c.args, &g.queue, g.span.Milliseconds())
 	case finishScript:
-		c.keys, c.args = sh.byStatus(sh.forSearches()...), append(c.args, g.shared[0], g.shared[1], g.shared[2])
+		indexes, c.args = s.indexKeys(g.prefix, g.queue), append(c.args, max(g.span.Milliseconds(), 1), string(g.status))
 	}
-	c.keys = slices.Grow(c.keys, len(c.members)*len(first.keys))
+	c.keys = append(make([]string, 0, len(indexes)+len(c.members)*len(first.keys)), indexes...)
 	place := 0
 	for _, m := range c.members {
 		if m.place = -1; m.ctx.Err() == nil {
@@ -72,17 +78,26 @@ func (c *call) gather() {
 	}
 }
 
+// indexKeys returns a shelf's nine indexes by status and its three for searches. The caller must not change them.
+func (s *Store) indexKeys(prefix, queue string) []string {
+	sh := shelf{prefix: prefix, queue: queue}
+	keys, known := s.shelfKeys.Load(sh)
+	if !known {
+		keys, _ = s.shelfKeys.LoadOrStore(sh, sh.byStatus(sh.forSearches()...))
+	}
+	return keys.([]string)
+}
+
 // runGrouped is write for a script that serves a group. It returns this job's reply.
-func runGrouped[Reply string | int64](ctx context.Context, s *Store, g group, keys []string, args []any) (reply Reply, err error) {
-	size := payload(args)
-	s.memory.written.Add(int64(size))
+func runGrouped[Reply string | int64](ctx context.Context, s *Store, g group, m *member) (reply Reply, err error) {
+	s.memory.written.Add(int64(m.size))
+	m.ctx = ctx
 	err = s.persist(ctx, func(ctx context.Context) error {
 		b, err := s.batcherOf(ctx, g.prefix)
 		if err != nil {
 			return err
 		}
-		m := &member{ctx: ctx, keys: keys, args: args, size: size}
-		c := b.join(g, m)
+		c := b.join(&g, m)
 		if err := c.wait(ctx); err != nil {
 			return err
 		}

@@ -91,6 +91,10 @@ func TestEachJobOfAGroupHasItsOwnFate(t *testing.T) {
 		return err
 	})
 	f.wantGroup(errs, sizes, nil, nil, nil, nil, nil)
+	for i, l := range leases {
+		f.job(ids[i]) // which unpacks it
+		l.packed.Store(false)
+	}
 	f.ok(client.HSet(ctx, f.keys(ids[stolen])[0], "token", "another").Err())
 	f.ok(client.Set(ctx, f.keys(ids[broken])[0], "no hash", 0).Err())
 	_, err := f.Amend(ctx, Amendment{ID: ids[cancelled], Move: Cancel})

@@ -74,8 +74,8 @@ type Meta struct {
 	Kept time.Duration `json:"kept,omitempty"`
 }
 
-func (m Meta) encode() []byte {
-	object := jsonx.Begin(make([]byte, 0, 64)).Time("enqueued", m.Enqueued)
+func (m *Meta) appendTo(buffer []byte) []byte {
+	object := jsonx.Begin(buffer).Time("enqueued", m.Enqueued)
 	if len(m.Subgraphs) > 0 {
 		object = object.Raw("subgraphs", jsonx.Must(m.Subgraphs))
 	}

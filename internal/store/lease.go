@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -27,12 +26,13 @@ type Lease struct {
 	id, token string
 	queue     string
 	prefix    string
-	keys      []string
+	keys      [2]string
 	length    time.Duration
 	enqueued  time.Time // the job's, for its labels
 	// commits numbers the commits sent. confirmed is the last that Redis acknowledged.
 	commits, confirmed atomic.Int64
 	ended              atomic.Bool // by Release or Finish
+	packing
 
 	// All local times are measured from asked, before the claim was sent, so they
 	// err towards an earlier end of the lease and ignore the wall clock.
@@ -42,7 +42,8 @@ type Lease struct {
 }
 
 func (s *Store) newLease(id, queue string, length time.Duration) *Lease {
-	l := &Lease{store: s, id: id, token: rand.Text(), queue: queue, prefix: s.prefix(id), keys: s.keys(id), length: length, asked: time.Now()}
+	l := &Lease{store: s, id: id, token: rand.Text(), queue: queue, prefix: s.prefix(id), length: length, asked: time.Now()}
+	l.keys = keysIn(l.prefix, id)
 	l.heldUntil.Store(int64(length))
 	return l
 }
@@ -65,24 +66,37 @@ func fence(verdict string) error {
 }
 
 // Commit implements engine.Store.
-func (l *Lease) Commit(ctx context.Context, b record.Batch) error { return l.commit(ctx, b) }
-
-func (l *Lease) commit(ctx context.Context, b record.Batch, fields ...any) error {
+func (l *Lease) Commit(ctx context.Context, b record.Batch) error {
 	if err := l.indexLabels(ctx, b); err != nil {
 		return err
 	}
+	if stored, err := l.pack(ctx, b, nil); stored || err != nil {
+		return err
+	}
+	return l.commit(ctx, b)
+}
+
+func (l *Lease) commit(ctx context.Context, b record.Batch, fields ...any) error {
+	l.packed.Store(false)
 	n := l.commits.Add(1)
 	args := append(make([]any, 0, 7+len(b.Delete)+2*len(b.Put)+len(fields)), nil, l.token, b.Progress, l.confirmed.Load())
 	args = append(append(appendBatch(args, b), fields...), "commit", n)
 	args[0] = len(args) - 1
-	verdict, err := runGrouped[string](ctx, l.store, group{script: commitScript, prefix: l.prefix, large: l.ifLarge(args)}, l.keys[:1], args)
+	verdict, err := runGrouped[string](ctx, l.store, group{script: commitScript, prefix: l.prefix, large: l.ifLarge(args)}, &member{keys: l.keys[:1], args: args, size: payload(args)})
 	if err != nil {
 		return err
 	}
 	if verdict == "ok" {
-		l.confirmed.Store(n)
+		l.confirm(n)
 	}
 	return fence(verdict)
+}
+
+// confirm never goes back: an effect's outcome and a commit may be confirmed in either order.
+func (l *Lease) confirm(n int64) {
+	for last := l.confirmed.Load(); last < n && !l.confirmed.CompareAndSwap(last, n); {
+		last = l.confirmed.Load()
+	}
 }
 
 func (l *Lease) ifLarge(args []any) *Lease {
@@ -243,11 +257,11 @@ func (j *Job) needs(last record.Batch) []any {
 // Finish replaces the job with its final record, which must name the job's queue,
 // and starts its retention. It returns the subjects that want the record.
 func (l *Lease) Finish(ctx context.Context, final *Final, retention time.Duration) ([]string, error) {
-	encoded := append(make([]byte, 0, 384+len(final.Input)+len(final.Output)+len(final.History)), l.token...)
+	encoded := append(make([]byte, 0, 384+16*len(final.Nodes)+192*len(final.Effects)+len(final.Input)+len(final.Output)+len(final.History)), l.token...)
 	encoded = final.appendTo(append(encoded, ' '))
-	kept := strconv.FormatInt(max(retention.Milliseconds(), 1), 10)
-	g := group{script: finishScript, prefix: l.prefix, shared: [3]string{final.Queue, kept, string(final.Status)}}
-	reply, err := runGrouped[string](ctx, l.store, g, l.keys, []any{l.id, l.token, encoded, final.expiringEntries(l.id, retention)})
+	m := &member{keys: l.keys[:], size: len(encoded)}
+	m.args = append(m.room[:0], &l.id, &l.token, encoded, final.expiringEntries(l.id, retention))
+	reply, err := runGrouped[string](ctx, l.store, group{script: finishScript, prefix: l.prefix, queue: final.Queue, span: retention, status: final.Status}, m)
 	if err != nil {
 		return nil, err
 	}

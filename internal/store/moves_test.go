@@ -40,6 +40,7 @@ func TestTheScriptsFollowTheTableOfMoves(t *testing.T) {
 		for _, from := range stored {
 			id := fmt.Sprint(move, " from ", from)
 			lease := f.claim(delivery(id, time.Hour), Claimed).Lease
+			f.job(id) // which unpacks it, as every script does that sets a status
 			f.ok(client.HSet(ctx, lease.keys[0], "status", string(from)).Err())
 			to, allowed := move.From(from)
 			err := try(lease)

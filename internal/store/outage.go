@@ -91,10 +91,30 @@ func Outage(err error) string {
 
 // persist repeats attempt through an outage, if the store is set to.
 func (s *Store) persist(ctx context.Context, attempt func(context.Context) error) error {
+	err := ctx.Err()
+	if err == nil {
+		if err = attempt(ctx); err == nil {
+			return nil
+		}
+	}
+	return s.persistAfter(ctx, err, attempt)
+}
+
+// persistAfter is apart so that a call which works at once keeps its goroutine's stack small.
+func (s *Store) persistAfter(ctx context.Context, first error, attempt func(context.Context) error) error {
+	// The owner of a call tries to record its outcome even after its run has ended, but not for ever.
+	if ctx.Done() == nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Hour)
+		defer cancel()
+	}
 	var failing time.Time
 	var patience time.Duration
 	err := retry.Do(ctx, outageBackoff, func(ctx context.Context) error {
-		err := attempt(ctx)
+		err := first
+		if !failing.IsZero() {
+			err = attempt(ctx)
+		}
 		if err == nil {
 			return nil
 		}

@@ -14,31 +14,33 @@ import (
 var sources embed.FS
 
 var (
-	createScript     = script("create", "common label", start)
-	claimScript      = script("claim", "common label needed", start, delay, claim)
-	commitScript     = script("commit", "moves fence batch", commit)
+	createScript     = script("create", "label", start)
+	packScript       = script("pack", "")
+	claimScript      = script("claim", "common label needed unpack", start, delay, claim)
+	commitScript     = script("commit", "moves fence batch unpack", commit)
 	renewScript      = script("renew", "common moves fence", renew)
-	releaseScript    = script("release", "common moves fence batch", handBack, wait, pause, deadLetter)
+	releaseScript    = script("release", "common moves fence batch unpack", handBack, wait, pause, deadLetter)
 	finishScript     = script("finish", "common moves fence expire", succeed, Close)
-	amendScript      = script("amend", "common label batch", Cancel, Resume, Resolve, Replay, Discard, Close)
+	amendScript      = script("amend", "common label batch unpack", Cancel, Resume, Resolve, Replay, Discard, Close)
 	overdueScript    = script("overdue", "common member")
 	reindexScript    = script("reindex", "member expire")
 	labelledScript   = script("labelled", "label")
 	eraseScript      = script("erase", "expire")
 	rolloutScript    = script("rollout", "common batch")
-	sweepScript      = script("sweep", "common moves", sweep)
+	sweepScript      = script("sweep", "common moves unpack", sweep)
 	enteredScript    = script("entered", "")
 	announceScript   = script("announce", "")
 	stampScript      = script("stamp", "")
 	fieldsScript     = script("fields", "batch")
-	keptScript       = script("kept", "fence")
-	clearCrashScript = script("clearcrash", "")
-	swapEffectScript = script("swapeffect", "")
+	keptScript       = script("kept", "fence unpack")
+	clearCrashScript = script("clearcrash", "unpack")
+	swapEffectScript = script("swapeffect", "unpack")
 	swapSharedScript = script("swapshared", "")
 	ignoredScript    = script("ignored", "")
-	loadScript       = script("load", "needed")
+	loadScript       = script("load", "needed unpack")
 	outputScript     = script("output", "")
 	behindScript     = script("behind", "")
+	tallyScript      = script("tally", "")
 	turnsScript      = script("turns", "")
 )
 
@@ -60,6 +62,7 @@ func script(name, includes string, makes ...Move) *Script {
 		"FOREVER", "'3000000000000'", // a century in milliseconds; PERSIST would need another permission
 		"JOB_FIELDS", "'"+strings.Join(jobFields, "', '")+"'",
 		"HEADING_BYTES", strconv.Itoa(32*headingBytes),
+		"MOST_KINDS", strconv.Itoa(mostKinds), "MOST_NOTES", strconv.Itoa(mostNotes),
 		"LARGE_JOB", strconv.Itoa(largeJob),
 		"DAMAGED_FIELD", strconv.Quote(recordPrefix+record.KeyDamaged),
 	)

@@ -24,7 +24,7 @@ func (f fixture) shelve(id string, at time.Time, labels map[string]string, statu
 	switch {
 	case err != nil:
 	case status == jobs.Succeeded:
-		_, err = c.Lease.Finish(f.t.Context(), c.Job.Succeeded(nil, &record.Cursor{}, at), retention)
+		_, err = c.Lease.Finish(f.t.Context(), c.Job.Succeeded(nil, &record.Cursor{}, nil, at), retention)
 	case status != jobs.Running:
 		_, _, err = c.Lease.Release(f.t.Context(), Release{Status: status})
 	}
@@ -136,7 +136,7 @@ func TestTheIndexesGoWithTheLastJobThoughNobodySweeps(t *testing.T) {
 	d.Labels = labels
 	c := f.claim(d, Claimed)
 	wantLife(50*365*24*time.Hour, math.MaxInt64)
-	_, err := c.Lease.Finish(t.Context(), c.Job.Succeeded(nil, &record.Cursor{}, time.Now()), time.Minute)
+	_, err := c.Lease.Finish(t.Context(), c.Job.Succeeded(nil, &record.Cursor{}, nil, time.Now()), time.Minute)
 	f.ok(err)
 	wantLife(50*time.Minute, time.Hour)
 }

@@ -22,6 +22,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -64,8 +65,10 @@ type Store struct {
 	// primaries has one for each shard. A server is known by that of its first shard, and the others lie idle.
 	primaries [shards]primary
 	// casual carries reads, and the writes whose loss mends itself. It waits for no replica.
-	casual batcher
-	memory memory
+	casual      batcher
+	slotsMatter atomic.Bool // see together
+	memory      memory
+	shelfKeys   sync.Map // see indexKeys
 	// trouble is when an exchange last failed or stalled.
 	trouble atomic.Pointer[time.Time]
 }
@@ -97,9 +100,11 @@ func (s *Store) Now(ctx context.Context) (time.Time, error) {
 func (s *Store) prefix(id string) string { return s.prefixes[crc32.ChecksumIEEE([]byte(id))%shards] }
 
 // keys returns the keys of the job while it is unfinished, and once it has finished.
-func (s *Store) keys(id string) []string {
-	prefix := s.prefix(id)
-	return []string{prefix + "job:" + id, prefix + "done:" + id}
+func (s *Store) keys(id string) []string { return new(keysIn(s.prefix(id), id))[:] }
+
+func keysIn(prefix, id string) [2]string {
+	both := prefix + "job:" + id + prefix + "done:" + id // one allocation
+	return [2]string{both[:len(both)/2], both[len(both)/2:]}
 }
 
 // withIndexes returns a shard's six indexes of a queue, as lua/common.lua takes them, and then more keys.

@@ -31,7 +31,7 @@ func (l *Lease) Sync(ctx context.Context, shared string) error {
 	}
 	var kept *redis.Cmd
 	err := l.store.sync(ctx, l.prefix, func(ctx context.Context, pipe redis.Pipeliner) {
-		kept = keptScript.usual.Eval(ctx, pipe, l.keys, l.token, upTo)
+		kept = keptScript.usual.Eval(ctx, pipe, l.keys[:], l.token, upTo)
 	})
 	if err != nil {
 		return err

@@ -33,6 +33,12 @@ func useEveryScript(f fixture) {
 		t.Errorf("%d crashes and %d alone after ClearCrash", j.Crashes, j.CrashesAlone)
 	}
 
+	packed := f.claim(delivery("packed", time.Hour), Claimed).Lease // which a repeated create has unpacked
+	f.ok(f.client.HSet(ctx, packed.keys[0], packed.token+"0", firstEntry(new(delivery("packed", 0)), &Meta{})).Err())
+	packed.packed.Store(true)
+	f.ok(packed.Commit(ctx, put("a", "1")))
+	f.ok(f.NoteDead(ctx, 1, record.DeadLetter{Died: time.Unix(1, 0)}))
+
 	lease := taken.Lease
 	f.ok(lease.Commit(ctx, put("effect", "intent")))
 	f.ok(lease.SwapEffect(ctx, "effect", []byte("intent"), []byte("outcome")))
@@ -76,7 +82,7 @@ func useEveryScript(f fixture) {
 	labelled.Labels = map[string]string{"a": "1"}
 	lease = f.claim(labelled, Claimed).Lease
 	f.ok(lease.Commit(ctx, record.Batch{Put: []record.Record{record.Labelled(map[string]string{"b": "2"})}}))
-	_, err = lease.Finish(ctx, f.job("labelled").Succeeded(nil, &record.Cursor{}, time.Now()), time.Hour)
+	_, err = lease.Finish(ctx, f.job("labelled").Succeeded(nil, &record.Cursor{}, nil, time.Now()), time.Hour)
 	f.ok(err)
 	f.ok(f.Erase(ctx, f.job("labelled"), "test", time.Now()))
 	f.ok(f.reindex(ctx, shelf{prefix: f.prefix("labelled"), queue: "q"}))
@@ -134,7 +140,7 @@ func TestEveryScriptIsSafeToRunTwice(t *testing.T) {
 	})
 	useEveryScript(newFixture(t, client))
 
-	exempt := []string{"common", "batch", "fence", "expire", "label", "member", "moves", "needed", "kept", "output", "fields", "stamp"} // eight are only parts, two only read, and two need replicas
+	exempt := []string{"common", "batch", "fence", "expire", "label", "member", "moves", "needed", "unpack", "kept", "output", "fields", "stamp"} // nine are only parts, two only read, and two need replicas
 	files, _ := sources.ReadDir("lua")
 	for _, file := range files {
 		if name := strings.TrimSuffix(file.Name(), ".lua"); !ran[name] && !slices.Contains(exempt, name) {
@@ -150,7 +156,13 @@ func TestLateCopiesChangeNothing(t *testing.T) {
 	client, observer := server.Connect(), server.Connect()
 	var sent [][]any
 	testenv.InterceptScripts(client, func(s testenv.Script) error {
-		sent = append(sent, s.Args)
+		args := slices.Clone(s.Args)
+		for i, arg := range args {
+			if buffer, ok := arg.([]byte); ok {
+				args[i] = string(buffer) // which the lease uses again
+			}
+		}
+		sent = append(sent, args)
 		return s.Send(s.Source)
 	})
 	f := newFixture(t, client)

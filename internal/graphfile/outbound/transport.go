@@ -16,7 +16,9 @@ const (
 	dialLimit = 10 * time.Second
 	// idleConnections lets every call of a busy worker keep its connection.
 	idleConnections = 16 << 10
-	idleLimit       = 30 * time.Second
+	// bufferSize holds most heads, and bodies pass it by. Each slow call keeps two.
+	bufferSize = 512
+	idleLimit  = 30 * time.Second
 	// A connection that the server closes just as it is used leaves an at-most-once
 	// effect in doubt for nothing. Servers keep one open for 2s or more.
 	idleLimitOnce = time.Second
@@ -45,6 +47,8 @@ func (n Network) transport(l lane) *http.Transport {
 		MaxIdleConns:        idleConnections,
 		MaxIdleConnsPerHost: idleConnections,
 		IdleConnTimeout:     idleLimit,
+		ReadBufferSize:      bufferSize,
+		WriteBufferSize:     bufferSize,
 		ForceAttemptHTTP2:   !l.once, // HTTP/2 sends some requests again by itself
 		DisableCompression:  true,    // package reply does that, and can tell bad data from a lost connection
 	}

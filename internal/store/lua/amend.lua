@@ -7,6 +7,7 @@ local id, token, wantedGeneration, moveName, expectedField, expectedValue, befor
 wantedGeneration, before = tonumber(wantedGeneration), tonumber(before)
 
 if redis.call('EXISTS', finalKey) == 1 then return 'changed' end
+unpackJob(key)
 local status, queue, generation, holder, amended, format =
   unpack(redis.call('HMGET', key, 'status', 'queue', 'generation', 'token', 'amended', 'format'))
 generation = tonumber(generation) or 0

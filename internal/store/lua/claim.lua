@@ -39,6 +39,7 @@ if redis.call('EXISTS', finalKey) == 1 then
   return {'finished', now, type(start) == 'string' and start or ''}
 end
 
+unpackJob(key)
 local fields = {'format', 'status', 'graph', 'queue', 'due', 'token', 'seq', 'version', 'replies', 'crashes', 'strikes', 'alone', 'released'}
 local job, values = {}, redis.pcall('HMGET', key, unpack(fields))
 for i, field in ipairs(fields) do job[field] = values[i] end

@@ -1,6 +1,7 @@
 -- A worker that lost its lease says that it is alive, so the job is not charged a crash.
 -- KEYS: job. Returns 1 if that changed anything, or 0.
 local key, token = KEYS[1], ARGV[1]
+unpackJob(key)
 local lost, crashes, crashesAlone, alone, holder = unpack(redis.pcall('HMGET', key, 'lost', 'crashes', 'strikes', 'alone', 'token'))
 if holder == token then -- Redis lost commits, and nobody has taken over yet
   redis.call('HSET', key, 'token', '')

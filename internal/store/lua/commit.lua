@@ -5,6 +5,7 @@
 local function commit(key, first, last)
   local token, progress, confirmed, deletions = unpack(ARGV, first, first + 3)
   local batchStart, number = first + 3, ARGV[last]
+  unpackJob(key)
   local holder, status, lastCommit, crashes = unpack(redis.pcall('HMGET', key, 'token', 'status', 'commit', 'crashes'))
   if not holds(holder, token, lastCommit, confirmed) then return 'lost' end
   if not after(moves.commit, status) then return refusal(status) end

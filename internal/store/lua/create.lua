@@ -1,25 +1,24 @@
--- The claim of a new job that may run now, which is most claims, for a group of jobs.
--- KEYS: indexes, those for searches, then each job and its finished job.
--- ARGV: queue, the lease's length, graph, then ten for each job.
+-- The claim of a small new job that may run now, which is most claims, for a group of jobs. It stores them packed.
+-- KEYS: the index of running jobs, those for searches, then each job and its finished job.
+-- ARGV: queue, the lease's length, then six for each job.
 -- Returns now for each job that it created, and 0 for one that claim.lua must judge.
-local queue, length, graph = unpack(ARGV, 1, 3)
-local status, due = moves.start.absent, string.format('%d', now + length)
-local replies, created, times = {}, {}, {}
-for i = 1, (#KEYS - 9) / 2 do
-  local key, finalKey = KEYS[2 * i + 8], KEYS[2 * i + 9]
-  local id, token, version, seq, ackSubject, meta, input, replyTo, enqueued, labels = unpack(ARGV, 10 * i - 6, 10 * i + 3)
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local queue, status, due = ARGV[1], moves.start.absent, string.format('%d', now + ARGV[2])
+local replies, created, times, n = {}, {}, {}, 0
+for i = 1, (#KEYS - 4) / 2 do
+  local key, finalKey = KEYS[2 * i + 3], KEYS[2 * i + 4]
+  local id, token, entry, enqueued, replyTo, labels = unpack(ARGV, 6 * i - 3, 6 * i + 2)
   replies[i] = 0
   if not full and redis.call('EXISTS', key, finalKey) == 0 then
-    redis.call('HSET', key, 'format', 'NEWEST_FORMAT', 'graph', graph, 'queue', queue, 'status', status, 'due', due,
-      'token', token, 'seq', seq, 'carrier', ackSubject, 'version', version, 'meta', meta, 'input', input)
+    redis.call('HSET', key, token .. '0', entry, 'format', 'NEWEST_FORMAT', 'queue', queue, 'status', status, 'due', due, 'token', token)
     if replyTo ~= '' then redis.call('HSET', key, 'replies', replyTo) end
-    replies[i], created[#created + 1], created[#created + 2] = now, due, id
-    times[#times + 1], times[#times + 2] = enqueued, id
-    addLabels(KEYS[8], KEYS[9], labels)
+    replies[i], created[n + 1], created[n + 2], times[n + 1], times[n + 2], n = now, due, id, enqueued, id, n + 2
+    addLabels(KEYS[3], KEYS[4], labels)
   end
 end
-if #created > 0 then
-  redis.call('ZADD', index[status], unpack(created))
-  addByTime(KEYS[7], unpack(times))
+if n > 0 then
+  redis.call('ZADD', KEYS[1], unpack(created))
+  addByTime(KEYS[2], unpack(times))
 end
 return replies

@@ -1,8 +1,8 @@
 -- Replaces each of a group of jobs with its final record, which expires.
 -- KEYS: indexes, the three of finished jobs, those for searches, then each job and its finished job.
--- ARGV: queue, retention, status, then each job's id, token, record and entries for the index of labels.
+-- ARGV: retention, status, then each job's id, token, record and entries for the index of labels.
 -- Returns for each: lost, cancelled, or ok and the reply subjects, with spaces between.
-local retention, to = ARGV[2], ARGV[3]
+local retention, to = ARGV[1], ARGV[2]
 local finished, labelled = KEYS[to == 'succeeded' and 7 or to == 'cancelled' and 8 or 9], false
 local move = to == 'succeeded' and moves.succeed or moves.close
 local expiry, running, ended = string.format('%d', now + retention), {}, {}
@@ -36,7 +36,7 @@ end
 
 local replies = {}
 for i = 1, (#KEYS - 12) / 2 do
-  replies[i] = finish(KEYS[2 * i + 11], KEYS[2 * i + 12], unpack(ARGV, 4 * i, 4 * i + 3))
+  replies[i] = finish(KEYS[2 * i + 11], KEYS[2 * i + 12], unpack(ARGV, 4 * i - 1, 4 * i + 2))
 end
 if #running > 0 then redis.call('ZREM', index.running, unpack(running)) end
 if #ended > 0 then

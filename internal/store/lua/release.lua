@@ -3,6 +3,7 @@
 -- Returns lost, cancelled, or the status that it now has and the reply subjects, with spaces between.
 local key, batchStart = KEYS[7], 7
 local id, token, moveName, due, firstSweep, confirmed = unpack(ARGV, 1, batchStart - 1)
+unpackJob(key)
 local holder, status, queue, answered, subjects, released, lastCommit =
   unpack(redis.pcall('HMGET', key, 'token', 'status', 'queue', 'mail', 'replies', 'released', 'commit'))
 subjects, due = subjects or '', tonumber(due)

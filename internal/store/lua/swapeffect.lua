@@ -2,6 +2,7 @@
 -- KEYS: job. Returns 1 if it did, or 0.
 local key = KEYS[1]
 local field, intent, outcome = unpack(ARGV)
+unpackJob(key)
 if redis.pcall('HGET', key, field) ~= intent then return 0 end
 redis.call('HSET', key, field, outcome)
 return 1

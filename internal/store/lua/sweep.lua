@@ -7,6 +7,7 @@ local found = {}
 for i = 1, #KEYS - 6 do
   local key, from, id, score = KEYS[i + 6], unpack(ARGV, 3 * i + 2, 3 * i + 4)
   if tonumber(redis.call('ZSCORE', index[from], id) or '') == tonumber(score) then
+    unpackJob(key)
     local status, ackSubject, sweeps, jobsQueue, behind = unpack(redis.pcall('HMGET', key, 'status', 'carrier', 'sweeps', 'queue', 'behind'))
     local to = status and jobsQueue == queue and after(moves.sweep, status)
     if to then
