@@ -21,6 +21,8 @@ func (w *Worker) Handler() http.Handler {
 	w.metrics.CompareAndSwap(nil, metrics.NewWorker(metrics.Subject{
 		Queues: w.config.Queues, Graphs: w.graphs, Slots: w.config.Concurrency * len(w.config.Queues),
 		Running: w.held.count, Abandoned: func() int { return int(w.abandoned.Load()) },
+		InFlightBytes: func() int { used, _ := w.memory.Used(); return used },
+		MemoryWaits:   func() int { _, waiting := w.memory.Used(); return waiting },
 	}))
 	mux.Handle("GET /metrics", w.metrics.Load())
 	return mux

@@ -509,6 +509,7 @@ components:
         status: {$ref: "#/components/schemas/Status"}
         input_digest: {type: string, description: Stands for the input that the job was enqueued with.}
         output: {$ref: "#/components/schemas/Value"}
+        output_size: {type: integer, description: "Only over NATS, in place of an output that does not fit in a message."}
         failure: {$ref: "#/components/schemas/Failure"}
         questions: {type: array, items: {$ref: "#/components/schemas/Question"}}
         enqueued_at: {$ref: "#/components/schemas/Time"}
@@ -605,6 +606,7 @@ components:
         status: {type: string, enum: [done, refused, uncertain, in_doubt], description: The state; in_doubt is uncertain and unsafe to repeat.}
         result: {$ref: "#/components/schemas/Value"}
         at: {$ref: "#/components/schemas/Time"}
+        result_size: {type: integer, description: "The bytes of a result that went when its step ended, since it was over 4 KiB."}
         erased: {type: boolean, description: Whether its business key's result has been erased.}
         correctable: {type: boolean, description: "Whether an operator gave or erased the result, and may give another."}
         id: {type: string, description: "In a preview, the job's."}

@@ -212,6 +212,9 @@ func (p *printer) effects(effects []jobs.Effect) {
 	var open, rest [][]string
 	for _, e := range effects {
 		row := []string{e.Node, e.Name, e.Mode, string(e.Status), e.Key, "", string(e.Result)}
+		if e.ResultSize > 0 {
+			row[6] = fmt.Sprintf("(%d bytes, not kept)", e.ResultSize)
+		}
 		if !e.At.IsZero() {
 			row[5] = e.At.Local().Format("Jan 02 15:04:05")
 		}

@@ -75,7 +75,7 @@ function effects(job) {
       { title: "Status", cell: (effect) => badge(effect.status) },
       { title: "Sent", cell: sentAt },
       { title: "Key", cell: (effect) => code(effect.key) },
-      { title: "Result", cell: (effect) => "result" in effect && code(JSON.stringify(effect.result).slice(0, 300)) },
+      { title: "Result", cell: (effect) => effect.result_size ? dim(`${count(effect.result_size)} bytes, not kept`) : "result" in effect && code(JSON.stringify(effect.result).slice(0, 300)) },
       { title: "", cell: control },
     ]),
     job.effects.length > mostEffects && dim(`${count(job.effects.length - mostEffects)} more are not shown.`));

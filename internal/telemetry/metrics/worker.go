@@ -35,8 +35,8 @@ type Subject struct {
 	Queues []string
 	Graphs graph.Registry
 	Slots  int
-	// Running and Abandoned are read at each scrape.
-	Running, Abandoned func() int
+	// These are read at each scrape.
+	Running, Abandoned, InFlightBytes, MemoryWaits func() int
 }
 
 // Worker counts what one worker does. A nil Worker counts nothing.
@@ -83,6 +83,8 @@ func NewWorker(s Subject) *Worker {
 	gauge("cairn_worker_slots", "Jobs that this worker can run at once.", func() int { return s.Slots })
 	gauge("cairn_worker_running_jobs", "Jobs whose lease this worker holds.", s.Running)
 	gauge("cairn_worker_abandoned_tries", "Tries that ignored their context and still run.", s.Abandoned)
+	gauge("cairn_worker_inflight_bytes", "The memory that large jobs take, as the worker estimates it.", s.InFlightBytes)
+	gauge("cairn_worker_memory_waits", "Jobs and tries that wait for memory.", s.MemoryWaits)
 
 	// rate() misses the first event of a series that did not start at zero.
 	for graph := range s.Graphs {
