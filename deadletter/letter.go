@@ -35,7 +35,7 @@ func openLetter(header nats.Header, sequence uint64, stored time.Time) letter {
 	d, err := handover.OpenDead(header)
 	if err != nil {
 		d = record.DeadLetter{
-			Format: d.Format, ID: fmt.Sprintf("unreadable-%d", sequence), Died: stored,
+			Format: d.Format, ID: fmt.Sprintf("unreadable-%d", sequence), Died: stored.UTC(),
 			Failure: failure.Summary{Class: failure.Invalid, Message: err.Error()},
 		}
 	}
@@ -52,7 +52,7 @@ func (l letter) group() string {
 }
 
 func (l letter) row() store.Row {
-	return store.Row{Count: 1, First: l.Died.UTC(), Last: l.Died.UTC(), Newest: l.sequence}
+	return store.Row{Count: 1, First: l.Died, Last: l.Died, Newest: l.sequence}
 }
 
 // doubted reports whether the job died with a call that may have happened, or with a result that an operator gave.

@@ -3,6 +3,7 @@ package worker_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -90,14 +91,22 @@ func TestARunReadsNoneOfItsJobsPast(t *testing.T) {
 	must(stored.Amend(r.ctx, store.Amendment{ID: "j", Generation: j.Generation, Move: store.Resume, Batch: command.Batch()}))
 	r.operator.Deliver(r.ctx, must(stored.Load(r.ctx, "j")))
 	read := r.redisSpends(bytesRead, func() {
-		r.start(worker.Config{}, g)
+		stop = r.start(worker.Config{}, g)
 		testenv.Eventually(t, "the second question", func() bool { return turns.Load() == 3 })
 	})
 	if read > 60_000 {
 		t.Errorf("the run read %d bytes, after %d steps of 1,000", read, steps)
 	}
 	r.reaches("j", jobs.Paused)
-	must(r.client.Resume(r.ctx, "j", "second", true))
+	stop()
+	if read := r.redisSpends(bytesRead, func() {
+		_, _ = r.operator.ResumeAnd(r.ctx, "j", operator.Resumption{Question: "second", Answer: []byte("true")}, func(context.Context, string) (jobs.Record, error) {
+			return jobs.Record{}, errors.New("so that it waits for no worker")
+		})
+	}); read > 30_000 {
+		t.Errorf("an answer read %d bytes", read)
+	}
+	r.start(worker.Config{}, g)
 	r.settled("j", jobs.Succeeded)
 	if got := must(r.operator.Inspect(r.ctx, "j")); len(got.Effects) != steps || len(got.History) != steps+4 || len(got.Steps) != steps+2 {
 		t.Errorf("the final record has %d effects, %d events and %d steps", len(got.Effects), len(got.History), len(got.Steps))

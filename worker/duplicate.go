@@ -17,7 +17,7 @@ func (j *job) reportOtherInput(claim store.Claim) {
 	switch {
 	case e.Wake:
 		return
-	case claim.Verdict == store.Duplicate, claim.Verdict == store.Parked, claim.Size > 0:
+	case claim.Verdict == store.Duplicate, claim.Verdict == store.Parked, claim.Size > 0 && stored.Digest == "":
 		var err error
 		if stored, err = w.store.PeekInput(w.running, e.ID); err != nil {
 			return // it has expired meanwhile, or the worker is stopping

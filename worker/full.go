@@ -66,7 +66,7 @@ func (q *queue) startDue(ctx context.Context, most int) (started int, err error)
 			started++
 			j := &job{w: w, queue: q, found: true, envelope: wire.Envelope{ID: id}, account: w.memory.Open()}
 			w.jobs.Add(1)
-			w.runners.start(func() {
+			w.runners.start(j, func() {
 				if j.claimDue(streamMade) {
 					j.work()
 				} else {

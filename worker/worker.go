@@ -4,7 +4,7 @@
 // run inside a program of your own.
 package worker
 
-// A job's path from message to ack is pull.go, then job.go, then result.go.
+// A job's path from message to ack is pull.go, job.go, run.go and then result.go.
 
 import (
 	"cmp"

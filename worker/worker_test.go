@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -304,4 +305,21 @@ func TestADeadlineEndsAWait(t *testing.T) {
 	if f := r.settled("j", jobs.Dead).Failure; f.Class != failure.Expired || f.Node != "only" {
 		t.Errorf("failure %+v", f)
 	}
+}
+
+func TestAJobWhoseConditionEndsItsGoroutineGivesItsSlotUp(t *testing.T) {
+	r := newRig(t)
+	var ended atomic.Bool
+	g := pipeline.New[doc]("g")
+	first := g.Node("first", nil)
+	g.Start(first)
+	first.When(func(doc) bool {
+		if !ended.Swap(true) {
+			runtime.Goexit()
+		}
+		return true
+	}, g.Node("second", nil)).Else()
+	r.start(worker.Config{Concurrency: 1, Lease: 300 * time.Millisecond}, g)
+	r.enqueue("g", "j", doc{})
+	r.settled("j", jobs.Succeeded)
 }

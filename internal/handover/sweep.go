@@ -56,7 +56,7 @@ func (c *Client) sweep(ctx context.Context, queue string) (int, error) {
 		}
 		if !at.holds(o) {
 			wakes.Go(func() error {
-				j, err := c.Store.PeekInput(ctx, o.ID)
+				j, err := c.Store.Peek(ctx, o.ID)
 				if errors.Is(err, jobs.ErrUnknown) || err == nil && (j.Final != nil || j.Status == jobs.Running) {
 					return nil
 				} else if err != nil {

@@ -11,10 +11,18 @@ import (
 	"github.com/cairn/cairn/jobs"
 )
 
-// Wake publishes a message for a job that Redis holds. The job must have been read with its input.
+// Wake publishes a message for a job that Redis holds.
 func (c *Client) Wake(ctx context.Context, j *store.Job) error {
+	input := j.Input
+	if input == nil {
+		stored, err := c.Store.PeekInput(ctx, j.ID)
+		if err != nil {
+			return fmt.Errorf("waking job %q: %w", j.ID, err)
+		}
+		input = stored.Input
+	}
 	e := wire.Envelope{
-		ID: j.ID, Queue: j.Queue, Graph: j.Graph, Input: j.Input, NotBefore: j.NotBefore, Trace: j.Trace, Version: j.Version,
+		ID: j.ID, Queue: j.Queue, Graph: j.Graph, Input: input, NotBefore: j.NotBefore, Trace: j.Trace, Version: j.Version,
 		Wake: true, Generation: j.Generation,
 	}
 	if label.Check(j.Labels) == nil { // with a graph's own, they may be more than a header holds

@@ -17,6 +17,11 @@ import (
 // The job only gets its status here. A worker closes it and starts its retention
 // when it meets the job's message, so the cancellation outlives that message.
 func (c *Client) Cancel(ctx context.Context, id, by string) (jobs.Record, error) {
+	return c.CancelAnd(ctx, id, by, c.Get)
+}
+
+// CancelAnd is Cancel with a choice of what is returned.
+func (c *Client) CancelAnd(ctx context.Context, id, by string, view View) (jobs.Record, error) {
 	_, err := c.Store.Amend(ctx, store.Amendment{
 		ID: id, Generation: store.AnyGeneration, Move: store.Cancel,
 		Batch:  record.End(events.Cancelled, by, time.Now()),
@@ -25,7 +30,7 @@ func (c *Client) Cancel(ctx context.Context, id, by string) (jobs.Record, error)
 	if err != nil && !errors.Is(err, store.ErrChanged) {
 		return jobs.Record{}, err
 	}
-	j, err := c.Store.Load(ctx, id)
+	j, err := c.Store.Peek(ctx, id)
 	switch {
 	case err != nil:
 		return jobs.Record{}, err
@@ -39,6 +44,6 @@ func (c *Client) Cancel(ctx context.Context, id, by string) (jobs.Record, error)
 		_ = c.Conn.Publish(c.Namespace.CancelNotice(), []byte(id))
 		_ = c.Conn.FlushTimeout(time.Second)
 	}
-	c.Deliver(ctx, j)
-	return j.Describe(), nil
+	defer c.Deliver(ctx, j) // after the reading, since the job's retention may be short
+	return view(ctx, id)
 }

@@ -45,6 +45,9 @@ func (c *Client) Get(ctx context.Context, id string) (jobs.Record, error) {
 	return j.Describe(), nil
 }
 
+// View reads a job's record for whoever has changed the job, as an operator or as a producer.
+type View func(ctx context.Context, id string) (jobs.Record, error)
+
 // The jitter keeps two operators who race from colliding again.
 var raceBackoff = retry.WithJitterPercent(50, retry.WithCappedDuration(100*time.Millisecond, retry.NewExponential(time.Millisecond)))
 

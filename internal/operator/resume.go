@@ -35,6 +35,11 @@ var errUnchecked = errors.New("no worker has checked it yet")
 // Resume files the resumption and wakes the job. Only a worker can check an edit, or tell that a
 // question has changed, so Resume waits for one. A refusal is jobs.ErrRefused.
 func (c *Client) Resume(ctx context.Context, id string, r Resumption) (jobs.Record, error) {
+	return c.ResumeAnd(ctx, id, r, c.Get)
+}
+
+// ResumeAnd is Resume with a choice of what is returned.
+func (c *Client) ResumeAnd(ctx context.Context, id string, r Resumption, view View) (jobs.Record, error) {
 	command := record.Command{By: r.By}
 	var errAnswer, errSet, errMerge error
 	command.Answer, errAnswer = Argument("answer", r.Answer, jsonx.Compact)
@@ -44,23 +49,33 @@ func (c *Client) Resume(ctx context.Context, id string, r Resumption) (jobs.Reco
 		return jobs.Record{}, err
 	}
 	// Another operator may be answering another question of the same job.
-	err := RetryChanged(ctx, func(ctx context.Context) error { return c.fileResumption(ctx, id, r.Question, &command) })
+	err := RetryChanged(ctx, func(ctx context.Context) error {
+		if len(command.Fields()) == 0 {
+			if err := c.fileResumption(ctx, id, r.Question, &command, c.Store.AtRest); !errors.Is(err, jobs.ErrRefused) {
+				return err
+			}
+		}
+		return c.fileResumption(ctx, id, r.Question, &command, c.Store.Load) // an edit needs the state, and a refusal the history
+	})
 	if err != nil {
 		return jobs.Record{}, err
 	}
-	j, err := c.Store.Load(ctx, id)
+	j, err := c.Store.Peek(ctx, id)
 	if err != nil {
 		return jobs.Record{}, err
 	}
-	c.Deliver(ctx, j)
-	if err := c.awaitVerdict(ctx, id, command); err != nil {
+	filed, err := view(ctx, id)
+	if c.Deliver(ctx, j); err == nil {
+		err = c.awaitVerdict(ctx, id, command)
+	}
+	if err != nil {
 		return jobs.Record{}, err
 	}
-	return j.Describe(), nil
+	return filed, nil
 }
 
-func (c *Client) fileResumption(ctx context.Context, id, question string, command *record.Command) error {
-	j, err := c.Store.Load(ctx, id)
+func (c *Client) fileResumption(ctx context.Context, id, question string, command *record.Command, load func(context.Context, string) (*store.Job, error)) error {
+	j, err := load(ctx, id)
 	if err != nil {
 		return err
 	}

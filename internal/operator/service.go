@@ -70,15 +70,18 @@ func (c *Client) ServeProducers(report func(error)) (stop func(), err error) {
 }
 
 func (c *Client) verbs() map[string]func(context.Context, wire.Request) (jobs.Record, error) {
+	view := func(ctx context.Context, id string) (jobs.Record, error) {
+		return c.ProducersView(ctx, id, c.ReplyRoom())
+	}
 	return map[string]func(context.Context, wire.Request) (jobs.Record, error){
 		"get": func(ctx context.Context, r wire.Request) (jobs.Record, error) {
-			return c.ProducersView(ctx, r.ID, c.ReplyRoom())
+			return view(ctx, r.ID)
 		},
 		"cancel": func(ctx context.Context, r wire.Request) (jobs.Record, error) {
-			return c.Cancel(ctx, r.ID, producerOverBus)
+			return c.CancelAnd(ctx, r.ID, producerOverBus, view)
 		},
 		"resume": func(ctx context.Context, r wire.Request) (jobs.Record, error) {
-			return c.Resume(ctx, r.ID, Resumption{Question: r.Question, Answer: r.Answer, By: producerOverBus})
+			return c.ResumeAnd(ctx, r.ID, Resumption{Question: r.Question, Answer: r.Answer, By: producerOverBus}, view)
 		},
 	}
 }

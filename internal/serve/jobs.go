@@ -76,7 +76,16 @@ func (s *Server) record(ctx context.Context, reader role, id string) (jobs.Recor
 	if reader == operatorRole {
 		return s.operator.Inspect(ctx, id)
 	}
-	return s.operator.ProducersView(ctx, id, math.MaxInt)
+	return s.viewFor(reader)(ctx, id)
+}
+
+func (s *Server) viewFor(reader role) operator.View {
+	if reader == operatorRole {
+		return s.operator.Get
+	}
+	return func(ctx context.Context, id string) (jobs.Record, error) {
+		return s.operator.ProducersView(ctx, id, math.MaxInt)
+	}
 }
 
 func (s *Server) get(c *call) error {
@@ -114,7 +123,7 @@ func (s *Server) cancel(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.replyRecord(s.operator.Cancel(c.ctx, id, c.by()))
+	return c.replyRecord(s.operator.CancelAnd(c.ctx, id, c.by(), s.viewFor(c.role)))
 }
 
 type resumeRequest struct {
@@ -136,7 +145,7 @@ func (s *Server) resume(c *call) error {
 	if c.role != operatorRole && (request.Set != nil || request.Merge != nil) {
 		return refuse(http.StatusForbidden, "only an operator may edit a job's state; a producer sends `answer` and `question`")
 	}
-	return c.replyRecord(s.operator.Resume(c.ctx, id, operator.Resumption{
+	return c.replyRecord(s.operator.ResumeAnd(c.ctx, id, operator.Resumption{
 		Question: request.Question, Answer: request.Answer, Set: request.Set, Merge: request.Merge, By: c.by(),
-	}))
+	}, s.viewFor(c.role)))
 }

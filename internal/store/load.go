@@ -62,6 +62,15 @@ func (s *Store) Brief(ctx context.Context, id string, waits bool) (*Job, error) 
 	return j, err
 }
 
+// AtRest returns what an answer is checked against: all but the input, the state and the past, if the job has listed that.
+func (s *Store) AtRest(ctx context.Context, id string) (*Job, error) {
+	j, err := s.load(ctx, id, headingBytes, "waits")
+	if err == nil && j.Leased {
+		return s.Load(ctx, id)
+	}
+	return j, err
+}
+
 // partFor knows that the list of what a job needs is as old as its last run.
 func partFor(j *Job) string {
 	if j.Leased {

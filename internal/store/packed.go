@@ -84,11 +84,11 @@ func (s *Store) together(prefix string) string {
 
 // pack stores a batch as an entry, and reports whether it did. replaces, if set, must be the stored value of an effect.
 func (l *Lease) pack(ctx context.Context, b record.Batch, replaces []byte) (stored bool, err error) {
-	if !l.packed.Load() || !l.packing.mu.TryLock() {
+	if !l.packed.Load() || !l.mu.TryLock() {
 		l.packed.Store(false)
 		return false, nil
 	}
-	defer l.packing.mu.Unlock()
+	defer l.mu.Unlock()
 	defer func() {
 		if !stored {
 			l.packed.Store(false)
