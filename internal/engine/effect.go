@@ -67,8 +67,8 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (g
 			}
 		case d.action == send:
 			on = callReturned
-			// It ends at the deadline on record at the latest, and nothing cancels it early.
-			limit, cancel := t.run.Clock.WithTimeout(context.WithoutCancel(ctx), min(k.callTime, s.record.Deadline.Sub(k.now)), nil)
+			// It lands by the deadline on record or never, and nothing cancels it early.
+			limit, cancel := t.limitCall(ctx, &spec, min(k.callTime, s.record.Deadline.Sub(k.now)))
 			defer cancel()           // this action comes once
 			defer t.calling(limit)() // and lasts until the outcome is recorded
 			t.send(limit, cancel, s, k, call)
@@ -153,6 +153,17 @@ func (t *try) callTime(ctx context.Context) time.Duration {
 		return t.run.Clock.Until(deadline)
 	}
 	return callLimit
+}
+
+// limitCall returns a call's context. If Cairn makes the request, its time stands still while the reply
+// waits for memory. That keeps to the deadline on record, since a call that is being answered has landed.
+func (t *try) limitCall(ctx context.Context, spec *graph.Effect, limit time.Duration) (context.Context, context.CancelFunc) {
+	if spec.Request == "" {
+		return t.run.Clock.WithTimeout(context.WithoutCancel(ctx), limit, nil)
+	}
+	ctx, timer := t.run.Clock.WithLimit(context.WithoutCancel(ctx), limit)
+	t.callTimer.Store(timer)
+	return ctx, timer.Release
 }
 
 // callRanOut ends the try's time with that of its call, which may be a little shorter. Otherwise

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cairn/cairn/failure"
@@ -50,12 +51,13 @@ type try struct {
 	step *step
 	task *task
 
-	stepCtx context.Context
-	limited context.Context // stepCtx under the try's time limit
-	limit   time.Duration   // or zero
-	timer   *clock.Limit    // or nil
-	observe func(error)     // or nil
-	hold    inflight.Hold
+	stepCtx   context.Context
+	limited   context.Context // stepCtx under the try's time limit
+	limit     time.Duration   // or zero
+	timer     *clock.Limit    // or nil
+	observe   func(error)     // or nil
+	hold      inflight.Hold
+	callTimer atomic.Pointer[clock.Limit] // see limitCall
 
 	// mu guards the rest, since a node may call from several goroutines.
 	mu           sync.Mutex

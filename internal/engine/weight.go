@@ -76,6 +76,10 @@ func (t *try) Reserve(ctx context.Context, weight int) (waited bool, err error) 
 	if weight <= inflight.Free || t.run.Account == nil {
 		return false, nil
 	}
+	if timer := t.callTimer.Load(); timer != nil {
+		timer.Pause()
+		defer timer.Resume()
+	}
 	err = t.store(func() (err error) {
 		waited, err = t.run.Account.Reserve(ctx, &t.hold, weight)
 		return err

@@ -46,7 +46,7 @@ func (k *call) deliver(ctx context.Context, s *Scope, ready prepared, d delivery
 	d.room = func(bytes int) error { return memory.whileReading(ctx, bytes) }
 	got, err := ready.send(ctx, d)
 	if err != nil {
-		return graph.Result{}, memory.blame(redacted(err, ready.secrets.Redact))
+		return graph.Result{}, memory.blame(ctx, redacted(err, ready.secrets.Redact))
 	}
 	// A proxy's login page has the status 200 too.
 	if media, _ := reply.ParseType(got.Header.Get("Content-Type")); d.asks && media == "text/html" && k.form == "" {

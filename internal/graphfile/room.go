@@ -4,44 +4,28 @@ import (
 	"context"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/base/inflight"
 	"github.com/cairn/cairn/internal/graph"
 )
 
-// longestStall is how long the reply to an unkeyed call is left unread for want of memory.
-// A provider that gave up on sending it would leave the effect in doubt.
-const longestStall = 10 * time.Second
-
 // room reserves the worker's memory for one reply.
 type room struct {
 	try     *graph.Try
 	once    bool
-	stalled time.Time // when the reply was first left unread
+	stalled bool // the reply has been left unread
 }
 
-// whileReading waits before more of the body is read.
+// whileReading waits before more of the body is read. A provider that gave up on sending an unkeyed call's reply would
+// leave the effect in doubt. So that is read as soon as its bare bytes fit, and waits for the rest afterwards.
 func (r *room) whileReading(ctx context.Context, bytes int) error {
-	began := time.Now()
-	if !r.stalled.IsZero() {
-		began = r.stalled
+	if !r.once {
+		bytes *= inflight.PerByte
 	}
-	if r.once {
-		patience := longestStall
-		if deadline, ok := ctx.Deadline(); ok {
-			patience = min(patience, deadline.Sub(began)/2)
-		}
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, began.Add(patience))
-		defer cancel()
-	}
-	waited, err := r.try.Reserve(ctx, inflight.PerByte*bytes)
-	if waited {
-		r.stalled = began
-	}
-	if r.once {
-		return nil
-	}
+	waited, err := r.try.Reserve(ctx, bytes)
+	r.stalled = r.stalled || waited
 	return err
 }
 
@@ -53,12 +37,13 @@ func (r *room) afterReading(ctx context.Context, weight int) {
 }
 
 // blame turns the loss of a reply that was left unread into a wait, since that is not the node's failure.
-func (r *room) blame(err error) error {
-	if r.stalled.IsZero() || r.once || graph.IsInterrupt(err) {
+func (r *room) blame(ctx context.Context, err error) error {
+	if !r.stalled || r.once || graph.IsInterrupt(err) {
 		return err
 	}
 	if c := failure.Classify(err); c.Status != 0 || c.Class != failure.Transient && c.Class != failure.Timeout {
 		return err
 	}
+	zerolog.Ctx(ctx).Warn().Msg("a reply was lost while it waited for memory; the call is made again")
 	return r.try.Postpone(time.Second, "the worker had no memory for the reply")
 }

@@ -15,14 +15,16 @@ import (
 	"github.com/cairn/cairn/internal/test/testenv"
 )
 
-// A worker's want of memory is not the node's failure, and leaves no effect in doubt.
+// A worker's want of memory is not the node's failure, uses none of its time, and leaves no effect in doubt.
 func TestAReplyWaitsForMemory(t *testing.T) {
+	const timeout = 4 * time.Second
 	for name, c := range map[string]struct {
 		effect    string
 		hangsUp   bool
 		wantCalls int
 	}{
 		"repeatable":                {"repeatable", false, 1},
+		"keyed":                     {"keyed", false, 1},
 		"at most once":              {"at_most_once", false, 1},
 		"repeatable, and then lost": {"repeatable", true, 2},
 		"keyed, and then lost":      {"keyed", true, 2},
@@ -37,7 +39,7 @@ func TestAReplyWaitsForMemory(t *testing.T) {
 				}
 				fmt.Fprint(w, body)
 			})
-			g := load(t, p.options(), oneNode(`http: {method: POST, url: "${env.API}/"}`, "effect: "+c.effect, "retry: {attempts: 1}", `set: {size: "${$result | length}"}`))[0]
+			g := load(t, p.options(), oneNode(`http: {method: POST, url: "${env.API}/"}`, "effect: "+c.effect, "retry: {attempts: 1}", "timeout: "+timeout.String(), `set: {size: "${$result | length}"}`))[0]
 			other := budget.Open()
 			if _, err := other.Reserve(t.Context(), new(inflight.Hold), 1<<30); err != nil {
 				t.Fatal(err)
@@ -55,6 +57,7 @@ func TestAReplyWaitsForMemory(t *testing.T) {
 				done <- result
 			}()
 			testenv.Eventually(t, "the reply to wait", func() bool { _, waiting := budget.Used(); return waiting == 1 })
+			<-time.After(timeout) // which only the real clock can pass
 			other.Close()
 			if got := testenv.Receive(t, "the job to end", done); string(got.Output) != `{"size":1048576}` || len(p.calls()) != c.wantCalls {
 				t.Errorf("the output %s and the error %v, after %d calls", got.Output, got.Err, len(p.calls()))

@@ -88,3 +88,20 @@ func TestEntriesKeepToTheirShardsOnceAProxyHasRefusedThem(t *testing.T) {
 		t.Errorf("the records are %q, and shard 3 goes with %s", f.job("job").Records, f.Store.together(f.prefixes[3]))
 	}
 }
+
+// A worker that dies leaves its job so, and every later release must open it.
+func TestAPackedJobOfFormat2Opens(t *testing.T) {
+	t.Parallel()
+	client := testenv.StartRedis(t).Connect()
+	f := newFixture(t, client)
+	f.ok(client.HSet(t.Context(), f.keys("job")[0], "format", "2", "queue", "q", "status", "running", "due", "1", "token", "T",
+		"T0", "g\n1\ncarrier\n1\n"+`{"enqueued":"2026-01-02T03:04:05Z"}`+"\n"+`{"chat":{"log":["a"],"note":"x"}}`,
+		"T1", ".t:/0:a#1\n{}\n.w:@0\n"+`[{"field":"chat","op":"append","value":["b","c"],"at":["log"]},{"field":"chat","op":"set","value":1,"at":["n"],"index":1}]`+"\n",
+		"T2", ".t:/0:a#1\n\n.w:@1\n"+`[{"field":"chat","op":"splice","value":[],"at":["log"],"drop":1},{"field":"chat","op":"extend","value":"y","at":["log",1]},`+
+			`{"field":"chat","op":"delete","at":["note"]}]`+"\n.c:\n"+`{"version":1,"step":2,"due":[{"id":"a","visit":3}],"visits":{"a":3},"log_to":2}`+"\n",
+	).Err())
+	j := f.takeOver("job").Job
+	if got := j.Describe(); string(got.State) != `{"chat":{"log":["b","cy"],"n":1}}` || len(j.Records) != 3 || got.Graph != "g" {
+		t.Errorf("got %+v from the records %q", got, j.Records)
+	}
+}
