@@ -19,12 +19,13 @@ type room struct {
 }
 
 // whileReading waits before more of the body is read. A provider that gave up on sending an unkeyed call's reply would
-// leave the effect in doubt. So that is read as soon as its bare bytes fit, and waits for the rest afterwards.
+// leave the effect in doubt. So that is read once half of the room is there, and waits for the rest afterwards.
 func (r *room) whileReading(ctx context.Context, bytes int) error {
-	if !r.once {
-		bytes *= inflight.PerByte
+	weight := inflight.PerByte * bytes
+	if r.once {
+		weight /= 2
 	}
-	waited, err := r.try.Reserve(ctx, bytes)
+	waited, err := r.try.Reserve(ctx, weight)
 	r.stalled = r.stalled || waited
 	return err
 }
