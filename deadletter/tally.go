@@ -31,7 +31,8 @@ func (c *Client) tallied(ctx context.Context, s Selection) (groups grouping, err
 		return nil, err
 	}
 	s.Through = info.State.LastSeq
-	if counted := total(stored); stored.Through <= s.Through && counted <= info.State.Msgs && counted+s.Through-stored.Through >= info.State.Msgs {
+	spans := stored.From <= info.State.FirstSeq && stored.Through <= s.Through
+	if counted := total(stored); spans && counted <= info.State.Msgs && counted+s.Through-stored.Through >= info.State.Msgs {
 		t, newest, err := c.extend(ctx, stored, s.Through)
 		if err != nil {
 			return nil, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/handover"
 )
 
 // A selection with Through reads every entry, and so shows what the tally must say.
@@ -35,6 +36,12 @@ func TestTheTallyAgreesWithTheStreamWhateverHappensToEither(t *testing.T) {
 		{"a deletion and an entry", func() { must(0, stream.DeleteMsg(r.ctx, 4)); publish() }},
 		{"a stray message", func() { must(r.jobs.JS.Publish(r.ctx, "cairn.dead.a.b.c", nil)) }},
 		{"the loss of the tally", func() { client.Del(r.ctx, key) }},
+		{"a tally that began late", func() {
+			client.Del(r.ctx, key)
+			publish()
+			sequence := must(stream.Info(r.ctx)).State.LastSeq
+			must(0, r.jobs.Store.NoteDead(r.ctx, sequence, must(handover.OpenDead(last.Header))))
+		}},
 		{"a new stream of the same length", func() {
 			info := must(stream.Info(r.ctx))
 			must(0, r.jobs.JS.DeleteStream(r.ctx, "CAIRN_DEAD"))

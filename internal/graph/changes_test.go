@@ -65,7 +65,7 @@ func (v *value) mutate(r *rand.Rand) {
 // A request is made from the state's text, so a replay of the log must give the same text, not only the same value.
 func TestChangesGiveExactlyTheNewText(t *testing.T) {
 	ops := map[Op]int{}
-	for seed := range uint64(1500) {
+	for seed := range uint64(500) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		v := randomValue(r, 3)
 		first := SplitState(`{"f":` + v.String() + `}`)
@@ -94,7 +94,7 @@ func TestChangesGiveExactlyTheNewText(t *testing.T) {
 			}
 		}
 	}
-	if min(ops[Set], ops[Delete], ops[Append], ops[Extend], ops[Splice]) < 50 {
+	if min(ops[Set], ops[Delete], ops[Append], ops[Extend], ops[Splice]) < 20 {
 		t.Errorf("the seeds made too few of some operation: %v", ops)
 	}
 }

@@ -163,6 +163,7 @@ func (c *Client) DeleteDead(ctx context.Context, sequence uint64) error {
 	if err := deleteMessage(ctx, stream, sequence); err != nil {
 		return fmt.Errorf("stream %s: %w", c.Namespace.DeadStream(), err)
 	}
+	_ = c.Store.DropTally(ctx) // or its reader finds it out of date
 	return nil
 }
 

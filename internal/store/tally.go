@@ -12,7 +12,7 @@ import (
 )
 
 // The tally counts the dead-letter stream's entries by kind, up to a sequence, so that grouping them need not
-// read them. It is only a cache: it knows of no deletion, and its reader must hold it against the stream.
+// read them. It is only a cache, which its reader must hold against the stream. A deletion drops it, and the next entry begins another.
 //
 // It is one hash. A kind's field is that kind as JSON, and has its Row with spaces between.
 const (
@@ -22,10 +22,10 @@ const (
 	nanos     = "%019d" // so that Lua, whose numbers are too short, can compare times as text
 )
 
-// Tally has a row for each kind of the entries up to a sequence.
+// Tally has a row for each kind of the entries between two sequences.
 type Tally struct {
-	Through uint64
-	Rows    map[record.DeadKind]Row
+	From, Through uint64
+	Rows          map[record.DeadKind]Row
 }
 
 // Row counts some dead letters. Newest is the sequence of the one that died last.
@@ -55,9 +55,12 @@ func (s *Store) NoteDead(ctx context.Context, sequence uint64, d record.DeadLett
 	return err
 }
 
-// SaveTally replaces the tally, unless the new one is too large to be of use.
+// DropTally is for whoever deletes an entry.
+func (s *Store) DropTally(ctx context.Context) error { return s.client.Del(ctx, s.tallyKey()...).Err() }
+
+// SaveTally replaces the tally with one of the whole stream, unless the new one is empty, or too large to be of use.
 func (s *Store) SaveTally(ctx context.Context, t Tally) error {
-	if len(t.Rows) > mostKinds {
+	if len(t.Rows) == 0 || len(t.Rows) > mostKinds {
 		return nil
 	}
 	args := []any{tallyLife.Milliseconds(), "save", t.Through}
@@ -77,6 +80,8 @@ func (s *Store) Tally(ctx context.Context) Tally {
 		var first, last int64
 		if field == "through" {
 			t.Through, _ = strconv.ParseUint(value, 10, 64)
+		} else if field == "from" {
+			t.From, _ = strconv.ParseUint(value, 10, 64)
 		} else if _, err := fmt.Sscanf(value, "%d %d %d %d", &r.Count, &first, &last, &r.Newest); err == nil && json.Unmarshal([]byte(field), &kind) == nil {
 			r.First, r.Last = time.Unix(0, first).UTC(), time.Unix(0, last).UTC()
 			t.Rows[kind] = r

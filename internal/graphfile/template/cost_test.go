@@ -3,7 +3,10 @@ package template
 import (
 	"context"
 	"errors"
+	"regexp"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -31,6 +34,15 @@ func allocated(f func()) uint64 {
 	return after.TotalAlloc - before.TotalAlloc
 }
 
+// The race detector empties sync.Pool at random, so each search for a match then allocates its machine anew.
+var (
+	searches = regexp.MustCompile(`splits|; null|match|scan|capture|sub`)
+	racing   = func() bool {
+		info, _ := debug.ReadBuildInfo()
+		return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	}()
+)
+
 func TestAStepThatMultipliesMemoryIsRefusedBeforehand(t *testing.T) {
 	state := fixed{
 		"text": strings.Repeat("a", 30e6), "quotes": strings.Repeat(`"'`, 12e6), "zeros": strings.Repeat("\x00", 12e6), "bytes": strings.Repeat("\xff", 5e6),
@@ -53,7 +65,7 @@ func TestAStepThatMultipliesMemoryIsRefusedBeforehand(t *testing.T) {
 	} {
 		var err error
 		// The total counts what the search for matches has thrown away, too.
-		if bytes := allocated(func() { _, err = state.eval(t.Context(), source+" | 1") }); !errors.Is(err, ErrTooLarge) || bytes > 3*MaxBytes/2 {
+		if bytes := allocated(func() { _, err = state.eval(t.Context(), source+" | 1") }); !errors.Is(err, ErrTooLarge) || bytes > 3*MaxBytes/2 && !(racing && searches.MatchString(source)) {
 			t.Errorf("%s: got %v after %d MiB", source, err, bytes>>20)
 		}
 	}

@@ -3,9 +3,18 @@
 --   save, the last sequence that is counted, then each kind and its row.
 -- Returns 1.
 local key, life, verb, sequence = KEYS[1], ARGV[1], ARGV[2], tonumber(ARGV[3])
-local through, kinds = unpack(redis.call('HMGET', key, 'through', 'kinds'))
-through, kinds = tonumber(through) or 0, tonumber(kinds) or 0
+local stored = redis.call('HMGET', key, 'began', 'from', 'through', 'kinds')
+local began, from = tonumber(stored[1]) or sequence, tonumber(stored[2]) or sequence
+local through, kinds = tonumber(stored[3]) or sequence - 1, tonumber(stored[4]) or 0
 local function text(n) return string.format('%d', n) end
+
+local function count(at, died, kind)
+  local n, first, last, newest = string.match(redis.call('HGET', key, kind) or '', '(%d+) (%d+) (%d+) (%d+)')
+  if not n then n, first, last, newest, kinds = 0, died, died, at, kinds + 1 end
+  if died < first then first = died end
+  if died > last or died == last and at > tonumber(newest) then last, newest = died, at end
+  redis.call('HSET', key, kind, table.concat({text(n + 1), first, last, text(tonumber(newest))}, ' '))
+end
 
 if verb == 'save' then
   local fields = redis.call('HGETALL', key)
@@ -13,7 +22,10 @@ if verb == 'save' then
     if (tonumber(fields[i]) or 0) <= sequence then redis.call('HDEL', key, fields[i]) end
   end
   for i = 4, #ARGV, 2 do redis.call('HSET', key, ARGV[i], ARGV[i + 1]) end
-  through, kinds = sequence, (#ARGV - 3) / 2
+  began, from, through, kinds = 0, 0, sequence, (#ARGV - 3) / 2
+elseif sequence < began and began - sequence <= MOST_NOTES and kinds < MOST_KINDS then -- the first note overtook it
+  if redis.call('HSET', key, ARGV[3], '') == 1 then count(sequence, ARGV[5], ARGV[4]) end
+  from = math.min(from, sequence)
 elseif sequence > through and sequence - through <= MOST_NOTES then
   redis.call('HSET', key, ARGV[3], ARGV[5] .. ARGV[4])
 end
@@ -22,15 +34,10 @@ end
 local note = redis.call('HGET', key, text(through + 1))
 while note and kinds < MOST_KINDS do
   through = through + 1
-  local died, kind = string.sub(note, 1, 19), string.sub(note, 20)
-  local count, first, last, newest = string.match(redis.call('HGET', key, kind) or '', '(%d+) (%d+) (%d+) (%d+)')
-  if not count then count, first, last, kinds = 0, died, died, kinds + 1 end
-  if died < first then first = died end
-  if died >= last then last, newest = died, text(through) end
-  redis.call('HSET', key, kind, table.concat({text(count + 1), first, last, newest}, ' '))
+  count(through, string.sub(note, 1, 19), string.sub(note, 20))
   redis.call('HDEL', key, text(through))
   note = redis.call('HGET', key, text(through + 1))
 end
-redis.call('HSET', key, 'through', text(through), 'kinds', text(kinds))
+redis.call('HSET', key, 'began', text(began), 'from', text(from), 'through', text(through), 'kinds', text(kinds))
 redis.call('PEXPIRE', key, life)
 return 1
