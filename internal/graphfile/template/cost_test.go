@@ -65,7 +65,7 @@ func TestAStepThatMultipliesMemoryIsRefusedBeforehand(t *testing.T) {
 	} {
 		var err error
 		// The total counts what the search for matches has thrown away, too.
-		if bytes := allocated(func() { _, err = state.eval(t.Context(), source+" | 1") }); !errors.Is(err, ErrTooLarge) || bytes > 3*MaxBytes/2 && !(racing && searches.MatchString(source)) {
+		if bytes := allocated(func() { _, err = state.eval(t.Context(), source+" | 1") }); !errors.Is(err, ErrTooLarge) || bytes > 3*MaxBytes/2 && (!racing || !searches.MatchString(source)) {
 			t.Errorf("%s: got %v after %d MiB", source, err, bytes>>20)
 		}
 	}
