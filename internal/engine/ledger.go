@@ -121,8 +121,11 @@ func (l *loop) unsettled(path, except string) bool {
 
 // recap returns what the job's final record needs, if this run has written it all.
 func (l *loop) recap() *record.Recap {
+	if !l.first {
+		return nil
+	}
 	history, whole := l.journal.Whole()
-	if !whole || !l.first {
+	if !whole {
 		return nil
 	}
 	recap := &record.Recap{History: history, Effects: make([]*record.Effect, len(l.ledger.all))}

@@ -39,24 +39,19 @@ func (b *Batch) Add(next Batch) {
 
 // Underlay makes b do what storing records and then b would do.
 func (b *Batch) Underlay(records []Record) {
-	if len(records) > 8 { // as after a fan-out has come to rest
-		taken := map[string]bool{}
-		for _, key := range b.Delete {
-			taken[key] = true
-		}
-		for _, put := range b.Put {
-			taken[put.Key] = true
-		}
-		for _, r := range slices.Backward(records) {
-			if !taken[r.Key] {
-				b.Put, taken[r.Key] = append(b.Put, r), true
-			}
-		}
+	if len(records) == 0 {
 		return
 	}
+	taken := map[string]bool{}
+	for _, key := range b.Delete {
+		taken[key] = true
+	}
+	for _, put := range b.Put {
+		taken[put.Key] = true
+	}
 	for _, r := range slices.Backward(records) {
-		if !slices.Contains(b.Delete, r.Key) && !slices.ContainsFunc(b.Put, func(put Record) bool { return put.Key == r.Key }) {
-			b.Put = append(b.Put, r)
+		if !taken[r.Key] {
+			b.Put, taken[r.Key] = append(b.Put, r), true
 		}
 	}
 }
