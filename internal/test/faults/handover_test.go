@@ -16,6 +16,7 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/idempotency"
 	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/pipeline"
@@ -73,7 +74,7 @@ func runTrial(t *testing.T, servers testenv.Env, s story, wire *tripwire) {
 		if err != nil {
 			return false
 		}
-		tr.act(j.Describe())
+		tr.act(j)
 		return j.Final != nil && tr.jobStream().CachedInfo().State.Msgs == 0
 	})
 	tr.judge()
@@ -96,8 +97,8 @@ func (tr *trial) replaceCrashed() {
 
 // act does what the job's record calls for. It ignores errors and goes by the record
 // alone, so a change that was cut off after its first write is left for Cairn to finish.
-func (tr *trial) act(record jobs.Record) {
-	ctx, namespace := tr.t.Context(), string(tr.operator.Namespace)
+func (tr *trial) act(j *store.Job) {
+	ctx, namespace, record := tr.t.Context(), string(tr.operator.Namespace), j.Describe()
 	person := must(operator.New(tr.human.nats, tr.human.redis, namespace))
 	letters := must(deadletter.NewClient(tr.human.nats, tr.human.redis, namespace))
 	job := deadletter.Selection{IDs: []string{storyID}}
@@ -111,7 +112,10 @@ func (tr *trial) act(record jobs.Record) {
 	case record.Failure.Class != failure.Invalid && record.Failure.Class != failure.InDoubt:
 		tr.t.Fatalf("the job died of %+v", record.Failure)
 	case tr.deadStream().CachedInfo().State.Msgs == 0:
-		tr.t.Fatal("the job is dead, and has no dead letter")
+		// The worker carries on a replay that was cut off, and may have done so since j was read.
+		if now := must(tr.operator.Store.Peek(ctx, storyID)); now.Status == jobs.Dead && now.Generation == j.Generation {
+			tr.t.Fatal("the job is dead, and has no dead letter")
+		}
 	case tr.end == jobs.Discarded:
 		_, _ = letters.Discard(ctx, job, deadletter.Options{})
 	case inDoubt && len(tr.calls(at("notify"))) > 0:
