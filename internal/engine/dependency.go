@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
@@ -53,7 +52,7 @@ func (t *try) Use(ctx context.Context, name string, call func() error) (err erro
 		return heldBack(delay).asError()
 	}
 
-	if err = t.admitted(name, per); err == nil {
+	if err = t.admitted(name, shownPer); err == nil {
 		err = guard(call)
 	}
 	result := err
@@ -78,10 +77,10 @@ func (t *try) Use(ctx context.Context, name string, call func() error) (err erro
 
 // admitted notes the dependency that the try calls. If the task's record says that it still waits, that is put right first.
 func (t *try) admitted(name, per string) error {
-	t.update(func(r *tried) { r.used = &progress.Wait{Dependency: name, Per: record.Cut(per, record.MessageBytes)} })
+	t.update(func(r *tried) { r.used = &progress.Wait{Dependency: name, Per: per} })
 	t.mu.Lock()
-	stale := t.heldBack.Sub(t.Now()) > 0
-	t.heldBack = time.Time{}
+	stale := !t.letIn && t.waitedFor != nil && t.waitedFor.Until.After(t.Now())
+	t.letIn = true
 	t.mu.Unlock()
 	if !stale {
 		return nil

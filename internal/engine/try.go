@@ -41,8 +41,7 @@ type try struct {
 	// These are from the task's record.
 	deferred  *failure.Summary
 	restarts  int
-	heldBack  time.Time // the end of the wait for a dependency that is on record
-	waitedFor *record.Wait
+	waitedFor *record.Wait // the wait for a dependency that is on record
 	// earlier has the effects that the task's earlier tries have made.
 	earlier        []trace
 	returnedBefore []string // see record.Task's Returned
@@ -64,6 +63,7 @@ type try struct {
 	tried        tried // its outcome is the first interrupt, which stands even if the node swallows it
 	closed       bool
 	returned     bool
+	letIn        bool          // a dependency has let it call, so waitedFor is off the record
 	acted        bool          // an effect has given it a result
 	watched      chan struct{} // nil until a watcher needs it; closed when the node returns
 	used         []string      // the effects, questions, sleep and subgraph so far
@@ -89,7 +89,7 @@ func (l *loop) startTry(s *step, task *task) {
 		Acted: l.ledger.acted(task.path), Keeps: f.keeps,
 	}
 	if w := task.record.Wait; w != nil && w.Reason == progress.Dependency {
-		t.heldBack, t.waitedFor = w.Until, w
+		t.waitedFor = w
 	}
 	if s.tasks > 1 {
 		t.tried.began = l.Clock.Now()

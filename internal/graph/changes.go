@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
+	"github.com/cairn/cairn/internal/jsonx"
 )
 
 // writeOverhead is about what a stored write takes beside its path and its value.
@@ -78,7 +78,7 @@ func (c *changes) list(at []json.RawMessage, was, is string) bool {
 	} else if !c.byIndex {
 		return false
 	}
-	old, now := itemsOf(was), itemsOf(is)
+	old, now := jsonx.Items(was), jsonx.Items(is)
 	// A queue loses items at its front, and may gain some at its end.
 	if gone := slices.Index(old, now[0]); gone > 0 && len(old)-gone <= len(now) && slices.Equal(old[gone:], now[:len(old)-gone]) {
 		c.add(at, Write{Op: Splice, Drop: gone, Value: json.RawMessage("[]")})
@@ -99,13 +99,6 @@ func (c *changes) list(at []json.RawMessage, was, is string) bool {
 	return true
 }
 
-func itemsOf(list string) (items []string) {
-	for _, item := range gjson.Parse(list).ForEach {
-		items = append(items, item.Raw)
-	}
-	return items
-}
-
 // object gives up where writes could not give the same text: if members have moved, or two have one name.
 func (c *changes) object(at []json.RawMessage, was, is string) bool {
 	old, oldPlaces := membersOf(was)
@@ -114,33 +107,31 @@ func (c *changes) object(at []json.RawMessage, was, is string) bool {
 		return false
 	}
 	for _, m := range old {
-		if _, stays := places[m.name]; !stays {
-			c.add(append(at, json.RawMessage(m.key)), Write{Op: Delete})
+		if _, stays := places[m.Name]; !stays {
+			c.add(append(at, json.RawMessage(m.Key)), Write{Op: Delete})
 		}
 	}
 	last := -1
 	for i, m := range now {
-		switch from, stays := oldPlaces[m.name]; {
+		switch from, stays := oldPlaces[m.Name]; {
 		case !stays:
-			c.add(append(at, json.RawMessage(m.key)), Write{Op: Set, Index: i, Value: json.RawMessage(m.raw)})
-		case from < last || old[from].key != m.key:
+			c.add(append(at, json.RawMessage(m.Key)), Write{Op: Set, Index: i, Value: json.RawMessage(m.Value)})
+		case from < last || old[from].Key != m.Key:
 			return false
 		default:
-			if last = from; old[from].raw != m.raw {
-				c.value(append(at, json.RawMessage(m.key)), old[from].raw, m.raw)
+			if last = from; old[from].Value != m.Value {
+				c.value(append(at, json.RawMessage(m.Key)), old[from].Value, m.Value)
 			}
 		}
 	}
 	return true
 }
 
-type entry struct{ name, key, raw string }
-
-func membersOf(object string) (members []entry, places map[string]int) {
-	places = map[string]int{}
-	for key, value := range gjson.Parse(object).ForEach {
-		places[key.Str] = len(members)
-		members = append(members, entry{key.Str, key.Raw, value.Raw})
+func membersOf(object string) (members []jsonx.Field, places map[string]int) {
+	members = jsonx.Fields(object)
+	places = make(map[string]int, len(members))
+	for i, m := range members {
+		places[m.Name] = i
 	}
 	return members, places
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/cairn/cairn/internal/jsonx"
 )
 
 // tree is a JSON value that is taken apart only where writes reach, and put together once. So a long log of small
@@ -104,7 +106,7 @@ func (t *tree) remove(key json.RawMessage) {
 }
 
 func leaves(list string) (items []*tree) {
-	for _, raw := range itemsOf(list) {
+	for _, raw := range jsonx.Items(list) {
 		items = append(items, &tree{raw: raw})
 	}
 	return items

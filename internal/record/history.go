@@ -59,18 +59,22 @@ func (h *Journal) Whole() (list []byte, whole bool) {
 	if len(h.written) != h.next {
 		return nil, false
 	}
+	return joinEvents(h.written), true
+}
+
+func joinEvents(texts [][]byte) []byte {
 	size := len("[]")
-	for _, event := range h.written {
+	for _, event := range texts {
 		size += len(event) + len(",")
 	}
-	list = append(make([]byte, 0, size), '[')
-	for i, event := range h.written {
+	list := append(make([]byte, 0, size), '[')
+	for i, event := range texts {
 		if i > 0 {
 			list = append(list, ',')
 		}
 		list = append(list, event...)
 	}
-	return append(list, ']'), true
+	return append(list, ']')
 }
 
 // Journal returns a journal that goes on after the stored events.
@@ -132,28 +136,24 @@ func (r Records) Note(b *Batch, list ...events.Event) {
 func (r Records) History() (list []byte, cut bool) {
 	type entry struct {
 		n     int64
-		event string
+		event []byte
 	}
-	entries, size := make([]entry, 0, 8), len("[]")
+	entries := make([]entry, 0, 8)
 	for key, raw := range r {
 		if !strings.HasPrefix(key, prefixHistory) || !gjson.ValidBytes(raw) {
 			continue
 		}
-		text := string(raw)
-		if event := gjson.Get(text, "event"); event.IsObject() {
-			entries, size = append(entries, entry{gjson.Get(text, "n").Int(), event.Raw}), size+len(event.Raw)+1
+		if event := gjson.GetBytes(raw, "event"); event.IsObject() {
+			entries = append(entries, entry{gjson.GetBytes(raw, "n").Int(), []byte(event.Raw)})
 		}
 	}
 	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.n, b.n) })
 	entries = slices.CompactFunc(entries, func(a, b entry) bool { return a.n == b.n })
-	list = append(make([]byte, 0, size), '[')
+	texts := make([][]byte, len(entries))
 	for i, e := range entries {
-		if i > 0 {
-			list = append(list, ',')
-		}
-		list = append(list, e.event...)
+		texts[i] = e.event
 	}
-	return append(list, ']'), len(entries) > 0 && entries[len(entries)-1].n >= historySize
+	return joinEvents(texts), len(entries) > 0 && entries[len(entries)-1].n >= historySize
 }
 
 // MayBeCut reports whether a history that release 1 kept is so long that it has probably lost events.

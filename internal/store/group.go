@@ -60,10 +60,9 @@ func (c *call) gather(s *Store) {
 	var indexes []string
 	switch g.script {
 	case createScript:
-		all := s.indexKeys(g.prefix, g.queue)
-		indexes, c.args = append(all[1:2:2], all[9:]...), append(c.args, &g.queue, g.span.Milliseconds())
+		indexes, c.args = s.indexKeys(g.prefix, g.queue).create, append(c.args, &g.queue, g.span.Milliseconds())
 	case finishScript:
-		indexes, c.args = s.indexKeys(g.prefix, g.queue), append(c.args, max(g.span.Milliseconds(), 1), string(g.status))
+		indexes, c.args = s.indexKeys(g.prefix, g.queue).finish, append(c.args, max(g.span.Milliseconds(), 1), string(g.status))
 	}
 	c.keys = append(make([]string, 0, len(indexes)+len(c.members)*len(first.keys)), indexes...)
 	place := 0
@@ -78,14 +77,19 @@ func (c *call) gather(s *Store) {
 	}
 }
 
-// indexKeys returns a shelf's nine indexes by status and its three for searches. The caller must not change them.
-func (s *Store) indexKeys(prefix, queue string) []string {
+// scriptIndexes are the indexes of one shelf that create.lua and finish.lua take. They are shared, and must not be changed.
+type scriptIndexes struct{ create, finish []string }
+
+func (s *Store) indexKeys(prefix, queue string) *scriptIndexes {
 	sh := shelf{prefix: prefix, queue: queue}
 	keys, known := s.shelfKeys.Load(sh)
 	if !known {
-		keys, _ = s.shelfKeys.LoadOrStore(sh, sh.byStatus(sh.forSearches()...))
+		keys, _ = s.shelfKeys.LoadOrStore(sh, &scriptIndexes{
+			create: append(sh.keysOf(jobs.Running), sh.forSearches()...),
+			finish: sh.byStatus(sh.forSearches()...),
+		})
 	}
-	return keys.([]string)
+	return keys.(*scriptIndexes)
 }
 
 // runGrouped is write for a script that serves a group. It returns this job's reply.

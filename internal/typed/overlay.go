@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
@@ -94,17 +92,17 @@ func (o *overlayer) write(w graph.Write, stored, before, after string) (_ graph.
 // pick returns the members of object that wanted has, each under the spelling that stored has for it.
 func pick(object, wanted, stored string) string {
 	values, spelling := map[string]string{}, map[string]string{}
-	for _, m := range members(object) {
-		values[m.name] = m.value
+	for _, m := range jsonx.Fields(object) {
+		values[m.Name] = m.Value
 	}
-	for _, m := range members(stored) {
-		if _, exact := values[m.name]; !exact {
-			spelling[strings.ToLower(m.name)] = m.key
+	for _, m := range jsonx.Fields(stored) {
+		if _, exact := values[m.Name]; !exact {
+			spelling[strings.ToLower(m.Name)] = m.Key
 		}
 	}
 	var parts []string
-	for _, m := range members(wanted) {
-		parts = append(parts, cmp.Or(spelling[strings.ToLower(m.name)], m.key)+":"+values[m.name])
+	for _, m := range jsonx.Fields(wanted) {
+		parts = append(parts, cmp.Or(spelling[strings.ToLower(m.Name)], m.Key)+":"+values[m.Name])
 	}
 	return "{" + strings.Join(parts, ",") + "}"
 }
@@ -131,10 +129,10 @@ func (o *overlayer) overlay(stored, before, after string) (string, error) {
 	case stored == before && len(o.departed) == 0:
 		return after, nil
 	case strings.HasPrefix(before, "[") && (after == "" || after == "null"):
-		_, err := o.overlayList(elements(stored), elements(before), nil) // its items may have gone elsewhere
+		_, err := o.overlayList(jsonx.Items(stored), jsonx.Items(before), nil) // its items may have gone elsewhere
 		return after, err
 	case kind == '[' && after != "":
-		return o.overlayList(elements(stored), elements(before), elements(after))
+		return o.overlayList(jsonx.Items(stored), jsonx.Items(before), jsonx.Items(after))
 	case kind == '{' && after != "":
 		return o.overlayObject(stored, before, after)
 	case kind == '{' && o.keepsOmitted && hidesData(stored, before):
@@ -145,40 +143,19 @@ func (o *overlayer) overlay(stored, before, after string) (string, error) {
 	return after, nil
 }
 
-type member struct{ name, key, value string }
-
-// members is empty for anything but an object, and elements for anything but a list.
-func members(object string) (list []member) {
-	if parsed := gjson.Parse(object); parsed.IsObject() {
-		for key, value := range parsed.ForEach {
-			list = append(list, member{key.Str, key.Raw, value.Raw})
-		}
-	}
-	return list
-}
-
-func elements(list string) (items []string) {
-	if parsed := gjson.Parse(list); parsed.IsArray() {
-		for _, item := range parsed.ForEach {
-			items = append(items, item.Raw)
-		}
-	}
-	return items
-}
-
 // split sorts a stored object's members into those that the type knows, under the type's own names, and the rest.
 // encoding/json matches a name in any case, if it has no exact match.
-func split(stored string, shown ...[]member) (known map[string]string, unknown []member) {
+func split(stored string, shown ...[]jsonx.Field) (known map[string]string, unknown []jsonx.Field) {
 	exact, folded := map[string]bool{}, map[string]string{}
 	for _, m := range slices.Concat(shown...) {
-		exact[m.name], folded[strings.ToLower(m.name)] = true, m.name
+		exact[m.Name], folded[strings.ToLower(m.Name)] = true, m.Name
 	}
 	known = map[string]string{}
-	for _, m := range members(stored) {
-		if name, ok := folded[strings.ToLower(m.name)]; exact[m.name] {
-			known[m.name] = m.value
+	for _, m := range jsonx.Fields(stored) {
+		if name, ok := folded[strings.ToLower(m.Name)]; exact[m.Name] {
+			known[m.Name] = m.Value
 		} else if ok {
-			known[name] = m.value
+			known[name] = m.Value
 		} else {
 			unknown = append(unknown, m)
 		}
@@ -187,28 +164,28 @@ func split(stored string, shown ...[]member) (known map[string]string, unknown [
 }
 
 func (o *overlayer) overlayObject(stored, before, after string) (string, error) {
-	old, now := members(before), members(after)
+	old, now := jsonx.Fields(before), jsonx.Fields(after)
 	known, unknown := split(stored, old, now)
 	was, is := make(map[string]string, len(old)), make(map[string]bool, len(now))
 	for _, m := range now {
-		is[m.name] = true
+		is[m.Name] = true
 	}
 	for _, m := range old {
-		if was[m.name] = m.value; !is[m.name] {
-			now = append(now, member{m.name, m.key, ""})
+		if was[m.Name] = m.Value; !is[m.Name] {
+			now = append(now, jsonx.Field{Name: m.Name, Key: m.Key})
 		}
 	}
 	parts := make([]string, 0, len(now)+len(unknown))
 	for _, m := range now {
-		value, err := o.overlay(known[m.name], was[m.name], m.value)
+		value, err := o.overlay(known[m.Name], was[m.Name], m.Value)
 		if err != nil {
 			return "", err
 		} else if value != "" {
-			parts = append(parts, m.key+":"+value)
+			parts = append(parts, m.Key+":"+value)
 		}
 	}
 	for _, m := range unknown {
-		parts = append(parts, m.key+":"+m.value)
+		parts = append(parts, m.Key+":"+m.Value)
 	}
 	return "{" + strings.Join(parts, ",") + "}", nil
 }
@@ -254,12 +231,12 @@ func hidesData(stored, shown string) bool {
 	switch {
 	case stored == "" || shown == "" || stored == shown || stored[0] != shown[0]:
 	case stored[0] == '{':
-		visible := members(shown)
+		visible := jsonx.Fields(shown)
 		known, unknown := split(stored, visible)
-		return slices.ContainsFunc(unknown, func(m member) bool { return !jsonx.IsZero(m.value) }) ||
-			slices.ContainsFunc(visible, func(m member) bool { return hidesData(known[m.name], m.value) })
+		return slices.ContainsFunc(unknown, func(m jsonx.Field) bool { return !jsonx.IsZero(m.Value) }) ||
+			slices.ContainsFunc(visible, func(m jsonx.Field) bool { return hidesData(known[m.Name], m.Value) })
 	case stored[0] == '[':
-		all, visible := elements(stored), elements(shown)
+		all, visible := jsonx.Items(stored), jsonx.Items(shown)
 		for i := range min(len(all), len(visible)) {
 			if hidesData(all[i], visible[i]) {
 				return true

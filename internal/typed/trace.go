@@ -76,7 +76,7 @@ func (t *tracer) byMembers() {
 			continue
 		}
 		votes, most := map[int]int{}, 0
-		for _, m := range members(item) {
+		for _, m := range jsonx.Fields(item) {
 			if from, ok := had[m]; ok && from >= 0 && has[m] == to && !t.taken[from] {
 				votes[from]++
 				most = max(most, votes[from])
@@ -97,13 +97,13 @@ func (t *tracer) byMembers() {
 }
 
 // soleHolders maps each member to the item that has it, or to -1 if several do.
-func soleHolders(items []string) map[member]int {
-	holders := map[member]int{}
+func soleHolders(items []string) map[jsonx.Field]int {
+	holders := map[jsonx.Field]int{}
 	for i, item := range items {
 		if item[0] != '{' {
 			continue
 		}
-		for _, m := range members(item) {
+		for _, m := range jsonx.Fields(item) {
 			if _, shared := holders[m]; shared {
 				holders[m] = -1
 			} else {
@@ -154,12 +154,12 @@ func (t *tracer) rest() (doubtful []int) {
 var idName = regexp.MustCompile(`^(?i:id|uuid|sku|key)$|(_id|[a-z]Id|[a-z]ID)$`)
 
 // held returns an object's members that are not zero, and those of them that are named like ids.
-func held(object string) (all, ids []member) {
-	for _, m := range members(object) {
-		if jsonx.IsZero(m.value) {
+func held(object string) (all, ids []jsonx.Field) {
+	for _, m := range jsonx.Fields(object) {
+		if jsonx.IsZero(m.Value) {
 			continue
 		}
-		if all = append(all, m); idName.MatchString(m.name) {
+		if all = append(all, m); idName.MatchString(m.Name) {
 			ids = append(ids, m)
 		}
 	}
@@ -169,11 +169,13 @@ func held(object string) (all, ids []member) {
 // alike reports whether after passes for before, changed: it has kept its ids or, with none, at least half of several values.
 func alike(before, after string) bool {
 	all, ids := held(before)
-	now := map[member]bool{}
-	for _, m := range members(after) {
+	now := map[jsonx.Field]bool{}
+	for _, m := range jsonx.Fields(after) {
 		now[m] = true
 	}
-	changed := func(list []member) int { return len(slices.DeleteFunc(list, func(m member) bool { return now[m] })) }
+	changed := func(list []jsonx.Field) int {
+		return len(slices.DeleteFunc(list, func(m jsonx.Field) bool { return now[m] }))
+	}
 	if len(ids) > 0 {
 		return changed(ids) == 0
 	}
@@ -183,8 +185,8 @@ func alike(before, after string) bool {
 // renamed reports whether an item with no ids has lost one of its strings, which may be what told it from another.
 func renamed(before, after string) bool {
 	all, ids := held(before)
-	now := members(after)
-	return len(ids) == 0 && slices.ContainsFunc(all, func(m member) bool { return m.value[0] == '"' && !slices.Contains(now, m) })
+	now := jsonx.Fields(after)
+	return len(ids) == 0 && slices.ContainsFunc(all, func(m jsonx.Field) bool { return m.Value[0] == '"' && !slices.Contains(now, m) })
 }
 
 // identity is what an item is known by in another list: its ids, or else all of it.
