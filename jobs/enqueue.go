@@ -193,9 +193,8 @@ func (c *Client) encode(ctx context.Context, input any) ([]byte, error) {
 
 // streamLimit is the largest input that the stream takes, which an operator may have raised.
 func (c *Client) streamLimit(ctx context.Context) int {
-	stream, err := c.js.Stream(ctx, c.namespace.JobsStream())
-	if err == nil && stream.CachedInfo().Config.MaxMsgSize > wire.HeaderRoom {
-		c.inputLimit.Store(int64(stream.CachedInfo().Config.MaxMsgSize - wire.HeaderRoom))
+	if limit := c.namespace.InputLimit(ctx, c.js); limit > 0 {
+		c.inputLimit.Store(int64(limit))
 	}
 	return cmp.Or(int(c.inputLimit.Load()), wire.DefaultInputBytes)
 }

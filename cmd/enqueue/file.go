@@ -10,10 +10,7 @@ import (
 	"io"
 	"sync"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/cairn/cairn/internal/base/textfile"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/wire"
 )
@@ -57,8 +54,7 @@ func (e entry) id(field string) (string, error) {
 // one, JSON Lines, or the indented objects that jq prints.
 // It calls limit only for an input over the default limit, and then once.
 func parseFile(from io.Reader, limit func() (int, error)) ([]entry, error) {
-	text := transform.NewReader(from, unicode.BOMOverride(encoding.Nop.NewDecoder())) // as textfile.Decode does
-	p := &parser{scanner: scanner{in: bufio.NewReaderSize(text, 64<<10), line: 1}, limit: sync.OnceValues(limit)}
+	p := &parser{scanner: scanner{in: bufio.NewReaderSize(textfile.Reader(from), 64<<10), line: 1}, limit: sync.OnceValues(limit)}
 	entries, err := p.file()
 	if err = cmp.Or(p.err, err); err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -24,10 +25,7 @@ func (e *enqueue) inputLimit(ctx context.Context) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	if stream, err := js.Stream(ctx, namespace.JobsStream()); err == nil && stream.CachedInfo().Config.MaxMsgSize > wire.HeaderRoom {
-		return int(stream.CachedInfo().Config.MaxMsgSize - wire.HeaderRoom), nil
-	}
-	return wire.DefaultInputBytes, nil
+	return cmp.Or(namespace.InputLimit(ctx, js), wire.DefaultInputBytes), nil
 }
 
 // capped fails once it has read more than the limit on a file.

@@ -127,9 +127,9 @@ func (t *tree) open(kind byte) {
 	case kind == '[':
 		t.children = leaves(raw)
 	default:
-		for key, value := range gjson.Parse(raw).ForEach {
-			t.byName[key.Str] = &tree{key: key.Raw, raw: value.Raw}
-			t.children = append(t.children, t.byName[key.Str])
+		for _, m := range jsonx.Fields(raw) {
+			t.byName[m.Name] = &tree{key: m.Key, raw: m.Value}
+			t.children = append(t.children, t.byName[m.Name])
 		}
 	}
 }

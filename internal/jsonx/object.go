@@ -66,10 +66,18 @@ func (m Members) Time(key string, value time.Time) Members {
 
 // AppendString appends text as a JSON string.
 func AppendString(buffer []byte, text string) []byte {
-	for i := range len(text) {
-		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
-			return append(buffer, Must(text)...)
-		}
+	if !NeedsNoEscapes(text) {
+		return append(buffer, Must(text)...)
 	}
 	return append(append(append(buffer, '"'), text...), '"')
+}
+
+// NeedsNoEscapes reports whether text is ASCII that a JSON string holds as it is.
+func NeedsNoEscapes(text string) bool {
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			return false
+		}
+	}
+	return true
 }

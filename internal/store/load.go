@@ -113,11 +113,14 @@ func (s *Store) load(ctx context.Context, id string, finalBytes int, part ...any
 
 // Output returns up to a number of bytes of a finished job's output, from an offset, and the size of the whole.
 // It fails with ErrChanged if the job has been erased or has expired since j was read.
+// Where it must read the whole record, it leaves that in j for the next call.
 func (s *Store) Output(ctx context.Context, j *Job, from, most int) (part []byte, size int, err error) {
 	if j.heading != "" && j.outputSize == 0 { // release 1 did not put it last
-		if j, err = s.Load(ctx, j.ID); err != nil || j.Final == nil {
+		whole, err := s.Load(ctx, j.ID)
+		if err != nil || whole.Final == nil {
 			return nil, 0, orChanged(err)
 		}
+		*j = *whole
 	}
 	if j.heading == "" {
 		rest := j.Final.Output[min(from, len(j.Final.Output)):]

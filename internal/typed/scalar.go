@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/cairn/cairn/internal/jsonx"
 )
 
 // The commonest values need no encoding/json. These functions decline the rest, and all that is wrong.
@@ -38,7 +40,7 @@ func encodeScalar(v reflect.Value) (string, bool) {
 	switch kind := v.Kind(); {
 	case kind == reflect.String && v.Len() == 0:
 		return `""`, true
-	case kind == reflect.String && needsNoEscapes(v.String()):
+	case kind == reflect.String && jsonx.NeedsNoEscapes(v.String()):
 		return `"` + v.String() + `"`, true
 	case kind == reflect.Bool:
 		return strconv.FormatBool(v.Bool()), true
@@ -48,13 +50,4 @@ func encodeScalar(v reflect.Value) (string, bool) {
 		return strconv.FormatUint(v.Uint(), 10), true
 	}
 	return "", false
-}
-
-func needsNoEscapes(text string) bool {
-	for i := range len(text) {
-		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
-			return false
-		}
-	}
-	return true
 }

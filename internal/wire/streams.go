@@ -23,6 +23,16 @@ type StreamOptions struct {
 	InputBytes int   // default DefaultInputBytes
 }
 
+// InputLimit asks for the largest input that the job stream takes, which an operator may have raised.
+// It is 0 if the stream is missing, cannot be reached or does not tell.
+func (n Namespace) InputLimit(ctx context.Context, js jetstream.JetStream) int {
+	stream, err := js.Stream(ctx, n.JobsStream())
+	if err != nil {
+		return 0
+	}
+	return max(int(stream.CachedInfo().Config.MaxMsgSize)-HeaderRoom, 0)
+}
+
 // EnsureStreams creates the streams that are missing. It never changes one that
 // exists, whose settings are its operator's.
 func (n Namespace) EnsureStreams(ctx context.Context, js jetstream.JetStream, o StreamOptions) error {

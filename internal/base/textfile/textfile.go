@@ -2,6 +2,8 @@
 package textfile
 
 import (
+	"io"
+
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -11,6 +13,11 @@ import (
 // PowerShell writes it. Other bytes pass as they are, so that the parser that
 // follows reports bad UTF-8 with its place.
 func Decode(data []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
+	text, _, err := transform.Bytes(decoder(), data)
 	return text, err
 }
+
+// Reader is Decode for a file that is not to be held whole.
+func Reader(file io.Reader) io.Reader { return transform.NewReader(file, decoder()) }
+
+func decoder() transform.Transformer { return unicode.BOMOverride(encoding.Nop.NewDecoder()) }
