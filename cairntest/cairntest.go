@@ -1,7 +1,7 @@
 // Package cairntest tests graphs in memory, with no server and no waiting.
 //
 // [Run] runs a job on a fake clock, so a week's sleep takes no time. [Sweep]
-// runs it again and again, with a crash, a cancel, a deploy and more at
+// runs it again and again, with a crash, a cancel, a signal, a deploy and more at
 // every write in turn, and fails the test if any changes the outcome or pays twice. [Replay] runs a
 // dead job from production on your own machine.
 //
@@ -25,11 +25,13 @@ import (
 	"github.com/cairn/cairn/internal/sim"
 	"github.com/cairn/cairn/internal/typed"
 	"github.com/cairn/cairn/pipeline"
+	"github.com/cairn/cairn/progress"
 )
 
 // Result is how a job ended. A job that fails does not fail the test: check Err.
 type Result[S any] struct {
-	// Err is nil if the job succeeded, and [pipeline.ErrPaused] if it waits for an answer.
+	// Err is nil if the job succeeded, [pipeline.ErrPaused] if it waits for an answer,
+	// [pipeline.ErrWaiting] if it waits for a signal, and [ErrCancelled] if it was cancelled.
 	Err error
 	// Failure is the job's failure as an operator would see it, or nil.
 	Failure *failure.Summary
@@ -43,7 +45,17 @@ type Result[S any] struct {
 	Questions []string        // the names of those left open
 	Events    []events.Event
 	Elapsed   time.Duration // on the fake clock
+
+	// Undone has the tasks that were undone, in that order: "ship[1]", "ship[0]", "charge".
+	Undone []string
+	// Unread has the names of the signals that were sent, and that no wait took.
+	Unread []string
+	// Children are the jobs that nodes enqueued, each with its ID, At and Input as a json.RawMessage. They do not run.
+	Children []pipeline.Child
 }
+
+// ErrCancelled is the Err of a job that [Cancel] has ended.
+var ErrCancelled = record.ErrCancelled
 
 // Call is one call that an effect made.
 type Call struct {
@@ -51,7 +63,7 @@ type Call struct {
 }
 
 // Run runs one job to its end. It fails the test if the graph has a mistake, or
-// if an [Answer] is refused or never asked for.
+// if an [Answer] is refused or never asked for, or if the moment of a [Signal] or a [Cancel] never comes.
 func Run[S any](t testing.TB, g *pipeline.Graph[S], input S, options ...Option) Result[S] {
 	t.Helper()
 	c := configure(t, options)
@@ -77,6 +89,8 @@ func runOnce[S any](t testing.TB, g *pipeline.Graph[S], c config) Result[S] {
 		t.Fatalf("cairntest: Ignore is only for Sweep")
 	} else if c.next != nil {
 		t.Fatalf("cairntest: NextRelease is only for Sweep")
+	} else if c.cancelled != nil {
+		t.Fatalf("cairntest: VerifyCancelled is only for Sweep")
 	}
 	result, err := sim.Run(context.Background(), g, c.job)
 	must(t, err)
@@ -87,9 +101,10 @@ func runOnce[S any](t testing.TB, g *pipeline.Graph[S], c config) Result[S] {
 // Sweep runs the job undisturbed, and returns that result. Then it runs the job again for each
 // disturbance just before and just after each write, and fails the test at the first that goes wrong:
 //
-//   - After a crash, a drain or a repeated answer, the job must end the same way, in the same
+//   - After a crash, a drain, a repeated answer, or a [Signal] that comes early and twice, the job must end the same way, in the same
 //     state and under the same keys. Sweep plays the operator for an at-most-once call that was cut off.
-//   - After a cancel, it must have paid nothing that it does not pay undisturbed.
+//   - After a cancel, it must have paid nothing that it does not pay undisturbed. Its undos must
+//     succeed, and each must pay something back if its node has paid. See [VerifyCancelled].
 //   - After an outage of a day, it may be in doubt or go another way.
 //   - After a deploy of the [NextRelease], it must stop visibly, or end as one of the
 //     two releases does. It must pay only what one of them pays, and everyone whom both pay.
@@ -104,7 +119,7 @@ func Sweep[S any](t testing.TB, build func() *pipeline.Graph[S], input S, option
 	c := configure(t, options)
 	c.job.Input = encode(t, &input)
 	result, points, err := sim.Sweep{
-		Build: func() graph.Source { return build() }, Next: c.next, Job: c.job, Ignore: c.ignore, Verify: c.check,
+		Build: func() graph.Source { return build() }, Next: c.next, Job: c.job, Ignore: c.ignore, Verify: c.check, VerifyCancelled: c.checkCancelled,
 	}.Run(context.Background())
 	must(t, err)
 	t.Logf("cairntest: nothing goes wrong at any of %d points", points)
@@ -114,8 +129,22 @@ func Sweep[S any](t testing.TB, build func() *pipeline.Graph[S], input S, option
 func resultOf[S any](t testing.TB, r *sim.Report) Result[S] {
 	t.Helper()
 	result := Result[S]{Err: r.Err, Output: r.Output, Events: r.Events, Elapsed: r.Elapsed, Questions: openQuestions(r)}
-	if r.Status == engine.Paused {
+	switch r.Status {
+	case engine.Paused:
 		result.Err = pipeline.ErrPaused
+	case engine.Parked:
+		result.Err = pipeline.ErrWaiting
+	}
+	for _, u := range r.Records.ShownUndos(false) {
+		if u.State == progress.UndoDone {
+			result.Undone = append(result.Undone, u.Node)
+		}
+	}
+	for _, s := range r.Unread {
+		result.Unread = append(result.Unread, s.Name)
+	}
+	for _, c := range r.Children {
+		result.Children = append(result.Children, pipeline.Child{Graph: c.Graph, Input: c.Input, ID: c.ID, Queue: c.Queue, At: c.At})
 	}
 	if r.Failure != nil {
 		result.Failure = &r.Failure.Summary
@@ -171,6 +200,18 @@ func unusedAnswers(r *sim.Report) error {
 		return fmt.Errorf("an answer to %q was never asked for; the job failed: %w", r.Unused[0], r.Err)
 	}
 	return fmt.Errorf("an answer to %q was never asked for", r.Unused[0])
+}
+
+func missedCues(r *sim.Report) error {
+	switch waits := sim.OpenWaits(r.Records); {
+	case len(r.Missed) == 0:
+		return nil
+	case len(waits) > 0:
+		return fmt.Errorf("%v never came; the job waits for %q under the key %q", r.Missed[0], waits[0].Names, waits[0].Key)
+	case r.Err != nil:
+		return fmt.Errorf("%v never came; the job ended first: %w", r.Missed[0], r.Err)
+	}
+	return fmt.Errorf("%v never came; the job ended first", r.Missed[0])
 }
 
 func encode[S any](t testing.TB, input *S) json.RawMessage {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/sim"
@@ -17,10 +18,10 @@ import (
 type Option struct{ apply func(*config) error }
 
 type config struct {
-	job    sim.Job
-	ignore []string
-	next   func() graph.Source
-	verify []func() error
+	job               sim.Job
+	ignore            []string
+	next              func() graph.Source
+	verify, cancelled []func() error
 }
 
 func configure(t testing.TB, options []Option) config {
@@ -35,8 +36,15 @@ func configure(t testing.TB, options []Option) config {
 }
 
 func (c config) check(r *sim.Report) error {
-	err := cmp.Or(refusedAnswer(r), unusedAnswers(r))
+	err := cmp.Or(refusedAnswer(r), unusedAnswers(r), missedCues(r))
 	for _, verify := range c.verify {
+		err = errors.Join(err, verify())
+	}
+	return err
+}
+
+func (c config) checkCancelled() (err error) {
+	for _, verify := range c.cancelled {
 		err = errors.Join(err, verify())
 	}
 	return err
@@ -88,6 +96,22 @@ func NextRelease[S any](build func() *pipeline.Graph[S]) Option {
 func Verify(check func() error) Option {
 	return Option{func(c *config) error {
 		c.verify = append(c.verify, check)
+		return nil
+	}}
+}
+
+// VerifyCancelled is [Verify] for the runs of a [Sweep] that end cancelled. It is the place to check that the fakes' books are at zero.
+func VerifyCancelled(check func() error) Option {
+	return Option{func(c *config) error {
+		c.cancelled = append(c.cancelled, check)
+		return nil
+	}}
+}
+
+// StartAt sets the fake clock, which [pipeline.Now] reads. The default is the real time.
+func StartAt(start time.Time) Option {
+	return Option{func(c *config) error {
+		c.job.Start = start
 		return nil
 	}}
 }

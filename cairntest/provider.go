@@ -33,7 +33,8 @@ type Provider struct {
 
 	mu       sync.Mutex
 	keys     map[string]request
-	receipts map[string]string // by key, for ever
+	receipts map[string]string  // by key, for ever
+	refunds  map[string]*string // their keys, by those of their payments
 	payments []Payment
 }
 
@@ -57,7 +58,7 @@ func (p *Provider) Pay(ctx context.Context, key string, payment Payment) (receip
 	first, known := p.keys[key]
 	if !known || key == "" || try.Now().Sub(first.at) >= cmp.Or(p.KeyLifetime, graph.DefaultKeyTTL) {
 		if p.keys == nil {
-			p.keys, p.receipts = map[string]request{}, map[string]string{}
+			p.keys, p.receipts, p.refunds = map[string]request{}, map[string]string{}, map[string]*string{}
 		}
 		first = request{payment, try.Now(), p.Declines != nil && p.Declines(payment)}
 		if p.keys[key] = first; !first.declined {
@@ -74,6 +75,33 @@ func (p *Provider) Pay(ctx context.Context, key string, payment Payment) (receip
 	return receipt, nil
 }
 
+// Refund pays back the payment that was made under the key paid, which an undo gets from package idempotency's Undone.
+// key is the refund's own. It refuses, as [failure.Invalid], what was not paid or has been paid back under another key.
+func (p *Provider) Refund(ctx context.Context, key, paid string) (receipt string, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	payment, by := p.keys[paid].Payment, p.refunds[paid]
+	switch {
+	case p.receipts[paid] == "":
+		return "", failure.New(failure.Invalid, "there is no such payment to refund")
+	case by == nil:
+		p.refunds[paid], payment.Cents = &key, -payment.Cents
+		p.payments = append(p.payments, payment)
+		sim.NotePayment(ctx, payment.To, payment.Cents)
+	case *by != key || key == "":
+		return "", failure.New(failure.Invalid, "the payment has been refunded already")
+	}
+	return "refund of " + p.receipts[paid], nil
+}
+
+// Balance is the cents that it has paid, less those that it has paid back.
+func (p *Provider) Balance() (cents int64) {
+	for _, payment := range p.Payments() {
+		cents += payment.Cents
+	}
+	return cents
+}
+
 // Find looks a payment up by its key, however old. It fits package idempotency's Reconcile.
 func (p *Provider) Find(_ context.Context, key string) (receipt string, found bool, err error) {
 	p.mu.Lock()
@@ -82,7 +110,7 @@ func (p *Provider) Find(_ context.Context, key string) (receipt string, found bo
 	return receipt, found, nil
 }
 
-// Payments returns those that it has made, in order.
+// Payments returns those that it has made, in order. A refund is one with its cents negated.
 func (p *Provider) Payments() []Payment {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -50,6 +50,8 @@ type Summary struct {
 
 	// Uncertain counts the discarded jobs that had a call which may have happened.
 	Uncertain int `json:"uncertain,omitempty"`
+	// Undoing counts the jobs that workers now undo, and discard after that.
+	Undoing int `json:"undoing,omitempty"`
 	// Results counts the results of business keys that were erased.
 	Results int `json:"results,omitempty"`
 	// Unsearched counts the jobs that an erasure by label could not judge: no worker has given them their graphs' labels yet.
@@ -108,6 +110,7 @@ type change struct {
 	*Client
 	selection Selection
 	options   Options
+	undoes    *bool // whether a discard undoes its jobs; nil if nobody has said
 	// stop ends the context under which further jobs are begun.
 	stop context.CancelCauseFunc
 

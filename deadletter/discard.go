@@ -21,12 +21,29 @@ const defaultRetention = 24 * time.Hour
 // their failures, effects and histories are kept as long as any finished job's.
 //
 // A job with an effect in doubt is refused, unless it is selected by its id, its
-// group or the class in_doubt.
+// group or the class in_doubt. So is any job that has work to undo: it needs
+// [Client.DiscardAndUndo] or [Client.DiscardWithoutUndo].
 func (c *Client) Discard(ctx context.Context, s Selection, o Options) (Summary, error) {
+	return c.discardAll(ctx, s, o, nil)
+}
+
+// DiscardAndUndo is [Client.Discard] that gives each job with work to undo back to the workers. They
+// run its undos, and then it is discarded. If one of them fails for good, the job is dead again.
+func (c *Client) DiscardAndUndo(ctx context.Context, s Selection, o Options) (Summary, error) {
+	return c.discardAll(ctx, s, o, new(true))
+}
+
+// DiscardWithoutUndo is [Client.Discard] that leaves the jobs' work standing.
+func (c *Client) DiscardWithoutUndo(ctx context.Context, s Selection, o Options) (Summary, error) {
+	return c.discardAll(ctx, s, o, new(false))
+}
+
+func (c *Client) discardAll(ctx context.Context, s Selection, o Options, undoes *bool) (Summary, error) {
 	ch, err := c.begin(ctx, s, o)
 	if err != nil {
 		return Summary{}, err
 	}
+	ch.undoes = undoes
 	return ch.applyToAll(ctx, ch.discard)
 }
 
@@ -43,6 +60,15 @@ func (ch *change) discard(ctx context.Context, l letter, j *store.Job, at standi
 	}
 	if inDoubt && !ch.selection.singlesOut(l) {
 		return operator.Refuse("job %q has an effect in doubt; resolve it first, or discard the job by its id", l.ID)
+	}
+	if at == current && (ch.undoes == nil || *ch.undoes) {
+		if undos := j.Records.UndosToRun(); len(undos) > 0 && ch.undoes == nil {
+			return operator.Refuse("job %q has the work of node %q to undo; discard it with --undo, or with --no-undo to leave that standing", l.ID, undos[0].Node)
+		} else if len(undos) > 0 {
+			return ch.undo(ctx, l, j)
+		}
+	} else if ch.undoes != nil && *ch.undoes && l.unreadable == nil {
+		return operator.Refuse("job %q has lost its checkpoint, and with it the record of what to undo; look its effects up, then discard it with --no-undo", l.ID)
 	}
 	if at == superseded || l.unreadable != nil {
 		return ch.delete(ctx, l)
@@ -63,6 +89,22 @@ func (ch *change) discard(ctx context.Context, l letter, j *store.Job, at standi
 	return err
 }
 
+// undo hands a job over as a replay does, to go back and not forward.
+func (ch *change) undo(ctx context.Context, l letter, j *store.Job) error {
+	a := store.Amendment{ID: j.ID, Queue: j.Queue, Generation: j.Generation, Move: store.Replay, Batch: record.End(events.Discarded, ch.options.By, time.Now())}
+	if j.Records[record.KeyUndoing] != nil {
+		a.Batch = record.Command{N: j.Generation + 1, By: ch.options.By, At: time.Now(), Replay: true, Discard: true}.Batch()
+	}
+	if err := ch.checkUndoDoubts(ctx, j); err != nil {
+		return err
+	} else if _, err := ch.handover.Store.Amend(ctx, a); err != nil {
+		return err
+	}
+	j.Generation++
+	ch.update(func(s *Summary) { s.Undoing++ })
+	return ch.wake(ctx, l, j)
+}
+
 func isOpen(e record.Effect) bool { return e.State == record.EffectStarted }
 
 // close amends a job, deletes its entry and starts its retention. If it gets no
@@ -76,6 +118,7 @@ func (c *Client) close(ctx context.Context, l letter, j *store.Job, a store.Amen
 	if err := c.delete(ctx, l); err != nil {
 		return err
 	}
+	c.handover.WithdrawWaits(ctx, j)
 	j.Records.Apply(a.Batch)
 	status, _ := a.Move.From(j.Status)
 	final := j.Stopped(status, time.Now())

@@ -11,6 +11,7 @@ import (
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/jobs"
+	"github.com/cairn/cairn/progress"
 )
 
 // Preview is what a replay would do.
@@ -27,6 +28,11 @@ type Preview struct {
 	// Effects are those that happened or may have, in refused jobs too. A replay skips those that
 	// are done, and calls those that are uncertain again under the same key.
 	Effects []EffectCount `json:"effects"`
+	// Undos are those that the jobs have yet to run, and that a discard can. WithUndos counts the jobs that have any.
+	// Undoing counts those that are being undone already, so that a replay goes on with that.
+	Undos     []UndoCount `json:"undos,omitempty"`
+	WithUndos int         `json:"with_undos,omitempty"`
+	Undoing   int         `json:"undoing,omitempty"`
 	// FreshRepeats counts the effects that have or may have happened, and that a fresh
 	// replay would call again under new keys. It cannot count those of a missing checkpoint.
 	FreshRepeats       int `json:"fresh_repeats"`
@@ -67,6 +73,13 @@ type EffectCount struct {
 	Count  int               `json:"count"`
 }
 
+// UndoCount is an undo, and how often it is in a state. The items of a fan-out count together.
+type UndoCount struct {
+	Graph string `json:"graph"`
+	progress.Undo
+	Count int `json:"count"`
+}
+
 // forecast is one job's part in a preview.
 type forecast struct {
 	letter         letter
@@ -77,6 +90,7 @@ type forecast struct {
 	version        int
 	due            []string // empty for the graph's start
 	effects        []record.Effect
+	undos          []progress.Undo
 }
 
 // Preview says what [Client.Replay] would do, and changes nothing. Only a worker
@@ -131,6 +145,7 @@ func (c *Client) forecast(ctx context.Context, s Selection, l letter, o ReplayOp
 			if f.version, f.effects = j.Version, position.Effects; !o.Fresh {
 				f.due = position.Due
 			}
+			f.undos = j.Records.UndosToRun()
 			f.merged = len(j.Records.Merged().Take(o.command())) > 0
 			if slices.ContainsFunc(f.effects, isOpen) {
 				f.open = slices.DeleteFunc(j.Describe().Effects, func(e jobs.Effect) bool { return e.State != jobs.StateUncertain })
@@ -166,6 +181,7 @@ func (t *tally) add(f forecast) {
 	if f.letter.absent == nil {
 		t.groups.add(f.letter)
 	}
+	t.addUndos(f)
 	if f.merged {
 		t.Merged++
 	}
@@ -188,7 +204,7 @@ func (t *tally) add(f forecast) {
 			repeats++
 		}
 	}
-	if !inDoubt { // no fresh replay passes a doubt
+	if !inDoubt && !f.letter.Undoing { // no fresh replay passes a doubt
 		t.FreshRepeats += repeats
 	}
 	switch {
@@ -197,7 +213,7 @@ func (t *tally) add(f forecast) {
 		t.Refusals = withRefusal(t.Refusals, f.letter.ID, f.verdict)
 	case f.verdict != nil:
 		t.Already++
-	case len(f.due) == 0:
+	case len(f.due) == 0 && !f.letter.Undoing:
 		t.Replayable++
 		t.starts[graphVersion{graph, f.version}]++
 	default:
@@ -205,6 +221,22 @@ func (t *tally) add(f forecast) {
 		for _, node := range slices.Compact(slices.Sorted(slices.Values(f.due))) {
 			t.nodes[NodeCount{Graph: graph, Node: node}]++
 		}
+	}
+}
+
+// addUndos keeps them in the order in which the first job would run them.
+func (t *tally) addUndos(f forecast) {
+	if f.letter.Undoing {
+		t.Undoing++
+	}
+	t.WithUndos += min(len(f.undos), 1)
+	for _, u := range f.undos {
+		u.Node, u.Undo = record.AnyItem(u.Node), record.AnyItem(u.Undo)
+		i := slices.IndexFunc(t.Undos, func(c UndoCount) bool { return c.Graph == f.letter.Graph && c.Undo == u })
+		if i < 0 {
+			i, t.Undos = len(t.Undos), append(t.Undos, UndoCount{Graph: f.letter.Graph, Undo: u})
+		}
+		t.Undos[i].Count++
 	}
 }
 

@@ -137,7 +137,7 @@ func (c *Client) plan(ctx context.Context, s Selection, o ReplayOptions) (*recor
 				r.Refusals = append(r.Refusals, record.RefusedJob{ID: l.ID, Reason: l.absent.Error()})
 			}
 		}
-		targets, marks = append(targets, record.Target{ID: l.ID, Sequence: l.sequence, Generation: l.Generation}), append(marks, mark)
+		targets, marks = append(targets, record.Target{ID: l.ID, Sequence: l.sequence, Generation: l.Generation, Undoing: l.Undoing}), append(marks, mark)
 		r.Jobs, r.Counts[mark] = r.Jobs+1, r.Counts[mark]+1
 	}
 	r.Select = jsonx.Must(shown)

@@ -92,14 +92,16 @@ func (d *driver) look(ctx context.Context, t record.Target, mark record.Mark) (r
 		return record.Ended, nil
 	case err != nil:
 		return mark, err
-	// Another operator may have discarded or replayed it since it died.
-	case j.Status == jobs.Dead, j.Status == jobs.Discarded, retrace.Rollout != "" && retrace.Rollout != d.rollout.ID:
+	case j.Undid && t.Undoing: // the replay went on with its undos
+		return record.Succeeded, nil
+	// Another operator may have discarded or replayed it since it died. One that is undone has failed again.
+	case j.Status == jobs.Dead, j.Status == jobs.Discarded, j.Status == jobs.Undone, retrace.Rollout != "" && retrace.Rollout != d.rollout.ID:
 		return record.DiedAgain, nil
 	case j.Status == jobs.Succeeded:
 		return record.Succeeded, nil
 	case j.Status == jobs.Cancelled:
 		return record.Ended, nil
-	case j.Status == jobs.Paused: // only a person can move it on
+	case j.Status == jobs.Paused, j.Status == jobs.Waiting && j.AckSubject == "" && j.MissingSince.IsZero(): // only a person or a signal can move it on
 		return record.Passed, nil
 	}
 	return mark, nil
@@ -157,6 +159,12 @@ func (c *Client) checkReplay(ctx context.Context, s Selection, l letter, j *stor
 		return operator.Refuse("%s: %v", l.ID, l.unreadable)
 	case at == superseded:
 		return operator.Refuse("job %q has lost its checkpoint, and a later job has its id; export or discard the dead letter", l.ID)
+	case l.Undoing && at == orphaned:
+		return operator.Refuse("job %q has lost its checkpoint while it was being undone; look its effects up, then discard it with --no-undo", l.ID)
+	case l.Undoing && o.Fresh:
+		return operator.Refuse("job %q is being undone, and cannot start again; replay it without --fresh, to go on undoing", l.ID)
+	case l.Undoing:
+		return cmp.Or(c.checkUndoDoubts(ctx, j), operator.CheckEdit(j, o))
 	case at != orphaned:
 		return cmp.Or(c.checkDoubts(ctx, j, o.Fresh), operator.CheckEdit(j, o))
 	case l.InputLeftOut:
@@ -171,6 +179,21 @@ func (c *Client) checkReplay(ctx context.Context, s Selection, l letter, j *stor
 
 func (c *Client) checkDoubts(ctx context.Context, j *store.Job, fresh bool) error {
 	effects, _ := j.Records.Effects() // the worker reports any damage
+	return c.checkResolved(ctx, j, effects, fresh)
+}
+
+// checkUndoDoubts is checkDoubts for the way back, which needs the outcomes only of undos and of what they undo.
+func (c *Client) checkUndoDoubts(ctx context.Context, j *store.Job) error {
+	effects, _ := j.Records.Effects() // the worker reports any damage
+	effects = slices.DeleteFunc(effects, func(e record.Effect) bool { return !record.InUndo(e.Path) })
+	all, _ := j.Records.Undos()
+	for _, w := range all {
+		effects = append(effects, w.Open...)
+	}
+	return c.checkResolved(ctx, j, effects, false)
+}
+
+func (c *Client) checkResolved(ctx context.Context, j *store.Job, effects []record.Effect, fresh bool) error {
 	for _, e := range effects {
 		// A replay asks the provider about an effect that can be reconciled. A fresh one would never come to it.
 		open := e.NeedsResolving() || fresh && e.InDoubt()

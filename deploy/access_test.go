@@ -32,7 +32,9 @@ type secured struct {
 
 func password(role string) string { return "secret-of-the-" + role }
 
-func startSecured(t *testing.T) *secured {
+func startSecured(t *testing.T) *secured { return startSecuredWith(t, read(t, natsUsers)) }
+
+func startSecuredWith(t *testing.T, authorization string) *secured {
 	t.Parallel()
 	s := &secured{t: t, certs: newCertificates(t), redisAddr: loopback(t)}
 	dir := t.TempDir()
@@ -41,7 +43,7 @@ func startSecured(t *testing.T) *secured {
 		env = append(env, "NATS_"+strings.ToUpper(role)+"_PASSWORD="+password(role))
 	}
 	secure := fmt.Sprintf("tls {ca_file: %q, cert_file: %q, key_file: %q, verify: true, timeout: 30}\n", s.certs.ca, s.certs.cert, s.certs.key)
-	s.nats = startNATS(t, write(t, dir, "nats.conf", secure+read(t, natsUsers)), env)
+	s.nats = startNATS(t, write(t, dir, "nats.conf", secure+authorization), env)
 
 	users := strings.NewReplacer("REDIS_WORKER_PASSWORD", password("worker"), "REDIS_OPERATOR_PASSWORD", password("operator")).Replace(read(t, redisUsers))
 	_, port, _ := strings.Cut(s.redisAddr, ":")
@@ -67,6 +69,7 @@ func TestEachRoleIsRefusedWhatItDoesNotNeed(t *testing.T) {
 	for _, c := range []struct{ role, verb, subject string }{
 		{"producer", "subscribe", "cairn.jobs.>"},
 		{"producer", "subscribe", "cairn.dead.>"},
+		{"producer", "subscribe", "cairn.signals.*"},
 		{"producer", "subscribe", "_INBOX.>"},
 		{"producer", "publish", "$JS.API.CONSUMER.MSG.NEXT.CAIRN_JOBS.default"},
 		{"producer", "publish", "$JS.API.STREAM.MSG.GET.CAIRN_DEAD"},

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -36,7 +37,8 @@ dependencies:
   bank: {breaker: {failures: 100, cooldown: 1s}, concurrency: 4, rate: 100/s}
 nodes:
   nap: {sleep: 600ms, next: approve}
-  approve: {ask: Go on, next: charge}
+  approve: {ask: Go on, next: paid}
+  paid: {wait: paid, next: charge}
   charge:
     http: {method: POST, url: "${env.BANK}"}
     effect: {mode: keyed, key: "${$job.id}"}
@@ -70,11 +72,14 @@ func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 	_, err = client.Resume(t.Context(), "replayed", "", true)
 	check(t, err)
 	operator("job", "resume", "discarded", "--answer", "true")
+	_, err = client.Signal(t.Context(), jobs.Signal{Name: "paid", Key: "replayed"})
+	check(t, err)
+	operator("signal", "send", "paid", "discarded")
 	s.await(client, "dead", "replayed", "discarded")
 
 	for _, command := range []string{
 		"doctor", "job show replayed", "job list", "job cancel unseen", "queue stats", "queue pause default", "queue resume default",
-		"deps list", "deps hold bank", "deps release bank",
+		"signal list", "deps list", "deps hold bank", "deps release bank",
 		"dlq list", "dlq groups", "dlq show replayed", "dlq export", "dlq discard discarded",
 	} {
 		operator(strings.Fields(command)...)
@@ -104,6 +109,20 @@ func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 		if refusal.Object != "client|setinfo" {
 			t.Errorf("Redis refused %s to %s", refusal.Object, refusal.Username)
 		}
+	}
+}
+
+func TestJobsRunUnderPermissionsThatKnowNoSignals(t *testing.T) {
+	s := startSecuredWith(t, regexp.MustCompile(`(?i)"[^"]*signals[^"]*",?`).ReplaceAllString(read(t, natsUsers), ""))
+	if setup := s.as("operator", "cairn", "setup").Run(t); setup.Status != 0 || !strings.Contains(setup.Stderr, "no signal can be sent") {
+		t.Fatalf("setup: %+v", setup)
+	}
+	worker := s.as("worker", "worker", "--graphs", write(t, t.TempDir(), "echo.yaml", "{name: echo, start: a, nodes: {a: {}}}")).Start(t)
+	s.as("producer", "enqueue", "echo", "--id", "e", "--wait").Must(t)
+	s.as("operator", "cairn", "job", "show", "e").Must(t)
+	worker.Await("cannot deliver signals")
+	if sent := s.as("producer", "cairn", "signal", "send", "paid", "k").Run(t); sent.Status != 1 || !strings.Contains(sent.Stderr, "cairn.signals.paid") {
+		t.Errorf("a signal that may not be sent: %+v", sent)
 	}
 }
 

@@ -27,9 +27,14 @@ const (
 	Progress      Kind = "progress"       // a node's own report, in Data
 	EffectSkipped Kind = "effect_skipped" // its recorded result was used
 	EffectInDoubt Kind = "effect_in_doubt"
-	HandedBack    Kind = "handed_back"   // a worker gave the job up; Message says why
-	TakenOver     Kind = "taken_over"    // the previous worker's lease ran out
-	InputIgnored  Kind = "input_ignored" // the id was enqueued again, with another input
+	HandedBack    Kind = "handed_back"    // a worker gave the job up; Message says why
+	TakenOver     Kind = "taken_over"     // the previous worker's lease ran out
+	InputIgnored  Kind = "input_ignored"  // the id was enqueued again, with another input
+	EffectUnknown Kind = "effect_unknown" // its outcome is unknown, and its node has asked to go on
+	Signalled     Kind = "signalled"      // a wait has taken a signal, which Message names
+	WaitExpired   Kind = "wait_expired"   // no signal came in time
+	ChildEnqueued Kind = "child_enqueued" // Message is the child's id
+	Undoing       Kind = "undoing"        // the job has failed in a class that undoes it
 )
 
 // What people do to a job. By says who.

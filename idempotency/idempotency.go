@@ -93,6 +93,9 @@ func describe(name string, result reflect.Type, options []Option) (graph.Effect,
 	if e.Mode == graph.AtMostOnce && (e.Reconcile != nil || e.KeyTTL > 0) {
 		return e, misuse(name, "AtMostOnce goes with neither Reconcile nor KeyLifetime")
 	}
+	if e.SkipUnknown && e.Mode != graph.AtMostOnce {
+		return e, misuse(name, "SkipUnknown goes only with AtMostOnce")
+	}
 	if e.Reconcile != nil && e.KeyTTL == 0 {
 		e.Mode = graph.Reconcile
 	}
@@ -104,6 +107,15 @@ func describe(name string, result reflect.Type, options []Option) (graph.Effect,
 func AtMostOnce() Option {
 	return Option{apply: func(e *graph.Effect) string {
 		e.Mode = graph.AtMostOnce
+		return ""
+	}}
+}
+
+// SkipUnknown goes beside [AtMostOnce], for a call that is not worth a person's time, such as an e-mail. Where the job
+// would be in doubt, Do returns the zero result and no error. The call stays on record as uncertain.
+func SkipUnknown() Option {
+	return Option{apply: func(e *graph.Effect) string {
+		e.SkipUnknown = true
 		return ""
 	}}
 }

@@ -84,8 +84,8 @@ func (c *Client) Get(ctx context.Context, id string) (Record, error) {
 	return r, nil
 }
 
-// Cancel ends a job for good. A job that no worker has seen yet never starts.
-// One that has ended otherwise gives [ErrRefused].
+// Cancel ends a job for good. A job that no worker has seen yet never starts. One with work to
+// undo is [Cancelled] only once that is done. One that has ended otherwise gives [ErrRefused].
 func (c *Client) Cancel(ctx context.Context, id string) (Record, error) {
 	return c.ask(ctx, "cancel", wire.Request{ID: id})
 }

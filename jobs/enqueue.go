@@ -151,7 +151,7 @@ func (e *RequestError) Error() string { return fmt.Sprintf("job %d: %v", e.Index
 func (e *RequestError) Unwrap() error { return e.Err }
 
 func (c *Client) prepare(ctx context.Context, graph string, request Request) (string, *nats.Msg, error) {
-	e := envelope{wire.Envelope{Graph: graph, Queue: wire.DefaultQueue, ID: rand.Text(), Trace: tracing.Parent(ctx)}}
+	e := envelope{wire.Envelope{Graph: graph, Queue: wire.DefaultQueue, ID: rand.Text(), Trace: tracing.Parent(ctx), Lineage: wire.LineageOf(ctx)}}
 	for _, option := range request.Options {
 		option(&e)
 	}

@@ -1,5 +1,5 @@
 // Package jobs is the producer's side of Cairn: enqueue a job, wait for it,
-// answer it or cancel it. It needs only a NATS connection.
+// answer it, signal it or cancel it. It needs only a NATS connection.
 //
 // [Define] gives a graph's input and output their Go types. [Client] does the
 // same work on plain JSON.
@@ -22,12 +22,13 @@ type Status string
 const (
 	Queued    Status = "queued"
 	Running   Status = "running"
-	Waiting   Status = "waiting" // for a retry, a delay or a sleep
+	Waiting   Status = "waiting" // for a retry, a delay, a sleep or a signal
 	Paused    Status = "paused"  // for an answer
 	Succeeded Status = "succeeded"
 	Dead      Status = "dead" // until an operator replays or discards it
 	Cancelled Status = "cancelled"
 	Discarded Status = "discarded"
+	Undone    Status = "undone" // it failed in a class that undoes it, and its undos have run
 )
 
 // Settled reports whether the job has ended or paused, so that only a person can move it on.
@@ -40,6 +41,8 @@ type Record struct {
 	Version int    `json:"version,omitempty"`
 	Queue   string `json:"queue"`
 	Status  Status `json:"status"`
+	// Undoing is set while the job undoes its work. It is the status in which the job then ends.
+	Undoing Status `json:"undoing,omitempty"`
 	// InputDigest stands for the input that the job was enqueued with; see [Record.HasOtherInput].
 	InputDigest string `json:"input_digest,omitempty"`
 
@@ -75,6 +78,11 @@ type Record struct {
 
 	Nodes []progress.Node `json:"nodes,omitempty"`
 	Waits []progress.Wait `json:"waits,omitempty"`
+	// Undos are in the order in which they run. A job that has succeeded has none.
+	Undos []progress.Undo `json:"undos,omitempty"`
+	// Parent is the job whose node enqueued this one, and Children are those that its own nodes have, or may have.
+	Parent   string   `json:"parent,omitempty"`
+	Children []string `json:"children,omitempty"`
 	// Steps are kept if the graph asks for that. StepsCut says that earlier ones are lost.
 	Steps    []progress.Step `json:"steps,omitempty"`
 	StepsCut bool            `json:"steps_cut,omitempty"`
@@ -135,6 +143,8 @@ type Effect struct {
 	ResultSize int `json:"result_size,omitempty"`
 	// Erased says that it happened under a business key whose result has been erased.
 	Erased bool `json:"erased,omitempty"`
+	// Child is the id of the job that it enqueues, if it does.
+	Child string `json:"child,omitempty"`
 	// Correctable says that an operator gave the result or erased it, and may give another while the job is dead.
 	Correctable bool `json:"correctable,omitempty"`
 }

@@ -69,7 +69,7 @@ func (j Job[Out]) Wait(ctx context.Context) (Out, error) {
 	return out, nil
 }
 
-// StatusError is a job that is dead, paused, cancelled or discarded.
+// StatusError is a job that is dead, paused, cancelled, discarded or undone.
 type StatusError struct{ Record Record }
 
 func (e *StatusError) Error() string {

@@ -18,7 +18,7 @@ type Task struct {
 	JobID   string
 	Node    string // after the subgraph nodes above it: "ship/label"
 	Attempt int    // from 1
-	Index   int    // of the item in an Each, and otherwise -1
+	Index   int    // of the item in an Each or its undo, and otherwise -1
 }
 
 // Current returns the task that ctx belongs to. Outside a node it is the zero Task.
@@ -28,6 +28,15 @@ func Current(ctx context.Context) Task {
 		return Task{}
 	}
 	return Task{JobID: t.JobID, Node: t.Node, Attempt: t.Attempt, Index: t.Index}
+}
+
+// Now is the job's time. On a worker it follows Redis's clock, and in package cairntest the fake one. It
+// differs from try to try, so put it in the state before an effect sends it. Outside a node it is time.Now.
+func Now(ctx context.Context) time.Time {
+	if t := graph.TryFrom(ctx); t != nil {
+		return t.Now()
+	}
+	return time.Now()
 }
 
 // Caught returns the failure that led to an error handler, in the handler and

@@ -8,7 +8,7 @@ import (
 	"github.com/cairn/cairn/internal/typed"
 )
 
-// GraphOption is a setting for [New]: [Version], [Limits], [Retry], [Retention] or [KeepSteps].
+// GraphOption is a setting for [New]: [Version], [Limits], [Retry], [Retention], [KeepSteps] or [UndoOn].
 type GraphOption interface{ applyGraph(*graph.Graph) }
 
 // NodeOption is a setting of a node.

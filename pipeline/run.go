@@ -22,13 +22,19 @@ import (
 // cairntest can answer it.
 var ErrPaused = errors.New("the graph paused for an answer, which a run in memory cannot get")
 
+// ErrWaiting is returned by [Graph.Run] when a node waits for a signal, and has no expiry. Package cairntest can send one.
+var ErrWaiting = errors.New("the graph waits for a signal, which a run in memory cannot get")
+
 // Run runs the graph in this process, in real time, and stores nothing. It
 // returns the last state, also with an error. A node's failure is a
 // *failure.NodeError. Each call is a new job, whose effects have new keys.
 func (g *Graph[S]) Run(ctx context.Context, input S) (S, error) {
 	result := g.run(ctx, input, nil)
-	if result.Status == engine.Paused {
+	switch result.Status {
+	case engine.Paused:
 		result.Err = ErrPaused
+	case engine.Parked:
+		result.Err = ErrWaiting
 	}
 	if result.State == nil {
 		return input, result.Err

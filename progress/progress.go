@@ -51,6 +51,7 @@ type Reason string
 const (
 	Retry       Reason = "retry"
 	Sleep       Reason = "sleep"
+	Signal      Reason = "signal"
 	Dependency  Reason = "dependency"
 	BusinessKey Reason = "business_key" // another job's call under the same key
 	OpenCall    Reason = "open_call"    // a call that may still land, before the provider is asked about it
@@ -71,8 +72,11 @@ type Wait struct {
 	// Node is the task's name, as events have it: "charge", "ship/label" or "price[3]".
 	Node   string `json:"node,omitempty"`
 	Reason Reason `json:"reason"`
-	// Until is when the task next runs, or asks its dependency again. It is zero where only a person can end the wait.
+	// Until is when the task next runs, or asks its dependency again. It is zero where only a person or a signal can end the wait.
 	Until time.Time `json:"until,omitzero"`
+	// Signals has the names of which any ends the wait, if it is sent under Key.
+	Signals []string `json:"signals,omitempty"`
+	Key     string   `json:"key,omitempty"`
 
 	// Dependency is the one that holds the task back, or that the failed try called.
 	Dependency string `json:"dependency,omitempty"`
@@ -81,6 +85,24 @@ type Wait struct {
 	Attempt int           `json:"attempt,omitempty"`
 	Class   failure.Class `json:"class,omitempty"`
 	Message string        `json:"message,omitempty"`
+}
+
+// UndoState is where the undoing of one task stands.
+type UndoState string
+
+// The states of an undo.
+const (
+	UndoPending   UndoState = "pending"   // it runs if the job is undone
+	UndoUnsettled UndoState = "unsettled" // the task has a call with no known outcome, which is settled first
+	UndoDone      UndoState = "done"
+	UndoLeft      UndoState = "left" // the job was ended without it, so the task's work stands
+)
+
+// Undo is one task whose work can be undone, or has been.
+type Undo struct {
+	Node  string    `json:"node"` // the task, as in a [Wait]
+	Undo  string    `json:"undo"` // the node that undoes it
+	State UndoState `json:"state"`
 }
 
 // Step is one try of a node, in a graph that keeps its steps. Secrets in it are hidden.

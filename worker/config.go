@@ -37,6 +37,11 @@ type Config struct {
 	// The default is half of GOMEMLIMIT, of the container's limit or of the machine's memory, whichever is least.
 	InFlightBytes int
 
+	// A mailbox holds the signals of one name and key until waits take them. Whichever worker stores a signal applies these.
+	SignalLifetime time.Duration // of one that nobody reads, and of its id; default 7 days
+	MailboxSignals int           // default 10,000
+	MailboxBytes   int           // default 16 MiB
+
 	// Each write of a job waits for the Redis replicas that are up. SyncReplicas
 	// is the fewest that must have it: with fewer, the work stops.
 	SyncReplicas int

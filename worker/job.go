@@ -86,7 +86,7 @@ func (q *queue) start(msg jetstream.Msg) {
 func (j *job) deliver() {
 	j.traceRoot()
 	j.turn.wait()
-	claim, err := j.claim()
+	claim, err := j.claimOnce()
 	j.turn.leave()
 	if err != nil {
 		j.w.stopIfLasting(j.envelope.ID, err)

@@ -10,6 +10,7 @@ import (
 	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/base/inflight"
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
@@ -26,8 +27,8 @@ const ackSettles = 50 * time.Millisecond
 func (j *job) storeResult(result engine.Result) error {
 	j.stored.Records = result.Records
 	// A run that was stopped may have lost the reply to a commit.
-	j.whole = result.Status == engine.Waiting || result.Status == engine.Paused || result.Status == engine.Missing
-	if j.stored.Partial && (result.Status == engine.Succeeded || result.Status == engine.Failed) {
+	j.whole = result.Status == engine.Waiting || result.Status == engine.Paused || result.Status == engine.Parked || result.Status == engine.Missing
+	if j.stored.Partial && (result.Status == engine.Succeeded || result.Status == engine.Failed || result.Status == engine.Undone) {
 		if err := j.readPast(); err != nil {
 			return err
 		}
@@ -36,12 +37,17 @@ func (j *job) storeResult(result engine.Result) error {
 	case engine.Succeeded:
 		result.Records.Apply(result.Pending)
 		return j.finish(j.stored.Succeeded(result.Output, result.Cursor, result.Recap, j.lease.Now()))
+	case engine.Undone:
+		result.Records.Apply(result.Pending)
+		return j.finish(j.stored.Stopped(j.stored.Undoing(), j.lease.Now()))
 	case engine.Failed:
 		return j.deadLetter(result)
 	case engine.Waiting:
 		return j.release(store.Release{Status: jobs.Waiting, Due: result.Until, Batch: result.Pending})
 	case engine.Paused:
 		return j.release(store.Release{Status: jobs.Paused, Due: result.Until, Batch: result.Pending})
+	case engine.Parked:
+		return j.release(store.Release{Status: jobs.Waiting, Parked: true, Due: result.Until, Batch: result.Pending})
 	case engine.Missing:
 		return j.putBack(result)
 	case engine.Stopped:
@@ -57,6 +63,9 @@ func (j *job) storeResult(result engine.Result) error {
 	}
 	j.w.stopIfLasting(j.stored.ID, result.Err)
 	// If the job was cancelled, the release says so. Redis decides that, not a notice.
+	if errors.Is(result.Err, record.ErrCancelled) {
+		return j.release(store.Release{Status: jobs.Queued, Batch: result.Pending})
+	}
 	return j.handBack(result, store.Release{Status: jobs.Queued})
 }
 
@@ -74,7 +83,7 @@ func (j *job) finish(final *store.Final) error {
 	return nil
 }
 
-// close finishes a job that an operator has cancelled or discarded.
+// close finishes a job that an operator has cancelled or discarded. One that has work to undo goes to the next run.
 func (j *job) close() error {
 	ctx := j.w.storing
 	if _, err := j.account.Reserve(ctx, new(inflight.Hold), j.unread); err != nil {
@@ -89,6 +98,11 @@ func (j *job) close() error {
 	if err := j.w.handover.DropDead(ctx, stored); err != nil {
 		return err
 	}
+	if _, ends := store.Close.From(stored.Status); !ends {
+		j.whole = false
+		return j.release(store.Release{Status: jobs.Queued})
+	}
+	j.w.handover.WithdrawWaits(ctx, stored)
 	return j.finish(stored.Stopped(stored.Status, j.lease.Now()))
 }
 
@@ -156,15 +170,15 @@ func (j *job) release(r store.Release) error {
 	switch {
 	case err != nil:
 		return err
-	case status == jobs.Waiting:
+	case status == jobs.Waiting && !r.Parked:
 		j.nak(r.Due.Sub(j.lease.Now()))
 		return nil
 	case status != r.Status || status == jobs.Queued:
 		j.nak(0)
 		return nil
 	}
-	// Dead or paused: the job now lives without a message.
-	if err := j.ack(); err != nil {
+	// Dead, paused or parked: the job now lives without a message.
+	if err := j.ack(); err != nil || r.Parked {
 		return err
 	}
 	j.reply(replies)

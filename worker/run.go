@@ -39,7 +39,8 @@ func (j *job) work() {
 func (j *job) ran(result engine.Result) {
 	j.leaveIsolation()
 	err := j.storeResult(result)
-	if errors.Is(err, record.ErrCancelled) {
+	// Twice at most: a job that was to be undone may be cancelled outright meanwhile.
+	for closed := 0; closed < 2 && errors.Is(err, record.ErrCancelled); closed++ {
 		err = j.close()
 	}
 	j.end(err)
@@ -121,7 +122,7 @@ func (j *job) run(ctx context.Context, g *graph.Graph, lease engine.Store) {
 	}, &engine.Options{
 		Store: lease, Gate: w.gate, Graphs: w.graphs, Retry: w.config.Retry, Limits: graph.Limits(w.config.Limits),
 		Clock: clock.Func(j.lease.Now), Program: w.program, ShortWait: shortWait, Drain: w.draining, Account: j.account,
-		Observe: j.observe, Around: j.around, Abandoned: j.countAbandoned,
+		Observe: j.observe, Around: j.around, Abandoned: j.countAbandoned, Mail: &w.courier.Mail, Enqueue: j.enqueueChild,
 	}, func(rest func()) { w.runners.start(j, rest) }, j.ran)
 }
 

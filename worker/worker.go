@@ -32,6 +32,7 @@ import (
 	"github.com/cairn/cairn/internal/store/deps"
 	"github.com/cairn/cairn/internal/telemetry/metrics"
 	"github.com/cairn/cairn/internal/telemetry/tracing"
+	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/pipeline"
 )
 
@@ -50,6 +51,8 @@ type Worker struct {
 	dead      *deadletter.Client
 	gate      *deps.Gate
 	sweeper   *handover.Sweeper
+	courier   *handover.Courier
+	producer  *jobs.Client // of child jobs
 	memory    *inflight.Budget
 	log       zerolog.Logger
 	// outageLog is for errors that repeat for as long as a server is down.
@@ -131,6 +134,13 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 			w.log.Warn().Str("replica", addr).Msg("a Redis replica is down or behind, and no longer counts")
 		},
 	})
+	if w.producer, err = jobs.NewClientWithDomain(config.NATS, config.Namespace, config.Domain); err != nil {
+		return nil, err
+	}
+	w.courier = &handover.Courier{
+		Mail: handover.Mail{Client: w.handover, Store: w.store}, Log: w.log, Count: func(f handover.Fate) { w.metrics.Load().Signal(f) },
+		Limits: store.MailLimits{Lifetime: config.SignalLifetime, Signals: config.MailboxSignals, Bytes: config.MailboxBytes},
+	}
 	w.sweeper = w.handover.NewSweeper(config.Retention)
 	w.memory = inflight.NewBudget(cmp.Or(config.InFlightBytes, inflight.MemoryLimit()/2))
 	w.gate = deps.NewGate(w.store, w.handover.Namespace, config.Lease, mathrand.Float64)
@@ -178,6 +188,7 @@ func (w *Worker) Run(ctx context.Context) error {
 			}
 		})
 	}
+	pulls.Go(func() { w.courier.Run(ctx) })
 	go w.heartbeat()
 	go w.repair(ctx)
 	go w.announce(ctx)

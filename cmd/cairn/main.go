@@ -28,6 +28,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	where := servers.AddFlags(root.PersistentFlags())
 	root.AddCommand(commands.Setup(where))
 	root.AddCommand(commands.Job(where))
+	root.AddCommand(commands.Signal(where))
 	root.AddCommand(commands.DLQ(where))
 	root.AddCommand(commands.Queue(where))
 	root.AddCommand(commands.Deps(where))

@@ -57,6 +57,8 @@ func (t *try) ask(a graph.Ask, q record.Question) (json.RawMessage, error) {
 	switch {
 	case errOpen != nil:
 		return nil, errOpen
+	case t.settling:
+		return nil, goesNoFurther.asError()
 	case open == nil, q.Reworded(open.Wording()):
 		if err := t.run.commitForTry(opening, nil); err != nil {
 			return nil, err

@@ -18,6 +18,12 @@ func startsFresh(commands []record.Command) bool {
 func (l *loop) apply(c record.Command) outcome {
 	previous, _ := l.records.Failure() // a damaged one is dropped with the replay
 	l.learnSecrets(l.graph, c.Set)
+	undoing, err := l.records.Undoing()
+	if err != nil {
+		return failedWith(err)
+	} else if undoing.Ends != "" && c.Fresh {
+		return l.refuse(c, previous, errors.New("a job that is being undone cannot start again"))
+	}
 	if doubt := l.ledger.doubt(""); doubt != nil && c.Fresh {
 		return failedWith(doubt.Doubt(nil))
 	}
@@ -50,6 +56,10 @@ func (l *loop) apply(c record.Command) outcome {
 			message += "; an earlier replay's merge of " + strings.Join(c.Repeats, ", ") + " was the same, and counts once"
 		}
 		l.note(events.Event{Kind: events.Edited, At: c.At, By: c.By, Message: message})
+		if undoing.Ends != "" {
+			undoing.Edited = slices.Compact(slices.Sorted(slices.Values(append(undoing.Edited, fields...))))
+			edit.batch.Put = append(edit.batch.Put, undoing.Record())
+		}
 		if hadMerges || len(merged) > 0 {
 			edit.batch.Put = append(edit.batch.Put, merged.Record())
 		}

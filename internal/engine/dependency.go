@@ -88,13 +88,7 @@ func (t *try) admitted(name, per string) error {
 	return t.store(func() error {
 		return t.run.request(func(l *loop, reply func(outcome)) {
 			t.task.record.Wait, t.task.record.Rest = nil, nil
-			l.write(t.task.record.Batch(t.path), func(err error) {
-				if err != nil {
-					reply(stoppedBy(err))
-					return
-				}
-				reply(succeeded)
-			})
+			l.write(t.task.record.Batch(t.path), replyOnceStored(reply))
 		}).asError()
 	})
 }

@@ -66,6 +66,9 @@ func Check(ctx context.Context, g *graph.Graph, job Job, o Options) error {
 	if err := l.index(); err != nil {
 		return nil //nolint:nilerr // damage is no graph's doing
 	}
+	if err := l.checkUndos(); err != nil || l.records.Ends() != "" {
+		return err
+	}
 	root, opened := l.openRoot()
 	if opened.status == Missing {
 		return opened.err

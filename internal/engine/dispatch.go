@@ -17,7 +17,7 @@ type dispatcher struct {
 
 	running int     // tasks whose try has begun, and whose outcome is not stored yet
 	waiting []*task // by wake time
-	asked   outcome // Paused, if any task waits for an answer
+	asked   outcome // Paused, if any task waits for an answer or a signal
 	// stop ends the step once the running tasks have returned.
 	stop  outcome
 	alarm alarm
@@ -123,7 +123,7 @@ func (l *loop) mayStart(s *step) outcome {
 	if l.overdue() {
 		return pastDeadline
 	}
-	if o := l.checkSize(); o.ends() {
+	if o := l.checkSize(); o.ends() && !s.frame.undoing { // a job that has died of its size can still be undone
 		return o
 	}
 	return cutOffBy(s.ctx)
@@ -133,7 +133,7 @@ func (l *loop) mayStart(s *step) outcome {
 // record, so a large step that left for each short wait would cost the square of its size.
 func (l *loop) patience(s *step) time.Duration {
 	const tasksPerShortWait, mostShortWaits = 50, 20
-	if len(l.questions) > 0 { // an answer is seen only when the run ends
+	if len(l.questions)+len(l.listening) > 0 { // an answer or a signal is seen only when the run ends
 		return l.ShortWait
 	}
 	return l.ShortWait * time.Duration(min(max(s.tasks/tasksPerShortWait, 1), mostShortWaits))
@@ -247,7 +247,7 @@ func (l *loop) announce(s *step, g *group) {
 	if g.began.IsZero() {
 		g.began = l.Clock.Now()
 	}
-	if !g.announced && !s.routing {
+	if !g.announced && !s.routing && !s.settling {
 		g.announced = true
 		l.emit(events.Event{Kind: events.NodeStarted, At: g.began, Node: s.frame.label + g.node.Name})
 	}
@@ -255,11 +255,14 @@ func (l *loop) announce(s *step, g *group) {
 
 func (l *loop) completed(s *step, g *group) {
 	g.countTolerated()
-	if c := g.choice(); s.routing || c != nil && c.Error != nil {
+	if c := g.choice(); s.routing || s.settling || c != nil && c.Error != nil {
 		return
 	}
 	now := l.Clock.Now()
 	e := events.Event{Kind: events.NodeCompleted, At: now, Node: s.frame.label + g.node.Name, Took: now.Sub(g.began)}
+	if s.undone != nil {
+		e.Message = "undid " + s.undone.Node
+	}
 	if len(g.tasks) == 1 && g.tasks[0].record.Attempts > 0 {
 		e.Attempt = g.tasks[0].record.Attempts + 1
 	}

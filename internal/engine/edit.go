@@ -105,7 +105,7 @@ func (l *loop) framesTo(root *frame, path string) ([]*frame, error) {
 	for _, path := range record.FramesAbove(path) {
 		parent := frames[len(frames)-1].scope
 		s := &scope{jobID: parent.jobID, graph: opaque, parent: parent, limits: parent.limits}
-		if n := parent.graph.Node(record.NodeOf(path)); n != nil {
+		if n := nodeAt(parent.graph, path); n != nil {
 			stored, _ := l.records.Cursor(path) // load reports the damage
 			s.graph = cmp.Or(l.Graphs.Child(n.Sub(), stored.Version), opaque)
 		}
@@ -186,7 +186,7 @@ func (l *loop) framesOfEdit(root *frame, c record.Command, previous *record.Fail
 }
 
 func (l *loop) editFrame(f *frame, writes []graph.Write) error {
-	plans := f.graph != opaque && !f.Cursor.Routing
+	plans := f.graph != opaque && !f.Cursor.Routing && l.records[record.KeyUndoing] == nil
 	var plannedBefore bool // so that a graph which cannot go on anyway is not blamed on the edit
 	if plans {
 		// A fan-out that release 1 began has no numbers on record, and only the list as it was can give them.

@@ -28,6 +28,7 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (g
 	spec.KeyTTL = cmp.Or(spec.KeyTTL, max(graph.DefaultKeyTTL, policy.Inherit(t.node.Retry, t.scope.retry).For))
 	k := &knowledge{spec: spec, program: t.run.Program, changes: t.changes, foreign: s.foreign, deferred: t.deferred}
 	k.attempt = t.info.Round + "/" + strconv.Itoa(t.info.Attempt)
+	k.settling, k.uncalled = t.settling, t.settling && !slices.ContainsFunc(t.earlier, func(e trace) bool { return e.name == spec.Name && e.open })
 	if s.record.State == record.EffectClear || s.own == nil {
 		skipped, otherBuild := t.skippedEffect()
 		// The last failure says nothing about a refusal that has come since.
@@ -126,6 +127,7 @@ func (t *try) effectEnded(s *slot, d *effectDecision) (graph.Result, error) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.skippable = t.skippable && d.action == returnNull
 	if t.acted = t.acted || d.ends.status == Succeeded; d.ends.err != nil {
 		t.effectErrors = append(t.effectErrors, effectError{s.record.Name, d.ends.err})
 	}
@@ -199,6 +201,9 @@ func (t *try) send(ctx context.Context, cancel context.CancelFunc, s *slot, k *k
 		}
 	})()
 	s.setOpen(true)
+	if k.spec.SkipUnknown {
+		t.update(func(*tried) { t.skippable = true })
+	}
 	if t.run.AroundCall != nil {
 		k.result, k.err = t.callAround(ctx, &s.record, call)
 	} else {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
@@ -47,6 +48,10 @@ const (
 	refusalStands // it was refused, the node went on to another effect, and a repeat might now be taken
 	keySpent      // the provider declined the key, and the job has been replayed or edited since, or is another
 
+	skips    // it may go on without the outcome of an at-most-once call
+	settling // the job is being undone, and the try is only to learn what the task has done
+	uncalled // so it is, and the task has no open call of this effect
+
 	draining  // the worker has begun to drain
 	givenUp   // the drain's time is up, or the lease is lost
 	tryOver   // the try's context has ended
@@ -69,6 +74,8 @@ const (
 	keep           effectWrite = "nothing"
 	markInDoubt    effectWrite = "in doubt"
 	markRenamed    effectWrite = "in doubt, since it may be that one under a new name"
+	markSkipped    effectWrite = "that it was passed over"
+	storeCopy      effectWrite = "what the business key's record says"
 	markToAsk      effectWrite = "to be reconciled"
 	storeIntent    effectWrite = "the intent"
 	storeNewKey    effectWrite = "the intent, under a new key"
@@ -102,6 +109,8 @@ const (
 	waitToLand    effectAction = "wait for the call's deadline"
 	handBack      effectAction = "hand the job back, without calling"
 	giveUp        effectAction = "return the context's error, without calling"
+	returnNull    effectAction = "return `null`"
+	stopThere     effectAction = "end the try, without calling"
 	nothingMore   effectAction = "nothing more"
 )
 
@@ -113,12 +122,16 @@ type move struct {
 var effectTable = [...]table[effectFacts, move]{
 	reached: {
 		{when: recordedDone, then: move{keep, useRecord}},
+		{when: uncalled | refusalStands, then: move{keep, returnRefusal}},
+		{when: uncalled, then: move{keep, stopThere}},
 		{when: recordedOpen | foreign | mayLand, then: move{keep, waitForOwner}},
+		{when: recordedOpen | skips, then: move{markSkipped, returnNull}},
 		{when: recordedOpen | keyHolds, then: move{keep, checkLease}},
 		{when: recordedOpen, unless: canAsk, then: move{markInDoubt, returnDoubt}},
 		{when: recordedOpen | mayLand, then: move{keep, waitToLand}},
 		{when: recordedOpen | recordedToAsk, then: move{keep, askProvider}},
 		{when: recordedOpen, then: move{markToAsk, askProvider}},
+		{when: settling, then: move{storeCopy, stopThere}},
 		{when: refusalStands, then: move{keep, returnRefusal}},
 		{when: renamed, then: move{markRenamed, returnDoubt}},
 		{then: move{keep, checkLease}},
@@ -126,6 +139,7 @@ var effectTable = [...]table[effectFacts, move]{
 	answered: {
 		{when: erred, then: move{keep, returnError}},
 		{when: happened, then: move{storeResult, useRecord}},
+		{when: settling, then: move{storeClear, stopThere}},
 		{when: deferred, then: move{storeClear, countFailure}},
 		{then: move{storeClear, checkLease}},
 	},
@@ -162,6 +176,7 @@ var effectTable = [...]table[effectFacts, move]{
 		{when: refused, unless: earlierCall, then: move{storeClear, returnError}},
 		{when: reconcilable, then: move{keep, returnError}},
 		{when: keyed, then: move{storeUnknown, returnError}},
+		{when: skips, then: move{markSkipped, returnNull}},
 		{then: move{storeUnknown, returnDoubt}},
 	},
 	tryLeftCall: {
@@ -193,9 +208,10 @@ type knowledge struct {
 	// The other may have stood in for it, as a second card does, and both must not happen.
 	overtaken bool
 	// failedOnEffect says that the last failed try gave an effect's error as its own.
-	failedOnEffect bool
-	attempt        string // see record.Effect
-	renamed        bool
+	failedOnEffect     bool
+	attempt            string // see record.Effect
+	renamed            bool
+	settling, uncalled bool
 	// These two are from just before the intent.
 	earlierCall bool
 	leftAt      time.Time
@@ -244,7 +260,8 @@ func (k *knowledge) facts(e *record.Effect) effectFacts {
 		fact(recordedToAsk, e.Mode == graph.Reconcile && !k.foreign) | fact(foreign, k.foreign) | fact(mayLand, k.now.Before(e.Deadline)) |
 		fact(keyHolds, e.Mode == graph.Keyed && k.hold(e) == "") |
 		fact(keySpent, e.State == record.EffectClear && e.Declined && (k.foreign || e.Changes != k.changes) && !k.overtaken) | fact(renamed, k.renamed) |
-		fact(refusalStands, k.refusalStands(e)) |
+		fact(refusalStands, k.refusalStands(e)) | fact(settling, k.settling) | fact(uncalled, k.uncalled) |
+		fact(skips, k.spec.SkipUnknown && mode == graph.AtMostOnce && !k.settling) |
 		fact(draining, k.draining) | fact(givenUp, k.givenUp) | fact(tryOver, k.tryError != nil) |
 		fact(keyLapsed, k.earlierCall && e.KeyExpired(k.now)) | fact(late, e.Deadline.Sub(k.now) < k.callTime-k.callTime/10) |
 		fact(earlierCall, k.earlierCall) | fact(happened, k.happened) | fact(deferred, k.deferred != nil)
@@ -289,7 +306,9 @@ func (k *knowledge) intend(e *record.Effect) {
 	if e.Mode == graph.Keyed {
 		e.Lifetime = cmp.Or(e.Lifetime, k.spec.KeyTTL)
 	}
-	e.Deadline, e.Held = k.now.Add(k.callTime), ""
+	if e.Deadline, e.Held, e.Borrowed = k.now.Add(k.callTime), "", false; k.spec.Child != nil {
+		e.Child = k.spec.Child(e.Key())
+	}
 }
 
 // clear makes it that of an effect that did not happen, with the refusal if there was one.
@@ -303,7 +322,9 @@ func (k *knowledge) clear(e *record.Effect) {
 func (k *knowledge) write(w effectWrite, e *record.Effect) {
 	switch w {
 	case markInDoubt:
-		e.Held = k.hold(e)
+		e.Held, e.Skipped = k.hold(e), false
+	case markSkipped:
+		e.Skipped, e.Deadline = true, clock.Earlier(e.Deadline, k.now)
 	case markRenamed:
 		e.State, e.Mode, e.Held, e.First, e.Request = record.EffectStarted, graph.AtMostOnce, record.Renamed, k.now, k.request()
 	case markToAsk, storeToAsk:
@@ -321,6 +342,7 @@ func (k *knowledge) write(w effectWrite, e *record.Effect) {
 		}
 	case storeResult:
 		e.State, e.Result, e.Reply, e.Held = record.EffectDone, k.result.Value, k.result.Reply, ""
+		e.Borrowed = false
 	case storeClear:
 		k.clear(e)
 	case storeDecline:
@@ -349,6 +371,10 @@ func decideEffect(on effectEvent, e *record.Effect, k *knowledge) effectDecision
 	switch d.action {
 	case useRecord, returnResult:
 		d.ends = outcome{status: Succeeded, output: e.Result}
+	case returnNull:
+		d.ends = outcome{status: Succeeded, output: json.RawMessage("null")}
+	case stopThere:
+		d.ends = goesNoFurther
 	case returnError:
 		d.ends = failedWith(k.err)
 	case returnRefusal:

@@ -250,7 +250,7 @@ func (l *loop) begin(f *frame, state *graph.State, from record.Cursor) {
 // That takes a scan of every record, so a subgraph leaves most of it to the root.
 func (l *loop) dropTasks(f *frame) {
 	if f.parent != nil {
-		f.Drop(l.questionsUnder(f.Path)...)
+		f.Drop(l.openUnder(f.Path)...)
 		return
 	}
 	f.Drop(l.records.OfTasks()...)

@@ -67,11 +67,9 @@ func (l *loop) numberItems(s *step, path string, before record.Items, items []js
 		gone[record.ItemPath(path, number)] = true
 	}
 	if len(gone) > 0 {
-		for key := range l.questions {
-			if slices.ContainsFunc(record.Lineage(record.AskedBy(key)), func(path string) bool { return gone[path] }) {
-				s.withdrawn = append(s.withdrawn, key)
-			}
-		}
+		s.withdrawn = append(s.withdrawn, l.openOf(func(task string) bool {
+			return slices.ContainsFunc(record.Lineage(task), func(path string) bool { return gone[path] })
+		})...)
 	}
 	if s.needsClearing = true; !bytes.Equal(now.List, before.List) {
 		s.numbering = append(s.numbering, now.Record(path))

@@ -19,7 +19,7 @@ type entry struct {
 	bulky int // see record.Effect.Bulk
 }
 
-func (e *entry) open() bool { return e.State == record.EffectStarted }
+func (e *entry) open() bool { return e.Pending() }
 
 // taskEffects is about one task, or one visit.
 type taskEffects struct {
@@ -31,7 +31,7 @@ type taskEffects struct {
 // trace is what the other effects of a task need to know of one.
 type trace struct {
 	name, request string // see record.Effect
-	acted         bool
+	acted, open   bool
 }
 
 // track takes an effect's record as it has just been stored.
@@ -88,7 +88,7 @@ func (l *ledger) under(path string) []*entry {
 
 func (l *ledger) traces(path string) (traces []trace) {
 	for _, e := range l.of(path) {
-		traces = append(traces, trace{e.Name, e.Request, e.State != record.EffectClear})
+		traces = append(traces, trace{e.Name, e.Request, e.State != record.EffectClear, e.State == record.EffectStarted})
 	}
 	return traces
 }

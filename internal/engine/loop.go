@@ -57,6 +57,9 @@ type loop struct {
 	released *time.Time
 	// questions has the keys of the open questions.
 	questions map[string]bool
+	// listening has the open waits for signals, by their records' keys.
+	listening map[string]record.SignalWait
+	undos     int // the highest number of an undo, once a task has needed that
 
 	budget        record.Budget
 	budgetChanged bool      // the next commit stores it
@@ -129,6 +132,9 @@ func (l *loop) index() error {
 	l.budget, errBudget = l.records.Budget()
 	for _, key := range l.records.QuestionKeys() {
 		l.openQuestion(key)
+	}
+	for _, w := range l.records.SignalWaits() {
+		l.trackWait(w)
 	}
 	if l.job.Format == 1 {
 		l.ride(l.records.UncountedAskings()...)
@@ -238,7 +244,7 @@ func (l *loop) commit(b record.Batch) error {
 		return err
 	}
 	l.keep(b)
-	return nil
+	return l.withdrawWaits(b.Delete)
 }
 
 // trackQuestions comes before the commit, since the batch must list them. If that fails, the run is over.
@@ -265,10 +271,20 @@ func (l *loop) openQuestion(key string) {
 	l.questions[key] = true
 }
 
-func (l *loop) questionsUnder(path string) []string {
+// openUnder lists the open questions and waits for signals at or below path.
+func (l *loop) openUnder(path string) []string {
+	return l.openOf(func(task string) bool { return record.Under(task, path) })
+}
+
+func (l *loop) openOf(wanted func(task string) bool) []string {
 	var keys []string
 	for key := range l.questions {
-		if record.Under(record.AskedBy(key), path) {
+		if wanted(record.AskedBy(key)) {
+			keys = append(keys, key)
+		}
+	}
+	for key, w := range l.listening {
+		if wanted(w.Task()) {
 			keys = append(keys, key)
 		}
 	}

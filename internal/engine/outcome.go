@@ -23,6 +23,8 @@ const (
 	Failed                      // Failure is set and committed
 	Waiting                     // run again at Until
 	Paused                      // run again after an answer, or at Until if that is set
+	Parked                      // run again after a signal, or at Until if that is set. Only a Result has it; an outcome is Paused
+	Undone                      // its undos have run; Failure is set if one began them
 	Missing                     // this worker lacks a subgraph or node; Err says which
 	Stopped                     // drained, cancelled or cut off from the store; Err says which
 	// aborted fails the whole job, past every policy and handler on the way up. A Result has it as Failed.
@@ -30,7 +32,7 @@ const (
 )
 
 func (s Status) String() string {
-	return [...]string{"none", "succeeded", "failed", "waiting", "paused", "missing", "stopped", "aborted"}[s]
+	return [...]string{"none", "succeeded", "failed", "waiting", "paused", "parked", "undone", "missing", "stopped", "aborted"}[s]
 }
 
 // outcome is a status with its particulars. The zero outcome means that nothing has ended, and work goes on.
@@ -122,7 +124,7 @@ func (i *interrupt) DependencyDown() bool { return i.down }
 func (i *interrupt) Error() string {
 	switch i.status {
 	case Paused:
-		return "paused for an answer"
+		return "paused for an answer or a signal"
 	case Waiting:
 		return "waiting until " + i.until.Format(time.RFC3339)
 	default:

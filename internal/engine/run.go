@@ -8,6 +8,7 @@
 //   - One loop a job (loop.go) owns the records, acts on the decisions and commits. A frame is
 //     one graph being run (frame.go), a step is its tasks that run side by side
 //     (step.go, dispatch.go), and a task is a node's visit, or one item of it (task.go).
+//     A job that is undone has no cursor to follow: unwind.go runs its steps.
 //   - A try (try.go) runs a node's code on a goroutine of its own. It reaches the
 //     job's records only by sending the loop a message.
 package engine
@@ -54,6 +55,9 @@ type Options struct {
 	Retry  failure.Policy
 	Limits graph.Limits
 	Gate   graph.Gate // without one, dependencies hold nothing back
+	// Without Mail, no signal comes. Without Enqueue, a node that enqueues a job fails.
+	Mail    Mail
+	Enqueue Enqueue
 	// Account, if set, is the job's share of its worker's memory.
 	Account *inflight.Account
 
@@ -127,6 +131,10 @@ func Start(ctx context.Context, g *graph.Graph, job *Job, o *Options, carryOn fu
 // startJob starts the job's own frame under the job's deadline, or sets l.ended.
 func (l *loop) startJob() {
 	commands, err := l.records.Commands()
+	if l.records[record.KeyEnding] != nil {
+		l.ended = l.acceptEnding(commands)
+		return
+	}
 	if err == nil && len(commands) == 0 {
 		if l.storedFailure, err = l.records.Failure(); l.storedFailure != nil {
 			err = l.storedFailure
@@ -139,7 +147,9 @@ func (l *loop) startJob() {
 	if l.ended = l.open(commands); l.ended.ends() {
 		return
 	}
-	if l.root, l.ended = l.openRoot(); !l.ended.ends() {
+	if l.records[record.KeyUndoing] != nil {
+		l.unwind()
+	} else if l.root, l.ended = l.openRoot(); !l.ended.ends() {
 		l.startRoot()
 	}
 }
@@ -169,6 +179,9 @@ func (l *loop) rootEnded(o outcome) {
 	if o.status == aborted {
 		o = l.blameStep(l.root, failedWith(o.err))
 	}
+	if o.status == Failed && len(l.graph.UndoOn) > 0 {
+		o = l.undoIfAsked(o)
+	}
 	l.ended = o.wakingBy(l.deadline)
 }
 
@@ -191,6 +204,10 @@ func (l *loop) conclude(o outcome) Result {
 		return Result{Status: Succeeded, Output: l.shownOutput(o.output), Cursor: &l.root.Cursor, Recap: l.recap()}
 	case l.ctx.Err() != nil:
 		return Result{Status: Stopped, Err: context.Cause(l.ctx)}
+	case o.status == Undone:
+		return l.undone()
+	case o.status == Paused && len(l.questions) == 0:
+		return Result{Status: Parked, Until: o.until}
 	case o.status != Failed:
 		return Result{Status: o.status, Until: o.until, Err: o.err}
 	}
@@ -210,7 +227,7 @@ func (l *loop) commitFailure(f *record.Failure) (*record.Failure, error) {
 	if f.Class == failure.Expired && l.ledger.uncertain("") {
 		f.Uncertain = true
 	}
-	if doubt := l.ledger.doubt(""); doubt != nil && f.Class != failure.InDoubt {
+	if doubt := l.ledger.doubt(""); doubt != nil && f.Class != failure.InDoubt && l.records[record.KeyUndoing] == nil {
 		f = record.NewFailure(&failure.NodeError{Node: doubt.Node, Err: doubt.Doubt(f.Unwrap())}, l.Limits.ErrorBytes)
 		f.Path, f.Uncertain = doubt.Path, true
 	}

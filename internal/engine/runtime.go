@@ -86,6 +86,8 @@ func (t *try) Sleep(d time.Duration) error {
 	})
 	if !now.Before(wake) {
 		return nil
+	} else if t.settling {
+		return t.raise(goesNoFurther)
 	}
 	return t.raise(waitsUntil(wake))
 }

@@ -22,6 +22,8 @@ type scope struct {
 	retry  failure.Policy
 	limits graph.Limits
 	keeps  bool // its steps
+	// undoable says that a node above the graph has an undo, and undoing that the graph runs for a job that is being undone.
+	undoable, undoing bool
 }
 
 // loadRoot reads the job's own frame, whose state is nil if it has not begun.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
 )
@@ -21,6 +22,7 @@ type slot struct {
 	record  record.Effect
 	foreign bool // another job or thread made the call that record describes
 
+	skipped     bool   // an earlier try has passed its call over
 	own, shared []byte // the records as last read or written
 }
 
@@ -61,6 +63,7 @@ func (t *try) openSlot(spec graph.Effect) (*slot, error) {
 		return nil, err
 	}
 	var sharedID string
+	s.skipped = s.record.Skipped
 	switch own := s.record; {
 	case own.Erased: // an operator may have given it a result through another job
 		sharedID = own.Shared
@@ -101,7 +104,9 @@ func (s *slot) readShared(id, sharedID string, spec graph.Effect) error {
 			return err
 		}
 		s.foreign = e.ID != id || e.Input != r.inputDigest()
-		if e.Job == r.job.ID && record.NodeOf(e.Path)+e.Name != record.NodeOf(t.path)+spec.Name {
+		e.Borrowed = s.foreign
+		same := record.NodeOf(e.Path) == record.NodeOf(t.path) && e.Name == spec.Name && record.InUndo(e.Path) == record.InUndo(t.path)
+		if e.Job == r.job.ID && !same {
 			return structural("its business key is also that of effect %q in node %q; give each effect its own", e.Name, e.Node)
 		}
 	}
@@ -117,8 +122,10 @@ func (s *slot) write(w effectWrite) (taken bool, err error) {
 		return false, nil
 	case storeIntent, storeNewKey, extendIntent:
 		return s.claim()
-	case markInDoubt, markRenamed, markToAsk:
+	case markInDoubt, markRenamed, markToAsk, storeCopy:
 		return false, s.commit()
+	case markSkipped:
+		return false, s.skip()
 	}
 	if s.record.Token == "" { // release 1 gave a keyed call none
 		return false, s.commit()
@@ -140,6 +147,22 @@ func (s *slot) commit() error {
 		}
 		s.own = next.Value
 		return nil
+	})
+}
+
+// skip stores that an open call is passed over. A business key's record then expires as any other.
+func (s *slot) skip() error {
+	t, known := s.try, s.skipped
+	if err := s.commit(); err != nil || known {
+		return err
+	}
+	e := events.Event{Kind: events.EffectUnknown, Node: t.name, Message: s.record.Name}
+	if t.run.post(func(l *loop) { l.note(e) }); s.record.Shared == "" || s.foreign {
+		return nil
+	}
+	return t.store(func() error {
+		_, err := s.swapShared(t.run.ctx)
+		return t.run.haltOn(err)
 	})
 }
 

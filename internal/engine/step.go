@@ -18,14 +18,17 @@ const defaultParallel = 16
 type step struct {
 	frame   *frame
 	routing bool // its tasks are the nodes' routers
-	groups  []*group
-	tasks   int
-	items   int
-	growth  int // of the state, by the writes so far
+	// In a job that is being undone, the step's one task either settles its open calls or is an undo.
+	settling bool
+	undone   *graph.Undone
+	groups   []*group
+	tasks    int
+	items    int
+	growth   int // of the state, by the writes so far
 	// needsClearing is set once a task may have stored something that the merge must delete.
 	needsClearing bool
 
-	// numbering has the fan-outs' records that are new, and withdrawn the questions of items that have left their lists.
+	// numbering has the fan-outs' records that are new, and withdrawn the questions and waits of items that have left their lists.
 	numbering []record.Record
 	withdrawn []string
 

@@ -2,10 +2,28 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
 )
+
+// Mail is a job's way to its signals. Like a Store, it rides out outages, and its errors end the run.
+type Mail interface {
+	// Take returns the wait's signal, and the same again until the wait is withdrawn. With none it leaves the wait
+	// in line, so that one wakes the job. If expire is set it ends the wait instead, unless one that was sent in time may be on its way.
+	Take(ctx context.Context, job string, w record.SignalWait, expire bool) (signal *graph.Signal, expired bool, err error)
+	// Withdraw takes a wait out of line. The signal that it has on record is read; any other goes back to the mailbox.
+	Withdraw(ctx context.Context, w record.SignalWait) error
+}
+
+// Enqueue publishes a child, which has its id. Of those with one origin, only the first may become a job.
+// An error that wraps ErrAway spends no attempt.
+type Enqueue func(ctx context.Context, parent, origin string, child graph.Child) error
+
+// ErrAway marks an outage of the worker's own.
+var ErrAway = errors.New("NATS does not take the child job just now")
 
 // Store keeps one job's records. It rides out outages itself: an error from it
 // ends the run, and is never a node's failure. Under a context that cannot end, it gives up by itself.

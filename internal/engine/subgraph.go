@@ -36,6 +36,9 @@ func (t *try) Call(ctx context.Context, sub graph.Sub, input json.RawMessage) (o
 
 func (l *loop) startChild(ctx context.Context, caller *try, sub graph.Sub, input json.RawMessage, ended func(outcome)) {
 	f, o := l.loadChild(caller, sub)
+	if !o.ends() && caller.settling && (f.State == nil || len(f.Cursor.Due) > 0) {
+		o = goesNoFurther // its own tasks have been settled
+	}
 	if o.ends() {
 		ended(o)
 		return
@@ -47,7 +50,7 @@ func (l *loop) startChild(ctx context.Context, caller *try, sub graph.Sub, input
 			f.Cursor.Restarts = next.Restarts
 			l.ride(f.Position())
 		}
-		if !sub.Fresh || f.Cursor.Restarts == next.Restarts {
+		if !sub.Fresh || f.Cursor.Restarts == next.Restarts || caller.settling {
 			if o := l.carryOver(f); o.ends() {
 				ended(o)
 				return
@@ -99,6 +102,7 @@ func (l *loop) loadChild(caller *try, sub graph.Sub) (*frame, outcome) {
 		jobID: parent.jobID, graph: g, parent: parent, label: caller.name + "/", depth: parent.depth + 1,
 		round: parent.round + "." + strconv.Itoa(caller.info.Attempt-1),
 		retry: policy.Inherit(g.Retry, l.Retry), limits: g.Limits.Inherit(parent.limits), keeps: g.KeepSteps || parent.keeps,
+		undoable: caller.info.Undoable, undoing: parent.undoing,
 	}
 	if inner {
 		s.depth, s.retry = parent.depth, policy.Inherit(g.Retry, parent.retry)

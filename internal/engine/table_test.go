@@ -68,7 +68,7 @@ func TestPromisesAboutTasks(t *testing.T) {
 		return a != spendAttempt || !has(tryWaits|tryStopped) && (!has(tryErred) || !has(stepCutOff|damaged))
 	})
 	always(t, afterTry, inDoubt|callMayLand|misfit, "a task is not done while a call is open", func(has has, a taskAction) bool {
-		return a != finishTask || !has(tryErred|inDoubt|callMayLand|misfit)
+		return a != finishTask || has(trySettled) || !has(tryErred|inDoubt|callMayLand|misfit) // unwind.go holds a call that settling leaves open
 	})
 	always(t, afterAttempt, inDoubt, "a doubt is never recovered, tolerated or handled", func(has has, a taskAction) bool {
 		return !has(inDoubt) || a != recoverTask && a != tolerate && a != handOver
@@ -88,6 +88,12 @@ func TestPromisesAboutEffects(t *testing.T) {
 	})
 	always(t, effectTable[reached], mayLand, "the provider is not asked while the call may still land", func(has has, m move) bool {
 		return m.action != askProvider || has(canAsk) && !has(mayLand)
+	})
+	always(t, effectTable[reached], settling|recordedOpen, "settling makes no new call", func(has has, m move) bool {
+		return m.action != checkLease || !has(settling) || has(recordedOpen) && !has(uncalled)
+	})
+	always(t, effectTable[answered], settling, "nor does it make one that is known not to have happened", func(has has, m move) bool {
+		return m.action != checkLease || !has(settling)
 	})
 	always(t, effectTable[answered], erred|happened, "a call follows only the answer that nothing happened", func(has has, m move) bool {
 		return m.action != checkLease || !has(erred|happened)
@@ -111,7 +117,8 @@ func TestPromisesAboutEffects(t *testing.T) {
 var taskWords = map[taskFacts]string{
 	tryWaits: "the try sleeps, asks or must wait", tryStopped: "the engine interrupted the try", tryErred: "the try failed",
 	stepCutOff: "its step was cut off", damaged: "a record is damaged", callMayLand: "it left a reconcilable call open",
-	inDoubt: "an effect is in doubt", misfit: "its writes do not fit the state",
+	trySettled: "it was to settle its calls before an undo, and another try could settle no more",
+	inDoubt:    "an effect is in doubt", misfit: "its writes do not fit the state",
 	effectDropped: "a new build of the node has not come to an effect that it had made",
 	retryable:     "the policy allows a retry", budgetSpent: "the job has no retries left",
 	recoverable: "the node turns the failure into writes", tolerable: "the fan-out tolerates the item",
@@ -135,6 +142,8 @@ var effectWords = map[effectFacts]string{
 	recordedToAsk: "its record says to reconcile", foreign: "another job made it", mayLand: "it may still land",
 	keyHolds: "the provider still knows its key, and the request is as it was", draining: "the worker drains", givenUp: "the drain's time is up, or the lease is lost",
 	tryOver: "the try is over", erred: "there is an error", refused: "the call was refused", declined: "the class is `invalid` or `quota`",
+	skips: "it is at-most-once with `unknown: skip`", settling: "the try is to settle calls before an undo",
+	uncalled: "the try is to settle calls, and this effect has none open",
 	happened: "the call happened", deferred: "the call's failure is not yet counted",
 }
 

@@ -31,12 +31,18 @@ func (l *loop) decideAndAct(s *step, t *task, result *tried) (next outcome, stor
 			e.writes = l.shrink(s.frame, e.writes)
 		}
 	}
+	if s.settling {
+		e.settle(l.hasOpenCall(t.path))
+	}
 	d := decideTry(&e)
 	if d.action == spendAttempt {
 		d = decideAttempt(l.examine(s, t, &e, d.next.err))
 		if e.doubt != nil && d.action == failTask {
 			l.emit(events.Event{Kind: events.EffectInDoubt, Node: e.doubt.Node, Message: e.doubt.Name})
 		}
+	}
+	if s.frame.undoable || t.group.node.Undo != "" || s.settling {
+		l.noteWork(s, t, result, &d)
 	}
 	return l.act(s, t, &d)
 }
@@ -76,12 +82,13 @@ func (l *loop) examine(s *step, t *task, e *ending, err error) *attempt {
 	}
 	a.final, a.cause = err, record.NewFailure(a.nodeError(err), a.errorBytes)
 	a.cause.Path, a.cause.Uncertain = cmp.Or(a.cause.Path, t.path), l.ledger.uncertain(t.path)
-	if to, ofGraph := f.graph.HandlerFor(node, a.cause.Summary, f.Cursor.FreshStarts, f.Cursor.Caught); to != "" {
+	forward := !s.settling && s.undone == nil // the way back passes no failure over
+	if to, ofGraph := f.graph.HandlerFor(node, a.cause.Summary, f.Cursor.FreshStarts, f.Cursor.Caught); to != "" && forward {
 		a.handler = &record.Choice{To: []string{to}, Error: a.cause.Safe(), Graph: ofGraph}
 	}
 	a.facts = fact(retryable, allowed) | fact(lastTry, e.last) | fact(budgetSpent, spent) |
-		fact(inDoubt, a.cause.Class == failure.InDoubt) | fact(recoverable, node.Recover != nil) |
-		fact(tolerable, t.index >= 0 && t.group.tolerated < node.Each.Tolerate) | fact(handled, a.handler != nil)
+		fact(inDoubt, a.cause.Class == failure.InDoubt) | fact(recoverable, forward && node.Recover != nil) |
+		fact(tolerable, forward && t.index >= 0 && t.group.tolerated < node.Each.Tolerate) | fact(handled, a.handler != nil)
 
 	// These two are asked only if the table would take their answer.
 	if afterAttempt.find(a.facts) == recoverTask && !s.recover(t, a) {
@@ -157,7 +164,7 @@ func (l *loop) act(s *step, t *task, d *decision) (next outcome, storing bool) {
 	b.Put = append(b.Put, dropped...)
 	b.Progress = d.write != writeWait
 	if d.write == writeFailure {
-		b.Delete = l.questionsUnder(t.path)
+		b.Delete = l.openUnder(t.path)
 	}
 	stored := d.next
 	l.write(b, func(err error) {

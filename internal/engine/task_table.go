@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"encoding/json"
 	"time"
 
 	"github.com/cairn/cairn/events"
@@ -17,7 +18,8 @@ import (
 type taskFacts uint32
 
 const (
-	tryWaits      taskFacts = 1 << iota // it sleeps, asks, or waits for a dependency or a business key
+	tryWaits      taskFacts = 1 << iota // it sleeps, asks, or waits for a signal, a dependency or a business key
+	trySettled                          // it ran for a job that is being undone, and another could settle no more of its calls
 	tryStopped                          // the engine interrupted it for any other reason
 	tryErred                            // it returned an error, panicked or ran out of time
 	stepCutOff                          // the step's context has ended
@@ -55,6 +57,7 @@ const (
 )
 
 var afterTry = table[taskFacts, taskAction]{
+	{when: trySettled, then: finishTask},
 	{when: tryWaits, then: keepWaiting},
 	{when: tryStopped, then: passOn},
 	{when: tryErred | stepCutOff, then: giveWay},
@@ -83,15 +86,17 @@ var afterAttempt = table[taskFacts, taskAction]{
 // tried is what a try leaves behind.
 type tried struct {
 	outcome
-	began    time.Time // set only for a task beside others
-	writes   []graph.Write
-	choice   *record.Choice
-	wake     time.Time // of a sleep
-	deadline time.Time // of a subgraph
-	landsBy  time.Time // the deadline of a reconcilable call with no outcome
-	returned []string  // see record.Task
-	dropped  string    // the effect of the fact effectDropped
-	last     bool      // see graph.Runtime's Last
+	began       time.Time // set only for a task beside others
+	writes      []graph.Write
+	choice      *record.Choice
+	wake        time.Time       // of a sleep
+	deadline    time.Time       // of a subgraph
+	landsBy     time.Time       // the deadline of a reconcilable call with no outcome
+	returned    []string        // see record.Task
+	dropped     string          // the effect of the fact effectDropped
+	last        bool            // see graph.Runtime's Last
+	left        json.RawMessage // see graph.Runtime's Leave
+	effectError error           // the last that an effect gave it
 	// used has the dependency that it called last, if any.
 	used *progress.Wait
 	// usedEngine is set if it called on the engine, and so may have stored something.
@@ -115,6 +120,7 @@ type ending struct {
 	cutOff  outcome        // why the step's context has ended, if it has
 	doubt   *record.Effect // see the fact inDoubt
 	misfit  error
+	settled bool // see the fact trySettled
 	// droppedErr is the failure for that fact, unless an operator has excused it.
 	droppedErr error
 }
@@ -142,7 +148,7 @@ type decision struct {
 var errNeverSent = failure.New(failure.Transient, "the call did not reach the provider")
 
 func (e *ending) facts() taskFacts {
-	return fact(tryWaits, e.waits()) | fact(tryStopped, e.interrupts() && !e.waits()) | fact(tryErred, e.status == Failed) |
+	return fact(trySettled, e.settled) | fact(tryWaits, e.waits()) | fact(tryStopped, e.interrupts() && !e.waits()) | fact(tryErred, e.status == Failed) |
 		fact(stepCutOff, e.cutOff.ends()) | fact(damaged, e.err != nil && record.IsDamage(e.err)) |
 		fact(callMayLand, !e.landsBy.IsZero()) | fact(inDoubt, e.doubt != nil) | fact(misfit, e.misfit != nil) | fact(effectDropped, e.droppedErr != nil)
 }

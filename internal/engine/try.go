@@ -36,6 +36,9 @@ type try struct {
 	path       string
 	name       string // the task's, as events have it
 	unrecorded bool   // see frame
+	// settling says that the job is being undone, and that the try is only to learn what the task has done.
+	settling bool
+	undo     *record.Undo // to be stored before the node runs, or nil
 	// These two are from the job's record.Budget.
 	probes, changes int
 	// These are from the task's record.
@@ -65,6 +68,7 @@ type try struct {
 	returned     bool
 	letIn        bool          // a dependency has let it call, so waitedFor is off the record
 	acted        bool          // an effect has given it a result
+	skippable    bool          // it has sent a call that it may pass over, and has no outcome for that
 	watched      chan struct{} // nil until a watcher needs it; closed when the node returns
 	used         []string      // the effects, questions, sleep and subgraph so far
 	open         []openCall
@@ -77,7 +81,7 @@ type try struct {
 func (l *loop) startTry(s *step, task *task) {
 	f, node := s.frame, task.group.node
 	t := &try{
-		run: l.run, scope: f.scope, node: node, path: task.path, name: f.label + task.name(), unrecorded: f.unrecorded,
+		run: l.run, scope: f.scope, node: node, path: task.path, name: f.label + task.name(), unrecorded: f.unrecorded, settling: s.settling,
 		changes: l.budget.Changes(), probes: l.budget.Probes,
 		deferred: task.record.Deferred, restarts: task.record.Restarts, returnedBefore: task.record.Returned,
 		earlier: l.ledger.traces(task.path),
@@ -86,7 +90,11 @@ func (l *loop) startTry(s *step, task *task) {
 	t.info = graph.Try{
 		View: f.view(task.group.due.Error), Graph: f.graph, Node: f.label + node.Name, NodeName: node.Name, Routing: s.routing,
 		Attempt: task.record.Attempts + 1, Item: task.item, Index: task.index, Limits: f.limits, Runtime: t,
-		Acted: l.ledger.acted(task.path), Keeps: f.keeps,
+		Acted: l.ledger.acted(task.path), Keeps: f.keeps, Undone: s.undone,
+		Undoable: s.settling || !f.undoing && !s.routing && (f.undoable || node.Undo != ""),
+	}
+	if t.info.Undoable && !s.settling && !f.graph.Inner {
+		t.undo = l.nextUndo(t)
 	}
 	if w := task.record.Wait; w != nil && w.Reason == progress.Dependency {
 		t.waitedFor = w
@@ -203,16 +211,26 @@ func (t *try) work(ctx context.Context) (writes []graph.Write, err error) {
 			return nil, err
 		}
 		return nil, t.Goto(to...)
-	case t.node.Run == nil:
-		return nil, nil
-	case t.node.Uses == "":
-		return t.node.Run(ctx, &t.info)
+	case t.node.Uses == "", t.settling && t.knowsAll():
+		return t.runNode(ctx)
 	}
 	err = t.Use(ctx, t.node.Uses, func() (err error) {
-		writes, err = t.node.Run(ctx, &t.info)
+		writes, err = t.runNode(ctx)
 		return err
 	})
 	return writes, err
+}
+
+func (t *try) runNode(ctx context.Context) ([]graph.Write, error) {
+	if t.undo != nil {
+		if err := t.storeUndo(); err != nil {
+			return nil, err
+		}
+	}
+	if t.node.Run == nil {
+		return nil, nil
+	}
+	return t.node.Run(ctx, &t.info)
 }
 
 // watch abandons a try whose context has ended, unless it returns in time.
@@ -281,7 +299,10 @@ func (t *try) close() (first bool) {
 func (t *try) conclude(writes []graph.Write, err error) {
 	ranOut := t.timer != nil && t.timer.Err() != nil && t.stepCtx.Err() == nil
 	t.mu.Lock()
-	result, open := &t.tried, t.open
+	result, open, skippable := &t.tried, t.open, t.skippable
+	if last := len(t.effectErrors) - 1; last >= 0 {
+		result.effectError = t.effectErrors[last].err
+	}
 	t.open = nil
 	t.mu.Unlock()
 
@@ -291,6 +312,10 @@ func (t *try) conclude(writes []graph.Write, err error) {
 	}
 	if ranOut {
 		result.outcome = timedOut(result.outcome, t.limit)
+	}
+	// The next try passes the call over. Its lack of an outcome is no failure of the node's.
+	if skippable && result.status == Failed && (ranOut || len(open) > 0) {
+		result.outcome = waitsUntil(t.Now())
 	}
 	result.landsBy, result.returned = landsBy(open), t.returnedErrors(err)
 	if name, otherBuild := t.skippedEffect(); otherBuild {

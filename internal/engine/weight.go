@@ -60,8 +60,9 @@ func (l *loop) checkSize() outcome {
 }
 
 // dropResults returns the effects of a task that is over, without the results that are too large to keep for operators.
+// Its undo, if it has one, needs them all.
 func (l *loop) dropResults(path string) (dropped []record.Record) {
-	if !l.job.Format.SavesSpace() {
+	if !l.job.Format.SavesSpace() || l.records.HasUndo(path) {
 		return nil
 	}
 	for _, e := range l.ledger.of(path) {

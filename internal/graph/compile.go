@@ -46,6 +46,9 @@ func (g *Graph) Compile() error {
 			return err
 		}
 	}
+	if err := g.checkUndos(); err != nil {
+		return err
+	}
 	if err := g.analyse(); err != nil {
 		return err
 	}
@@ -83,7 +86,7 @@ func (g *Graph) problem() string {
 			return fmt.Sprintf("field %q has no such merge rule; use append, sum or merge", field)
 		}
 	}
-	return cmp.Or(policyProblem(g.Retry), handlerProblem(g.OnError))
+	return cmp.Or(policyProblem(g.Retry), handlerProblem(g.OnError), UndoOnProblem(g.UndoOn))
 }
 
 func (g *Graph) register(n *Node) string {
@@ -183,6 +186,11 @@ func (g *Graph) analyse() error {
 	}
 	for _, name := range slices.Concat(g.Start, handlerTargets(g.OnError)) {
 		visit(g.byName[name])
+	}
+	for _, n := range g.Nodes {
+		if seen[n] && n.Undo != "" {
+			visit(g.byName[n.Undo])
+		}
 	}
 	for _, n := range g.Nodes {
 		if !seen[n] {

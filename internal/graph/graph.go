@@ -23,10 +23,12 @@ type Graph struct {
 	Nodes   []*Node // in declared order, which is the order of merging
 
 	// Merge gives the rule of each field that several tasks may write in one step.
-	Merge        map[string]Op
-	Retry        failure.Policy
-	Limits       Limits
-	OnError      []Handler
+	Merge   map[string]Op
+	Retry   failure.Policy
+	Limits  Limits
+	OnError []Handler
+	// UndoOn has the classes of failure that undo the job. It counts only in a job's own graph.
+	UndoOn       []failure.Class
 	FreshStart   *FreshStart
 	Dependencies map[string]*Dependency
 	// Secret has the fields that nobody is shown. A dot leads into an object, or into each item of a list.
@@ -85,6 +87,8 @@ type Node struct {
 	Timeout time.Duration // of one try; none if zero
 	Uses    string        // the dependency that guards each try
 	OnError []Handler
+	// Undo names the node that takes this one's work back. No edge may lead to that, or from it.
+	Undo string
 	// Recover may turn a failure for good into the task's writes, ahead of any handler.
 	// It must be pure. It is not asked about an effect in doubt, or after [Try.Last].
 	Recover func(View, failure.Summary) (writes []Write, recovered bool)

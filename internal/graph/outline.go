@@ -66,6 +66,9 @@ func (n *Node) form() string {
 	if n.Kind == "http" || n.Kind == "nats" {
 		form = "request"
 	}
+	if n.Kind == "enqueue" {
+		form = "enqueue"
+	}
 	if n.Each != nil {
 		return "each " + form
 	}

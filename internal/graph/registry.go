@@ -87,7 +87,7 @@ func (r Registry) Subgraphs(g *Graph, from []string, versions map[string]int) []
 					visit(child, child.Start)
 				}
 			}
-			visit(g, n.successors())
+			visit(g, append(n.successors(), n.Undo))
 		}
 	}
 	visit(g, from)

@@ -26,7 +26,7 @@ type ShapeNode struct {
 	Subgraph string   `json:"subgraph,omitempty"`
 }
 
-// ShapeEdge is an edge in a Shape. Kind is "next", "route" or "error". The
+// ShapeEdge is an edge in a Shape. Kind is "next", "route", "error" or "undo". The
 // edge to a graph's own handler has no From.
 type ShapeEdge struct {
 	From  string `json:"from,omitempty"`
@@ -58,6 +58,9 @@ func (g *Graph) Shape() Shape {
 		link(n.Name, "route", "", n.Targets)
 		link(n.Name, "next", "", n.Next)
 		link(n.Name, "error", "", handlerTargets(n.OnError))
+		if n.Undo != "" {
+			link(n.Name, "undo", "", []string{n.Undo})
+		}
 	}
 	link("", "error", "", handlerTargets(g.OnError))
 	s.Dependencies = used

@@ -21,6 +21,10 @@ type Try struct {
 	Limits   Limits
 	// Acted says that the task has an effect on record which happened, or may have.
 	Acted bool
+	// Undoable says that an undo takes the task's work back: its node's, or that of a node above its graph.
+	Undoable bool
+	// Undone is set if the node runs as an undo.
+	Undone *Undone
 	// Keeps says that the job keeps its steps, and so wants Keep to be called.
 	Keeps bool
 
@@ -37,6 +41,13 @@ type Runtime interface {
 	Misread(err error) error
 	// Ask returns the answer, or pauses the task. The node runs again from its top when the answer is in.
 	Ask(a Ask) (json.RawMessage, error)
+	// Receive returns the wait's signal, or parks the task. The node runs again from its top when one is in.
+	// If the wait has expired, the signal has no name.
+	Receive(w Wait) (Signal, error)
+	// Enqueue starts a job of its own, once, and returns its id. name is that of the effect.
+	Enqueue(ctx context.Context, name string, child Child) (id string, err error)
+	// Leave gives the node's undo a result, which must be compact JSON.
+	Leave(result json.RawMessage)
 	// Sleep interrupts the try until d has passed since the visit first called it. A node can sleep once.
 	Sleep(d time.Duration) error
 	// Postpone interrupts the try during an outage of the worker's own, to run again after d with no attempt spent.
@@ -122,6 +133,10 @@ type Effect struct {
 	Retention   time.Duration
 	// ConflictStated says that the graph gives HTTP 409 a class. Otherwise it means, under a key, that an earlier call is still running.
 	ConflictStated bool
+	// SkipUnknown gives an at-most-once call with no known outcome the result null, where it would be in doubt.
+	SkipUnknown bool
+	// Child is set if the call enqueues a job. It gives that job's id for a key.
+	Child func(key string) string
 	// Secret keeps the result from being shown.
 	Secret bool
 	// Unread says that the node makes no use of the result, and so can go on if that was erased.
@@ -155,6 +170,36 @@ type Ask struct {
 	Check func(json.RawMessage) error
 	// Exact says that Text is the same on every try, unless the graph or the state has changed.
 	Exact bool
+}
+
+// Wait is a node's wait for a signal.
+type Wait struct {
+	Name    string   // tells apart the waits of one node; may be empty
+	Signals []string // any of these ends it
+	Key     string   // the job's id if empty
+	Expires time.Duration
+	// Optional lets the node go on once the wait has expired. Otherwise Receive then fails.
+	Optional bool
+}
+
+// Signal is a signal that a wait has taken.
+type Signal struct {
+	Name   string          `json:"name"`
+	Key    string          `json:"key"`
+	ID     string          `json:"id"`
+	Data   json.RawMessage `json:"data"`
+	SentAt time.Time       `json:"sent_at"`
+}
+
+// Child is a job that a node enqueues.
+type Child struct {
+	Graph string
+	Input json.RawMessage
+	ID    string // derived from the task's place if empty
+	Queue string // the parent's if empty
+	// It starts no sooner than At, or than Delay from now.
+	At    time.Time
+	Delay time.Duration
 }
 
 // Sub names a graph to call.

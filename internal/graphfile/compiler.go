@@ -72,6 +72,7 @@ type file struct {
 	mentions      []mention
 	copies        []resultCopy
 	tokenless     []*yaml.Node            // the uses of nodes that send no token
+	undos         map[string][]*needs     // by the names that nodes give as their undo: what those nodes keep of their calls
 	soleWrites    map[string][]*yaml.Node // by node: the fields that it sets with no merge rule
 }
 

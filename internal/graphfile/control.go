@@ -76,22 +76,37 @@ func (c *Compiler) Ask(n *yaml.Node) Call {
 }
 
 func (c *Compiler) sleep(n *yaml.Node) Action {
+	length := c.length(n, "sleep")
+	return func(ctx context.Context, s *Scope) (json.RawMessage, error) {
+		d, err := length(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		return nil, s.Try.Sleep(d)
+	}
+}
+
+// length compiles a duration, or a time to which it lasts. It is zero if n is nil.
+func (c *Compiler) length(n *yaml.Node, key string) func(context.Context, *Scope) (time.Duration, error) {
+	if n == nil {
+		return func(context.Context, *Scope) (time.Duration, error) { return 0, nil }
+	}
 	length := c.Text(n)
 	if text, fixed := length.Fixed(); fixed {
 		if _, err := sleepLength(text, time.Time{}); err != nil {
 			c.Failf(n, "%s %v", yamldoc.Describe(n), err)
 		}
 	}
-	return func(ctx context.Context, s *Scope) (json.RawMessage, error) {
+	return func(ctx context.Context, s *Scope) (time.Duration, error) {
 		text, err := length.render(ctx, s, scalar)
 		if err != nil {
-			return nil, err
+			return 0, err
 		}
 		d, err := sleepLength(text, s.Try.Now())
 		if err != nil {
-			return nil, &failure.Error{Class: failure.Invalid, Message: "sleep takes a duration or an RFC 3339 time", Err: fmt.Errorf("%.60q %w", text, err)}
+			return 0, &failure.Error{Class: failure.Invalid, Message: key + " takes a duration or an RFC 3339 time", Err: fmt.Errorf("%.60q %w", text, err)}
 		}
-		return nil, s.Try.Sleep(d)
+		return d, nil
 	}
 }
 

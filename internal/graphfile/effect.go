@@ -85,6 +85,7 @@ type call struct {
 	reading
 	request, reconcile request
 	quotesKey          bool // request reads $key, so it is rendered again once that is known
+	repeatable         bool // it says so, and so may change something
 	businessKey        *Text
 	redact             func(error) error
 	tokens             func() *oauth.Source // or nil; known once all files are loaded
@@ -98,7 +99,7 @@ func (c *Compiler) call(spec, effect *yaml.Node, needs *needs, compile func(*Com
 	keyed := c.With("$key").Outgoing()
 	mode, f := effect, c.Fields(nil, "effect")
 	if effect != nil && effect.Kind == yaml.MappingNode {
-		f = c.Fields(effect, "effect", "mode", "key", "key_ttl", "retention", "reconcile")
+		f = c.Fields(effect, "effect", "mode", "key", "key_ttl", "retention", "reconcile", "unknown")
 		if mode = f.Get("mode"); f.Get("reconcile") == nil {
 			f.Need("mode")
 		}
@@ -109,6 +110,8 @@ func (c *Compiler) call(spec, effect *yaml.Node, needs *needs, compile func(*Com
 	}
 	f.onlyWith(name != repeatable, "the modes keyed and at_most_once", "key", "reconcile")
 	f.onlyWith(k.Mode == graph.Keyed, "mode: keyed", "key_ttl")
+	f.onlyWith(k.Mode == graph.AtMostOnce && f.Get("reconcile") == nil, "mode: at_most_once", "unknown")
+	k.SkipUnknown, k.repeatable = c.Choice(f.Get("unknown"), "something to do about an unknown outcome", "skip", "hold") == "skip", name == repeatable
 	f.onlyWith(f.Get("key") != nil, "key", "retention")
 	k.KeyTTL, k.Retention, k.businessKey = c.keyTTL(f.Get("key_ttl")), c.Duration(f.Get("retention")), c.Text(f.Get("key"))
 	if key := f.Get("key"); key != nil && forgottenBraces.MatchString(key.Value) {
@@ -169,10 +172,12 @@ func (k *call) act(ctx context.Context, s *Scope, name string) (none graph.Resul
 	if _, err := s.Try.Reserve(ctx, int(k.lastWeight.Load())); err != nil {
 		return none, err
 	}
-	if k.Mode == "" && !s.Try.Acted {
+	e := k.Effect
+	if k.repeatable && s.Try.Undoable { // an undo must know whether it happened
+		e.Mode, e.KeyTTL = graph.Keyed, graph.Forever
+	} else if k.Mode == "" && !s.Try.Acted {
 		return k.exchange(ctx, s, k.request, delivery{})
 	}
-	e := k.Effect
 	// With no mode, a deploy has made the node repeatable since its call, whose record still decides.
 	e.Name, e.Mode, e.Secret, e.Unread = name, cmp.Or(e.Mode, graph.AtMostOnce), k.secret, !k.result && !k.response
 	if e.BusinessKey, err = k.businessKey.render(ctx, s, keyPart); err != nil {

@@ -24,10 +24,10 @@ import (
 const CallTimeout = 5 * time.Minute
 
 var (
-	builtinKinds = []string{"http", "nats", "graph", "ask", "sleep", "fail", "model", "agent"}
+	builtinKinds = []string{"http", "nats", "graph", "ask", "sleep", "wait", "enqueue", "fail", "model", "agent"}
 	nodeKeys     = []string{
 		"set", "next", "route", "join", "effect", "version", "input", "fresh", "each", "parallel", "tolerate", "on_item_error",
-		"retry", "timeout", "on_error", "uses", "was", "skippable", "description",
+		"retry", "timeout", "on_error", "undo", "uses", "was", "skippable", "description",
 	}
 )
 
@@ -69,7 +69,14 @@ func (c *Compiler) compileNode(key, spec *yaml.Node) *graph.Node {
 	for _, old := range c.List(f.Get("was")) {
 		node.Was = append(node.Was, c.Name(old))
 	}
-	task := c
+	task, needs := c, &needs{}
+	if slices.ContainsFunc(append([]string{name}, node.Was...), c.isUndo) {
+		task = c.With("$undone")
+	}
+	if undo := f.Get("undo"); undo != nil {
+		node.Undo = undo.Value
+		c.undos[node.Undo] = append(c.undos[node.Undo], needs)
+	}
 	if each := f.Get("each"); each != nil {
 		task = c.With("$item", "$index")
 		node.Each = &graph.Each{Items: c.items(each), Parallel: c.Int(f.Get("parallel"), 1), Tolerate: c.Int(f.Get("tolerate"), 0)}
@@ -80,7 +87,6 @@ func (c *Compiler) compileNode(key, spec *yaml.Node) *graph.Node {
 		}
 	}
 	c.checkWrites(name, f)
-	needs := &needs{}
 	act, variables := task.Using(node.Uses).work(kind, work, f, node, needs)
 	set := task.With(variables...).but(func(c *Compiler) { c.needs = needs }).set(f.Get("set"), "set")
 	node.Reads, node.Writes = c.reads, c.writes
@@ -88,7 +94,7 @@ func (c *Compiler) compileNode(key, spec *yaml.Node) *graph.Node {
 		field, _, _ := strings.Cut(path, ".")
 		return node.Writes.Has(field) || node.Writes.Has(path)
 	})
-	node.Run = c.runner(act, set, kind != "graph", needs.secret)
+	node.Run = c.runner(act, set, kind != "graph", needs.secret, node.Undo != "")
 	return node
 }
 
@@ -127,6 +133,10 @@ func (c *Compiler) action(kind string, spec *yaml.Node, f Fields, node *graph.No
 		return c.subgraph(spec, f, node)
 	case "sleep":
 		return c.sleep(spec)
+	case "wait":
+		return c.signalWait(spec)
+	case "enqueue":
+		return c.enqueue(spec)
 	case "fail":
 		return c.failure(spec)
 	}
@@ -139,7 +149,7 @@ func (c *Compiler) action(kind string, spec *yaml.Node, f Fields, node *graph.No
 
 // runner joins a node's action to its set. A subgraph's errors need no redacting:
 // its own nodes have done that, and the engine must find its failure in them.
-func (c *Compiler) runner(action act, set setter, redact, setsSecret bool) func(context.Context, *graph.Try) ([]graph.Write, error) {
+func (c *Compiler) runner(action act, set setter, redact, setsSecret, undoable bool) func(context.Context, *graph.Try) ([]graph.Write, error) {
 	if action == nil && set == nil {
 		return nil
 	}
@@ -149,6 +159,9 @@ func (c *Compiler) runner(action act, set setter, redact, setsSecret bool) func(
 			var a answer
 			if a, err = action(ctx, s); set != nil {
 				s = s.With("$result", a.result)
+			}
+			if undoable && err == nil {
+				t.Leave(a.compactResult())
 			}
 			if a.response != nil {
 				s = s.with("$response", a.response)

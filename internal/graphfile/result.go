@@ -142,6 +142,11 @@ func asValue(body []byte, form reply.Form, secrets *vault.Exchange, limits graph
 // answer is what a node's set sees of a call.
 type answer struct{ result, response json.RawMessage }
 
+func (a answer) compactResult() json.RawMessage {
+	compact, _ := jsonx.Compact(a.result) // gives nil for nil
+	return compact
+}
+
 func (r reading) read(kept graph.Result, limits graph.Limits) (a answer, err error) {
 	var e envelope
 	if kept.Reply != nil {

@@ -41,6 +41,9 @@ type binding struct {
 
 func tryScope(t *graph.Try) *Scope {
 	s := &Scope{Try: t, view: &t.View}
+	if t.Undone != nil {
+		return s.with("$undone", undoneValue(t.Undone))
+	}
 	if t.Index >= 0 {
 		return s.withItem(t.Item, t.Index)
 	}
@@ -135,6 +138,7 @@ func (s *Scope) Variable(name string) any {
 var members = map[string][]string{
 	"$job":      {"id"},
 	"$error":    {"class", "node", "status", "message", "uncertain"},
+	"$undone":   {"result", "key", "item", "index"},
 	"$response": {"status", "headers", "links", "location"},
 }
 

@@ -42,9 +42,10 @@ func (c *Client) DeadStream(ctx context.Context) (jetstream.Stream, error) {
 func DeadLetter(j *store.Job, f *record.Failure, died time.Time) record.DeadLetter {
 	effects, _ := j.Records.Effects() // what is readable
 	return record.DeadLetter{
-		Doubted: slices.ContainsFunc(effects, func(e record.Effect) bool { return e.State == record.EffectStarted || e.ByOperator || e.Erased }),
+		Doubted: slices.ContainsFunc(effects, func(e record.Effect) bool { return e.Pending() || e.ByOperator || e.Erased }),
 		Format:  j.Format, ID: j.ID, Graph: j.Graph, Queue: j.Queue, Generation: j.Generation, Thread: j.Records.Thread(),
 		Failure: f.Summary, Cause: cause(j.ID, f.Detail), Enqueued: j.Enqueued, Died: died.UTC(), Secret: j.Mask().Fields(), Labels: j.AllLabels(),
+		Undoing: j.Undoing() != "",
 	}
 }
 

@@ -88,7 +88,7 @@ func (c *Client) EncodeReply(r jobs.Record) ([]byte, error) {
 // what may pass, so that a field added later stays private.
 func ForProducer(r jobs.Record) jobs.Record {
 	safe := jobs.Record{
-		ID: r.ID, Graph: r.Graph, Version: r.Version, Queue: r.Queue, Status: r.Status, InputDigest: r.InputDigest, Output: r.Output, OutputSize: r.OutputSize,
+		ID: r.ID, Graph: r.Graph, Version: r.Version, Queue: r.Queue, Status: r.Status, Undoing: r.Undoing, InputDigest: r.InputDigest, Output: r.Output, OutputSize: r.OutputSize,
 		Questions: r.Questions, EnqueuedAt: r.EnqueuedAt, WakesAt: r.WakesAt, EndedAt: r.EndedAt, ErasedAt: r.ErasedAt,
 	}
 	if r.Failure != nil {

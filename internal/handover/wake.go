@@ -23,7 +23,7 @@ func (c *Client) Wake(ctx context.Context, j *store.Job) error {
 	}
 	e := wire.Envelope{
 		ID: j.ID, Queue: j.Queue, Graph: j.Graph, Input: input, NotBefore: j.NotBefore, Trace: j.Trace, Version: j.Version,
-		Wake: true, Generation: j.Generation,
+		Wake: true, Generation: j.Generation, Lineage: wire.Lineage{Parent: j.Parent},
 	}
 	if label.Check(j.Labels) == nil { // with a graph's own, they may be more than a header holds
 		e.Labels = j.Labels

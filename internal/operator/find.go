@@ -175,7 +175,7 @@ func (c *Client) summary(ctx context.Context, p store.Place, q Query) (r jobs.Re
 // Summary returns what a listing has of a record.
 func Summary(r jobs.Record) jobs.Record {
 	return jobs.Record{
-		ID: r.ID, Graph: r.Graph, Version: r.Version, Queue: r.Queue, Status: r.Status, InputDigest: r.InputDigest, Labels: r.Labels,
+		ID: r.ID, Graph: r.Graph, Version: r.Version, Queue: r.Queue, Status: r.Status, Undoing: r.Undoing, Parent: r.Parent, InputDigest: r.InputDigest, Labels: r.Labels,
 		Failure: r.Failure, Questions: r.Questions, Waits: r.Waits[:min(len(r.Waits), 5)],
 		EnqueuedAt: r.EnqueuedAt, WakesAt: r.WakesAt, EndedAt: r.EndedAt, ErasedAt: r.ErasedAt,
 	}
@@ -191,7 +191,7 @@ func (c *Client) unfetched(ctx context.Context, q Query, queue string, span stor
 			}
 			r := jobs.Record{
 				ID: m.ID, Graph: m.Graph, Version: m.Version, Queue: m.Queue, Status: jobs.Queued, Labels: m.Labels,
-				EnqueuedAt: time.UnixMicro(m.Place.At).UTC().Truncate(time.Millisecond), WakesAt: m.NotBefore,
+				EnqueuedAt: time.UnixMicro(m.Place.At).UTC().Truncate(time.Millisecond), WakesAt: m.NotBefore, Parent: m.Parent,
 			}
 			var j *store.Job
 			if r.Status = cmp.Or(q.Status, r.Status); err == nil && !listed[m.ID] && q.matches(r) && label.Match(m.Labels, q.Labels) {

@@ -83,6 +83,9 @@ func (c *Client) fileResumption(ctx context.Context, id, question string, comman
 	if _, allowed := store.Resume.From(j.Status); !allowed {
 		return Refuse("job %q is %s, and has no open question%s", id, j.Status, record.AnsweredIn(j.Describe().History, question))
 	}
+	if j.Records[record.KeyEnding] != nil { // the questions of its undos come later
+		return Refuse("job %q is being undone and will end %s, so it has no open question", id, j.Undoing())
+	}
 	open, err := j.Records.Questions()
 	if err != nil {
 		return err
@@ -133,7 +136,7 @@ func (c *Client) awaitVerdict(ctx context.Context, id string, command record.Com
 		return retry.RetryableError(errUnchecked)
 	}
 	err := retry.Do(ctx, polls, func(ctx context.Context) error {
-		j, err := c.Store.Peek(ctx, id, command.VerdictKeys()...)
+		j, err := c.Store.Peek(ctx, id, append(command.VerdictKeys(), record.KeyEnding)...)
 		if err != nil {
 			return unchecked() // the command is filed, whatever Redis says now
 		}
@@ -142,7 +145,7 @@ func (c *Client) awaitVerdict(ctx context.Context, id string, command record.Com
 		switch applied, checked, reason = j.Records.Verdict(command); {
 		case reason != "":
 			return Refuse("job %q still waits for an answer: %s", id, reason)
-		case j.Status == jobs.Cancelled && !applied:
+		case (j.Status == jobs.Cancelled || j.Records[record.KeyEnding] != nil) && !applied:
 			return Refuse("job %q has been cancelled meanwhile", id)
 		case !checked:
 			return unchecked()

@@ -22,6 +22,8 @@ type Command struct {
 
 	Replay  bool   `json:"replay,omitempty"`
 	Rollout string `json:"rollout,omitempty"` // that the replay is part of
+	// Discard marks the replay by which a discarded job comes to its undos.
+	Discard bool `json:"discard,omitempty"`
 	// Fresh begins again from the job's input under a new thread, at least Thread.
 	Fresh  bool `json:"fresh,omitempty"`
 	Thread int  `json:"thread,omitempty"`
@@ -72,6 +74,9 @@ func (c Command) Event() events.Event {
 	e := events.Event{Kind: events.Resumed, At: c.At, By: c.By}
 	if c.Replay {
 		e.Kind = events.Replayed
+	}
+	if c.Discard {
+		e.Kind = events.Discarded
 	}
 	if c.Fresh {
 		e.Message = "from the start, under a new thread"

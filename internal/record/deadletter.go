@@ -30,6 +30,8 @@ type DeadLetter struct {
 	Doubted bool `json:"doubted,omitempty"`
 	// Secret has the fields of the input that nobody is shown.
 	Secret []string `json:"secret,omitempty"`
+	// Undoing says that the job died while it undid its work, and so must never run forward again.
+	Undoing bool `json:"undoing,omitempty"`
 	// InputLeftOut is set when the input was too large to fit beside the summary.
 	InputLeftOut bool `json:"input_left_out,omitempty"`
 }

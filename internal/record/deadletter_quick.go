@@ -41,6 +41,7 @@ func quickDeadLetter(stored string) (DeadLetter, bool) {
 		}
 		c.after("]")
 	}
+	d.Undoing = c.skip(`,"undoing":true`)
 	d.InputLeftOut = c.skip(`,"input_left_out":true`)
 	return d, c.ok && c.rest == "}"
 }

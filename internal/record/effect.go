@@ -37,6 +37,8 @@ const (
 	KeyUsed        Hold = "key_used"
 	// Renamed is for an effect with no call, which a new build has put in the place of one that has.
 	Renamed Hold = "renamed"
+	// Unreached is for a call that must be settled before an undo, and that its node no longer comes to.
+	Unreached Hold = "unreached"
 )
 
 var holdWords = map[Hold]string{
@@ -45,6 +47,7 @@ var holdWords = map[Hold]string{
 	ModeChanged:    ", and its mode has changed since",
 	KeyUsed:        ", and the provider's refusal may be about a key that it has seen before",
 	Renamed:        ", under the name that the node had for it before a deploy",
+	Unreached:      ", and its node cannot repeat it, so the job cannot tell whether to undo it",
 }
 
 // Effect is an effect's record. A business key's shared record has the same form.
@@ -65,6 +68,12 @@ type Effect struct {
 	Rekeyed int `json:"rekeyed,omitempty"`
 	// ByOperator says that an operator of this job gave the result, and so may correct it.
 	ByOperator bool `json:"by_operator,omitempty"`
+	// Skipped says that the node has gone on without the outcome of an open call, as it had asked to.
+	Skipped bool `json:"skipped,omitempty"`
+	// Borrowed says that another job or thread made the call under this business key, so that it is not this task's to undo.
+	Borrowed bool `json:"borrowed,omitempty"`
+	// Child is the id of the job that the call enqueues.
+	Child string `json:"child,omitempty"`
 	// Erased says that the result of a business key was erased, and that Result only stands in for it.
 	Erased bool `json:"erased,omitempty"`
 	// Dropped is the size of a result that went when its step ended. Result only stands in for that too.
@@ -103,6 +112,11 @@ func SharedID(namespace, businessKey string) string {
 	return digest("business", namespace, businessKey)
 }
 
+// Origin names the enqueuing of a child under a key. A later job with the parent's id and input has the same keys, but another start.
+func Origin(key string, started time.Time) string {
+	return digest("origin", key, strconv.FormatInt(started.UnixMilli(), 10))
+}
+
 // digest hashes length-prefixed parts, so that no two lists share a key.
 // Changing it would repeat every effect in flight.
 func digest(parts ...string) string {
@@ -129,7 +143,7 @@ func (e *Effect) Key() string {
 // WithNewKey returns the record of an effect that did not happen, under a key that no call has used.
 func (e Effect) WithNewKey() Effect {
 	e.State, e.Held, e.Declined, e.First = EffectClear, "", false, time.Time{}
-	e.Rekeyed, e.Refusal = e.Rekeyed+1, nil
+	e.Rekeyed, e.Refusal, e.Skipped = e.Rekeyed+1, nil, false
 	return e
 }
 
@@ -138,6 +152,7 @@ func (e Effect) ByKey(yield func(Effect) bool) {
 	for n := range e.Rekeyed {
 		earlier := e
 		earlier.State, earlier.Result, earlier.Rekeyed, earlier.First, earlier.Dropped = EffectClear, nil, n, time.Time{}, 0
+		earlier.Child = ""
 		if !yield(earlier) {
 			return
 		}
@@ -159,8 +174,11 @@ func (e Effect) NeedsResolving() bool {
 
 // InDoubt reports whether the effect may have happened and is unsafe to repeat.
 func (e Effect) InDoubt() bool {
-	return e.State == EffectStarted && (e.Mode != graph.Keyed || e.Held != "")
+	return e.Pending() && (e.Mode != graph.Keyed || e.Held != "")
 }
+
+// Pending reports whether the effect has an open call that the job has not passed over.
+func (e *Effect) Pending() bool { return e.State == EffectStarted && !e.Skipped }
 
 // Doubt returns the failure of a task that leaves the effect in doubt. cause may be nil.
 func (e Effect) Doubt(cause error) error {
@@ -173,7 +191,7 @@ func (e Effect) Doubt(cause error) error {
 
 // Retention is how long a business key's record is kept. One that is open is kept for ever, unless repeats are harmless.
 func (e *Effect) Retention() time.Duration {
-	if e.State == EffectStarted && e.Lifetime != graph.Forever {
+	if e.Pending() && e.Lifetime != graph.Forever {
 		return 0
 	}
 	return e.Keep
@@ -249,7 +267,7 @@ func IsEffect(key string) bool { return strings.HasPrefix(key, prefixEffect) }
 func (r Records) Unsettled() *Effect {
 	effects, _ := r.Effects() // the run reports any damage
 	for _, e := range effects {
-		if e.State == EffectStarted && r.Unfinished(e.Path) {
+		if e.Pending() && r.Unfinished(e.Path) {
 			return &e
 		}
 	}
@@ -298,6 +316,9 @@ func (e Effect) WithResultDropped(bulk int) Effect {
 
 // Unfinished reports whether the task at path may be tried again.
 func (r Records) Unfinished(path string) bool {
+	if r[KeyUndoing] != nil {
+		return r.awaitsUndo(path)
+	}
 	frame := ""
 	for _, task := range Lineage(path) {
 		c, _ := r.Cursor(frame)

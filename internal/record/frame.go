@@ -190,20 +190,22 @@ func (f *Frame) Take() Batch {
 	return b
 }
 
-// OfTasks lists what the job's tasks and their subgraphs have stored, except effects. It scans every record.
+// OfTasks lists what the job's tasks and their subgraphs have stored, except effects and what undos need. It scans every record.
 func (r Records) OfTasks() []string {
 	var keys []string
+	forUndos := r.forUndos()
 	for key := range r {
-		if _, path, _ := strings.Cut(key, ":"); strings.HasPrefix(path, "/") {
+		if _, path, _ := strings.Cut(key, ":"); strings.HasPrefix(path, "/") && !forUndos(key) {
 			keys = append(keys, key)
 		}
 	}
 	return keys
 }
 
-// OfThread lists what a fresh replay drops: all but what tells of the job as a whole, and the effects that can be read.
+// OfThread lists what a fresh replay drops: all but what tells of the job as a whole, the effects that can be read, and what undos need.
 func (r Records) OfThread() []string {
 	var keys []string
+	forUndos := r.forUndos()
 	for key := range r {
 		id, isEffect := strings.CutPrefix(key, prefixEffect)
 		if isEffect {
@@ -211,7 +213,7 @@ func (r Records) OfThread() []string {
 			isEffect = err == nil
 		}
 		kept := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
-		if !isEffect && !slices.ContainsFunc([]string{prefixHistory, prefixStep, prefixAskings, prefixOutline, prefixSecret, KeyLabels, KeyRetrace}, kept) {
+		if !isEffect && !forUndos(key) && !slices.ContainsFunc([]string{prefixHistory, prefixStep, prefixAskings, prefixOutline, prefixSecret, KeyLabels, KeyRetrace}, kept) {
 			keys = append(keys, key)
 		}
 	}

@@ -112,7 +112,7 @@ func (h *Journal) follow(r Records) {
 	}
 }
 
-var acts = []events.Kind{events.Replayed, events.Resumed, events.Edited, events.Resolved, events.Cancelled, events.Discarded}
+var acts = []events.Kind{events.Replayed, events.Resumed, events.Edited, events.Resolved, events.Cancelled, events.Discarded, events.Undoing}
 
 // Flush moves the events that are kept into b.
 func (h *Journal) Flush(b *Batch) {

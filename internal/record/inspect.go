@@ -33,7 +33,9 @@ func (r Records) Inspect(input []byte) (Position, error) {
 		p.State = state.JSON()
 	}
 	p.Thread = f.Cursor.Thread
-	p.Done, p.Due = r.progress(&f)
+	if p.Done, p.Due = r.progress(&f); r.Ends() != "" {
+		p.Due = r.nextUndo()
+	}
 
 	var errFailure, errEffects, errQuestions error
 	p.Failure, errFailure = r.Failure()

@@ -6,7 +6,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// A job's past is its history, its kept steps and the effects of the steps that are over. Operators read it, and it
+// A job's past is its history, its kept steps, and the effects and undos of the steps that are over. Operators read it, and it
 // goes into the final record, but no later step needs it. So a job that waits lists what its next run must read.
 
 func ofPast(key string) bool {
@@ -22,8 +22,12 @@ func (r Records) Needed() (keys []string, effectBytes int) {
 		n   int64
 	}
 	standIns := map[string]standIn{}
+	forUndos := r.forUndos()
 	for key, raw := range r {
-		if !ofPast(key) {
+		if key != KeyUndoes && forUndos(key) && !due[VisitOf(Lineage(pathIn(key))[0])] {
+			effectBytes += len(key) + len(raw)
+			continue
+		} else if !ofPast(key) {
 			keys = append(keys, key)
 			continue
 		}
@@ -66,7 +70,7 @@ func (r Records) dueVisits() map[string]bool {
 // effectNeeded also returns the unfinished task, if there is one, that must know that it has made such an effect.
 func effectNeeded(raw []byte, due map[string]bool) (task string, needed bool) {
 	state := EffectState(gjson.GetBytes(raw, "state").Str)
-	if state != EffectDone && state != EffectClear {
+	if state != EffectDone && state != EffectClear && !gjson.GetBytes(raw, "skipped").Bool() {
 		return "", true
 	}
 	for _, path := range Lineage(gjson.GetBytes(raw, "path").Str) {

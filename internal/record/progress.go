@@ -40,7 +40,7 @@ func (c *Cursor) Passed() []progress.Node {
 
 // Progress returns the nodes that the job has reached, by id, and its tasks that wait. It reads what it can.
 func (r Records) Progress(a Activity, now time.Time) ([]progress.Node, []progress.Wait) {
-	s := survey{records: r, activity: a, now: now, tasks: map[string][]string{}, asks: map[string]bool{}}
+	s := survey{records: r, activity: a, now: now, tasks: map[string][]string{}, asks: map[string]bool{}, listens: map[string]SignalWait{}}
 	budget, _ := r.Budget()
 	commands, _ := r.Commands()
 	for _, c := range commands {
@@ -51,6 +51,10 @@ func (r Records) Progress(a Activity, now time.Time) ([]progress.Node, []progres
 		}
 	}
 	s.index()
+	if a != Aborted && r.Ends() != "" {
+		s.undos(UndoRound(budget.Replays))
+		s.activity = Aborted
+	}
 	root := Frame{}
 	root.Cursor, _ = r.Cursor("")
 	nodes := root.Cursor.Passed()
@@ -67,8 +71,9 @@ type survey struct {
 	records  Records
 	activity Activity
 	now      time.Time
-	tasks    map[string][]string // the paths that have a record, a frame or a question, by their visit's
-	asks     map[string]bool     // the paths with an open question
+	tasks    map[string][]string   // the paths that have a record, a frame or a question, by their visit's
+	asks     map[string]bool       // the paths with an open question
+	listens  map[string]SignalWait // the open waits, by their tasks' paths
 	waits    []progress.Wait
 }
 
@@ -82,8 +87,25 @@ func (s *survey) index() {
 			paths[key[len(prefixTask):]] = true
 		}
 	}
+	for _, w := range s.records.SignalWaits() {
+		if w.Open() {
+			s.listens[w.Task()], paths[w.Task()] = w, true
+		}
+	}
 	for path := range paths {
 		s.tasks[VisitOf(path)] = append(s.tasks[VisitOf(path)], path)
+	}
+}
+
+// undos finds the waits of a job that undoes its work.
+func (s *survey) undos(round string) {
+	undos, _ := s.records.Undos() // the run reports any damage
+	for _, u := range undos {
+		if len(u.Open) > 0 && s.records[KeyUndoing] != nil {
+			s.task(new(tally), u.Path, u.Node, round)
+		} else if u.Due() {
+			s.task(new(tally), UndoPath(u.Path), u.UndoName(), round)
+		}
 	}
 }
 
@@ -148,6 +170,9 @@ func (s *survey) task(t *tally, path, name, round string) {
 		t.items.Failed, t.failed = t.items.Failed+1, true
 	case s.asks[path] && s.activity < Halted:
 		t.asking = true
+	case s.listens[path].ID != "" && s.activity < Halted:
+		w := s.listens[path]
+		t.waiting, s.waits = true, append(s.waits, progress.Wait{Node: name, Reason: progress.Signal, Until: w.Expires, Signals: w.Names, Key: w.Key})
 	case waits:
 		wait.Node, t.waiting = name, true
 		s.waits = append(s.waits, wait)
@@ -222,6 +247,9 @@ func (s *survey) describe(n *progress.Node, root *Frame, d Due, t tally) {
 // blamed reports whether the job has died of the visit.
 func (s *survey) blamed(root *Frame, d Due, t tally) bool {
 	f, _ := s.records.Failure()
+	if undoing, _ := s.records.Undoing(); undoing.Ends != "" {
+		f = undoing.Cause
+	}
 	switch {
 	case f == nil, s.activity < Halted:
 		return false

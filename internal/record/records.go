@@ -24,6 +24,9 @@ const (
 	keyBudget = "budget" // Budget
 	// KeyEnding holds the event of a cancellation or a discard.
 	KeyEnding = "ending"
+	// KeyUndoes is set once a task with an undo has begun, and counts such tasks. KeyUndoing holds an Undoing.
+	KeyUndoes  = "undoes"
+	KeyUndoing = "undoing"
 	// KeyFailure holds a Failure: the run is over until a command arrives.
 	KeyFailure = "failure"
 	// KeyDamaged is set by a store that found the job's own fields broken.
@@ -43,6 +46,9 @@ const (
 	prefixTask     = "t:" // + task path: Task
 	prefixQuestion = "q:" // + task path + "?" + name: Question
 	prefixAnswer   = "a:" // + task path + "?" + name: the answer
+	prefixSignal   = "m:" // + task path + "?" + name: SignalWait
+	prefixUndo     = "d:" // + task path: Undo
+	prefixSnapshot = "y:" // + the path of a visit: the state that it was given
 	prefixAskings  = "n:" // + a question's name without its number: Askings
 	prefixItems    = "i:" // + the path of a fan-out's visit: Items
 	prefixOutline  = "g:" // + its digest: graph.Outline

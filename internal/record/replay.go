@@ -2,6 +2,7 @@ package record
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
@@ -36,10 +37,10 @@ func (r Records) Retrace() (t Retrace) {
 
 // Keys lists the records that Retraced reads.
 func (t Retrace) Keys() []string {
-	keys := []string{KeyRetrace, KeyFailure, prefixCursor}
+	keys := []string{KeyRetrace, KeyFailure, KeyUndoing, prefixCursor}
 	if t.Path != "" {
 		for _, path := range Lineage(t.Path) {
-			keys = append(keys, prefixTask+path, prefixCursor+path)
+			keys = append(keys, prefixTask+path, prefixCursor+path, prefixUndo+strings.TrimSuffix(path, "<"))
 		}
 	}
 	return keys

@@ -66,6 +66,7 @@ type Target struct {
 	ID         string `json:"id"`
 	Sequence   uint64 `json:"seq,omitempty"`
 	Generation int    `json:"gen,omitempty"`
+	Undoing    bool   `json:"undoing,omitempty"` // see DeadLetter
 }
 
 // Mark is what has become of a target.

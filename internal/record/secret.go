@@ -100,6 +100,7 @@ func (r Records) hidden(key string, m *redact.Mask) json.RawMessage {
 		task    Task
 		command Command
 		effect  Effect
+		undo    Undo
 	)
 	reads := func(prefix string, into any) bool {
 		if !strings.HasPrefix(key, prefix) {
@@ -111,7 +112,7 @@ func (r Records) hidden(key string, m *redact.Mask) json.RawMessage {
 	switch {
 	case key == KeyLabels:
 		return jsonx.Must(label.Shown(r.Labels()))
-	case strings.HasPrefix(key, prefixBase), strings.HasPrefix(key, prefixAnswer):
+	case strings.HasPrefix(key, prefixBase), strings.HasPrefix(key, prefixAnswer), strings.HasPrefix(key, prefixSnapshot), strings.HasPrefix(key, prefixSignal):
 		return m.Typed(r[key])
 	case reads(prefixLog, &writes):
 		hideWrites(writes)
@@ -119,6 +120,13 @@ func (r Records) hidden(key string, m *redact.Mask) json.RawMessage {
 	case reads(prefixTask, &task):
 		hideWrites(task.Writes)
 		return m.Values(jsonx.Must(task))
+	case reads(prefixUndo, &undo):
+		hideWrites(undo.Writes)
+		undo.Result, undo.Item = m.Typed(undo.Result), m.Typed(undo.Item)
+		if undo.Secret {
+			undo.Result = json.RawMessage("null")
+		}
+		return m.Values(jsonx.Must(undo))
 	case reads(prefixCommand, &command):
 		command.Set, command.Merge, command.Answer = m.Typed(command.Set), m.Typed(command.Merge), m.Typed(command.Answer)
 		return jsonx.Must(command)

@@ -73,9 +73,16 @@ func (s *Server) resolve(c *call) error {
 func (s *Server) discard(c *call) error {
 	var request struct {
 		Select selected `json:"select"`
+		Undo   *bool    `json:"undo"`
 	}
 	return s.change(c, "discard", &request, func(o deadletter.Options) (deadletter.Summary, error) {
-		return s.dead.Discard(c.ctx, request.Select.Selection, o)
+		discard := s.dead.Discard
+		if request.Undo != nil && *request.Undo {
+			discard = s.dead.DiscardAndUndo
+		} else if request.Undo != nil {
+			discard = s.dead.DiscardWithoutUndo
+		}
+		return discard(c.ctx, request.Select.Selection, o)
 	})
 }
 

@@ -123,6 +123,14 @@ func (s *Server) cancel(c *call) error {
 	if err != nil {
 		return err
 	}
+	switch undo := c.query.Get("undo"); {
+	case undo == "false" && c.role != operatorRole:
+		return refuse(http.StatusForbidden, "only an operator may cancel a job and leave its work standing")
+	case undo == "false":
+		return c.replyRecord(s.operator.CancelWithoutUndo(c.ctx, id, c.by()))
+	case undo != "" && undo != "true":
+		return badRequest("undo is %.20q; use true or false", undo)
+	}
 	return c.replyRecord(s.operator.CancelAnd(c.ctx, id, c.by(), s.viewFor(c.role)))
 }
 

@@ -135,9 +135,11 @@ paths:
   /api/v1/job/cancel:
     post:
       operationId: cancelJob
-      summary: End a job for good, or keep it from starting
+      summary: End a job for good once its work is undone, or keep it from starting
       x-role: producer
-      parameters: [{$ref: "#/components/parameters/id"}]
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - {name: undo, in: query, description: "With false, which needs an operator, its work stands.", schema: {type: boolean, default: true}}
       responses:
         "200": {$ref: "#/components/responses/Job"}
         default: {$ref: "#/components/responses/Error"}
@@ -160,6 +162,49 @@ paths:
                 merge: {$ref: "#/components/schemas/Object"}
       responses:
         "200": {$ref: "#/components/responses/Job"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/signals:
+    post:
+      operationId: sendSignal
+      summary: Send a signal to whichever job waits for its name and key, now or later
+      x-role: producer
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name, key]
+              properties:
+                name: {$ref: "#/components/schemas/Name"}
+                key: {oneOf: [{type: string}, {type: number}]}
+                data: {$ref: "#/components/schemas/Value"}
+                id: {oneOf: [{type: string}, {type: number}], description: "With an id the request is safe to repeat: it counts once. Default: random."}
+      responses:
+        "202":
+          description: JetStream has stored the signal.
+          content:
+            application/json:
+              schema: {type: object, required: [id], properties: {id: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: listSignals
+      summary: List the signals that nobody has read, the oldest first
+      x-role: operator
+      parameters:
+        - {name: name, in: query, schema: {type: string}}
+        - {name: key, in: query, schema: {type: string}}
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: The signals.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, more]
+                properties: {items: {type: array, items: {$ref: "#/components/schemas/Signal"}}, more: {$ref: "#/components/schemas/More"}}
         default: {$ref: "#/components/responses/Error"}
 
   /api/v1/graphs/{graph}/{version}:
@@ -490,7 +535,7 @@ components:
     Object: {type: object, additionalProperties: true}
     Labels: {type: object, additionalProperties: {type: string}}
     More: {type: boolean, description: Whether `limit` cut the list short.}
-    Status: {type: string, enum: [queued, running, waiting, paused, succeeded, dead, cancelled, discarded]}
+    Status: {type: string, enum: [queued, running, waiting, paused, succeeded, dead, cancelled, discarded, undone]}
     Error:
       type: object
       required: [error, code]
@@ -507,6 +552,7 @@ components:
         version: {type: integer}
         queue: {type: string}
         status: {$ref: "#/components/schemas/Status"}
+        undoing: {type: string, enum: [cancelled, discarded, undone], description: "While it undoes its work, the status in which it then ends."}
         input_digest: {type: string, description: Stands for the input that the job was enqueued with.}
         output: {$ref: "#/components/schemas/Value"}
         output_size: {type: integer, description: "Only over NATS, in place of an output that does not fit in a message."}
@@ -529,6 +575,9 @@ components:
         history_cut: {type: boolean, description: "Whether earlier events are lost, except for what people did."}
         nodes: {type: array, items: {$ref: "#/components/schemas/Node"}}
         waits: {type: array, items: {$ref: "#/components/schemas/Wait"}}
+        undos: {type: array, description: In the order in which they run., items: {$ref: "#/components/schemas/Undo"}}
+        parent: {type: string, description: The job whose node enqueued it.}
+        children: {$ref: "#/components/schemas/Names"}
         steps: {type: array, description: "With `keep: steps`.", items: {$ref: "#/components/schemas/Step"}}
         steps_cut: {type: boolean, description: Whether earlier steps are lost.}
         cursor: {type: string, description: In a search.}
@@ -548,13 +597,34 @@ components:
       required: [reason]
       properties:
         node: {type: string, description: "The task, such as price[3]. Absent if the job as a whole waits."}
-        reason: {type: string, enum: [retry, sleep, dependency, business_key, open_call, outage, delay, missing_graph, dead_letter, queue_paused, no_worker]}
+        reason: {type: string, enum: [retry, sleep, signal, dependency, business_key, open_call, outage, delay, missing_graph, dead_letter, queue_paused, no_worker]}
         until: {$ref: "#/components/schemas/Time"}
+        signals: {$ref: "#/components/schemas/Names"}
+        key: {type: string, description: Of those signals.}
         dependency: {type: string}
         per: {type: string}
         attempt: {type: integer}
         class: {type: string}
         message: {type: string}
+    Undo:
+      type: object
+      required: [node, undo, state]
+      properties:
+        node: {type: string, description: The task whose work it takes back.}
+        undo: {type: string}
+        state: {type: string, enum: [pending, unsettled, done, left]}
+        graph: {type: string, description: In a preview.}
+        count: {type: integer, description: In a preview.}
+    Signal:
+      type: object
+      required: [name, key, id, data, sent_at]
+      properties:
+        name: {type: string}
+        key: {type: string}
+        id: {type: string}
+        data: {$ref: "#/components/schemas/Value"}
+        sent_at: {$ref: "#/components/schemas/Time"}
+        expires_at: {type: string, format: date-time, description: Absent while it is still in NATS.}
     Step:
       type: object
       description: One try of a node. A value with a `size` was too large, and is a string with its start.
@@ -608,6 +678,7 @@ components:
         at: {$ref: "#/components/schemas/Time"}
         result_size: {type: integer, description: "The bytes of a result that went when its step ended, since it was over 4 KiB."}
         erased: {type: boolean, description: Whether its business key's result has been erased.}
+        child: {type: string, description: The id of the job that it enqueues.}
         correctable: {type: boolean, description: "Whether an operator gave or erased the result, and may give another."}
         id: {type: string, description: "In a preview, the job's."}
     Event:
@@ -653,7 +724,7 @@ components:
             properties:
               from: {type: string, description: Absent on the edge to the graph's own error handler.}
               to: {type: string}
-              kind: {type: string, enum: [next, route, error]}
+              kind: {type: string, enum: [next, route, error, undo]}
               label: {type: string}
     Queue:
       type: object
@@ -745,6 +816,7 @@ components:
       required: [select]
       properties:
         select: {$ref: "#/components/schemas/Selection"}
+        undo: {type: boolean, description: Whether workers undo the jobs first. A job with work to undo is refused without it.}
     Refusals:
       type: array
       description: Why jobs are left as they are, for the first 100.
@@ -768,6 +840,9 @@ components:
           items:
             type: object
             properties: {graph: {type: string}, node: {type: string}, name: {type: string}, status: {type: string}, count: {type: integer}}
+        undos: {type: array, description: Those that the jobs have yet to run., items: {$ref: "#/components/schemas/Undo"}}
+        with_undos: {type: integer, description: The jobs that have any.}
+        undoing: {type: integer, description: "The jobs that are being undone already, which a replay goes on with."}
         fresh_repeats: {type: integer, description: The effects that a fresh replay would repeat.}
         checkpoints_missing: {type: integer}
         merged: {type: integer, description: The jobs that have had some of this merge from an earlier replay.}
@@ -797,6 +872,7 @@ components:
         uncertain: {type: integer, description: Discarded jobs with a call that may have happened.}
         unsearched: {type: integer, description: "Jobs that an erasure by label could not judge, since no worker has given them their graphs' labels yet."}
         results: {type: integer, description: Erased results of business keys.}
+        undoing: {type: integer, description: "Jobs that workers now undo, and discard after that."}
         finished: {type: boolean}
         halted: {type: boolean, description: "Whether a replay ended early: jobs died again, or someone stopped it."}
         error: {type: string}

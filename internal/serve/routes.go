@@ -47,9 +47,12 @@ func (s *Server) routes() []route {
 		{pattern: "POST /api/v1/jobs", need: producerRole, handle: s.enqueue, nats: true},
 		{pattern: "GET /api/v1/job", need: producerRole, query: "id", handle: s.get},
 		{pattern: "GET /api/v1/job/wait", need: producerRole, query: "id timeout", handle: s.wait, long: true},
-		{pattern: "POST /api/v1/job/cancel", need: producerRole, query: "id", handle: s.cancel},
+		{pattern: "POST /api/v1/job/cancel", need: producerRole, query: "id undo", handle: s.cancel},
 		{pattern: "POST /api/v1/job/resume", need: producerRole, query: "id", handle: s.resume},
 
+		{pattern: "POST /api/v1/signals", need: producerRole, handle: s.sendSignal, nats: true},
+
+		{pattern: "GET /api/v1/signals", need: operatorRole, query: "name key limit", handle: s.listSignals, nats: true},
 		{pattern: "GET /api/v1/jobs", need: operatorRole, query: "status graph queue label search since until asking after limit", handle: s.list, nats: true},
 		{pattern: "POST /api/v1/jobs/erase", need: operatorRole, handle: s.erase, nats: true, long: true},
 		{pattern: "GET /api/v1/graphs/{graph}/{version}", need: operatorRole, handle: s.shape},
@@ -105,7 +108,7 @@ func (s *Server) handler() http.Handler {
 	for _, name := range assets {
 		guarded.Handle("GET /"+name, file(name))
 	}
-	open.Handle("GET /metrics", metrics.NewFleet(s.operator, s.deps, func(err error) {
+	open.Handle("GET /metrics", metrics.NewFleet(s.operator, s.deps, s.signals, func(err error) {
 		s.outageLog.Warn().Err(err).Msg("cannot read the fleet's metrics")
 	}))
 	open.Handle("/", s.config.Access.guard(guarded))

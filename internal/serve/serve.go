@@ -18,8 +18,11 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/cairn/cairn/deadletter"
+	"github.com/cairn/cairn/internal/handover"
 	"github.com/cairn/cairn/internal/operator"
+	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/store/deps"
+	"github.com/cairn/cairn/internal/telemetry/metrics"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -42,6 +45,7 @@ type Config struct {
 	Access    Access
 	// Retention is how long the id of a job that was cancelled unseen is kept.
 	Retention time.Duration
+	Mail      store.MailLimits
 	Logger    zerolog.Logger
 }
 
@@ -52,6 +56,7 @@ type Server struct {
 	producer *jobs.Client
 	dead     *deadletter.Client
 	deps     *deps.Deps
+	signals  metrics.Signals
 	listener net.Listener
 	log      zerolog.Logger
 	// outageLog is for errors that repeat for as long as a server is away.
@@ -67,7 +72,7 @@ func Listen(config Config) (*Server, error) {
 		return nil, err
 	}
 	config.Retention = cmp.Or(config.Retention, DefaultRetention)
-	s := &Server{config: config, log: config.Logger}
+	s := &Server{config: config, log: config.Logger, signals: metrics.NewSignals()}
 	s.outageLog = s.log.Sample(&zerolog.BurstSampler{Burst: 1, Period: 10 * time.Second})
 	var err error
 	if s.operator, err = operator.NewWithDomain(config.NATS, config.Redis, config.Namespace, config.Domain); err != nil {
@@ -116,6 +121,8 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	var upkeep sync.WaitGroup
 	upkeep.Go(func() { s.repair(s.stopping) })
+	courier := handover.Courier{Mail: handover.Mail{Client: s.operator.Client, Store: s.operator.Store}, Limits: s.config.Mail, Log: s.log, Count: s.signals.Count}
+	upkeep.Go(func() { courier.Run(s.stopping) })
 	upkeep.Go(func() {
 		s.dead.CarryOn(s.stopping, func(err error) { s.outageLog.Warn().Err(err).Msg("cannot carry a rollout on") })
 	})

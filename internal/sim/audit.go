@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/record"
 )
 
@@ -59,7 +60,24 @@ func audit(r *Report) []string {
 			problems = append(problems, fmt.Sprintf("effect %q of node %q happened, and is on record as refused", c.Name, c.Node))
 		}
 	}
-	return slices.Compact(problems)
+	return slices.Compact(append(problems, leftStanding(r)...))
+}
+
+// leftStanding finds, in a job that was undone, the payments whose undos moved no money.
+func leftStanding(r *Report) (problems []string) {
+	if r.Status != engine.Undone {
+		return nil
+	}
+	all, _ := r.Records.Undos() // the run has just read them
+	for _, w := range all {
+		back := slices.ContainsFunc(r.Payments, func(p Payment) bool { return record.Under(p.Effect.Path, record.UndoPath(w.Path)) })
+		for _, p := range r.Payments {
+			if !back && slices.ContainsFunc(w.Happened, func(e record.Effect) bool { return e.ID == p.Effect.ID }) {
+				problems = append(problems, fmt.Sprintf("node %q paid %v, and its undo %q paid nothing back", w.Node, p, w.By))
+			}
+		}
+	}
+	return problems
 }
 
 // overpayments finds the payments that none of some undisturbed runs makes, or makes as often.
@@ -67,12 +85,14 @@ func overpayments(got *Report, undisturbed ...*Report) []string {
 	var problems []string
 	for _, p := range got.Payments {
 		same := func(other Payment) bool { return other.To == p.To && other.Cents == p.Cents }
-		toPayee := func(other Payment) bool { return other.To == p.To }
+		toPayee := func(other Payment) bool { return other.To == p.To && !record.InUndo(other.Effect.Path) }
 		var mostSame, mostToPayee int
 		for _, r := range undisturbed {
 			mostSame, mostToPayee = max(mostSame, r.count(same)), max(mostToPayee, r.count(toPayee))
 		}
-		if mostSame == 0 {
+		if record.InUndo(p.Effect.Path) {
+			continue // audit judges those
+		} else if mostSame == 0 {
 			problems = append(problems, fmt.Sprintf("it pays %v, which no undisturbed run does", p))
 		} else if n := got.count(toPayee); n > mostToPayee {
 			problems = append(problems, fmt.Sprintf("it pays %q %d times; undisturbed, %d", p.To, n, mostToPayee))

@@ -27,6 +27,9 @@ func differences(want, got *Report, ignore []string) []string {
 	if len(got.Payments) < len(want.Payments) {
 		problems = append(problems, fmt.Sprintf("it makes %d payments; undisturbed, %d", len(got.Payments), len(want.Payments)))
 	}
+	if len(got.Children) != len(want.Children) {
+		problems = append(problems, fmt.Sprintf("it enqueues %d jobs; undisturbed, %d", len(got.Children), len(want.Children)))
+	}
 	return append(problems, strangeKeys(want.Calls, got.Calls)...)
 }
 
@@ -42,6 +45,10 @@ func describeEnding(r *Report) string {
 		return "succeeded"
 	case engine.Paused:
 		return "paused for an answer"
+	case engine.Parked:
+		return "waits for a signal"
+	case engine.Undone:
+		return "was undone"
 	case engine.Failed:
 		return fmt.Sprintf("died as %s (%s)", r.Failure.Class, r.Failure.Message)
 	default:

@@ -1,9 +1,11 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cairn/cairn/events"
@@ -20,6 +22,7 @@ const (
 	Drain  Disturbance = "a drain" // whose time is up at once
 	Cancel Disturbance = "a cancel"
 	Repeat Disturbance = "a repeated answer" // every answer so far is sent again, with its question's name and without
+	Early  Disturbance = "an early signal"   // those that the job has yet to wait for are sent now, and all so far again under their ids
 	Day    Disturbance = "a day's outage"    // a crash, after which the next worker comes a day and an hour later
 	Deploy Disturbance = "a deploy"          // a crash, after which the next release takes over
 )
@@ -47,6 +50,10 @@ type disturbedStore struct {
 	at Point
 	// strike does what the disturbance does outside the store.
 	strike func()
+	// committed, if set, gets each batch once it is stored.
+	committed func(record.Batch)
+	// cancelled makes it refuse commits, until the next worker.
+	cancelled atomic.Bool
 
 	mu     sync.Mutex
 	writes int
@@ -66,6 +73,8 @@ func (s *disturbedStore) write(describe func() string, leased bool, apply func()
 	}
 	if s.refusal != nil && (leased || s.at.kills()) {
 		return s.refusal
+	} else if leased && s.cancelled.Load() {
+		return record.ErrCancelled
 	}
 	apply()
 	if hit && s.at.After {
@@ -84,14 +93,16 @@ func (s *disturbedStore) disturb(describe func() string) {
 		s.refusal = errCrashed
 	case s.at.Disturbance == Drain:
 		s.refusal = errDrained
-	case s.at.Disturbance == Cancel:
-		s.refusal = record.ErrCancelled
 	}
 	s.strike()
 }
 
 func (s *disturbedStore) Commit(_ context.Context, b record.Batch) error {
-	return s.write(b.Describe, true, func() { s.Apply(b) })
+	return s.write(b.Describe, true, func() {
+		if s.Apply(b); s.committed != nil {
+			s.committed(b)
+		}
+	})
 }
 
 func (s *disturbedStore) SwapEffect(ctx context.Context, key string, old, next []byte) error {
@@ -120,7 +131,7 @@ func (s *disturbedStore) CheckLease(context.Context) error {
 
 // storeOutput is the worker's own last write. It reports whether that landed, after which nothing changes the job.
 func (s *disturbedStore) storeOutput() (stored bool) {
-	_ = s.write(func() string { return "the job's output" }, s.at.Disturbance != Drain, func() { stored = true })
+	_ = s.write(func() string { return "the job's output" }, s.at.Disturbance != Drain || s.cancelled.Load(), func() { stored = true })
 	return stored
 }
 
@@ -137,14 +148,16 @@ func (s *disturbedStore) setShared(e record.Effect) {
 func (s *disturbedStore) recover() (stopped error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	stopped, s.refusal = s.refusal, nil
+	if stopped, s.refusal = s.refusal, nil; s.cancelled.Swap(false) && stopped == nil {
+		return record.ErrCancelled
+	}
 	return stopped
 }
 
 func (s *disturbedStore) stopped() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.refusal != nil
+	return s.refusal != nil || s.cancelled.Load()
 }
 
 func (s *disturbedStore) report() (writes int, struck string) {
@@ -157,6 +170,12 @@ func (s *disturbedStore) report() (writes int, struck string) {
 func (w *world) runShift(ctx context.Context, o engine.Options) (result engine.Result, again bool) {
 	ctx, stop := context.WithCancelCause(context.WithValue(ctx, worldKey{}, w))
 	defer stop(nil)
+	if w.cancelled.Load() {
+		return engine.Result{Status: engine.Stopped, Err: record.ErrCancelled, State: w.state}, false
+	}
+	w.stopShift.Store(&stop)
+	defer w.stopShift.Store(nil)
+	w.takeNews()
 	drain := make(chan struct{})
 	o.Drain, w.store.strike = drain, func() {
 		switch w.store.at.Disturbance {
@@ -164,25 +183,26 @@ func (w *world) runShift(ctx context.Context, o engine.Options) (result engine.R
 			close(drain)
 			stop(errDrained)
 		case Cancel:
-			stop(record.ErrCancelled)
+			w.cancel()
+		case Early:
+			w.signalEarly()
 		case Repeat:
 			w.repeatAnswers()
 		}
 	}
 	result = engine.Run(ctx, w.Graph, w.Job, o)
-	if result.Status == engine.Succeeded && w.store.storeOutput() || !w.store.stopped() {
+	if w.state = cmp.Or(result.State, w.state); result.Status == engine.Succeeded && w.store.storeOutput() || !w.store.stopped() {
 		w.Job.TakenOver = false
 		return result, false
 	}
 	w.awaitZombies()
 	stopped := w.store.recover()
-	if w.Job.TakenOver = w.store.at.kills(); w.Job.TakenOver || errors.Is(stopped, record.ErrCancelled) {
+	if w.Job.TakenOver = errors.Is(stopped, errCrashed); w.Job.TakenOver || w.cancelled.Load() {
 		result = engine.Result{Status: engine.Stopped, Err: stopped, State: result.State}
 	}
-	if errors.Is(stopped, record.ErrCancelled) {
-		return result, false
+	if !errors.Is(stopped, record.ErrCancelled) {
+		w.takeOver()
 	}
-	w.takeOver()
 	return result, true
 }
 
@@ -190,7 +210,9 @@ func (w *world) runShift(ctx context.Context, o engine.Options) (result engine.R
 func (w *world) takeOver() {
 	switch w.store.at.Disturbance {
 	case Day:
-		_ = w.jump(context.Background(), w.readClock().Add(25*time.Hour)) // which cannot fail
+		for end := w.readClock().Add(25 * time.Hour); w.readClock().Before(end); {
+			_ = w.jump(context.Background(), end) // which cannot fail
+		}
 	case Deploy:
 		// A job keeps its version, and a release that raises that keeps the old graph too.
 		if w.Options.Program = "next"; w.next.Version == w.Graph.Version {

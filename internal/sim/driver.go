@@ -26,8 +26,8 @@ type Driver struct {
 
 	// Wait spends a long wait, and may move the clock to do so. Nil sleeps.
 	Wait func(ctx context.Context, until time.Time) error
-	// Paused may answer a job's questions with Command, or wait for them to expire. It reports
-	// whether the job should run again. Nil leaves the job paused.
+	// Paused gets a job that is paused or parked. It may answer questions with Command, send signals, or wait for an expiry.
+	// It reports whether the job should run again. Nil leaves the job as it is, unless a signal's wait can expire.
 	Paused func(ctx context.Context, paused engine.Result) (again bool, err error)
 	// shift, if set, runs each turn of a worker in place of engine.Run. It reports whether another
 	// must follow at once. The result's Pending is stored either way.
@@ -67,12 +67,12 @@ func (d *Driver) runOnce(ctx context.Context) (result engine.Result, again bool,
 
 	switch {
 	case again:
-	case result.Status == engine.Waiting:
+	case result.Status == engine.Waiting, result.Status == engine.Parked && d.Paused == nil && !result.Until.IsZero():
 		if result.Err = d.WaitUntil(ctx, result.Until); result.Err != nil {
 			result.Status = engine.Stopped
 		}
 		again = result.Err == nil
-	case result.Status == engine.Paused && d.Paused != nil:
+	case (result.Status == engine.Paused || result.Status == engine.Parked) && d.Paused != nil:
 		again, err = d.Paused(ctx, result)
 	}
 	return result, again, err
@@ -110,6 +110,15 @@ func LastEvent(r engine.Result) events.Event {
 		e := r.Failure.Event(events.JobEnded, r.Failure.Node)
 		e.Status = "dead"
 		return e
+	case engine.Undone:
+		if r.Failure == nil {
+			return events.Event{Kind: events.JobEnded, Status: "cancelled"}
+		}
+		e := r.Failure.Event(events.JobEnded, r.Failure.Node)
+		e.Status = "undone"
+		return e
+	case engine.Parked:
+		return events.Event{Kind: events.JobPaused, Status: "waiting"}
 	case engine.Missing:
 		return events.Event{Kind: events.JobEnded, Status: "dead", Class: failure.UnknownGraph, Message: r.Err.Error()}
 	case engine.Paused, engine.Waiting:

@@ -41,6 +41,9 @@ func (f *Finding) advice() string {
 		return "Make new fakes each time the graph is built, and ignore fields that hold the time or chance."
 	case f.Point.Disturbance == Day:
 		return "Cairn repeats a call for as long as its key's lifetime. Keep that within the time for which the provider remembers keys."
+	case f.Point.Disturbance == Cancel && f.got.Records.Ends() != "":
+		return "An undo runs for each visit or item that has made an effect, even if its node has not finished. Take what it\n" +
+			"did from idempotency.Undone, and make the undo's own call in idempotency.Do."
 	case f.Point.Disturbance == Deploy:
 		return "Jobs under way cannot follow this change. Give the next graph a higher version, and keep the old one until they have ended."
 	case f.got.Failure != nil && f.got.Failure.Uncertain:
@@ -66,7 +69,7 @@ func story(list []events.Event, d Disturbance) string {
 		case events.TakenOver:
 			crash = len(parts)
 			parts = append(parts, strings.ToUpper(string(d[strings.LastIndexByte(string(d), ' ')+1:])))
-		case events.Resolved, events.Replayed:
+		case events.Resolved, events.Replayed, events.Cancelled, events.Signalled:
 			parts = append(parts, string(e.Kind))
 		case events.JobEnded, events.JobPaused:
 			parts = append(parts, e.Status)

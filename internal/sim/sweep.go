@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
 )
@@ -24,6 +25,8 @@ type Sweep struct {
 	// Verify, if set, judges each run that should have the undisturbed outcome, or has it. After
 	// a deploy it judges a run that goes on to its end, if it passes both releases undisturbed.
 	Verify func(*Report) error
+	// VerifyCancelled, if set, judges each run that ends cancelled.
+	VerifyCancelled func() error
 	// Pick, if set, chooses which of the points to try.
 	Pick func([]Point) []Point
 }
@@ -36,7 +39,7 @@ func (s Sweep) Run(ctx context.Context) (*Report, int, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	if problems := append(audit(want), s.verify(want)...); len(problems) > 0 {
+	if problems := slices.Concat(audit(want), s.verify(want), s.judgeCancelled(want, want)); len(problems) > 0 {
 		return want, 0, &Finding{Problems: problems, got: want}
 	}
 	wantNext := want
@@ -71,6 +74,9 @@ func (s Sweep) points(undisturbed *Report) []Point {
 	if undisturbed.answers > 0 {
 		kinds = append(kinds, Repeat)
 	}
+	if slices.ContainsFunc(s.Job.Cues, func(c Cue) bool { return c.Signal != nil }) {
+		kinds = append(kinds, Early)
+	}
 	if s.Next != nil {
 		kinds = append(kinds, Deploy)
 	}
@@ -89,6 +95,9 @@ func (s Sweep) points(undisturbed *Report) []Point {
 // judge lists what is wrong with a disturbed run.
 func (s Sweep) judge(d Disturbance, want, wantNext, got *Report) []string {
 	problems, changed := audit(got), differences(want, got, s.Ignore)
+	if problems = append(problems, s.judgeCancelled(want, got)...); d == Cancel {
+		got.Missed = nil // it may have come before the job's own
+	}
 	switch {
 	case d != "" && heldForARefusal(want, got):
 		return problems
@@ -105,10 +114,23 @@ func (s Sweep) judge(d Disturbance, want, wantNext, got *Report) []string {
 		return append(problems, fmt.Sprintf("the job %s; undisturbed, it %s", describeEnding(got), describeEnding(wantNext)))
 	}
 	if problems = append(problems, underpayments(got, want, wantNext)...); wantNext.verified {
-		got.Unused = nil // a job that is half of each release may rightly pass a question by
+		got.Unused, got.Missed = nil, nil // a job that is half of each release may rightly pass a question by
 		problems = append(problems, s.verify(got)...)
 	}
 	return problems
+}
+
+// judgeCancelled lists what is wrong with a run that was cancelled. It may be in doubt, but no undo may fail.
+func (s Sweep) judgeCancelled(want, got *Report) []string {
+	switch last := LastEvent(got.Result); {
+	case got.Status == engine.Failed && got.Records.Ends() != "" && want.Status != engine.Failed && last.Class != failure.InDoubt && last.Class != failure.UnknownGraph:
+		return []string{"it cannot be undone: it " + describeEnding(got)}
+	case last.Status == "cancelled" && s.VerifyCancelled != nil:
+		if err := s.VerifyCancelled(); err != nil {
+			return []string{"the test's own check of a cancelled job failed: " + err.Error()}
+		}
+	}
+	return nil
 }
 
 // heldForARefusal reports whether a job is in doubt over a call that was cut off, and that its provider refuses in a

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cairn/cairn/events"
@@ -28,6 +29,7 @@ type Job struct {
 	// Answers are given by question name, with or without its number, each once and in order. A question
 	// that has none left expires if it can, and otherwise ends the run as paused.
 	Answers map[string][]json.RawMessage
+	Cues    []Cue
 	Graphs  graph.Registry // where subgraphs are found
 	Start   time.Time      // default now
 	// Concurrent runs a step's tasks side by side, as a worker does. By default
@@ -46,6 +48,10 @@ type Report struct {
 	Elapsed  time.Duration // on the fake clock
 	// Unused names the questions that had answers left over.
 	Unused []string
+	// Missed has the cues whose moments never came, and Unread the signals that were sent and that no wait took.
+	Missed   []Cue
+	Unread   []graph.Signal
+	Children []graph.Child
 
 	writes   int
 	verified bool   // the sweep's Verify has passed it
@@ -79,6 +85,11 @@ type world struct {
 	answered []record.Command
 	answers  map[string][]json.RawMessage
 	replays  bool
+	mail     Mail
+	state    *graph.State // the last that a run has read
+	// cancelled is set once a job with nothing to undo has been. stopShift is nil between runs.
+	cancelled atomic.Bool
+	stopShift atomic.Pointer[context.CancelCauseFunc]
 	// zombies are tries that the engine has given up on and that have not returned.
 	zombies sync.WaitGroup
 
@@ -87,6 +98,10 @@ type world struct {
 	events   []events.Event
 	calls    []Call
 	payments []Payment
+	cues     []Cue // still to come
+	sent     []graph.Signal
+	newMail  bool
+	children []graph.Child
 }
 
 func run(ctx context.Context, source, next graph.Source, job Job, at Point) (*Report, error) {
@@ -112,11 +127,18 @@ func run(ctx context.Context, source, next graph.Source, job Job, at Point) (*Re
 		}
 	}
 	w.store = &disturbedStore{Memory: w.Memory, at: at}
+	if w.schedule(job.Cues); len(job.Cues) > 0 {
+		w.store.committed = func(b record.Batch) {
+			nodes := b.Passes()
+			w.cue(func(c Cue) bool { return slices.Contains(nodes, c.At.Node) })
+		}
+	}
 	w.Options = engine.Options{
 		Store: w.store, Graphs: job.Graphs, Serial: !job.Concurrent,
 		Clock: clock.Func(w.readClock), Retry: failure.Policy{NoJitter: true}, Random: func() float64 { return 0.5 },
-		Observe: w.observe, AroundCall: w.call, Abandoned: w.zombies.Add,
+		Observe: w.observe, AroundCall: w.call, Abandoned: w.zombies.Add, Mail: disturbedMail{&w.mail, w.store}, Enqueue: w.enqueue,
 	}
+	w.cueTimed()
 	ended, err := w.Run(ctx)
 	if err != nil {
 		return nil, err
@@ -126,6 +148,10 @@ func run(ctx context.Context, source, next graph.Source, job Job, at Point) (*Re
 	defer w.mu.Unlock()
 	result := &Report{Result: ended, Events: slices.Clone(w.events), Calls: slices.Clone(w.calls), Elapsed: w.now.Sub(start)}
 	result.Payments, result.answers = slices.Clone(w.payments), len(w.answered)
+	result.Missed, result.Unread, result.Children = w.cues, w.mail.Unread(), w.children
+	if result.Status == engine.Undone && result.Failure == nil {
+		result.Err = record.ErrCancelled
+	}
 	result.writes, result.struck = w.store.report()
 	for _, name := range slices.Sorted(maps.Keys(w.answers)) {
 		if len(w.answers[name]) > 0 {
@@ -135,15 +161,17 @@ func run(ctx context.Context, source, next graph.Source, job Job, at Point) (*Re
 	return result, nil
 }
 
-// unpause gives the answers that it has. With none, it lets the next question expire.
+// unpause gives the answers and sends the signals that it has. With none, it lets time pass.
 func (w *world) unpause(ctx context.Context, paused engine.Result) (again bool, err error) {
-	if commands, _ := paused.Records.Commands(); len(commands) > 0 {
-		return true, nil // an answer came during the run
+	if commands, _ := paused.Records.Commands(); len(commands) > 0 || w.takeNews() {
+		return true, nil // an answer or a signal came during the run
 	}
-	if answered, err := w.answer(paused.Records); answered || err != nil || paused.Until.IsZero() {
-		return answered, err
+	answered, err := w.answer(paused.Records)
+	if answered || err != nil || w.cueAwaited(OpenWaits(paused.Records)) {
+		return err == nil, err
 	}
-	return true, w.jump(ctx, paused.Until)
+	until := clock.Earlier(paused.Until, w.nextTimed())
+	return !until.IsZero(), w.jump(ctx, until)
 }
 
 // awaitZombies keeps a dead worker's nodes from running beside the next one's.
@@ -211,12 +239,15 @@ func (w *world) readClock() time.Time {
 	return w.now
 }
 
+// jump stops short at a cue that is due sooner.
 func (w *world) jump(_ context.Context, to time.Time) error {
+	to = clock.Earlier(to, w.nextTimed())
 	w.mu.Lock()
-	defer w.mu.Unlock()
 	if to.After(w.now) {
 		w.now = to
 	}
+	w.mu.Unlock()
+	w.cueTimed()
 	return nil
 }
 
@@ -235,6 +266,7 @@ func (w *world) call(ctx context.Context, e record.Effect, call func(context.Con
 	w.mu.Unlock()
 
 	result, err := call(context.WithValue(ctx, callKey{}, e))
+	w.cue(func(c Cue) bool { return c.At.Call == e.Node || c.At.Call == record.AnyItem(e.Node) })
 
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -35,6 +35,8 @@ type Amendment struct {
 	Batch record.Batch
 	// Create is the job to store if Redis has none: its Format, Graph, Queue, Meta, Input and Entry.
 	Create *Job
+	// Undoes makes a Cancel undo the job's work first, if it has any. It fails with ErrChanged if that has been asked for already.
+	Undoes bool
 	// TakeLease takes the job's token, so that the operator can Finish a job that has no worker.
 	TakeLease bool
 }
@@ -78,8 +80,12 @@ func (a *Amendment) arguments(lease *Lease) []any {
 	if a.Expect.Key != "" {
 		expected = recordPrefix + a.Expect.Key
 	}
+	move := a.Move
+	if a.Undoes {
+		move = undo
+	}
 	args := appendBatch([]any{
-		a.ID, lease.token, a.Generation, string(a.Move), expected, a.Expect.Value,
+		a.ID, lease.token, a.Generation, string(move), expected, a.Expect.Value,
 		millis(a.Before), firstSweep.Milliseconds(), a.Create != nil && a.Create.Queue == lease.queue, lease.queue, enqueued, labels,
 	}, a.Batch)
 	if j := a.Create; j != nil && j.Graph != "" {

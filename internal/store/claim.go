@@ -76,7 +76,7 @@ const (
 // Claim creates the job if it is new, and takes its lease if it should run.
 func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 	meta := Meta{Enqueued: d.Stored.UTC(), NotBefore: d.NotBefore, Deadline: d.Deadline, Trace: d.Trace, Subgraphs: d.Subgraphs, Secret: d.Secret}
-	meta.Labels, meta.Kept = d.Labels, d.Retention
+	meta.Labels, meta.Kept, meta.Parent = d.Labels, d.Retention, d.Parent
 	if len(d.Input) > largeInput && !d.Again && !d.Wake {
 		meta.Digest = jsonx.InputDigest(d.ID, d.Input)
 	}

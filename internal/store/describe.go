@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strconv"
@@ -36,6 +37,10 @@ func (j *Job) describe(names renames) jobs.Record {
 	} else if r.InputBytes = j.Input; mask != nil && j.Input != nil {
 		r.InputBytes = []byte(redact.Hidden) // no field can be found in it
 	}
+	r.Children, r.Undos = children(r.Effects), j.Records.ShownUndos(slices.Contains(ending, j.Status))
+	if !slices.Contains(ending, j.Status) {
+		r.Undoing = j.Undoing()
+	}
 	_, r.HistoryCut = j.Records.History()
 	r.History = withIgnored(j.Records.Events(), j.ignored)
 	r.Done = completed(r.Done, r.History, names)
@@ -61,11 +66,38 @@ func (j *Job) describe(names renames) jobs.Record {
 		if j.Status == jobs.Waiting || j.Status == jobs.Paused {
 			r.WakesAt = j.Due
 		}
+		if undoing, _ := j.Records.Undoing(); undoing.Cause != nil && r.Undoing != jobs.Cancelled { // the run reports any damage
+			r.Failure = &undoing.Cause.Summary
+		} else if r.Undoing != "" && undoing.Ends == "" {
+			p.Questions = nil // a worker is about to withdraw them
+		}
 		for _, q := range p.Questions {
 			r.Questions = append(r.Questions, jobs.Question{Name: q.Name, Text: q.Text, Schema: q.Schema, AskedAt: q.Asked, ExpiresAt: q.Expires})
 		}
 	}
 	return r
+}
+
+// Undoing returns the status in which a job ends once its undos have run, or "" if it goes forward.
+func (j *Job) Undoing() jobs.Status {
+	switch j.Records.Ends() {
+	case "":
+		return ""
+	case events.Cancelled:
+		return jobs.Cancelled
+	case events.Discarded:
+		return jobs.Discarded
+	}
+	return jobs.Undone
+}
+
+func children(effects []jobs.Effect) (ids []string) {
+	for _, e := range effects {
+		if e.Child != "" && e.State != jobs.StateRefused {
+			ids = append(ids, e.Child)
+		}
+	}
+	return ids
 }
 
 // Mask returns what hides the job's secret fields, or nil if it has none.
@@ -101,7 +133,7 @@ func (j *Job) InputDigest() string {
 func (j *Job) identity() jobs.Record {
 	return jobs.Record{
 		ID: j.ID, Graph: j.Graph, Version: j.Version, Queue: j.Queue, Status: j.Status,
-		InputDigest: j.InputDigest(), EnqueuedAt: j.Enqueued.Truncate(time.Millisecond), Labels: j.AllLabels(),
+		InputDigest: j.InputDigest(), EnqueuedAt: j.Enqueued.Truncate(time.Millisecond), Labels: j.AllLabels(), Parent: j.Parent,
 	}
 }
 
@@ -124,7 +156,7 @@ func describeEffects(list []*record.Effect, mask *redact.Mask) []jobs.Effect {
 			}
 			effects = append(effects, jobs.Effect{
 				Name: e.Name, Node: e.Node, Mode: string(e.Mode), Key: e.Key(), Status: EffectStatus(e), Result: e.Result, At: e.First, Erased: e.Erased,
-				ResultSize: e.Dropped,
+				ResultSize: e.Dropped, Child: e.Child,
 			})
 		}
 	}
@@ -171,7 +203,7 @@ func (j *Job) Succeeded(output json.RawMessage, at *record.Cursor, recap *record
 	return f
 }
 
-// Stopped returns what is kept of a job that was cancelled or discarded. It keeps its effects' results, since it has no output to hold them.
+// Stopped returns what is kept of a job that was cancelled, discarded or undone. It keeps its effects' results, since it has no output to hold them.
 func (j *Job) Stopped(status jobs.Status, now time.Time) *Final {
 	if e := j.Records.Ending(); e.Kind != "" {
 		var b record.Batch
@@ -180,11 +212,13 @@ func (j *Job) Stopped(status jobs.Status, now time.Time) *Final {
 	}
 	f, ended := j.final(status, nil, now), *j
 	ended.Status = status
+	undoing, _ := j.Records.Undoing() // here and below, what is readable
+	f.Undos, f.Undid = j.Records.ShownUndos(true), undoing.Ends != "" && !slices.Contains(ending, j.Status) && j.Status != jobs.Dead
 	if f.Nodes, _ = ended.progress(j.Records.Events(), now); status == jobs.Discarded {
 		f.Input, f.InputStart, f.InputSize, f.Steps = nil, "", 0, nil
-		if failed, _ := j.Records.Failure(); failed != nil {
-			f.Failure = &failed.Summary
-		}
+	}
+	if failed, _ := j.Records.Failure(); status != jobs.Cancelled && cmp.Or(failed, undoing.Cause) != nil {
+		f.Failure = &cmp.Or(failed, undoing.Cause).Summary
 	}
 	return f
 }

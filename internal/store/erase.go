@@ -39,7 +39,7 @@ func (s *Store) Erase(ctx context.Context, j *Job, by string, now time.Time) err
 			history[i].Message = ""
 		}
 	}
-	final := Final{Record: r, Format: j.Format, Enqueued: j.Enqueued, History: jsonx.Must(history)}
+	final := Final{Record: r, Format: j.Format, Enqueued: j.Enqueued, Undid: j.Undid, History: jsonx.Must(history)}
 	return s.unlabel(ctx, s.prefix(j.ID), j.ID, labelEntries(PlaceOf(j.ID, j.Enqueued), j.Final.Labels), final.appendTo(nil))
 }
 

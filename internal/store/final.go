@@ -24,6 +24,7 @@ type Final struct {
 	History json.RawMessage
 	// Enqueued is exact to the microsecond, since the job's labels are indexed under it.
 	Enqueued time.Time
+	Undid    bool // see Job
 	// BusinessKeys has how long the record of each that the job used is kept, by its id.
 	BusinessKeys map[string]time.Duration
 }
@@ -32,7 +33,8 @@ type Final struct {
 func (f *Final) appendTo(buffer []byte) []byte {
 	m := jsonx.Begin(buffer).Int("format", int64(cmp.Or(f.Format, record.Newest))).Text("graph", f.Graph).Int("version", int64(f.Version)).
 		Text("queue", f.Queue).Text("status", string(f.Status)).Text("input_digest", f.InputDigest).
-		Time("enqueued_at", cmp.Or(f.Enqueued, f.EnqueuedAt).Truncate(time.Microsecond)).Time("ended_at", f.EndedAt).Time("erased_at", f.ErasedAt)
+		Time("enqueued_at", cmp.Or(f.Enqueued, f.EnqueuedAt).Truncate(time.Microsecond)).Time("ended_at", f.EndedAt).Time("erased_at", f.ErasedAt).
+		Text("parent", f.Parent).Flag("undid", f.Undid)
 	if len(f.Labels) > 0 {
 		m = m.Raw("labels", jsonx.Must(f.Labels))
 	}
@@ -45,6 +47,9 @@ func (f *Final) appendTo(buffer []byte) []byte {
 	if len(f.Steps) > 0 {
 		m = m.Raw("steps", jsonx.Must(f.Steps)).Flag("steps_cut", f.StepsCut)
 	}
+	if len(f.Undos) > 0 {
+		m = m.Raw("undos", jsonx.Must(f.Undos))
+	}
 	if len(f.Effects) > 0 {
 		m = appendEffects(m.Key("effects"), f.Effects)
 	}
@@ -56,7 +61,8 @@ func appendEffects(list []byte, effects []jobs.Effect) []byte {
 	for i := range effects {
 		e := &effects[i]
 		list = jsonx.Begin(append(list, "[,"[min(i, 1)])).Text("name", e.Name).Text("node", e.Node).Text("mode", e.Mode).Text("key", e.Key).
-			Text("status", string(e.Status)).Raw("result", e.Result).Time("at", e.At).Int("result_size", int64(e.ResultSize)).Flag("erased", e.Erased).End()
+			Text("status", string(e.Status)).Raw("result", e.Result).Time("at", e.At).Int("result_size", int64(e.ResultSize)).Flag("erased", e.Erased).
+			Text("child", e.Child).End()
 	}
 	return append(list, ']')
 }
@@ -75,6 +81,7 @@ func parseFinal(id, encoded string) (*Job, error) {
 		Format      record.Format  `json:"format"`
 		Ignored     []events.Event `json:"ignored"`
 		OutputBytes int            `json:"output_bytes"`
+		Undid       bool           `json:"undid"`
 		jobs.Record
 	}
 	_, text, _ := strings.Cut(encoded, " ")
@@ -88,6 +95,7 @@ func parseFinal(id, encoded string) (*Job, error) {
 	head.ID, head.Effects, head.History = id, withDerived(head.Effects), withIgnored(head.History, head.Ignored)
 	j := &Job{ID: id, Graph: head.Graph, Queue: head.Queue, Status: head.Status, Format: head.Format, Final: &head.Record, outputSize: head.OutputBytes}
 	j.Enqueued, j.Version, head.EnqueuedAt = head.EnqueuedAt, head.Version, head.EnqueuedAt.Truncate(time.Millisecond)
+	j.Undid, head.Children = head.Undid, children(head.Effects)
 	j.restoreNodes()
 	return j, nil
 }

@@ -25,6 +25,8 @@ type Job struct {
 	Final *jobs.Record
 	// nodesLost says that the record is release 1's, and that its history no longer has every node.
 	nodesLost bool
+	// Undid says that a finished job ended after its undos.
+	Undid bool
 	// heading is the stored text of Final, if no more than that was read. See Store.Output.
 	heading    string
 	outputSize int
@@ -62,6 +64,7 @@ type Meta struct {
 	NotBefore time.Time `json:"not_before,omitzero"`
 	Deadline  time.Time `json:"deadline,omitzero"`
 	Trace     string    `json:"trace,omitempty"`
+	Parent    string    `json:"parent,omitempty"`
 	// Subgraphs has the versions of the graphs that it calls by name, as its first worker had them.
 	Subgraphs map[string]int `json:"subgraphs,omitempty"`
 	// Secret has its graph's secret fields then, so that its input is hidden before it has run.
@@ -85,7 +88,8 @@ func (m *Meta) appendTo(buffer []byte) []byte {
 	if len(m.Labels) > 0 {
 		object = object.Raw("labels", jsonx.Must(m.Labels))
 	}
-	return object.Text("digest", m.Digest).Int("kept", int64(m.Kept)).Time("not_before", m.NotBefore).Time("deadline", m.Deadline).Text("trace", m.Trace).End()
+	return object.Text("digest", m.Digest).Int("kept", int64(m.Kept)).Time("not_before", m.NotBefore).Time("deadline", m.Deadline).
+		Text("trace", m.Trace).Text("parent", m.Parent).End()
 }
 
 // parseJob marks a job whose own fields are unreadable as damaged, which dead-letters it.

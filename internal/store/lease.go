@@ -190,6 +190,8 @@ func (l *Lease) ClearCrash(ctx context.Context) error {
 type Release struct {
 	Status jobs.Status // Queued, Waiting, Paused or Dead
 	Due    time.Time
+	// Parked leaves a job that is Waiting with no message. Due may then be zero.
+	Parked bool
 	Batch  record.Batch
 	// Job, if set, has all the records that the run read or wrote, and lets the next run read only those that it needs.
 	Job *Job
@@ -203,6 +205,9 @@ type Release struct {
 // answer came in meanwhile, and the subjects that want its record.
 func (l *Lease) Release(ctx context.Context, r Release) (jobs.Status, []string, error) {
 	move, ok := releases[r.Status]
+	if r.Parked {
+		move = park
+	}
 	if !ok {
 		return "", nil, fmt.Errorf("no move leaves a released job %s", r.Status)
 	} else if err := l.indexLabels(ctx, r.Batch); err != nil {
@@ -235,7 +240,7 @@ func (l *Lease) Release(ctx context.Context, r Release) (jobs.Status, []string, 
 	return jobs.Status(status), replies, err
 }
 
-// needs returns the fields that list what the job's next run must read. A small job is read whole.
+// needs returns the fields that list what the job's next run must read. A small job is read whole, and so is one that is being undone.
 func (j *Job) needs(last record.Batch) []any {
 	const small = 2 << 10
 	j.Records.Apply(last)
@@ -243,7 +248,7 @@ func (j *Job) needs(last record.Batch) []any {
 	for _, value := range j.Records {
 		size += len(value)
 	}
-	if !j.Format.SavesSpace() || size <= small && !j.Partial {
+	if !j.Format.SavesSpace() || size <= small && !j.Partial || j.Records.Ends() != "" {
 		return nil
 	}
 	keys, unread := j.Records.Needed()

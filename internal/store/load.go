@@ -43,7 +43,7 @@ func (s *Store) peek(ctx context.Context, id string, fields []any, records []str
 
 // Brief is Peek with the job's failure, labels and open questions. With waits, it has what a job at rest waits for too.
 func (s *Store) Brief(ctx context.Context, id string, waits bool) (*Job, error) {
-	always := []string{record.KeyFailure, record.KeyLabels, record.KeyAsked}
+	always := []string{record.KeyFailure, record.KeyLabels, record.KeyAsked, record.KeyEnding, record.KeyUndoing}
 	j, err := s.Peek(ctx, id, always...)
 	// The list of questions is read again with them, since a worker may have opened another meanwhile.
 	for read := []string(nil); err == nil && j.Final == nil; {

@@ -21,6 +21,8 @@ const (
 	handBack   Move = "handBack"
 	wait       Move = "wait"
 	pause      Move = "pause"
+	park       Move = "park"
+	undone     Move = "undone"
 	deadLetter Move = "deadLetter"
 	succeed    Move = "succeed"
 	sweep      Move = "sweep"
@@ -28,7 +30,9 @@ const (
 
 // The moves of an operator.
 const (
-	Cancel  Move = "cancel"
+	Cancel Move = "cancel"
+	// undo stands in for Cancel where the job has work to undo.
+	undo    Move = "undo"
 	Resume  Move = "resume"
 	Resolve Move = "resolve"
 	Replay  Move = "replay"
@@ -71,14 +75,17 @@ var moves = []struct {
 	{handBack, leased, jobs.Queued, "a drain; or an answer came during the run"},
 	{wait, leased, jobs.Waiting, "a wait over 500 ms; or the worker lacks the graph"},
 	{pause, leased, jobs.Paused, "a question"},
+	{park, leased, jobs.Waiting, "a wait for a signal"},
 	{deadLetter, leased, jobs.Dead, "the failure is stored, and the dead letter if NATS has room"},
 	{succeed, leased, jobs.Succeeded, "the final record replaces the job"},
+	{undone, leased, jobs.Undone, "its undos have run; it ends cancelled or discarded instead, if that began them"},
 	{sweep, live, jobs.Queued, "the job is overdue, and no lease is being renewed"},
 	{sweep, ending, unchanged, "nobody has closed the job yet"},
 	{Cancel, slices.Concat(statuses{absent}, live), jobs.Cancelled, "an operator or a producer cancels"},
-	{Resume, live, jobs.Queued, "an answer or an edit; a leased job moves when its worker lets go"},
+	{undo, slices.Concat(live, statuses{jobs.Dead}), jobs.Queued, "a cancel of a job with work to undo; a leased job moves when its worker lets go"},
+	{Resume, live, jobs.Queued, "an answer, an edit or a signal; a leased job moves when its worker lets go"},
 	{Resolve, statuses{jobs.Dead}, unchanged, "an operator gives an effect's outcome"},
-	{Replay, statuses{absent, jobs.Dead}, jobs.Queued, "an operator replays"},
+	{Replay, statuses{absent, jobs.Dead}, jobs.Queued, "an operator replays, or discards with its undos"},
 	{Discard, statuses{absent, jobs.Dead}, jobs.Discarded, "an operator discards"},
 	{Close, ending, unchanged, "the final record replaces the job"},
 }

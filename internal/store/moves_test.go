@@ -63,8 +63,8 @@ func TestPromisesAboutMoves(t *testing.T) {
 				t.Errorf("two rows have %s from %s", row.move, from)
 			case slices.Contains(ending, from) && to != from:
 				t.Errorf("%s brings a %s job back", row.move, from)
-			case from == jobs.Dead && to != from && row.move != Replay && row.move != Discard:
-				t.Errorf("%s moves a dead job without an operator's word", row.move)
+			case from == jobs.Dead && to != from && !slices.Contains([]Move{Replay, Discard, undo}, row.move):
+				t.Errorf("%s moves a dead job though nobody has asked", row.move)
 			}
 		}
 	}

@@ -16,7 +16,7 @@ import (
 
 var activities = map[jobs.Status]record.Activity{
 	jobs.Running: record.Active, jobs.Waiting: record.Parked, jobs.Paused: record.Parked, jobs.Queued: record.Ready,
-	jobs.Dead: record.Halted, jobs.Cancelled: record.Aborted, jobs.Discarded: record.Aborted,
+	jobs.Dead: record.Halted, jobs.Cancelled: record.Aborted, jobs.Discarded: record.Aborted, jobs.Undone: record.Aborted,
 }
 
 // Inspect is Describe with how far the job has come, and its steps. Without the shape of its graph, which
@@ -29,6 +29,9 @@ func (j *Job) Inspect(shape *graph.Shape, now time.Time) jobs.Record {
 		r.Nodes, r.Waits = j.progress(r.History, now)
 		for i, w := range r.Waits {
 			r.Waits[i].Node = names.of(w.Node)
+			if w.Key != "" {
+				r.Waits[i].Key = j.Mask().Text(w.Key)
+			}
 		}
 		r.Steps, r.StepsCut = j.Records.Steps(j.Mask())
 		cursor, _ := j.Records.Cursor("") // Describe reports any damage
@@ -42,18 +45,42 @@ func (j *Job) Inspect(shape *graph.Shape, now time.Time) jobs.Record {
 		for _, name := range shape.Start {
 			r.Nodes = append(r.Nodes, progress.Node{Name: name, State: startState(r, name)})
 		}
-		if ahead = shape.Start; r.Status != jobs.Cancelled && j.Final == nil && len(r.Due) == 0 {
+		if ahead = shape.Start; r.Status != jobs.Cancelled && r.Undoing == "" && j.Final == nil && len(r.Due) == 0 {
 			r.Due = shape.Start
 		}
 	}
 	rest := progress.NotTaken
 	if j.Final != nil && j.nodesLost {
 		rest = progress.Unknown
-	} else if activities[r.Status] == record.Aborted {
+	} else if activities[r.Status] == record.Aborted || r.Undoing != "" {
 		ahead = nil
 	}
-	r.Nodes = place(shape, r.Nodes, ahead, rest)
+	r.Nodes = place(shape, append(r.Nodes, undoNodes(r)...), ahead, rest)
 	return r
+}
+
+// undoNodes returns those of the job's own graph that have undone something, or have something to undo.
+func undoNodes(r jobs.Record) (nodes []progress.Node) {
+	for _, u := range r.Undos {
+		if strings.Contains(u.Undo, "/") || u.State == progress.UndoLeft {
+			continue
+		}
+		i := slices.IndexFunc(nodes, func(n progress.Node) bool { return n.Name == u.Undo })
+		if i < 0 {
+			i, nodes = len(nodes), append(nodes, progress.Node{Name: u.Undo, State: progress.Done})
+		}
+		switch n := &nodes[i]; {
+		case u.State == progress.UndoDone:
+			n.Visits++
+		case r.Undoing == "" || !slices.Equal(r.Due, []string{u.Undo}):
+			n.State = progress.NotYet
+		case r.Status == jobs.Dead:
+			n.State = progress.Failed
+		default:
+			n.State = cmp.Or(map[jobs.Status]progress.State{jobs.Running: progress.Running, jobs.Waiting: progress.Waiting, jobs.Paused: progress.Paused}[r.Status], progress.Next)
+		}
+	}
+	return nodes
 }
 
 // renames has today's name of each node that has had another.
@@ -111,7 +138,7 @@ func (j *Job) progress(history []events.Event, now time.Time) ([]progress.Node, 
 		return nodes, waits
 	}
 	for i, w := range waits {
-		if w.Until.Before(j.Due) && w.Until.Before(now) { // a short wait's time is not kept up to date
+		if w.Reason != progress.Signal && w.Until.Before(j.Due) && w.Until.Before(now) { // a short wait's time is not kept up to date
 			waits[i].Until = j.Due
 		}
 	}

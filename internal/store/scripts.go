@@ -19,9 +19,9 @@ var (
 	claimScript      = script("claim", "common label needed unpack", start, delay, claim)
 	commitScript     = script("commit", "moves fence batch unpack", commit)
 	renewScript      = script("renew", "common moves fence", renew)
-	releaseScript    = script("release", "common moves fence batch unpack", handBack, wait, pause, deadLetter)
-	finishScript     = script("finish", "common moves fence expire", succeed, Close)
-	amendScript      = script("amend", "common label batch unpack", Cancel, Resume, Resolve, Replay, Discard, Close)
+	releaseScript    = script("release", "common moves fence batch unpack", handBack, wait, pause, park, deadLetter)
+	finishScript     = script("finish", "common moves fence expire", succeed, undone, Close)
+	amendScript      = script("amend", "common label batch unpack", Cancel, undo, Resume, Resolve, Replay, Discard, Close)
 	overdueScript    = script("overdue", "common member")
 	reindexScript    = script("reindex", "member expire")
 	labelledScript   = script("labelled", "label")
@@ -41,6 +41,7 @@ var (
 	outputScript     = script("output", "")
 	behindScript     = script("behind", "")
 	tallyScript      = script("tally", "")
+	mailScript       = script("mail", "")
 	turnsScript      = script("turns", "")
 )
 
@@ -64,6 +65,8 @@ func script(name, includes string, makes ...Move) *Script {
 		"HEADING_BYTES", strconv.Itoa(32*headingBytes),
 		"MOST_KINDS", strconv.Itoa(mostKinds), "MOST_NOTES", strconv.Itoa(mostNotes),
 		"LARGE_JOB", strconv.Itoa(largeJob),
+		"UNDOES_FIELD", strconv.Quote(recordPrefix+record.KeyUndoes), "UNDOING_FIELD", strconv.Quote(recordPrefix+record.KeyUndoing),
+		"ENDING_FIELD", strconv.Quote(recordPrefix+record.KeyEnding),
 		"DAMAGED_FIELD", strconv.Quote(recordPrefix+record.KeyDamaged),
 	)
 	return NewScript(name, constants.Replace(source))

@@ -11,6 +11,7 @@
 //	ns:{shard}:labels, labels:expiry    sorted sets: see labels.go
 //	ns:{0}:rollout:ID, rollouts…        see rollouts.go
 //	ns:{shard}:effect:HASH              string: a business key's record
+//	ns:{shard}:mail:…                   signals and the waits for them: see lua/mail.lua
 //	ns:{shard}:replicas                 hash: those of the shard's primary; see replicas.go
 //	ns:workers, ns:graphs               hashes: live workers and their graphs' shapes; expire
 //

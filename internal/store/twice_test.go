@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
@@ -97,6 +99,19 @@ func useEveryScript(f fixture) {
 		t.Errorf("the rollout was stopped by %q (%v)", by, err)
 	}
 	f.ok(rollout.End(ctx, put("a", "4"), time.Hour))
+
+	wait := record.NewSignalWait(id, "/0:a#1", graph.Wait{Signals: []string{"s"}, Key: "k"}, time.Now())
+	for range 2 { // the first puts it in line, and the second finds its signal
+		wait.Signal, _, err = f.TakeSignal(ctx, id, wait, false)
+		f.ok(err)
+		if _, err := f.PutSignal(ctx, graph.Signal{Name: "s", Key: "k", ID: "1", SentAt: time.Now()}, MailLimits{}.WithDefaults()); !errors.Is(err, ErrDuplicate) {
+			f.ok(err)
+		}
+	}
+	_, err = f.WithdrawWait(ctx, wait)
+	if f.ok(err); wait.Signal == nil {
+		t.Error("the wait got no signal")
+	}
 
 	_, err = f.Amend(ctx, Amendment{ID: "unseen", Generation: AnyGeneration, Move: Cancel, Create: &Job{}})
 	if f.ok(err); f.claim(delivery("unseen", time.Hour), Claimed).Job.Status != jobs.Cancelled {

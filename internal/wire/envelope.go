@@ -2,6 +2,7 @@ package wire
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/url"
 	"slices"
@@ -26,6 +27,8 @@ const (
 	headerGeneration = "Cairn-Generation"
 	headerVersion    = "Cairn-Version"
 	headerLabels     = "Cairn-Labels"
+	headerParent     = "Cairn-Parent" // percent-encoded
+	headerOrigin     = "Cairn-Origin"
 	headerTrace      = "traceparent"
 
 	// WatchFor is how long a watch notice holds.
@@ -41,11 +44,32 @@ type Envelope struct {
 	Labels              map[string]string
 	ReplyTo             string
 	Trace               string // a W3C traceparent
+	Lineage
 
 	// Wake marks a message that Cairn sent for a job which Redis already holds.
 	// It repeats the input, so that the job survives even the loss of Redis.
 	Wake       bool
 	Generation int
+}
+
+// Lineage is what the message of a child job says of the node that enqueued it.
+type Lineage struct {
+	Parent string
+	// Origin is the same in every copy that the node has published. A wake-up has none.
+	Origin string
+}
+
+type lineageKey struct{}
+
+// WithLineage makes the jobs that are enqueued under the context children. It is no option, since only workers may set it.
+func WithLineage(ctx context.Context, l Lineage) context.Context {
+	return context.WithValue(ctx, lineageKey{}, l)
+}
+
+// LineageOf returns what WithLineage was given, or zero.
+func LineageOf(ctx context.Context) Lineage {
+	l, _ := ctx.Value(lineageKey{}).(Lineage)
+	return l
 }
 
 // Message builds the message. It sets no Nats-Msg-Id: the stream's dedupe window
@@ -72,6 +96,12 @@ func (e Envelope) Message(n Namespace) *nats.Msg {
 	}
 	if e.Trace != "" {
 		h.Set(headerTrace, e.Trace)
+	}
+	if e.Parent != "" {
+		h.Set(headerParent, url.PathEscape(e.Parent))
+	}
+	if e.Origin != "" {
+		h.Set(headerOrigin, e.Origin)
 	}
 	if e.Wake {
 		h.Set(headerGeneration, strconv.Itoa(e.Generation))
@@ -101,6 +131,9 @@ func (n Namespace) Open(subject string, h nats.Header, body []byte, meta *jetstr
 
 	if trace := header(h, headerTrace); len(trace) <= 128 {
 		e.Trace = trace
+	}
+	if parent, _ := url.PathUnescape(h.Get(headerParent)); parent != "" && CheckID(parent) == nil { // a bad one only loses the link
+		e.Lineage = Lineage{parent, h.Get(headerOrigin)}
 	}
 	if generation := h.Get(headerGeneration); generation != "" {
 		e.Wake = true

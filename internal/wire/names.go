@@ -5,11 +5,9 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/cairn/cairn/internal/base/names"
 )
@@ -20,7 +18,7 @@ const (
 	DefaultQueue      = "default"
 	DefaultInputBytes = 512 << 10
 	DefaultNesting    = 200
-	MaxIDBytes        = 256
+	MaxIDBytes        = names.TextBytes
 )
 
 // Namespace prefixes every subject, stream and key.
@@ -41,17 +39,7 @@ func CheckName(what, name string) error {
 }
 
 // CheckID refuses a job id that is empty, too long or not printable.
-func CheckID(id string) error {
-	switch {
-	case id == "":
-		return errors.New("the job id is empty")
-	case len(id) > MaxIDBytes:
-		return fmt.Errorf("the job id is %d bytes; the limit is %d", len(id), MaxIDBytes)
-	case !utf8.ValidString(id) || strings.ContainsFunc(id, unicode.IsControl):
-		return fmt.Errorf("the job id %q is not printable text", id)
-	}
-	return nil
-}
+func CheckID(id string) error { return names.CheckText("job id", id) }
 
 // IDToken stands for a job id in a subject, where dots, spaces and wildcards have meaning.
 func IDToken(id string) string {

@@ -74,6 +74,12 @@ spec:
           annotations:
             summary: "Calls to {{ $labels.dependency }} keep failing, and its jobs wait."
             runbook_url: https://github.com/cairn/cairn/blob/main/docs/runbook.md#open-breaker
+        - alert: CairnSignalsDropped
+          expr: sum by (namespace, outcome) (increase(cairn_signals_total{outcome=~"malformed|refused"}[15m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: "Signals were dropped as {{ $labels.outcome }}, and their senders do not know."
+            runbook_url: https://github.com/cairn/cairn/blob/main/docs/runbook.md#signals
         - alert: CairnRedisFull
           expr: max by (namespace) (cairn_redis_memory_ratio) > 0.75
           for: 5m

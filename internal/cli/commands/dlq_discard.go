@@ -2,12 +2,16 @@ package commands
 
 import (
 	"fmt"
+	"io"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/cairn/cairn/deadletter"
+	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
+	"github.com/cairn/cairn/internal/cli/show"
 	"github.com/cairn/cairn/internal/cli/term"
 )
 
@@ -19,16 +23,35 @@ func dlqDiscardCommand(where *servers.Flags) *cobra.Command {
 you may want. Their failures, effects and histories stay for the retention.
 
 A job with an effect in doubt is discarded only when it is selected by its id,
-its group or --class in_doubt.`,
-		Example: "  cairn dlq discard order-42\n  cairn dlq export --class invalid > invalid.jsonl && cairn dlq discard --class invalid",
+its group or --class in_doubt.
+A job with work to undo needs --undo, with which a worker undoes it first, or --no-undo.`,
+		Example: "  cairn dlq discard order-42 --dry-run\n  cairn dlq discard order-42 --undo\n  cairn dlq export --class invalid > invalid.jsonl && cairn dlq discard --class invalid",
 	}
 	c := addChange(cmd, "discarded")
+	undo := cmd.Flags().Bool("undo", false, "run the jobs' undos first")
+	noUndo := cmd.Flags().Bool("no-undo", false, "leave the jobs' work standing")
+	dryRun := cmd.Flags().Bool("dry-run", false, "say what --undo would undo; change nothing")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if *undo && *noUndo {
+			return cli.Usagef("give either --undo or --no-undo")
+		}
+		return nil
+	}
 	cmd.RunE = withDLQ(where, addSelection(cmd, true), func(s *dlqSession) error {
+		discard := s.dlq.Discard
+		switch {
+		case *dryRun:
+			return s.previewDiscard()
+		case *undo:
+			discard = s.dlq.DiscardAndUndo
+		case *noUndo:
+			discard = s.dlq.DiscardWithoutUndo
+		}
 		return c.run(s, changePlan{
-			question: func(jobs string) string { return "Discard " + jobs + "? This cannot be undone." },
+			question: func(jobs string) string { return "Discard " + jobs + "? This is for good." },
 			risk:     s.sayWhatIsDiscarded,
 			do: func(o deadletter.Options) (deadletter.Summary, error) {
-				return s.dlq.Discard(s.Context(), s.selection, o)
+				return discard(s.Context(), s.selection, o)
 			},
 		})
 	})
@@ -51,6 +74,33 @@ func (s *dlqSession) sayWhatIsDiscarded() (grave bool, err error) {
 	printSome(out, "Causes", len(p.Groups)+p.MoreGroups, causes)
 	printSome(out, term.StyleOf(out).Paint(term.Yellow, "Jobs with a call that may have happened"), p.Uncertain, calls)
 	return p.Uncertain > 0, nil
+}
+
+func (s *dlqSession) previewDiscard() error {
+	p, err := s.dlq.Preview(s.Context(), s.selection, deadletter.ReplayOptions{})
+	switch {
+	case err != nil:
+		return err
+	case cli.JSON(s.Command):
+		return cli.PrintJSON(s.OutOrStdout(), p)
+	case p.Selected == 0:
+		s.sayNoneMatch()
+		return nil
+	}
+	fmt.Fprintf(s.OutOrStdout(), "Dry run: %s selected, %d with work to undo. Nothing was changed.\n", term.Count(p.Selected, "job"), p.WithUndos)
+	if len(s.selection.IDs) > 0 && len(p.Groups) == 0 {
+		printRefusals(s.OutOrStdout(), p.Refused, p.Refusals) // none of them is dead
+	}
+	return printUndos(s.OutOrStdout(), p.Undos)
+}
+
+func printUndos(out io.Writer, undos []deadletter.UndoCount) error {
+	table := term.NewTable(out, term.Column{Title: "COUNT", Right: true}, term.Column{Title: "GRAPH", Cut: true},
+		term.Column{Title: "NODE", Cut: true}, term.Column{Title: "UNDO", Cut: true}, term.Column{Title: "NOTE"})
+	for _, u := range undos {
+		table.Row(strconv.Itoa(u.Count), u.Graph, u.Node, u.Undo.Undo, show.UndoNote(u.State))
+	}
+	return table.Flush()
 }
 
 func callLine(c deadletter.Call) string {

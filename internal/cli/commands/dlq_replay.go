@@ -133,6 +133,14 @@ func (s *dlqSession) preview(o deadletter.ReplayOptions) error {
 	if err := table.Flush(); err != nil {
 		return err
 	}
+	if p.WithUndos > 0 {
+		fmt.Fprintln(out)
+		printSome(out, "Being undone, which a replay goes on with", p.Undoing, nil)
+		printSome(out, "With work that `cairn dlq discard --undo` would undo", p.WithUndos, nil)
+		if err := printUndos(out, p.Undos); err != nil {
+			return err
+		}
+	}
 	repeats := "--fresh would repeat " + term.Count(p.FreshRepeats, "effect")
 	if p.CheckpointsMissing > 0 {
 		repeats += ", and any of the " + term.Count(p.CheckpointsMissing, "job") + " with no checkpoint"

@@ -57,10 +57,10 @@ func startDoctorEnv(t *testing.T, redisArgs ...string) (testenv.Env, jetstream.J
 
 func TestCairnsOwnSettingsPass(t *testing.T) {
 	env, js := startDoctorEnv(t, "--appendonly", "yes")
-	expectFindings(t, env, 0, []string{"unchecked stream", "unchecked stream"})
+	expectFindings(t, env, 0, []string{"unchecked stream", "unchecked stream", "unchecked stream"})
 
 	ns := wire.Namespace(wire.DefaultNamespace)
-	if err := ns.EnsureStreams(t.Context(), js, wire.StreamOptions{}); err != nil {
+	if err := errors.Join(ns.EnsureStreams(t.Context(), js, wire.StreamOptions{}), ns.EnsureSignals(t.Context(), js, wire.StreamOptions{})); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := ns.EnsureConsumer(t.Context(), js, "default", 0); err != nil {
@@ -96,6 +96,7 @@ func TestEachLossySettingIsNamedWithItsFix(t *testing.T) {
 	for _, config := range []jetstream.StreamConfig{
 		{Name: "CAIRN_JOBS", Subjects: []string{"cairn.jobs.*.*"}, MaxAge: time.Hour, MaxMsgsPerSubject: 9, Storage: jetstream.MemoryStorage},
 		{Name: "CAIRN_DEAD", Subjects: []string{"cairn.dead.>"}, Discard: jetstream.DiscardNew, DenyDelete: true, PersistMode: jetstream.AsyncPersistMode},
+		{Name: "CAIRN_SIGNALS", Subjects: []string{"cairn.signals.*"}, Retention: jetstream.WorkQueuePolicy},
 	} {
 		if _, err := js.CreateStream(t.Context(), config); err != nil {
 			t.Fatal(err)
@@ -110,7 +111,7 @@ func TestEachLossySettingIsNamedWithItsFix(t *testing.T) {
 		"danger maxmemory-policy", "danger appendonly", "danger WAITAOF",
 		"danger discard", "danger max_age", "danger max_msgs_per_subject", "danger storage", "danger retention",
 		"danger max_deliver", "danger backoff", "danger ack_policy", "warning max_ack_pending", "warning inactive_threshold",
-		"danger persist_mode", "danger deny_delete",
+		"danger persist_mode", "danger deny_delete", "danger discard",
 	}, "--sync-log")
 	if output, _ := cairnDoctor(t, env); !strings.Contains(output, "Fix: run `nats stream edit CAIRN_JOBS --discard=new`") {
 		t.Errorf("no fix in:\n%s", output)

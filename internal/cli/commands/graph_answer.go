@@ -43,6 +43,9 @@ func parseAnswers(flags []string) ([]answer, error) {
 
 // unpause gives a paused job one answer, or lets its clock run to the next thing due.
 func (s *session) unpause(ctx context.Context, paused engine.Result) (again bool, _ error) {
+	if sent, err := s.signal(ctx, paused); sent || err != nil {
+		return sent, err
+	}
 	s.Tell(sim.LastEvent(paused))
 	open, err := paused.Records.Questions()
 	if err != nil {

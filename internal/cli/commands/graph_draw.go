@@ -106,6 +106,8 @@ func arrow(e graph.ShapeEdge) string {
 	switch {
 	case e.Kind == "error":
 		return "-.->|on error|"
+	case e.Kind == "undo":
+		return "-.->|undo|"
 	case e.Label != "":
 		return "-->|" + mermaidText(e.Label) + "|"
 	}

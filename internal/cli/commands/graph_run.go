@@ -26,9 +26,9 @@ import (
 )
 
 type runFlags struct {
-	graphs, answers []string
-	graph, id, from string
-	skipWaits       bool
+	graphs, answers, signals []string
+	graph, id, from          string
+	skipWaits                bool
 }
 
 func graphRunCommand(server *cli.NATS, o graphfile.Options) *cobra.Command {
@@ -39,7 +39,8 @@ func graphRunCommand(server *cli.NATS, o graphfile.Options) *cobra.Command {
 		Long: `Run one job in memory. Events go to standard error and the output to standard output.
 JSON is the input: {} if left out, or - to read it from standard input.
 
-The graph's calls are real, and nothing is stored. With --from, the job goes on from
+The graph's calls are real, nothing is stored, and no child job starts.
+With --from, the job goes on from
 its checkpoint under its own keys, and the dead letter does not learn what happened:
 point the graph's env at a test provider.`,
 		Example: `  cairn graph run order.yaml '{"items": ["tea"]}'
@@ -58,7 +59,8 @@ point the graph's env at a test provider.`,
 	flags.StringVar(&f.graph, "graph", "", "the `NAME` of the graph to run, when PATH is a folder")
 	flags.StringVar(&f.id, "id", "", "the job's `ID`, from which the keys of its effects derive (default random)")
 	flags.StringArrayVar(&f.answers, "answer", nil, "`[QUESTION=]JSON` that answers one question; repeatable")
-	flags.BoolVar(&f.skipWaits, "skip-waits", false, "pass over sleeps, backoff and the expiry of unanswered questions")
+	flags.StringArrayVar(&f.signals, "signal", nil, "`NAME[=JSON]` that is sent when the job waits for it, under any key; repeatable")
+	flags.BoolVar(&f.skipWaits, "skip-waits", false, "pass over sleeps, backoff, and the expiry of questions and waits that get nothing")
 	flags.StringVar(&f.from, "from", "", "go on with the job in `FILE`, a line of \"cairn dlq export\"; - is standard input")
 	return cmd
 }
@@ -71,13 +73,17 @@ func (f *runFlags) run(cmd *cobra.Command, path string, input []string, o graphf
 	if err != nil {
 		return err
 	}
+	signals, err := parseSignals(f.signals)
+	if err != nil {
+		return err
+	}
 	paths := append([]string{path}, f.graphs...)
 	o.Complete, o.Warn = anyFolder(paths...), func(e *graphfile.Error) { warn(cmd, "%v", e) }
 	graphs, err := graphfile.Load(paths, o)
 	if err != nil {
 		return err
 	}
-	s := &session{cmd: cmd, graphs: graph.Registry{}, answers: answers, skipWaits: f.skipWaits}
+	s := &session{cmd: cmd, graphs: graph.Registry{}, answers: answers, signals: signals, skipWaits: f.skipWaits}
 	for _, g := range graphs {
 		if err := s.graphs.Add(g); err != nil {
 			return err
@@ -128,7 +134,7 @@ func (s *session) openInput(id string, args []string) (err error) {
 	input := []byte("{}")
 	if len(args) > 0 {
 		if input = []byte(args[0]); args[0] == "-" {
-			if input, err = s.read("-"); err != nil {
+			if input, err = readText(s.cmd, "-"); err != nil {
 				return err
 			}
 		}
@@ -141,7 +147,7 @@ func (s *session) openInput(id string, args []string) (err error) {
 }
 
 func (s *session) openExport(path string) error {
-	text, err := s.read(path)
+	text, err := readText(s.cmd, path)
 	if err != nil {
 		return err
 	}
@@ -161,9 +167,10 @@ func (s *session) openExport(path string) error {
 	return nil
 }
 
-func (s *session) read(path string) (data []byte, err error) {
+// readText reads a file, or standard input for "-".
+func readText(cmd *cobra.Command, path string) (data []byte, err error) {
 	if path == "-" {
-		data, err = io.ReadAll(s.cmd.InOrStdin())
+		data, err = io.ReadAll(cmd.InOrStdin())
 	} else {
 		data, err = os.ReadFile(path)
 	}

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -27,6 +28,8 @@ type session struct {
 	graphs graph.Registry
 
 	answers   []answer
+	signals   []graph.Signal
+	mail      sim.Mail
 	skipWaits bool
 	skipped   atomic.Int64 // how far the job's clock is ahead of the real one
 	printing  sync.Mutex
@@ -41,6 +44,12 @@ func (s *session) skip(ctx context.Context, until time.Time) error {
 
 func (s *session) run(ctx context.Context) error {
 	s.Options, s.Paused = engine.Options{Graphs: s.graphs, Retry: policy.Default(), Clock: clock.Func(s.now), Observe: s.show, ObserveStep: s.showStep}, s.unpause
+	s.Options.Mail, s.Options.Enqueue = &s.mail, func(_ context.Context, _, _ string, child graph.Child) error {
+		s.printing.Lock()
+		defer s.printing.Unlock()
+		warn(s.cmd, "a run in memory starts no child job; a worker would enqueue one of graph %s", child.Graph)
+		return nil
+	}
 	if s.skipWaits {
 		s.Wait = s.skip
 	}
@@ -52,7 +61,14 @@ func (s *session) run(ctx context.Context) error {
 		for _, unused := range s.answers {
 			warn(s.cmd, "no question took the answer %s", unused.value)
 		}
+		for _, unused := range s.signals {
+			warn(s.cmd, "no wait took the signal %s", unused.Name)
+		}
 		return cli.PrintJSON(s.cmd.OutOrStdout(), result.Output)
+	case result.Status == engine.Undone && result.Failure != nil:
+		return fmt.Errorf("the job was undone, after %s (%s)", result.Failure.Detail, result.Failure.Class)
+	case result.Status == engine.Undone:
+		return errors.New("the job was cancelled, and is now undone")
 	case result.Status == engine.Failed:
 		return fmt.Errorf("%s (%s)", result.Failure.Detail, result.Failure.Class)
 	}

@@ -3,7 +3,6 @@ package commands
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -95,31 +94,6 @@ func printChange(cmd *cobra.Command, r jobs.Record, done string) error {
 	}
 	_, err := fmt.Fprintf(cmd.OutOrStdout(), "Job %q %s.\n", r.ID, done)
 	return err
-}
-
-func jobCancelCommand(where *servers.Flags) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "cancel ID",
-		Short: "End a job for good",
-		Long: `End a job for good. Its running nodes are cancelled, and an effect that is in
-flight gets to finish and be recorded. A job that no worker has seen never starts.`,
-		Example: "  cairn job cancel order-42",
-	}
-	by := cli.By(cmd.Flags())
-	cmd.RunE = where.With(func(cmd *cobra.Command, s *servers.Servers, args []string) error {
-		record, err := s.Operator.Cancel(cmd.Context(), args[0], *by)
-		if err != nil {
-			return err
-		}
-		if record.Graph == "" {
-			return printChange(cmd, record, "is cancelled. No worker has seen that id: it is still queued, or misspelt. If it comes, it will not start")
-		}
-		if slices.ContainsFunc(record.Effects, func(e jobs.Effect) bool { return e.State == jobs.StateUncertain }) {
-			return printChange(cmd, record, "is cancelled, with a call that is still out or may have happened; `cairn job show` has its key and its outcome")
-		}
-		return printChange(cmd, record, "is cancelled")
-	})
-	return cmd
 }
 
 func jobResumeCommand(where *servers.Flags) *cobra.Command {

@@ -85,6 +85,9 @@ func listJobs(cmd *cobra.Command, c *operator.Client, q operator.Query, limit in
 // jobNote says why a job stands where it does, and then its labels.
 func jobNote(r jobs.Record, now time.Time) string {
 	var notes []string
+	if r.Undoing != "" {
+		notes = append(notes, "undoing")
+	}
 	switch {
 	case !r.ErasedAt.IsZero():
 		notes = append(notes, "erased")

@@ -13,6 +13,7 @@ import (
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/operator/doctor"
 	"github.com/cairn/cairn/internal/serve"
+	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/telemetry/otlp"
 )
 
@@ -22,6 +23,7 @@ type serveFlags struct {
 	listen    string
 	access    serve.Access
 	retention time.Duration
+	mail      *store.MailLimits
 }
 
 // Serve returns `cairn serve`.
@@ -32,8 +34,9 @@ func Serve(where *servers.Flags) *cobra.Command {
 		Short: "Serve the operator's page and the HTTP API",
 		Long: `Serve the operator's page and the HTTP API.
 
-It also answers producers over NATS and wakes overdue jobs, so both go on while
-no worker is alive. /healthz, /readyz, /demand and /metrics need no token.
+It also answers producers over NATS, delivers signals and wakes overdue jobs, so
+all that goes on while no worker is alive.
+/healthz, /readyz, /demand and /metrics need no token.
 
 With no token, whoever reaches it is an operator, so it listens on loopback only.`,
 		Example: `  cairn serve
@@ -44,17 +47,19 @@ With no token, whoever reaches it is an operator, so it listens on loopback only
 	flags := cmd.Flags()
 	flags.StringVar(&s.listen, "listen", serve.DefaultAddress, "the `address` to listen on")
 	flags.StringVar(&s.access.ProducerToken, "producer-token", "",
-		"the `token` to enqueue, get, wait, cancel and resume; safer in CAIRN_PRODUCER_TOKEN")
+		"the `token` to enqueue, get, wait, cancel, resume and signal; safer in CAIRN_PRODUCER_TOKEN")
 	flags.StringVar(&s.access.OperatorToken, "operator-token", "", "the `token` for everything; safer in CAIRN_OPERATOR_TOKEN")
 	flags.StringSliceVar(&s.access.Hosts, "allow-host", nil, "a `name` that clients reach this server by, besides localhost; repeatable")
 	cli.Duration(flags, &s.retention, "retention", serve.DefaultRetention, "how long a job that was cancelled before it started is kept")
-	s.log = cli.AddLog(cmd)
+	s.mail, s.log = servers.AddMailFlags(flags), cli.AddLog(cmd)
 	return cmd
 }
 
 func (s *serveFlags) run(cmd *cobra.Command) error {
 	if err := s.access.Check(s.listen); err != nil {
 		return cli.Usagef("%w", err)
+	} else if s.mail.Lifetime == 0 {
+		return cli.Usagef("--signal-lifetime cannot be 0")
 	}
 	log := s.log.Logger(cmd)
 	defer otlp.Start("cairn-serve", log)()
@@ -65,7 +70,7 @@ func (s *serveFlags) run(cmd *cobra.Command) error {
 	defer both.Close()
 	server, err := serve.Listen(serve.Config{
 		Address: s.listen, NATS: both.NATS, Redis: both.Redis, Namespace: s.where.NATS.Namespace, Domain: s.where.NATS.Domain,
-		Access: s.access, Retention: s.retention, Logger: log,
+		Access: s.access, Retention: s.retention, Mail: *s.mail, Logger: log,
 	})
 	if err != nil {
 		return err

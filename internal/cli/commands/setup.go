@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -40,7 +41,7 @@ func Setup(where *servers.Flags) *cobra.Command {
 		Short: "Create the streams and the queues' consumers",
 		Long: `Create the streams and the queues' consumers, where they are missing.
 
-Workers do the same, so setup is needed only to choose replicas or a size, or
+Workers that may do the same need no setup, except to choose replicas or a size, or
 where an autoscaler looks for a consumer before any worker has run. It changes
 nothing that exists, and needs only NATS.`,
 		Example: "  cairn setup\n  cairn setup --queue default --queue refunds --replicas 3",
@@ -50,7 +51,7 @@ nothing that exists, and needs only NATS.`,
 	cmd.Flags().StringSliceVar(&s.queues, "queue", []string{wire.DefaultQueue}, "a queue's `name`; repeatable")
 	cmd.Flags().IntVar(&s.options.Replicas, "replicas", 0, "copies of each new stream, 1 to 5 (default 3 in a cluster, and otherwise 1)")
 	cmd.Flags().Int64Var(&s.options.MaxBytes, "max-bytes", 0, "the most that each new stream holds (default no limit, unless the account requires one)")
-	cmd.Flags().IntVar(&s.options.InputBytes, "max-input-bytes", wire.DefaultInputBytes, "the largest job input that a new stream takes")
+	cmd.Flags().IntVar(&s.options.InputBytes, "max-input-bytes", wire.DefaultInputBytes, "the largest job input or signal that a new stream takes")
 	return cmd
 }
 
@@ -87,19 +88,18 @@ func (s setup) run(cmd *cobra.Command, where *cli.NATS) error {
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), time.Minute)
 	defer cancel()
-	// A cluster drops the requests that come while it elects a leader.
-	resources, err := retry.DoValue(ctx, retry.WithMaxRetries(4, retry.NewConstant(time.Second)), func(ctx context.Context) ([]resource, error) {
-		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-		defer cancel()
-		resources, err := s.ensure(ctx, js, wire.Namespace(cmp.Or(where.Namespace, wire.DefaultNamespace)))
-		if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, nats.ErrPermissionViolation) {
-			err = retry.RetryableError(err)
-		}
-		return resources, err
-	})
+	ns := wire.Namespace(cmp.Or(where.Namespace, wire.DefaultNamespace))
+	resources, err := patiently(ctx, func(ctx context.Context) ([]resource, error) { return s.ensure(ctx, js, ns) })
 	if err != nil {
 		return err
 	}
+	signals, err := patiently(ctx, func(ctx context.Context) ([]resource, error) { return s.ensureSignals(ctx, js, ns) })
+	if errors.Is(err, nats.ErrPermissionViolation) { // a deploy that runs setup goes on, as jobs do
+		warn(cmd, "no signal can be sent until this user has the operator's permissions in docs/security.md: %v", err)
+	} else if err != nil {
+		return err
+	}
+	resources = slices.Insert(resources, len(resources)-len(s.queues), signals...)
 	table := term.NewTable(cmd.OutOrStdout(), term.Column{}, term.Column{}, term.Column{}, term.Column{})
 	for _, r := range resources {
 		if r.Kind == "stream" && s.options.Replicas != 0 && r.Replicas != s.options.Replicas {
@@ -113,6 +113,33 @@ func (s setup) run(cmd *cobra.Command, where *cli.NATS) error {
 		}
 	}
 	return table.Flush()
+}
+
+// patiently tries again, since a cluster drops the requests that come while it elects a leader.
+func patiently(ctx context.Context, ensure func(context.Context) ([]resource, error)) ([]resource, error) {
+	return retry.DoValue(ctx, retry.WithMaxRetries(4, retry.NewConstant(time.Second)), func(ctx context.Context) ([]resource, error) {
+		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+		defer cancel()
+		resources, err := ensure(ctx)
+		if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, nats.ErrPermissionViolation) {
+			err = retry.RetryableError(err)
+		}
+		return resources, err
+	})
+}
+
+func (s setup) ensureSignals(ctx context.Context, js jetstream.JetStream, ns wire.Namespace) ([]resource, error) {
+	_, missing := js.Stream(ctx, ns.SignalsStream()) // any other failure comes again below
+	if err := ns.EnsureSignals(ctx, js, s.options); err != nil {
+		return nil, err
+	} else if _, err := ns.EnsureSignalConsumer(ctx, js); err != nil {
+		return nil, err
+	}
+	stream, err := js.Stream(ctx, ns.SignalsStream())
+	if err != nil {
+		return nil, wire.StreamError(ns.SignalsStream(), err)
+	}
+	return []resource{{Kind: "stream", Name: ns.SignalsStream(), Created: missing != nil, Replicas: stream.CachedInfo().Config.Replicas}}, nil
 }
 
 func (s setup) ensure(ctx context.Context, js jetstream.JetStream, ns wire.Namespace) ([]resource, error) {

@@ -14,6 +14,7 @@ import (
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graph/policy"
+	"github.com/cairn/cairn/internal/store"
 )
 
 // Flags is [Settings] as they were typed. Zero means zero here, and the default there.
@@ -21,6 +22,7 @@ type Flags struct {
 	typed   Settings
 	retryOn []string
 	listen  string
+	mail    *store.MailLimits
 	// Checks is set by --check.
 	Checks bool
 	set    *pflag.FlagSet
@@ -46,6 +48,7 @@ func AddFlags(cmd *cobra.Command, where *servers.Flags) *Flags {
 	set.BoolVar(&f.Checks, "check", false, "run nothing: name the unfinished jobs that these graphs could not carry on, and exit 1 if there are any")
 	f.addRetry()
 	f.addLimits(usual.InputBytes)
+	f.mail = servers.AddMailFlags(set)
 	return f
 }
 
@@ -87,7 +90,7 @@ func (f *Flags) Check() error {
 		flag string
 		zero bool
 	}{
-		{"lease", c.Lease == 0}, {"retention", c.Retention == 0},
+		{"lease", c.Lease == 0}, {"retention", c.Retention == 0}, {"signal-lifetime", f.mail.Lifetime == 0},
 		{"backoff", c.Retry.Backoff == 0}, {"max-backoff", c.Retry.MaxBackoff == 0}, {"factor", c.Retry.Factor == 0},
 	} {
 		if setting.zero {
@@ -106,6 +109,7 @@ func (f *Flags) Check() error {
 func (f *Flags) settings() Settings {
 	c := f.typed
 	c.Namespace, c.Domain = f.where.NATS.Namespace, f.where.NATS.Domain
+	c.SignalLifetime, c.MailboxSignals, c.MailboxBytes = f.mail.Lifetime, f.mail.Signals, f.mail.Bytes
 	c.Drain = cmp.Or(c.Drain, time.Nanosecond)
 	c.UnknownGraphGrace = cmp.Or(c.UnknownGraphGrace, time.Nanosecond)
 	c.Retry.NoJitter = c.Retry.Jitter == 0

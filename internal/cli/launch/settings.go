@@ -35,6 +35,10 @@ type Settings struct {
 	InputBytes    int
 	InFlightBytes int
 
+	SignalLifetime time.Duration
+	MailboxSignals int
+	MailboxBytes   int
+
 	SyncReplicas   int
 	SyncLog        bool
 	AcceptDataLoss bool
@@ -73,6 +77,8 @@ func (s Settings) Validate() error {
 		return fmt.Errorf("the lease is %s; it must be %s or more", s.Lease, ShortestLease)
 	case s.Drain < 0 || s.Retention < 0 || s.UnknownGraphGrace < 0:
 		return fmt.Errorf("drain (%s), retention (%s) and the unknown-graph grace (%s) cannot be negative", s.Drain, s.Retention, s.UnknownGraphGrace)
+	case s.SignalLifetime < 0 || s.MailboxSignals < 0 || s.MailboxBytes < 0:
+		return fmt.Errorf("a signal's lifetime (%s) and a mailbox's limits (%d signals, %d bytes) cannot be negative", s.SignalLifetime, s.MailboxSignals, s.MailboxBytes)
 	case s.InFlightBytes < 0:
 		return fmt.Errorf("the limit on bytes in flight (%d) cannot be negative", s.InFlightBytes)
 	case s.InputBytes < 0 || s.SyncReplicas < 0:

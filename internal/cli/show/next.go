@@ -10,6 +10,7 @@ import (
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
+	"github.com/cairn/cairn/progress"
 )
 
 // commandFor returns what writes a command about a job, to be pasted.
@@ -25,9 +26,13 @@ func commandFor(id, namespace string) func(verb, flags string) string {
 	}
 }
 
-func nextCommands(r jobs.Record, command func(verb, flags string) string) (lines []string) {
+func nextCommands(r jobs.Record, namespace string) (lines []string) {
+	command := commandFor(r.ID, namespace)
 	for _, q := range r.Questions {
 		lines = append(lines, command("job resume", "--question "+term.Quote(q.Name)+" --answer JSON"))
+	}
+	if i := slices.IndexFunc(r.Waits, func(w progress.Wait) bool { return w.Reason == progress.Signal }); i >= 0 {
+		lines = append(lines, commandFor(r.Waits[i].Key, namespace)("signal send "+r.Waits[i].Signals[0], "")+"  # if its sender never will")
 	}
 	if r.Status != jobs.Dead {
 		return lines
@@ -46,6 +51,9 @@ func nextCommands(r jobs.Record, command func(verb, flags string) string) (lines
 			fmt.Sprintf("Ask the provider about the call that node %s made at %s. Record its answer, and then replay the job.", term.Visible(e.Node), e.At.UTC().Format(time.RFC3339)),
 			command("dlq resolve", join(" ", which, "--happened --result JSON")), command("dlq resolve", join(" ", which, "--did-not-happen")),
 		}
+	}
+	if r.Undoing == "" && len(r.Undos) > 0 {
+		return []string{command("dlq replay", "--dry-run"), command("dlq discard", "--undo") + "  # to give it up"}
 	}
 	return []string{command("dlq replay", "--dry-run")}
 }

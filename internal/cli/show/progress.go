@@ -18,6 +18,10 @@ func Wait(w progress.Wait, now time.Time) string {
 	} else if left > time.Minute {
 		when += w.Until.Local().Format(" (Jan 02 15:04:05)")
 	}
+	signal := fmt.Sprintf("waits for the signal %s, under the key %q", strings.Join(w.Signals, " or "), w.Key)
+	if !w.Until.IsZero() {
+		signal += ", and expires " + when
+	}
 	dependency := w.Dependency
 	if w.Per != "" {
 		dependency += " for " + w.Per
@@ -25,6 +29,7 @@ func Wait(w progress.Wait, now time.Time) string {
 	text, known := map[progress.Reason]string{
 		progress.Retry:        fmt.Sprintf("retries %s, after attempt %d failed", when, w.Attempt),
 		progress.Sleep:        "sleeps, and wakes " + when,
+		progress.Signal:       signal,
 		progress.Dependency:   "waits for the dependency " + dependency + ", and asks again " + when,
 		progress.BusinessKey:  "waits for another job's call under the same business key, and looks again " + when,
 		progress.OpenCall:     "has a call that may still land, and asks the provider about it " + when,
@@ -45,6 +50,14 @@ func Wait(w progress.Wait, now time.Time) string {
 		w.Node = "the job"
 	}
 	return join(": ", w.Node+" "+text, w.Message)
+}
+
+// UndoNote explains an undo's state, where that takes more than its name.
+func UndoNote(state progress.UndoState) string {
+	return map[progress.UndoState]string{
+		progress.UndoUnsettled: "only if its call happened, which is settled first",
+		progress.UndoLeft:      "not undone",
+	}[state]
 }
 
 // nodeNote is what there is to say of a node beyond the lists of those that are done and due.

@@ -25,7 +25,7 @@ func StatusColour(status string) term.Colour {
 		return term.Green
 	case string(jobs.Dead), string(jobs.EffectInDoubt), string(progress.Failed):
 		return term.Red
-	case string(jobs.Paused), string(jobs.Waiting), string(jobs.EffectUncertain):
+	case string(jobs.Paused), string(jobs.Waiting), string(jobs.EffectUncertain), string(progress.UndoUnsettled), string(progress.UndoLeft):
 		return term.Yellow
 	case string(jobs.Running):
 		return term.Cyan
@@ -40,6 +40,7 @@ func Record(w io.Writer, r jobs.Record, screen Screen, namespace string, now tim
 	p.failure(r.Failure)
 	p.progress(r)
 	p.questions(r.Questions)
+	p.undos(r)
 	p.json("Input", r.Input)
 	p.text("Input (not JSON)", 1, string(r.InputBytes))
 	p.text(fmt.Sprintf("Input (the start of %d bytes, which is all that is kept)", r.InputSize), 4, r.InputStart)
@@ -49,7 +50,7 @@ func Record(w io.Writer, r jobs.Record, screen Screen, namespace string, now tim
 	p.steps(r)
 	p.history(r)
 	command := commandFor(r.ID, namespace)
-	p.add("Next", nextCommands(r, command))
+	p.add("Next", nextCommands(r, namespace))
 
 	var out strings.Builder
 	cut := screen.fit(p.sections) || p.clipped
@@ -143,8 +144,13 @@ func (p *printer) heading(r jobs.Record) {
 	}
 	field("Job", r.ID, term.Bold)
 	field("Status", string(r.Status), StatusColour(string(r.Status)))
+	if r.Undoing != "" {
+		field("Undoing", "it ends "+string(r.Undoing)+" once its undos are done", term.Yellow)
+	}
 	field("Graph", graph, term.Plain)
 	field("Queue", r.Queue, term.Plain)
+	field("Parent", r.Parent, term.Plain)
+	field("Children", strings.Join(r.Children, ", "), term.Plain)
 	field("Labels", strings.Join(label.Pairs(r.Labels), " "), term.Plain)
 	field("Enqueued", p.time(r.EnqueuedAt), term.Plain)
 	field("Wakes", p.time(r.WakesAt), term.Plain)
@@ -205,6 +211,18 @@ func (p *printer) questions(questions []jobs.Question) {
 		}
 	}
 	p.text("Questions", 3, text)
+}
+
+func (p *printer) undos(r jobs.Record) {
+	var rows [][]string
+	for _, u := range r.Undos {
+		rows = append(rows, []string{u.Node, u.Undo, string(u.State), UndoNote(u.State)})
+	}
+	title := "Undos"
+	if r.Undoing == "" && (!r.Status.Settled() || r.Status == jobs.Paused || r.Status == jobs.Dead) {
+		title += " (a cancel runs them, in this order)"
+	}
+	p.table(title, rows, term.Column{Title: "NODE"}, term.Column{Title: "UNDO"}, term.Column{Title: "STATE", Colour: StatusColour}, term.Column{})
 }
 
 // effects puts those that may have happened first, where no cut takes them.

@@ -9,6 +9,7 @@ limits: {steps: 10, visits: 2, depth: 2, retries: 5, time: 1h, items: 5}
 input_schema: {type: object}
 fresh_start: {attempts: 2, input: {again: true}}
 on_error: [{on: [auth], to: stop}]
+undo_on: [invalid]
 output: ${.lines}
 dependencies:
   bank: {breaker: {failures: 3, cooldown: 10s}, concurrency: 4, rate: 10/s, per: "${.tenant}"}
@@ -40,12 +41,16 @@ nodes:
     route: [{if: "${.urgent}", to: [tell, check]}, {to: end}]
   tell:
     nats: {subject: "orders.${.id}", body: {id: "${.id}"}}
-    effect: at_most_once
+    effect: {mode: at_most_once, unknown: skip}
+    undo: recall
     next: child
   check:
     ask: {question: Sure?, schema: {type: boolean}, expires: 1h, default: false}
     next: child
   child: {join: true, graph: everything, input: {}, fresh: true, next: rest}
-  rest: {sleep: 1h}
+  rest: {sleep: 1h, next: paid}
+  paid: {wait: {signal: [paid, declined], key: "${.id}", expires: 3d, default: late}, next: invoice}
+  invoice: {enqueue: {graph: invoice, input: {}, id: "invoice-${.id}", queue: slow, delay: 1h}}
+  recall: {nats: {subject: recalls, body: "${$undone.key}"}, effect: keyed}
   stop:
     fail: {class: invalid, message: stopped}

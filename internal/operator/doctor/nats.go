@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -36,7 +37,28 @@ func examineNATS(ctx context.Context, js jetstream.JetStream, ns wire.Namespace,
 			return all, fmt.Errorf("the consumers of stream %s: %w", role.name, err)
 		}
 	}
+	// A worker runs without this stream, and so without the permission to ask about it.
+	if len(needs.Queues) == 0 {
+		all = append(all, examineSignals(ctx, js, ns)...)
+	}
 	return all, nil
+}
+
+func examineSignals(ctx context.Context, js jetstream.JetStream, ns wire.Namespace) []Finding {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // a user who may not ask gets no answer
+	defer cancel()
+	role := streamRole{ns.SignalsStream(), "signals", jetstream.WorkQueuePolicy}
+	stream, err := js.Stream(ctx, role.name)
+	if err == nil {
+		return judgeStream(role, stream.CachedInfo())
+	}
+	r := report{subject: "stream " + role.name}
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		r.add(Unchecked, "stream", "it does not exist yet, so no signal can be sent", "run `cairn setup`")
+	} else {
+		r.add(Unchecked, "stream", "it cannot be read: "+wire.WithDenial(js.Conn(), err).Error(), "give the user the permissions of its role in docs/security.md")
+	}
+	return r.findings
 }
 
 // readConsumers returns those of the named queues that have one, or all if none is named.

@@ -69,6 +69,13 @@ func (role Role) permissions(c *handover.Client) []permission {
 		{subject: string(ns) + ".results.SUBJECT", purpose: "send results"},
 		{subject: ns.CancelNotice(), purpose: "stop a cancelled job at once"},
 	}
+	signals := ns.SignalsStream()
+	for _, subject := range []string{
+		api + "STREAM.INFO." + signals, api + "STREAM.MSG.GET." + signals, api + "CONSUMER.INFO." + signals + "." + wire.SignalConsumer,
+		api + "CONSUMER.MSG.NEXT." + signals + "." + wire.SignalConsumer, "$JS.ACK." + signals + "." + wire.SignalConsumer + ".0.0.0.0.0",
+	} {
+		all = append(all, permission{subject: subject, purpose: "deliver signals"})
+	}
 	queues, worker := role.Queues, role.Queues != nil
 	if worker {
 		all = append(all, permission{subject: ns.CancelNotice(), purpose: "hear of cancels at once", subscribe: true},

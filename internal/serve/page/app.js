@@ -15,6 +15,7 @@ import { empty, href } from "./parts.js";
 import { questionsView } from "./questions.js";
 import { queuesView } from "./queues.js";
 import { rolloutsView, showRollouts } from "./rollouts.js";
+import { signalsView } from "./signals.js";
 import { drawOperator, signInView } from "./sign-in.js";
 
 // A view is a function of the address's query, and of a signal that aborts when the reader leaves.
@@ -26,6 +27,7 @@ const views = {
   doubts: { title: "In doubt", show: doubtsView },
   dependencies: { title: "Dependencies", show: dependenciesView },
   replays: { title: "Replays", show: rolloutsView },
+  signals: { title: "Signals", show: signalsView },
   job: { title: "Job", show: jobView, under: "jobs" },
   group: { title: "Dead letters", show: groupView, under: "dead-letters" },
 };

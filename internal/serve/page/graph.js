@@ -66,7 +66,7 @@ function pressOnEnter(event) {
 }
 
 function drawEdge(edge, d) {
-  const about = { next: "then", route: edge.label ?? "on a condition", error: "on an error" }[edge.kind];
+  const about = { next: "then", route: edge.label ?? "on a condition", error: "on an error", undo: "is undone by" }[edge.kind];
   return svg("path", { class: `edge ${edge.kind}`, d, "marker-end": "url(#arrow)" }, svg("title", {}, about));
 }
 

@@ -7,11 +7,12 @@ import { count, words } from "./format.js";
 import { drawGraph } from "./graph.js";
 import { cancel, canCancel, erase } from "./job-actions.js";
 import { live } from "./live.js";
-import { actions, badge, block, button, code, dim, empty, facts, href, json, labelLinks, notice, panel, table, when } from "./parts.js";
+import { actions, badge, block, button, code, dim, empty, facts, href, jobLink, json, labelLinks, notice, panel, table, when } from "./parts.js";
 import { replay } from "./replay.js";
 import { resolve } from "./resolve.js";
 import { stepsPanel } from "./steps.js";
 import { timeline } from "./timeline.js";
+import { undosPanel } from "./undos.js";
 import { waitsNotice } from "./waits.js";
 import { forPage } from "./wording.js";
 
@@ -35,19 +36,25 @@ function jobPage(job, shape) {
     facts(
       ["Graph", job.graph && [h("a", { href: href("jobs", { graph: job.graph }) }, job.graph), job.version && dim(` version ${job.version}`)]],
       ["Queue", job.queue], ["Labels", job.labels && labelLinks(job.labels)],
+      ["Parent", job.parent && jobLink(job.parent)], ["Children", job.children && children(job.children)],
       ["Enqueued", when(job.enqueued_at)], ["Due", when(job.wakes_at)], ["Ended", when(job.ended_at)]),
     job.erased_at && notice("plain", ["Its data was erased ", when(job.erased_at)], "Its id and its keys still deduplicate."),
+    job.undoing && notice("warn", "It is being undone", `It will not go forward again, and ends ${job.undoing} once its undos are done.`),
     job.failure && failure(job.failure),
     job.checkpoint_missing && notice("warn", "Redis has lost this job's checkpoint", "Only a fresh replay can run it, and that may repeat its effects."),
     job.waits && waitsNotice(job.waits),
     job.questions?.map((q) => notice("asks", [code(q.name), " waits for an answer"],
       h("div", { class: "title" }, h("p", {}, q.text), actions(button("Answer…", () => answer(job, q), "primary"))))),
     panel("Graph", shape ? drawGraph(job, shape) : dim("No worker has published this graph, so it cannot be drawn.")),
+    job.undos && undosPanel(job),
     job.effects && effects(job),
     job.steps && stepsPanel(job),
     h("div", { class: "columns" }, panel("Timeline", timeline(job)), h("div", { class: "stack" }, data(job))),
   ];
 }
+
+const mostChildren = 20;
+const children = (ids) => [ids.slice(0, mostChildren).map((id) => [jobLink(id), " "]), ids.length > mostChildren && dim(`and ${count(ids.length - mostChildren)} more`)];
 
 function jobActions(job) {
   const one = { ids: [job.id] };
@@ -55,7 +62,7 @@ function jobActions(job) {
     return actions(button("Erase…", () => erase(one, job.id)), button("Discard…", () => discard(one, job.id)),
       button("Replay…", () => replay(one, job.id), "primary"));
   }
-  if (canCancel(job)) return actions(button("Cancel job…", () => cancel([job.id])));
+  if (canCancel(job)) return actions(button("Cancel job…", () => cancel([job.id], job)));
   return !job.erased_at && actions(button("Erase…", () => erase(one, job.id)));
 }
 

@@ -61,6 +61,7 @@ function report({ doing, did }, what, p, control) {
     `${count(p.done)} of ${count(p.selected)} ${did.toLowerCase()}`,
     p.unsearched && `${plural(p.unsearched, "queued job")} not searched, for want of their graphs' labels: erase again once workers have them`,
     p.results && `${plural(p.results, "result")} of business keys`,
+    p.undoing && `${count(p.undoing)} being undone first`,
     p.uncertain && `${count(p.uncertain)} with a call that may have happened`,
     p.refused && `${count(p.refused)} refused`,
     p.already && `${count(p.already)} had moved on already`,

@@ -58,6 +58,7 @@ function describe(preview, fresh) {
       !fresh && effects("done", "Effects that have happened and are skipped: "),
       !fresh && effects("uncertain", "Effects that are called again under the same key: "),
       effects("in_doubt", "Effects in doubt: "),
+      preview.undoing > 0 && h("li", {}, `${plural(preview.undoing, "job")} died while being undone, and will go on with that`),
       preview.already > 0 && h("li", {}, `${plural(preview.already, "job")} had moved on already`),
       calls(preview)),
     fresh && preview.fresh_repeats > 0 && notice("bad", `${plural(preview.fresh_repeats, "effect")} will happen a second time`,

@@ -1,7 +1,8 @@
 // What a task or a job waits for, in words.
 import { h } from "./dom.js";
 import { count, words } from "./format.js";
-import { code, dim, href, notice, when } from "./parts.js";
+import { button, code, dim, href, notice, when } from "./parts.js";
+import { sendSignal } from "./signals.js";
 
 export function describeWait(w) {
   const left = new Date(w.until) - Date.now();
@@ -10,6 +11,7 @@ export function describeWait(w) {
   const text = {
     retry: ["retries ", time, `, after attempt ${w.attempt} failed`, w.class && ` as ${words(w.class)}`],
     sleep: ["sleeps, and wakes ", time],
+    signal: ["waits for the signal ", w.signals?.map((name, i) => [i > 0 && " or ", code(name)]), ", under the key ", code(w.key), w.until && [", and expires ", time]],
     dependency: ["waits for the dependency ", dependency, ", and asks again ", time],
     business_key: ["waits for another job's call under the same business key, and looks again ", time],
     open_call: ["has a call that may still land, and asks the provider about it ", time],
@@ -26,7 +28,7 @@ export function describeWait(w) {
 const mostListed = 5;
 
 export function waitsNotice(waits) {
-  const list = (some) => some.map((w) => h("p", {}, describeWait(w)));
+  const list = (some) => some.map((w) => h("p", {}, describeWait(w), w.signals && [" ", button("Send…", () => sendSignal(w))]));
   const rest = waits.slice(mostListed);
   return notice("warn", "What it waits for", list(waits.slice(0, mostListed)),
     rest.length > 0 && h("details", {}, h("summary", {}, `${count(rest.length)} more`), list(rest)));

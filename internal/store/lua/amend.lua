@@ -15,6 +15,13 @@ if amended == token then return 'ok' end
 if (tonumber(format) or 0) > NEWEST_FORMAT then return 'newer' end
 
 local exists = status and queue
+if moveName == 'undo' then
+  if redis.call('HEXISTS', key, UNDOES_FIELD) == 0 then
+    moveName = 'cancel'
+  elseif redis.call('HEXISTS', key, ENDING_FIELD) + redis.call('HEXISTS', key, UNDOING_FIELD) > 0 then
+    return 'changed'
+  end
+end
 local to = moves[moveName][exists and status or 'absent']
 if exists then
   if not to or wantedGeneration >= 0 and wantedGeneration ~= generation then return 'changed' end
@@ -33,6 +40,7 @@ local leased = holder and holder ~= ''
 redis.call('HSET', key, 'generation', generation + 1, 'amended', token)
 if to == 'queued' and leased then
   redis.call('HSET', key, 'mail', 1) -- its worker learns of this when it lets go
+  if moveName == 'undo' then redis.call('HSET', key, 'stop', holder) end
 elseif to == 'queued' or to ~= status then -- a job that was queued already starts the sweep's backoff anew
   setStatus(key, id, status, to, now + firstSweep)
   if not leased then redis.call('HSET', key, 'due', 0) end

@@ -6,9 +6,10 @@ local function commit(key, first, last)
   local token, progress, confirmed, deletions = unpack(ARGV, first, first + 3)
   local batchStart, number = first + 3, ARGV[last]
   unpackJob(key)
-  local holder, status, lastCommit, crashes = unpack(redis.pcall('HMGET', key, 'token', 'status', 'commit', 'crashes'))
+  local holder, status, lastCommit, crashes, stop = unpack(redis.pcall('HMGET', key, 'token', 'status', 'commit', 'crashes', 'stop'))
   if not holds(holder, token, lastCommit, confirmed) then return 'lost' end
   if not after(moves.commit, status) then return refusal(status) end
+  if stop == token then return 'cancelled' end
   -- A copy that was stuck in the network must not undo later commits.
   if (tonumber(lastCommit) or 0) >= tonumber(number) then return 'ok' end
   -- Over maxmemory, Redis refuses a script only at its first write, so that one must grow.

@@ -14,7 +14,8 @@
 --   replies        the subjects that want its record, with spaces between
 --   ignored        the events of messages that came under its id with another input
 --   generation     rises with each change by an operator
---   mail           an answer or an edit came while the job was leased
+--   mail           an answer, an edit or a signal came while the job was leased
+--   stop           the lease that must let go, since the job is to be undone
 --   sweeps         how often the sweep has found it since its last claim
 --   behind         the sequence that its queue's consumer must pass before its message counts as lost
 --   needs, unread  the records that its next run must read, one to a line; the bytes of the effects among the rest

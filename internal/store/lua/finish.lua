@@ -3,17 +3,19 @@
 -- ARGV: retention, status, then each job's id, token, record and entries for the index of labels.
 -- Returns for each: lost, cancelled, or ok and the reply subjects, with spaces between.
 local retention, to = ARGV[1], ARGV[2]
-local finished, labelled = KEYS[to == 'succeeded' and 7 or to == 'cancelled' and 8 or 9], false
+local finished, labelled = KEYS[to == 'succeeded' and 7 or to == 'discarded' and 9 or 8], false
 local move = to == 'succeeded' and moves.succeed or moves.close
 local expiry, running, ended = string.format('%d', now + retention), {}, {}
 
 local function finish(key, finalKey, id, token, record, entries)
-  local holder, status, subjects, ignored = unpack(redis.pcall('HMGET', key, 'token', 'status', 'replies', 'ignored'))
+  local holder, status, subjects, ignored, stop = unpack(redis.pcall('HMGET', key, 'token', 'status', 'replies', 'ignored', 'stop'))
   -- The final record is whole, so it is right even if Redis has lost commits.
   if not holds(holder, token, 0, 0) then
     return redis.pcall('GETRANGE', finalKey, 0, #token - 1) == token and 'ok' or 'lost'
   end
-  if after(move, status) ~= to then return refusal(status) end
+  local undid = to ~= 'succeeded' and after(moves.undone, status) and redis.call('HEXISTS', key, UNDOING_FIELD) == 1
+  if after(move, status) ~= to and not undid then return refusal(status) end
+  if stop == token and to == 'succeeded' then return 'cancelled' end
 
   if ignored then record = token .. ' {"ignored":[' .. ignored .. '],' .. string.sub(record, #token + 3) end
   redis.call('DEL', key)

@@ -15,7 +15,7 @@ local function readNeeded(key, onlyWaits)
   if not needs then return redis.call('HGETALL', key) end
   local names = {JOB_FIELDS, not onlyWaits and 'input' or nil}
   for name in string.gmatch(needs, '[^\n]+') do
-    if not (onlyWaits and string.find(name, '^%.[bwek]:')) then names[#names + 1] = name end
+    if not (onlyWaits and string.find(name, '^%.[bweky]:')) then names[#names + 1] = name end
   end
   return readFields(key, names)
 end

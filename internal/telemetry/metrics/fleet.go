@@ -25,6 +25,7 @@ const (
 type fleet struct {
 	operator *operator.Client
 	deps     *deps.Deps
+	signals  Signals
 	report   func(error)
 
 	// mu lets one scrape at a time reach the servers, since /metrics needs no token.
@@ -33,13 +34,14 @@ type fleet struct {
 }
 
 // NewFleet returns the handler of a namespace's gauges. report gets the reason when they cannot be read.
-func NewFleet(c *operator.Client, d *deps.Deps, report func(error)) http.Handler {
-	return &fleet{operator: c, deps: d, report: report}
+func NewFleet(c *operator.Client, d *deps.Deps, signals Signals, report func(error)) http.Handler {
+	return &fleet{operator: c, deps: d, signals: signals, report: report}
 }
 
 func (f *fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// A registry for each scrape drops the series of whatever no longer exists.
 	registry := newRegistry()
+	registry.MustRegister(f.signals.counts)
 	g := gauges{promauto.With(registry)}
 	up := g.vec("cairn_fleet_up", "1 if NATS and Redis could be read. At 0 the fleet's other gauges are absent.").WithLabelValues()
 	if s, err := f.read(r.Context()); err != nil {

@@ -30,7 +30,7 @@ func newRig(t *testing.T) *rig {
 	r.operator, err = operator.New(r.NATS.Connect(), r.Redis.Connect(), "")
 	r.check(err)
 	r.deps = deps.New(r.Redis.Connect(), r.operator.Namespace)
-	r.fleet = metrics.NewFleet(r.operator, r.deps, func(err error) { t.Log(err) })
+	r.fleet = metrics.NewFleet(r.operator, r.deps, metrics.NewSignals(), func(err error) { t.Log(err) })
 	r.check(r.operator.Namespace.EnsureStreams(t.Context(), r.operator.JS, wire.StreamOptions{}))
 	return r
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/handover"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -47,6 +48,7 @@ type Worker struct {
 	jobs, dead, retries, failures *prometheus.CounterVec
 	skipped, inDoubt, handedBack  *prometheus.CounterVec
 	ignored                       *prometheus.CounterVec
+	signals                       Signals
 	leasesLost, takeovers         prometheus.Counter
 	nodeTime, queueWait           *prometheus.HistogramVec
 }
@@ -80,6 +82,8 @@ func NewWorker(s Subject) *Worker {
 		nodeTime:   histogram("cairn_node_duration_seconds", "How long tries ran, until they succeeded or failed.", nodeBuckets, "graph", "node"),
 		queueWait:  histogram("cairn_queue_wait_seconds", "From when a job could first start until it did.", waitBuckets, "queue"),
 	}
+	m.signals = NewSignals()
+	registry.MustRegister(m.signals.counts)
 	gauge("cairn_worker_slots", "Jobs that this worker can run at once.", func() int { return s.Slots })
 	gauge("cairn_worker_running_jobs", "Jobs whose lease this worker holds.", s.Running)
 	gauge("cairn_worker_abandoned_tries", "Tries that ignored their context and still run.", s.Abandoned)
@@ -167,6 +171,13 @@ func (m *Worker) Tried(t *graph.Try, took time.Duration, class failure.Class) {
 func (m *Worker) Started(queue string, waited time.Duration) {
 	if m != nil {
 		m.queueWait.WithLabelValues(queue).Observe(max(waited, 0).Seconds()) // the two ends are on different clocks
+	}
+}
+
+// Signal counts a signal.
+func (m *Worker) Signal(f handover.Fate) {
+	if m != nil {
+		m.signals.Count(f)
 	}
 }
 

@@ -51,8 +51,8 @@ func dealOnce(t *testing.T, p plan) *verdict {
 }
 
 func TestAShortRunBreaksNoGuarantee(t *testing.T) {
-	if v := shortRun(t, patience); len(v.violations) > 0 || v.succeeded == 0 || v.cancelled == 0 || len(v.dealt) != 7 {
-		t.Error("want every kind of fault, jobs that succeed, jobs that are cancelled, and no violation")
+	if v := shortRun(t, patience); len(v.violations) > 0 || v.succeeded == 0 || v.cancelled == 0 || v.refunded == 0 || len(v.dealt) != 7 {
+		t.Error("want every kind of fault, jobs that succeed, jobs that are cancelled and refunded, and no violation")
 	}
 }
 
@@ -95,6 +95,14 @@ func TestTheJudgeKnowsEachViolation(t *testing.T) {
 			e.record.Status, e.letters = jobs.Dead, []record.DeadLetter{{Failure: failure.Summary{Class: class}}}
 		}
 	}
+	saga := func(status jobs.Status, heard string, unread int, calls ...call) func(*evidence) {
+		return func(e *evidence) {
+			e.saga, e.cancel, e.record.Status, e.unread, e.calls = true, true, status, unread, append(e.calls, calls...)
+			if e.record.Output = nil; status == jobs.Succeeded {
+				e.record.Output = []byte(`{"marks":["a","b","c","d"],"heard":` + heard + `}`)
+			}
+		}
+	}
 	straggler := call{Node: reserve, Worker: "thawed", at: now}
 	for name, c := range map[string]struct {
 		change func(*evidence)
@@ -110,6 +118,13 @@ func TestTheJudgeKnowsEachViolation(t *testing.T) {
 		"a forgotten charge":           {func(e *evidence) { e.record.Effects[0].State = jobs.StateRefused }, []rule{offRecord}},
 		"a cancel":                     {func(e *evidence) { e.cancel, e.record.Status = true, jobs.Cancelled }, nil},
 		"a cancel by nobody":           {func(e *evidence) { e.record.Status = jobs.Cancelled }, []rule{lost}},
+		"a saga":                       {saga(jobs.Succeeded, "[1,2]", 0), nil},
+		"signals out of order":         {saga(jobs.Succeeded, "[2,1]", 0), []rule{badSignal}},
+		"a signal stored twice":        {saga(jobs.Succeeded, "[1,2]", 1), []rule{badSignal}},
+		"a refund":                     {saga(jobs.Cancelled, "", 0, call{Node: refund, After: "k"}), nil},
+		"no refund":                    {saga(jobs.Cancelled, "", 0), []rule{badRefund}},
+		"a refund of something else":   {saga(jobs.Cancelled, "", 0, call{Node: refund, After: "n"}), []rule{badRefund}},
+		"a refund with no cancel":      {saga(jobs.Succeeded, "[1,2]", 0, call{Node: refund, After: "k"}), []rule{badRefund}},
 		"a second notice":              {add(call{Node: notify, Key: "n", After: "b"}), []rule{sentTwice}},
 		"a skipped node":               {func(e *evidence) { e.calls = e.calls[:finish] }, []rule{lost}},
 		"no end":                       {func(e *evidence) { e.record.Status = jobs.Running }, []rule{lost}},

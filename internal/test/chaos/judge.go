@@ -30,12 +30,14 @@ const (
 	sentTwice rule = "at-most-once effects sent twice"
 	offRecord rule = "effects that are not on record"
 	wrongEnd  rule = "jobs that ended wrongly"
+	badRefund rule = "charges left standing, or refunded wrongly"
+	badSignal rule = "signals lost, repeated or out of order"
 	leftOver  rule = "messages left in the job stream"
 	// stuckSlot is possible only on Redis Cluster.
 	stuckSlot rule = "reshards that failed"
 )
 
-var rules = []rule{lost, ranAgain, twoKeys, sentTwice, offRecord, wrongEnd, leftOver}
+var rules = []rule{lost, ranAgain, twoKeys, sentTwice, offRecord, wrongEnd, badRefund, badSignal, leftOver}
 
 type violation struct {
 	rule   rule
@@ -47,7 +49,7 @@ type verdict struct {
 	dealt map[fault]int
 	took  time.Duration
 
-	succeeded, inDoubt, cancelled int
+	succeeded, inDoubt, cancelled, refunded int
 	// repeats are calls of a node that had not been committed, or that the provider had refused.
 	calls, repeats, stragglers int
 	violations                 []violation
@@ -61,6 +63,9 @@ type evidence struct {
 	record  jobs.Record
 	// cancel says that an operator tried to cancel it.
 	cancel bool
+	// saga says that it has an undo and waits for signals. unread counts those that no wait took.
+	saga   bool
+	unread int
 }
 
 func (r *run) judge(ctx context.Context, v *verdict) error {
@@ -88,8 +93,14 @@ func (r *run) judge(ctx context.Context, v *verdict) error {
 	if left := stream.CachedInfo().State.Msgs; left > 0 {
 		v.violations = append(v.violations, violation{leftOver, fmt.Sprint(left)})
 	}
+	unread := map[string]int{}
+	for signal, err := range r.operator.Store.UnreadSignals(ctx, "") {
+		if unread[signal.Key]++; err != nil {
+			return err
+		}
+	}
 	for job, record := range records {
-		v.weigh(evidence{jobID(job), r.provider.callsOf(job), letters[jobID(job)], record, r.cancels[job]}, r.fleet.freezes)
+		v.weigh(evidence{jobID(job), r.provider.callsOf(job), letters[jobID(job)], record, r.cancels[job], isSaga(job), unread[jobID(job)]}, r.fleet.freezes)
 	}
 	for _, output := range r.failedReshards {
 		v.violations = append(v.violations, violation{stuckSlot, output})
@@ -131,7 +142,7 @@ func (v *verdict) broke(r rule, e evidence) {
 }
 
 func (v *verdict) weigh(e evidence, freezes []freeze) {
-	var first [nodeCount]*call
+	var first [refund + 1]*call
 	furthest := 0
 	for i, c := range e.calls {
 		v.calls++
@@ -158,7 +169,22 @@ func (v *verdict) weigh(e evidence, freezes []freeze) {
 			v.repeats++
 		}
 	}
-	v.weighEnd(e, first)
+	v.weighEnd(e, [nodeCount]*call(first[:nodeCount]))
+	v.weighSaga(e, first[charge], first[refund])
+}
+
+// weighSaga takes the first call of the charge and of its undo, either of which may be nil.
+func (v *verdict) weighSaga(e evidence, charged, refunded *call) {
+	switch owed := e.saga && charged != nil && e.record.Status == jobs.Cancelled; {
+	case owed != (refunded != nil), owed && refunded.After != charged.Key:
+		v.broke(badRefund, e)
+	case owed:
+		v.refunded++
+	}
+	var output order
+	if e.saga && json.Unmarshal(e.record.Output, &output) == nil && (!slices.Equal(output.Heard, []int{1, 2}) || e.unread > 0) {
+		v.broke(badSignal, e)
+	}
 }
 
 func (v *verdict) weighEnd(e evidence, first [nodeCount]*call) {
@@ -212,6 +238,7 @@ func (v *verdict) print(w io.Writer, p plan) {
 	line(p.jobs, "jobs")
 	line(v.succeeded, "succeeded")
 	line(v.cancelled, "cancelled")
+	line(v.refunded, "of those, sagas whose charge was refunded")
 	line(v.inDoubt, "dead-lettered as in_doubt, with an at-most-once call cut off")
 	line(v.calls, "calls")
 	line(v.repeats, "repeated before their node was committed")

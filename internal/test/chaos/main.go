@@ -43,7 +43,7 @@ func main() {
 		RunE: func(cmd *cobra.Command, _ []string) error { return p.command(cmd) },
 	}
 	cmd.Flags().Uint64Var(&p.seed, "seed", 0, "fixes the order, moments and lengths of the faults (default random)")
-	cmd.Flags().IntVar(&p.jobs, "jobs", 2000, "jobs, of four nodes each")
+	cmd.Flags().IntVar(&p.jobs, "jobs", 2000, "jobs, of four nodes each; half are sagas with signals")
 	cmd.Flags().IntVar(&p.faults, "faults", 0, "kills, freezes, failovers, drains, deploys and so on (default two decks: 22 on single servers)")
 	cmd.Flags().IntVar(&p.workers, "workers", 3, "worker processes")
 	cli.Duration(cmd.Flags(), &p.lease, "lease", time.Second, "the workers' lease")

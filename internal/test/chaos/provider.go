@@ -34,6 +34,8 @@ const (
 type provider struct {
 	// overloaded makes it refuse the first call of every job, and slowly.
 	overloaded atomic.Bool
+	// webhook gets a saga's first call of one node, and must not block.
+	webhook func(job int)
 
 	mu      sync.Mutex
 	log     [][]call // by job, in order of arrival
@@ -45,7 +47,7 @@ type provider struct {
 
 func (p *provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var c call
-	if err := json.NewDecoder(r.Body).Decode(&c); err != nil || c.Job < 0 || c.Job >= len(p.log) || c.Node < 0 || c.Node >= nodeCount {
+	if err := json.NewDecoder(r.Body).Decode(&c); err != nil || c.Job < 0 || c.Job >= len(p.log) || c.Node < 0 || c.Node > refund {
 		w.WriteHeader(http.StatusBadRequest) // most likely, its worker was killed in mid-request
 		return
 	}
@@ -63,6 +65,11 @@ func (p *provider) note(c call) (first bool) {
 	defer p.mu.Unlock()
 	if first = len(p.log[c.Job]) == 0; first {
 		p.started++
+	}
+	// Some sagas get their signals long before they wait, and the others just before or after.
+	cue := []int{reserve, notify}[c.Job/2%2]
+	if isSaga(c.Job) && c.Node == cue && !slices.ContainsFunc(p.log[c.Job], func(earlier call) bool { return earlier.Node == cue }) {
+		p.webhook(c.Job)
 	}
 	c.at = time.Now()
 	p.log[c.Job] = append(p.log[c.Job], c)

@@ -71,7 +71,7 @@ func (r role) work(adjust func(redis.UniversalClient)) error {
 	adjust(client)
 	logger := zerolog.New(os.Stderr).Level(zerolog.WarnLevel).With().Timestamp().Str("process", r.Worker).Logger()
 	// The drain is shorter than a call, so that it cuts some off.
-	w, err := worker.New(worker.Config{NATS: conn, Redis: client, Lease: r.Lease, Drain: latency / 2, Logger: &logger}, r.graph())
+	w, err := worker.New(worker.Config{NATS: conn, Redis: client, Lease: r.Lease, Drain: latency / 2, Logger: &logger}, r.graph(graphName), r.graph(sagaName))
 	if err != nil {
 		return err
 	}
@@ -87,24 +87,33 @@ const (
 	notify         // an at-most-once effect
 	finish         // a plain call
 	nodeCount
+	refund = nodeCount // a saga's undo of its charge
 )
 
-const graphName = "order"
+// A saga is an order whose charge has an undo, and whose last node waits for two signals.
+const (
+	graphName  = "order"
+	sagaName   = "saga"
+	signalName = "step"
+)
 
-var nodeNames = [nodeCount]string{"reserve", "charge", "notify", "finish"}
+func isSaga(job int) bool { return job%2 == 1 }
+
+var nodeNames = [...]string{"reserve", "charge", "notify", "finish", "refund"}
 
 // order is a job's state. Each try of a node adds a random mark, and shows the
 // provider the mark before its own. So the log tells which tries were committed.
 type order struct {
 	Job   int      `json:"job"`
 	Marks []string `json:"marks" merge:"append"`
+	Heard []int    `json:"heard"` // the data of a saga's signals
 }
 
 var httpClient = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 256}}
 
-func (r role) graph() *pipeline.Graph[order] {
+func (r role) graph(name string) *pipeline.Graph[order] {
 	// No node has an attempt to spare, so one that a fault spends kills its job.
-	g := pipeline.New[order](graphName, pipeline.Retry(failure.Policy{Attempts: 1}))
+	g := pipeline.New[order](name, pipeline.Retry(failure.Policy{Attempts: 1}))
 	retry := pipeline.Retry(failure.Policy{Attempts: 2, Backoff: time.Second}) // long enough to give up the slot
 	// Each release renames the node that charges. All but the first have a node before it, which older workers lack.
 	names := []string{nodeNames[charge]}
@@ -115,7 +124,11 @@ func (r role) graph() *pipeline.Graph[order] {
 	if r.Release > 0 {
 		before = before.Then(g.Node("audit", nil))
 	}
-	before.Then(g.Node(names[r.Release], r.node(charge), pipeline.Was(names[:r.Release]...))).
+	pay := g.Node(names[r.Release], r.node(charge), pipeline.Was(names[:r.Release]...))
+	if name == sagaName {
+		pay.Undo(g.Node(nodeNames[refund], r.refund))
+	}
+	before.Then(pay).
 		Then(g.Node(nodeNames[notify], r.node(notify))).
 		Then(g.Node(nodeNames[finish], r.node(finish)))
 	return g
@@ -123,6 +136,11 @@ func (r role) graph() *pipeline.Graph[order] {
 
 func (r role) node(node int) func(context.Context, *order) error {
 	return func(ctx context.Context, o *order) (err error) {
+		if node == finish && isSaga(o.Job) {
+			if err := listen(ctx, o); err != nil {
+				return err
+			}
+		}
 		c := call{Job: o.Job, Node: node, Worker: r.Worker}
 		if len(o.Marks) > 0 {
 			c.After = o.Marks[len(o.Marks)-1]
@@ -142,6 +160,28 @@ func (r role) node(node int) func(context.Context, *order) error {
 		}
 		return err
 	}
+}
+
+func listen(ctx context.Context, o *order) error {
+	for _, name := range []string{"first", "second"} {
+		signal, err := pipeline.Receive(ctx, pipeline.Wait[int]{Signals: []string{signalName}, Name: name})
+		if err != nil {
+			return err
+		}
+		o.Heard = append(o.Heard, signal.Data)
+	}
+	return nil
+}
+
+// refund shows the provider the key of the charge that it takes back.
+func (r role) refund(ctx context.Context, o *order) error {
+	charged, err := idempotency.Undone[bool](ctx, "charge")
+	if err == nil {
+		_, err = idempotency.Do(ctx, "refund", func(ctx context.Context, key string) (bool, error) {
+			return true, r.send(ctx, call{Job: o.Job, Node: refund, Worker: r.Worker, Key: key, After: charged.Key})
+		})
+	}
+	return err
 }
 
 func (r role) send(ctx context.Context, c call) error {

@@ -42,6 +42,9 @@ type run struct {
 
 func (p plan) run(ctx context.Context, dir string, progress io.Writer) (*verdict, error) {
 	r := &run{plan: p, cancels: map[int]bool{}, random: rand.New(rand.NewPCG(p.seed, 0)), provider: &provider{log: make([][]call, p.jobs)}}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	r.provider.webhook = func(job int) { go r.signal(ctx, job) }
 	server := httptest.NewServer(r.provider)
 	defer server.Close()
 	log, err := os.Create(filepath.Join(dir, "workers.log"))

@@ -108,7 +108,7 @@ func TestStreamsNeverGetFewerReplicasInSilence(t *testing.T) {
 		if strings.Contains(result.Stdout, "1 replica") {
 			t.Fatalf("setup made:\n%s", result.Stdout)
 		}
-		return strings.Count(result.Stdout, "3 replicas") == 3 || strings.Contains(result.Stderr, "cannot keep 3 copies")
+		return strings.Count(result.Stdout, "3 replicas") == 4 || strings.Contains(result.Stderr, "cannot keep 3 copies")
 	})
 }
 

@@ -190,13 +190,14 @@ func TestGraphsLoadFromAConfigMap(t *testing.T) {
 
 func TestDevRunsWithNothingInstalled(t *testing.T) {
 	t.Parallel()
-	graph, temporary := writeFile(t, filepath.Join(t.TempDir(), "echo.yaml"), echo), t.TempDir()
+	graph, temporary := writeFile(t, filepath.Join(t.TempDir(), "echo.yaml"), "{name: echo, start: a, nodes: {a: {wait: go}}}"), t.TempDir()
 	dev := testenv.Command{Program: "worker", Args: []string{"--dev", "--graphs", graph, "--dev-nats-port", "0", "--dev-redis-port", "0"}}
 	worker := dev.With("TMPDIR=" + temporary).Start(t)
 	url := func(server string) string {
 		return decode[map[string]string](t, worker.Await("embedded "+server, "lasts only as long as this process"))["url"]
 	}
 	where := []string{"NATS_URL=" + url("NATS"), "REDIS_URL=" + url("Redis")}
+	testenv.Command{Program: "cairn", Args: []string{"signal", "send", "go", "e-1"}, Env: where}.Must(t)
 	testenv.Command{Program: "enqueue", Args: []string{"echo", "--id", "e-1", "--wait"}, Env: where}.Must(t)
 	wantText(t, testenv.Command{Program: "cairn", Args: []string{"job", "list"}, Env: where}.Must(t), "e-1", "succeeded")
 

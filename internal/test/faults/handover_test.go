@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"net/http"
@@ -34,6 +35,8 @@ var stories = []story{
 	{"saga", jobs.Succeeded},
 	{"doomed", jobs.Discarded},
 	{"asleep", jobs.Cancelled},
+	// It charges, starts a child, takes a signal, and is cancelled as it waits for another.
+	{"undone", jobs.Cancelled},
 }
 
 func storyGraphs(c caller) []pipeline.AnyGraph {
@@ -44,7 +47,22 @@ func storyGraphs(c caller) []pipeline.AnyGraph {
 		Then(g.Node("charge", c.effect(idempotency.BusinessKey("charge", 0)))).
 		Then(g.Node("notify", c.effect(idempotency.AtMostOnce()))).
 		Then(g.Node("close", c.plain))
-	return []pipeline.AnyGraph{g, single("doomed", c.plain), single("asleep", sleeper(time.Hour))}
+	undone := newGraph("undone")
+	undone.Start(undone.Node("pay", c.effect()).Undo(undone.Node("refund", c.effect()))).
+		Then(undone.Node("spawn", func(ctx context.Context, _ *order) error {
+			_, err := pipeline.Enqueue(ctx, "child", pipeline.Child{Graph: "child"})
+			return err
+		})).
+		Then(undone.Node("paid", listener("paid"))).
+		Then(undone.Node("rest", listener("never")))
+	return []pipeline.AnyGraph{g, undone, single("child", c.effect()), single("doomed", c.plain), single("asleep", sleeper(time.Hour))}
+}
+
+func listener(signal string) func(context.Context, *order) error {
+	return func(ctx context.Context, _ *order) error {
+		_, err := pipeline.Receive(ctx, pipeline.Wait[any]{Signals: []string{signal}})
+		return err
+	}
 }
 
 // trial is one telling of a story.
@@ -55,6 +73,7 @@ type trial struct {
 	worker, human *actor
 	stopWorker    func()
 	funded        atomic.Bool
+	signalled     bool
 }
 
 const storyID = "job"
@@ -104,6 +123,11 @@ func (tr *trial) act(j *store.Job) {
 	job := deadletter.Selection{IDs: []string{storyID}}
 	inDoubt := slices.ContainsFunc(record.Effects, func(e jobs.Effect) bool { return e.Status == jobs.EffectInDoubt })
 	switch {
+	case record.Status == jobs.Waiting && tr.graph == "undone" && !slices.Contains(record.Done, "paid"):
+		if !tr.signalled { // once, since a repeat could make up for a lost wake-up
+			must(tr.producer.Signal(ctx, jobs.Signal{Name: "paid", Key: storyID}))
+		}
+		tr.signalled = true
 	case record.Status == jobs.Waiting && tr.end == jobs.Cancelled:
 		_, _ = person.Cancel(ctx, storyID, "")
 	case record.Status == jobs.Paused:
@@ -131,6 +155,9 @@ func (tr *trial) act(j *store.Job) {
 func (tr *trial) judge() {
 	record := tr.reaches(storyID, tr.end)
 	tr.empties(0)
+	if tr.graph == "undone" {
+		tr.judgeUndone(record)
+	}
 	if tr.end != jobs.Succeeded {
 		return
 	}
@@ -139,6 +166,20 @@ func (tr *trial) judge() {
 	inOrder := func(a, b call) int { return slices.Index(steps, a.Node) - slices.Index(steps, b.Node) }
 	if !slices.IsSortedFunc(calls, inOrder) || len(tr.calls(at("notify"))) != 1 {
 		tr.t.Errorf("a committed node or an at-most-once call ran again; the output is %s", record.Output)
+	}
+}
+
+func (tr *trial) judgeUndone(record jobs.Record) {
+	tr.reaches(record.Children[0], jobs.Succeeded)
+	for _, node := range []string{"pay", "refund", "child"} {
+		if calls := tr.calls(at(node)); len(slices.CompactFunc(slices.Clone(calls), func(a, b call) bool { return a.Key == b.Key })) != 1 {
+			tr.t.Errorf("node %s made the calls %+v; want them under one key", node, calls)
+		}
+	}
+	for signal, err := range tr.operator.UnreadSignals(tr.t.Context(), "", "") {
+		if !must(signal, err).ExpiresAt.IsZero() { // the stream keeps one whose ack was lost for a while
+			tr.t.Errorf("the signal that the job took is still unread: %+v", signal)
+		}
 	}
 }
 
@@ -170,7 +211,7 @@ func TestAFaultAtEveryWrite(t *testing.T) {
 	check(trials.Wait())
 	for _, kind := range []string{
 		"worker claim", "worker commit", "worker swapeffect", "worker swapshared", "worker release", "worker finish",
-		"worker ack", "worker nak", "worker letter",
+		"worker mail", "worker ack", "worker nak", "worker letter",
 		"operator amend", "operator wake", "operator delete", "operator finish", "operator nak",
 	} {
 		if _, ok := tripped.Load(kind); !ok {

@@ -1,0 +1,56 @@
+package worker
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/store"
+	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/jobs"
+)
+
+// originMemory is how long the message that made a child is told from its copies. A parent publishes none after three days.
+const originMemory = 7 * 24 * time.Hour
+
+// enqueueChild is an engine.Enqueue.
+func (j *job) enqueueChild(ctx context.Context, parent, origin string, child graph.Child) error {
+	if !j.w.config.NATS.IsConnected() {
+		return engine.ErrAway
+	}
+	ctx, cancel := context.WithTimeout(wire.WithLineage(ctx, wire.Lineage{Parent: parent, Origin: origin}), 5*time.Second)
+	defer cancel()
+	_, err := j.w.producer.Enqueue(ctx, child.Graph, child.Input, jobs.ID(child.ID), jobs.Queue(cmp.Or(child.Queue, j.stored.Queue)), jobs.At(child.At))
+	switch {
+	case errors.Is(err, jobs.ErrInvalid):
+		return failure.New(failure.Invalid, "the child is an "+err.Error())
+	case errors.Is(err, nats.ErrPermissionViolation):
+		return &failure.Error{Class: failure.Auth, Message: "the worker may not enqueue the child", Err: err}
+	case err != nil:
+		return fmt.Errorf("%w: %w", engine.ErrAway, err)
+	}
+	return nil
+}
+
+// claimOnce is claim, except for a second copy of a child's message. The child's id alone would stop that
+// only while its record is kept, which may be for less time than its parent takes to publish it again.
+func (j *job) claimOnce() (store.Claim, error) {
+	e := &j.envelope
+	if e.Origin == "" {
+		return j.claim()
+	}
+	own := []byte(wire.DerivedID(j.meta))
+	first, err := j.w.store.SwapShared(j.w.running, "origin:"+wire.IDToken(e.Origin), nil, own, originMemory)
+	if err != nil || !bytes.Equal(first, own) {
+		return store.Claim{Verdict: store.Duplicate}, err
+	}
+	return j.claim()
+}
