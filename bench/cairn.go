@@ -136,6 +136,13 @@ func (c *cairn) count(ctx context.Context, status jobs.Status) (int, error) {
 	return total, nil
 }
 
+func (c *cairn) untilCount(ctx context.Context, status jobs.Status, want int) error {
+	return until(ctx, func() (bool, error) {
+		n, err := c.count(ctx, status)
+		return n == want, err
+	})
+}
+
 func (c *cairn) roundTrip(ctx context.Context) error {
 	_, err := c.runOne(ctx, c.graph, input{})
 	return err

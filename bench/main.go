@@ -34,6 +34,7 @@ type measurement struct {
 func trials() []trial {
 	return []trial{
 		{"rate", rateMeasurements()},
+		{"signals", signalMeasurements()},
 		{"cpu", cpuMeasurements()},
 		{"latency", latencyMeasurements()},
 		{"enqueue", enqueueMeasurements()},

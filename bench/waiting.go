@@ -30,11 +30,7 @@ func beside(name string, waiting int) measurement {
 		if err := c.enqueue(ctx, "retry-in-an-hour", waiting); err != nil {
 			return nil, err
 		}
-		err = until(ctx, func() (bool, error) {
-			n, err := c.count(ctx, jobs.Waiting)
-			return n == waiting, err
-		})
-		if err != nil {
+		if err := c.untilCount(ctx, jobs.Waiting, waiting); err != nil {
 			return nil, err
 		}
 		c.worker.stop(syscall.SIGTERM)
@@ -73,11 +69,7 @@ func storm(ctx context.Context, r *rig) ([]figure, error) {
 		return nil, err
 	}
 	victim := c.worker
-	err = until(ctx, func() (bool, error) {
-		n, err := c.count(ctx, jobs.Running)
-		return n == orphans, err
-	})
-	if err != nil {
+	if err := c.untilCount(ctx, jobs.Running, orphans); err != nil {
 		return nil, err
 	}
 	tries, err := c.launchReporting()

@@ -143,7 +143,7 @@ func TestTheStatesThatAreShownAreThoseOfWhatRan(t *testing.T) {
 	for seed := range uint64(5 * *seeds) {
 		release := func(deploy *rand.Rand) *graph.Graph {
 			happened := &ledger{times: map[string]int{}, receipts: map[string]string{}}
-			g, err := graph.Build(generator{rand.New(rand.NewPCG(seed, 0)), happened, seed%2 == 1, false, deploy}.graph(0))
+			g, err := graph.Build(generator{rand.New(rand.NewPCG(seed, 0)), happened, seed%2 == 1, false, deploy, false}.graph(0))
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -16,6 +16,7 @@ import (
 	"github.com/cairn/cairn/cairntest"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/idempotency"
+	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/sim"
 	"github.com/cairn/cairn/pipeline"
@@ -39,6 +40,8 @@ type generator struct {
 	replayed bool
 	// deploy, if set, makes this the next release: it draws the changes, so that the rest of the graph stays the same.
 	deploy *rand.Rand
+	// saga gives each payment an undo, and lets nodes wait for signals.
+	saga bool
 }
 
 func (r generator) changes(percent int) bool { return r.deploy != nil && r.deploy.IntN(100) < percent }
@@ -46,10 +49,16 @@ func (r generator) changes(percent int) bool { return r.deploy != nil && r.deplo
 func (r generator) chance(percent int) bool { return r.IntN(100) < percent }
 
 func (r generator) graph(depth int) *testGraph {
-	g := pipeline.New[State](fmt.Sprint("depth", depth), pipeline.Retry(failure.Policy{Attempts: 3}), pipeline.Limits{Steps: 40})
+	options := []pipeline.GraphOption{pipeline.Retry(failure.Policy{Attempts: 3}), pipeline.Limits{Steps: 40}}
+	if r.saga {
+		options = append(options, pipeline.UndoOn(failure.Invalid, failure.Transient, failure.Structural, failure.Wedged))
+	}
+	g := pipeline.New[State](fmt.Sprint("depth", depth), options...)
 	nodes := make([]*node, 2+r.IntN(6-2*depth))
 	for i := range nodes {
-		nodes[i] = r.node(g, fmt.Sprint("n", i), depth)
+		if nodes[i] = r.node(g, fmt.Sprint("n", i), depth); r.saga {
+			nodes[i].Undo(g.Node(fmt.Sprint("undo", i), r.happened.refund))
+		}
 	}
 	// Each node follows an earlier one or the start, so all are reached.
 	next := make([][]*node, len(nodes))
@@ -178,6 +187,14 @@ func (r generator) action(payee string) work {
 		if r.handled {
 			return charges(unkeyed, idempotency.Reconcile(r.happened.find))
 		}
+	case 6:
+		if r.saga {
+			return func(ctx context.Context, s *State) error {
+				signal, err := pipeline.Receive(ctx, pipeline.Wait[string]{Signals: []string{"news"}, Key: payee, Expires: time.Hour, Default: new("none")})
+				s.Log = append(s.Log, signal.Data)
+				return err
+			}
+		}
 	}
 	return func(context.Context, *State) error { return nil }
 }
@@ -221,6 +238,33 @@ func (l *ledger) find(_ context.Context, key string) (string, bool, error) {
 	return l.receipts[key], l.times[key] > 0, nil
 }
 
+// refund is an undo. It fails for a call that did not happen, and its first attempt loses its reply.
+func (l *ledger) refund(ctx context.Context, _ *State) error {
+	charge, err := idempotency.Undone[string](ctx, "charge")
+	if charge == nil {
+		return err
+	}
+	_, err = idempotency.Do(ctx, "refund", func(ctx context.Context, key string) (receipt string, err error) {
+		if _, unkeyed, _ := l.find(ctx, charge.Key); unkeyed {
+			receipt, err = l.Pay(ctx, key, cairntest.Payment{To: "refunds", Cents: -500})
+		} else {
+			receipt, err = l.Refund(ctx, key, charge.Key)
+		}
+		if pipeline.Current(ctx).Attempt == 1 {
+			err = cmp.Or(err, unavailable)
+		}
+		return receipt, err
+	})
+	return err
+}
+
+func (l *ledger) checkEmpty() error {
+	if l.Balance() != 0 {
+		return fmt.Errorf("the provider has paid %v", l.Payments())
+	}
+	return nil
+}
+
 func (l *ledger) check() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -232,17 +276,17 @@ func (l *ledger) check() error {
 	return nil
 }
 
-func sweepRandomGraph(t *testing.T, seed uint64, job sim.Job) (*sim.Report, int) {
+func sweepRandomGraph(t *testing.T, seed uint64, job sim.Job, saga bool) (*sim.Report, int) {
 	job.Input = json.RawMessage(`{}`)
 	handled := job.Concurrent || seed%2 == 1
 	var happened *ledger
 	build := func() graph.Source {
 		happened = &ledger{times: map[string]int{}, receipts: map[string]string{}}
 		happened.Declines = func(p cairntest.Payment) bool { return p.Cents == declinedCents }
-		return generator{rand.New(rand.NewPCG(seed, 0)), happened, handled, job.Replays, nil}.graph(0)
+		return generator{rand.New(rand.NewPCG(seed, 0)), happened, handled, job.Replays, nil, saga}.graph(0)
 	}
 	next := func() graph.Source {
-		return generator{rand.New(rand.NewPCG(seed, 0)), happened, handled, job.Replays, rand.New(rand.NewPCG(seed, 2))}.graph(0)
+		return generator{rand.New(rand.NewPCG(seed, 0)), happened, handled, job.Replays, rand.New(rand.NewPCG(seed, 2)), saga}.graph(0)
 	}
 	// The job's own nodes are answered, each time otherwise. The questions of items and subgraphs expire.
 	job.Answers = map[string][]json.RawMessage{}
@@ -250,6 +294,9 @@ func sweepRandomGraph(t *testing.T, seed uint64, job sim.Job) (*sim.Report, int)
 		for asking := range 40 {
 			name := fmt.Sprint("n", node)
 			job.Answers[name] = append(job.Answers[name], fmt.Appendf(nil, `"answer %d"`, asking))
+			if saga && asking < 2 {
+				job.Cues = append(job.Cues, sim.Cue{Signal: &graph.Signal{Name: "news", Key: name, Data: fmt.Appendf(nil, `"news %d"`, asking)}})
+			}
 		}
 	}
 	if handled || job.Replays {
@@ -260,7 +307,18 @@ func sweepRandomGraph(t *testing.T, seed uint64, job sim.Job) (*sim.Report, int)
 	}
 	result, tried, err := sim.Sweep{
 		Job: job, Build: build, Next: next,
-		Verify: func(*sim.Report) error { return happened.check() },
+		Verify: func(r *sim.Report) error {
+			if r.Status == engine.Undone {
+				return cmp.Or(happened.check(), happened.checkEmpty())
+			}
+			return happened.check()
+		},
+		VerifyCancelled: func() error {
+			if saga {
+				return happened.checkEmpty()
+			}
+			return nil
+		},
 		Pick: func(all []sim.Point) []sim.Point {
 			rand.New(rand.NewPCG(seed, 1)).Shuffle(len(all), func(a, b int) { all[a], all[b] = all[b], all[a] })
 			tried := map[sim.Disturbance]int{}
@@ -278,12 +336,12 @@ func sweepRandomGraph(t *testing.T, seed uint64, job sim.Job) (*sim.Report, int)
 
 // For a longer search: go test ./internal/engine -run RandomGraph -seeds 1000 -points 0
 func TestNothingGoesWrongInARandomGraph(t *testing.T) {
-	for i, name := range []string{"in turn", "side by side", "replayed"} {
+	for i, name := range []string{"in turn", "side by side", "replayed", "undone"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			endings, crashes := map[string]int{}, 0
 			for n := range *seeds {
-				result, tried := sweepRandomGraph(t, uint64(3*n+i), sim.Job{Concurrent: i == 1, Replays: i == 2})
+				result, tried := sweepRandomGraph(t, uint64(3*n+i), sim.Job{Concurrent: i == 1 || i == 3 && n%4 == 0, Replays: i == 2}, i == 3)
 				endings[cmp.Or(string(sim.LastEvent(result.Result).Class), "succeeded")]++
 				crashes += tried
 			}

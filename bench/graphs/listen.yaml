@@ -1,0 +1,4 @@
+name: listen
+start: listen
+nodes:
+  listen: {wait: {signal: go, key: "${.n}"}}
