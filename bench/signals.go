@@ -16,7 +16,7 @@ func signalMeasurements() []measurement {
 // woken times a signal for each of many jobs that wait, from the first publish until all have succeeded.
 func woken(workers int) measurement {
 	const waiting = 20_000
-	return measurement{"jobs woken on " + strconv.Itoa(workers) + " workers", func(ctx context.Context, r *rig) ([]figure, error) {
+	return measurement{"jobs woken, with workers: " + strconv.Itoa(workers), func(ctx context.Context, r *rig) ([]figure, error) {
 		c, err := newCairn(ctx, r, "listen")
 		if err != nil {
 			return nil, err

@@ -25,7 +25,6 @@ import (
 	"github.com/cairn/cairn/internal/sim"
 	"github.com/cairn/cairn/internal/typed"
 	"github.com/cairn/cairn/pipeline"
-	"github.com/cairn/cairn/progress"
 )
 
 // Result is how a job ended. A job that fails does not fail the test: check Err.
@@ -136,7 +135,7 @@ func resultOf[S any](t testing.TB, r *sim.Report) Result[S] {
 		result.Err = pipeline.ErrWaiting
 	}
 	for _, u := range r.Records.ShownUndos(false) {
-		if u.State == progress.UndoDone {
+		if u.State.Ran() {
 			result.Undone = append(result.Undone, u.Node)
 		}
 	}

@@ -3,6 +3,7 @@ package cairntest_test
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -134,7 +135,7 @@ func TestEachVisitsUndoSeesWhatThatVisitSet(t *testing.T) {
 		return payNode(bank, fmt.Sprint("round ", b.Round))(ctx, b)
 	}).Undo(g.Node("refund", refundNode(bank)))
 	g.Start(pay)
-	pay.When(func(b basket) bool { return b.Round < 3 }, pay).Else(g.Node("rest", waitNode(pipeline.Wait[string]{Signals: []string{"never"}})))
+	pay.When(func(b basket) bool { return b.Round < 3 }, pay).Else(g.Node("rest", rest))
 	result := cairntest.Run(t, g, basket{}, cairntest.Cancel(cairntest.After(time.Hour)))
 	if want := []string{"100 to round 3", "100 to round 2", "100 to round 1"}; !slices.Equal(result.State.Back, want) || bank.Balance() != 0 {
 		t.Errorf("the undos saw %q, and the bank has paid %v", result.State.Back, bank.Payments())
@@ -209,28 +210,61 @@ func TestWhatIsUndone(t *testing.T) {
 	}
 }
 
+var rest = waitNode(pipeline.Wait[string]{Signals: []string{"never"}})
+
 func TestASubgraphsOwnUndoStandsForWorkThatHasNone(t *testing.T) {
-	var bank *cairntest.Provider
-	var key string
 	result := cairntest.Sweep(t, func() *pipeline.Graph[basket] {
-		bank = &cairntest.Provider{}
-		inner := pipeline.New[basket]("inner")
-		inner.Start(inner.Node("pay", func(ctx context.Context, _ *basket) error {
-			_, err := idempotency.Do(ctx, "pay", func(ctx context.Context, k string) (string, error) {
-				key = k
-				return bank.Pay(ctx, k, cairntest.Payment{To: "shop", Cents: 100})
-			})
-			return err
-		})).Then(inner.Node("rest", waitNode(pipeline.Wait[string]{Signals: []string{"never"}})))
+		bank, inner := &cairntest.Provider{}, pipeline.New[basket]("inner")
+		inner.Start(inner.Node("pay", payNode(bank, "shop"))).Then(inner.Node("rest", rest))
 		g := pipeline.New[basket]("outer")
-		g.Start(pipeline.Subgraph(g, "buy", inner, func(b basket) basket { return b }, func(*basket, basket) {}).Undo(g.Node("back", func(ctx context.Context, _ *basket) error {
-			_, err := idempotency.Do(ctx, "refund", func(ctx context.Context, k string) (string, error) { return bank.Refund(ctx, k, key) })
-			return err
-		})))
+		g.Start(pipeline.Subgraph(g, "buy", inner, func(b basket) basket { return b }, func(*basket, basket) {}).Undo(g.Node("back", refundNode(bank))))
 		return g
 	}, basket{}, cairntest.Cancel(cairntest.After(time.Hour)))
 	if !slices.Equal(result.Undone, []string{"buy"}) {
 		t.Errorf("undid %q", result.Undone)
+	}
+}
+
+func TestAnUndoThatAsksForAnEffectWhichDidNotHappen(t *testing.T) {
+	for effect, want := range map[string]string{"": "cancelled", "charge": `has made no effect "pay", only ["charge"]`} {
+		g := pipeline.New[basket]("g")
+		g.Start(g.Node("charge", func(ctx context.Context, _ *basket) (err error) {
+			if effect != "" { // the order is free otherwise
+				_, err = idempotency.Do(ctx, effect, func(context.Context, string) (string, error) { return "", nil })
+			}
+			return err
+		}).Undo(g.Node("refund", refundNode(&cairntest.Provider{})))).Then(g.Node("rest", rest))
+		if result := cairntest.Run(t, g, basket{}, cairntest.Cancel(cairntest.After(time.Hour))); !strings.Contains(fmt.Sprint(result.Err), want) {
+			t.Errorf("with the effect %q, it ended with %v", effect, result.Err)
+		}
+	}
+}
+
+// The first card is refused, and the second is charged.
+func TestACancelSettlesAFallback(t *testing.T) {
+	for _, status := range []int{400, 429} {
+		for _, reconciles := range []bool{false, true} {
+			bank := &cairntest.Provider{}
+			g := pipeline.New[basket]("g", pipeline.Retry(failure.Policy{Backoff: time.Hour}))
+			g.Start(g.Node("charge", func(ctx context.Context, _ *basket) error {
+				_, err := idempotency.Do(ctx, "first", func(context.Context, string) (string, error) { return "", failure.HTTP(status, nil, nil) })
+				if failure.Classify(err).Status != status {
+					return err
+				}
+				_, err = idempotency.Do(ctx, "pay", func(ctx context.Context, key string) (string, error) {
+					lost := bank.Balance() == 0
+					receipt, err := bank.Pay(ctx, key, cairntest.Payment{To: "second card", Cents: 100})
+					if lost {
+						err = failure.HTTP(503, nil, nil)
+					}
+					return receipt, err
+				}, map[bool]idempotency.Option{true: idempotency.Reconcile(bank.Find)}[reconciles])
+				return err
+			}).Undo(g.Node("refund", refundNode(bank))))
+			if result := cairntest.Run(t, g, basket{}, cairntest.Cancel(cairntest.After(time.Minute))); !errors.Is(result.Err, cairntest.ErrCancelled) || len(bank.Payments()) != 2 {
+				t.Errorf("after a %d, it ended with %v, and the bank has paid %v", status, result.Err, bank.Payments())
+			}
+		}
 	}
 }
 
@@ -293,4 +327,12 @@ func TestAChildIsHandedTheNextPeriodByTheJobsClock(t *testing.T) {
 	if child := result.Children[0]; !child.At.Equal(start.Add(25*time.Hour)) || child.ID != result.State.Receipt || !strings.HasPrefix(child.ID, "subscription-") {
 		t.Errorf("enqueued %+v, and got the id %q", child, result.State.Receipt)
 	}
+}
+
+func TestASweepAllowsForACancelThatFindsADelayedJobElsewhere(t *testing.T) {
+	cairntest.Sweep(t, func() *pipeline.Graph[basket] {
+		bank, g := &cairntest.Provider{}, pipeline.New[basket]("g")
+		g.Start(g.Node("charge", payNode(bank, "shop", idempotency.Reconcile(bank.Find))).Undo(g.Node("refund", refundNode(bank)))).Then(g.Node("rest", rest))
+		return g
+	}, basket{}, cairntest.Cancel(cairntest.After(time.Minute)))
 }

@@ -59,12 +59,13 @@ type Summary struct {
 
 	// The rest is a replay's. Rollout is the id under which it is stored.
 	Rollout string `json:"rollout,omitempty"`
-	// These four add up to Done. Running includes the jobs that wait or are paused. Ended counts
-	// those that were cancelled, or that had finished and expired before the rollout looked.
+	// These five add up to Done. Running includes the jobs that wait or are paused. Ended counts
+	// those that were cancelled, or that had finished and expired before the rollout looked. Undone counts those that have finished their undos.
 	Succeeded int `json:"succeeded"`
 	Running   int `json:"running"`
 	DiedAgain int `json:"died_again"`
 	Ended     int `json:"ended,omitempty"`
+	Undone    int `json:"undone,omitempty"`
 	// Deaths has those of the first 10 that are still dead.
 	Deaths []Entry `json:"deaths,omitempty"`
 	// Canaries counts the jobs that must get further before more follow. Awaited has the first

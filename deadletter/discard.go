@@ -118,7 +118,9 @@ func (c *Client) close(ctx context.Context, l letter, j *store.Job, a store.Amen
 	if err := c.delete(ctx, l); err != nil {
 		return err
 	}
-	c.handover.WithdrawWaits(ctx, j)
+	if err := c.handover.LetGo(ctx, j); err != nil {
+		return err
+	}
 	j.Records.Apply(a.Batch)
 	status, _ := a.Move.From(j.Status)
 	final := j.Stopped(status, time.Now())

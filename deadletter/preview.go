@@ -145,6 +145,9 @@ func (c *Client) forecast(ctx context.Context, s Selection, l letter, o ReplayOp
 			if f.version, f.effects = j.Version, position.Effects; !o.Fresh {
 				f.due = position.Due
 			}
+			if o.Fresh && l.Undoing { // it is refused, and repeats nothing
+				f.effects = nil
+			}
 			f.undos = j.Records.UndosToRun()
 			f.merged = len(j.Records.Merged().Take(o.command())) > 0
 			if slices.ContainsFunc(f.effects, isOpen) {

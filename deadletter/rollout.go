@@ -128,6 +128,7 @@ func describeRollout(r *record.Rollout) Rollout {
 			Rollout: r.ID, Selected: r.Jobs, Done: paceOf(r).replayed, Already: c[record.Already], Refused: c[record.Refused],
 			Remaining: c[record.Untouched] + c[record.Handing],
 			Succeeded: c[record.Succeeded], Running: c[record.Retracing] + c[record.Passed], DiedAgain: c[record.DiedAgain], Ended: c[record.Ended],
+			Undone: c[record.Undone],
 		},
 	}
 	if described.State == Stopped {

@@ -92,8 +92,8 @@ func (d *driver) look(ctx context.Context, t record.Target, mark record.Mark) (r
 		return record.Ended, nil
 	case err != nil:
 		return mark, err
-	case j.Undid && t.Undoing: // the replay went on with its undos
-		return record.Succeeded, nil
+	case j.Undid && t.Undoing:
+		return record.Undone, nil
 	// Another operator may have discarded or replayed it since it died. One that is undone has failed again.
 	case j.Status == jobs.Dead, j.Status == jobs.Discarded, j.Status == jobs.Undone, retrace.Rollout != "" && retrace.Rollout != d.rollout.ID:
 		return record.DiedAgain, nil

@@ -26,7 +26,7 @@ func paceOf(r *record.Rollout) pace {
 	c := r.Counts
 	p := pace{
 		untouched: c[record.Untouched], retracing: c[record.Handing] + c[record.Retracing],
-		passed: c[record.Passed] + c[record.Succeeded], died: c[record.DiedAgain],
+		passed: c[record.Passed] + c[record.Succeeded] + c[record.Undone], died: c[record.DiedAgain],
 	}
 	p.replayed = c[record.Retracing] + p.passed + p.died + c[record.Ended]
 	return p

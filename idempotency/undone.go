@@ -3,7 +3,9 @@ package idempotency
 import (
 	"context"
 	"fmt"
+	"slices"
 
+	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/typed"
 )
@@ -14,21 +16,29 @@ type Effect[T any] struct {
 	Key    string // as the provider saw it
 }
 
+// ErrDidNotHappen is in the error of [Undone] for an effect that was refused or never reached. An undo whose node has
+// several effects tests for it. Any other can return it: it fails the undo only if the node has made some other effect.
+var ErrDidNotHappen = graph.ErrNoSuchEffect
+
 // Undone returns an effect of the visit or item that the running node undoes, by the name that [Do] was given.
-// An undo runs if any of its node's effects happened, so the effect is nil only where the node has several.
-func Undone[T any](ctx context.Context, name string) (*Effect[T], error) {
+// The undo of a subgraph gets those inside that have no undo of their own.
+func Undone[T any](ctx context.Context, name string) (Effect[T], error) {
 	try := graph.TryFrom(ctx)
 	if try == nil || try.Undone == nil {
-		return nil, misuse(name, "idempotency.Undone needs the context of a node that runs as an undo")
+		return Effect[T]{}, misuse(name, "idempotency.Undone needs the context of a node that runs as an undo")
 	}
+	var names []string
 	for _, e := range try.Undone.Effects {
-		if e.Name == name {
-			result, err := typed.DecodeValue[T](fmt.Sprintf("the recorded result of effect %q", name), e.Result)
-			if err != nil {
-				return nil, err
-			}
-			return &Effect[T]{result, e.Key}, nil
-		}
+		names = append(names, e.Name)
 	}
-	return nil, nil
+	i := slices.Index(names, name)
+	if i < 0 {
+		message := fmt.Sprintf("node %q has made no effect %q, only %.200q", try.Undone.Node, name, names)
+		return Effect[T]{}, &failure.Error{Class: failure.Structural, Message: message, Err: ErrDidNotHappen}
+	} else if slices.Contains(names[i+1:], name) {
+		return Effect[T]{}, misuse(name, "the subgraph has made it more than once; give the node that makes it an undo of its own")
+	}
+	e := try.Undone.Effects[i]
+	result, err := typed.DecodeValue[T](fmt.Sprintf("the recorded result of effect %q", name), e.Result)
+	return Effect[T]{result, e.Key}, err
 }

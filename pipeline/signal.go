@@ -17,9 +17,10 @@ type Wait[T any] struct {
 	Key string
 	// Name tells apart the waits of one node, which must each have their own.
 	Name string
-	// Expires is how long it waits; the default is for ever. Receive then returns a signal
-	// with no name, and Default as its data. Without one, the node fails as [failure.Expired].
+	// The wait expires after Expires, or at Until; the default is never. Receive then returns a
+	// signal with no name, and Default as its data. Without one, the node fails as [failure.Expired].
 	Expires time.Duration
+	Until   time.Time
 	Default *T
 }
 
@@ -39,7 +40,7 @@ func Receive[T any](ctx context.Context, w Wait[T]) (Signal[T], error) {
 	if t == nil {
 		return Signal[T]{}, outsideNode("Receive")
 	}
-	got, err := t.Receive(graph.Wait{Name: w.Name, Signals: w.Signals, Key: w.Key, Expires: w.Expires, Optional: w.Default != nil})
+	got, err := t.Receive(graph.Wait{Name: w.Name, Signals: w.Signals, Key: w.Key, Expires: w.Expires, Until: w.Until, Optional: w.Default != nil})
 	if err != nil {
 		return Signal[T]{}, err
 	} else if got.Name == "" {

@@ -95,8 +95,12 @@ const (
 	UndoPending   UndoState = "pending"   // it runs if the job is undone
 	UndoUnsettled UndoState = "unsettled" // the task has a call with no known outcome, which is settled first
 	UndoDone      UndoState = "done"
-	UndoLeft      UndoState = "left" // the job was ended without it, so the task's work stands
+	UndoUncertain UndoState = "uncertain" // it left a call with no known outcome, or was stopped part-way: see its effects
+	UndoLeft      UndoState = "left"      // the job was ended without it, so the task's work stands
 )
+
+// Ran reports whether the undo has run, to its end or not.
+func (s UndoState) Ran() bool { return s == UndoDone || s == UndoUncertain }
 
 // Undo is one task whose work can be undone, or has been.
 type Undo struct {

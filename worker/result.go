@@ -36,10 +36,12 @@ func (j *job) storeResult(result engine.Result) error {
 	switch result.Status {
 	case engine.Succeeded:
 		result.Records.Apply(result.Pending)
-		return j.finish(j.stored.Succeeded(result.Output, result.Cursor, result.Recap, j.lease.Now()))
+		return j.finish(j.stored.Succeeded(result.Output, result.Cursor, result.Recap, j.lease.Now()), j.retention())
 	case engine.Undone:
 		result.Records.Apply(result.Pending)
-		return j.finish(j.stored.Stopped(j.stored.Undoing(), j.lease.Now()))
+		// A new job with this id and input has the same keys, under which a provider would show it the undone work as its own.
+		known := result.Records.KeysKnownUntil().Sub(j.lease.Now())
+		return j.finish(j.stored.Stopped(j.stored.Undoing(), j.lease.Now()), max(j.retention(), known))
 	case engine.Failed:
 		return j.deadLetter(result)
 	case engine.Waiting:
@@ -69,8 +71,8 @@ func (j *job) storeResult(result engine.Result) error {
 	return j.handBack(result, store.Release{Status: jobs.Queued})
 }
 
-func (j *job) finish(final *store.Final) error {
-	replies, err := j.lease.Finish(j.w.storing, final, j.retention())
+func (j *job) finish(final *store.Final, retention time.Duration) error {
+	replies, err := j.lease.Finish(j.w.storing, final, retention)
 	if err == nil {
 		err = j.ack()
 	}
@@ -102,8 +104,10 @@ func (j *job) close() error {
 		j.whole = false
 		return j.release(store.Release{Status: jobs.Queued})
 	}
-	j.w.handover.WithdrawWaits(ctx, stored)
-	return j.finish(stored.Stopped(stored.Status, j.lease.Now()))
+	if err := j.w.handover.LetGo(ctx, stored); err != nil {
+		return err
+	}
+	return j.finish(stored.Stopped(stored.Status, j.lease.Now()), j.retention())
 }
 
 // deadLetter takes a job whose failure is committed. The entry is stored before

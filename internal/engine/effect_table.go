@@ -49,6 +49,7 @@ const (
 	keySpent      // the provider declined the key, and the job has been replayed or edited since, or is another
 
 	skips    // it may go on without the outcome of an at-most-once call
+	withheld // the job that made the call under this business key is undoing it
 	settling // the job is being undone, and the try is only to learn what the task has done
 	uncalled // so it is, and the task has no open call of this effect
 
@@ -121,6 +122,7 @@ type move struct {
 
 var effectTable = [...]table[effectFacts, move]{
 	reached: {
+		{when: withheld, then: move{keep, waitForOwner}},
 		{when: recordedDone, then: move{keep, useRecord}},
 		{when: uncalled | refusalStands, then: move{keep, returnRefusal}},
 		{when: uncalled, then: move{keep, stopThere}},
@@ -260,7 +262,7 @@ func (k *knowledge) facts(e *record.Effect) effectFacts {
 		fact(recordedToAsk, e.Mode == graph.Reconcile && !k.foreign) | fact(foreign, k.foreign) | fact(mayLand, k.now.Before(e.Deadline)) |
 		fact(keyHolds, e.Mode == graph.Keyed && k.hold(e) == "") |
 		fact(keySpent, e.State == record.EffectClear && e.Declined && (k.foreign || e.Changes != k.changes) && !k.overtaken) | fact(renamed, k.renamed) |
-		fact(refusalStands, k.refusalStands(e)) | fact(settling, k.settling) | fact(uncalled, k.uncalled) |
+		fact(refusalStands, k.refusalStands(e)) | fact(withheld, e.Undoing) | fact(settling, k.settling) | fact(uncalled, k.uncalled) |
 		fact(skips, k.spec.SkipUnknown && mode == graph.AtMostOnce && !k.settling) |
 		fact(draining, k.draining) | fact(givenUp, k.givenUp) | fact(tryOver, k.tryError != nil) |
 		fact(keyLapsed, k.earlierCall && e.KeyExpired(k.now)) | fact(late, e.Deadline.Sub(k.now) < k.callTime-k.callTime/10) |
@@ -281,7 +283,11 @@ func (k *knowledge) facts(e *record.Effect) effectFacts {
 // repeats its own answer, which keeps the error's type. Any other refusal is worth another call after a failed try, which may have
 // failed for it in words of its own, unless that try is known to have failed for another effect.
 func (k *knowledge) refusalStands(e *record.Effect) bool {
-	if e.State != record.EffectClear || e.Refusal == nil || !k.overtaken || k.foreign {
+	if e.State != record.EffectClear || e.Refusal == nil {
+		return false
+	} else if k.settling { // which cannot ask the provider again, and must get past it
+		return true
+	} else if !k.overtaken || k.foreign {
 		return false
 	}
 	if e.Declined {

@@ -59,6 +59,8 @@ type loop struct {
 	questions map[string]bool
 	// listening has the open waits for signals, by their records' keys.
 	listening map[string]record.SignalWait
+	// inherited has the keys of those that the run began with, by each visit and task that they lie in.
+	inherited map[string][]string
 	undos     int // the highest number of an undo, once a task has needed that
 
 	budget        record.Budget
@@ -134,7 +136,7 @@ func (l *loop) index() error {
 		l.openQuestion(key)
 	}
 	for _, w := range l.records.SignalWaits() {
-		l.trackWait(w)
+		l.inheritWait(w)
 	}
 	if l.job.Format == 1 {
 		l.ride(l.records.UncountedAskings()...)

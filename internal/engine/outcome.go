@@ -124,6 +124,9 @@ func (i *interrupt) DependencyDown() bool { return i.down }
 func (i *interrupt) Error() string {
 	switch i.status {
 	case Paused:
+		if i.err != nil {
+			return i.err.Error()
+		}
 		return "paused for an answer or a signal"
 	case Waiting:
 		return "waiting until " + i.until.Format(time.RFC3339)

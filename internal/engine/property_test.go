@@ -241,7 +241,7 @@ func (l *ledger) find(_ context.Context, key string) (string, bool, error) {
 // refund is an undo. It fails for a call that did not happen, and its first attempt loses its reply.
 func (l *ledger) refund(ctx context.Context, _ *State) error {
 	charge, err := idempotency.Undone[string](ctx, "charge")
-	if charge == nil {
+	if err != nil {
 		return err
 	}
 	_, err = idempotency.Do(ctx, "refund", func(ctx context.Context, key string) (receipt string, err error) {

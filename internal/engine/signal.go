@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strconv"
@@ -48,8 +49,10 @@ func (t *try) Receive(w graph.Wait) (signal graph.Signal, err error) {
 func waitProblem(w graph.Wait) error {
 	if i := slices.IndexFunc(w.Signals, func(name string) bool { return !names.Valid(name) }); i >= 0 {
 		return structural("bad signal name %.140q: %s", w.Signals[i], names.Rule)
-	} else if len(w.Signals) == 0 || w.Expires < 0 || w.Optional && w.Expires == 0 {
-		return structural("a wait needs the name of a signal; its expiry cannot be negative, and its default needs one")
+	} else if len(w.Signals) == 0 {
+		return structural("a wait needs the name of a signal")
+	} else if timed := !w.Until.IsZero(); w.Expires < 0 || w.Expires > 0 && timed || w.Optional && w.Expires == 0 && !timed {
+		return structural("a wait expires either after a length above zero or at a time, and its default needs one of them")
 	} else if err := names.CheckText("signal key", w.Key); err != nil {
 		return invalid("%v", err)
 	}
@@ -62,26 +65,33 @@ func (t *try) receive(spec graph.Wait) (record.SignalWait, error) {
 	w := record.NewSignalWait(r.job.ID, t.path, spec, t.Now())
 	var stored record.SignalWait
 	if err := r.onLoop(func(l *loop) (err error) {
+		w.Edits, w.Replays = l.budget.Edits, l.budget.Replays
 		stored, err = l.records.SignalWait(w.At)
 		return err
 	}); err != nil {
 		return w, err
 	}
+	// What came for a wait counts, whatever a deploy has said since. Only an edit can make it another order's.
+	stands := stored.ID != "" && (stored.Key == w.Key || stored.Edits == w.Edits)
 	// A try that failed of the expiry is followed by a new wait. Any other that saw it may have acted on it.
 	waitsAgain := stored.Expired != attempt && slices.Contains(t.returnedBefore, "wait "+spec.Name)
-	switch sameKey := stored.Key == w.Key; {
-	case sameKey && stored.Signal != nil:
+	switch {
+	case stands && stored.Signal != nil:
 		return stored, t.withdraw(stored)
-	case sameKey && stored.Expired != "" && !waitsAgain:
+	case stands && stored.Expired != "" && !waitsAgain:
 		return stored, nil
 	case t.settling:
 		return w, goesNoFurther.asError()
-	case stored.Open() && stored.ID == w.ID:
-		w = stored
-	default:
-		if stored.Open() && sameKey && !stored.Expires.IsZero() { // a deploy has changed the names
-			w.Expires = stored.Expires
+	case stands && stored.Open() && stored.ID != w.ID:
+		if old, err := t.take(stored, ""); old.Signal != nil || outcomeOf(err).status != Paused {
+			return old, err
 		}
+	}
+	// A length counts from when the wait began. A replay renews it, as it does the job's deadline.
+	if stands && stored.Open() && stored.Replays == w.Replays && spec.Expires > 0 && !stored.Expires.IsZero() {
+		w.Expires = stored.Expires
+	}
+	if !bytes.Equal(w.Record().Value, stored.Record().Value) {
 		if err := cmp.Or(t.storeWait(w, events.Event{}), t.withdrawReplaced(stored, w)); err != nil {
 			return w, err
 		}
@@ -89,8 +99,9 @@ func (t *try) receive(spec graph.Wait) (record.SignalWait, error) {
 	return t.take(w, attempt)
 }
 
+// take looks into the mailbox. With no attempt, the wait cannot expire.
 func (t *try) take(w record.SignalWait, attempt string) (_ record.SignalWait, err error) {
-	r, due := t.run, !w.Expires.IsZero() && !t.Now().Before(w.Expires)
+	r, due := t.run, attempt != "" && !w.Expires.IsZero() && !t.Now().Before(w.Expires)
 	expired := due
 	if r.Mail != nil {
 		if w.Signal, expired, err = r.Mail.Take(r.ctx, r.job.ID, w, due); err != nil {
@@ -134,32 +145,4 @@ func (t *try) withdrawReplaced(old, w record.SignalWait) error {
 		return nil
 	}
 	return t.withdraw(old)
-}
-
-func (l *loop) trackWait(w record.SignalWait) {
-	switch {
-	case !w.Open():
-		delete(l.listening, w.At)
-	case l.listening == nil:
-		l.listening = map[string]record.SignalWait{w.At: w}
-	default:
-		l.listening[w.At] = w
-	}
-}
-
-// withdrawWaits follows the deletion of records, so that a signal which was set aside for a wait goes to the next at once.
-func (l *loop) withdrawWaits(deleted []string) error {
-	if len(l.listening) == 0 {
-		return nil
-	}
-	for _, key := range deleted {
-		w, open := l.listening[key]
-		if delete(l.listening, key); !open || l.Mail == nil {
-			continue
-		} else if err := l.Mail.Withdraw(l.ctx, w); err != nil {
-			l.halt(err)
-			return err
-		}
-	}
-	return nil
 }

@@ -80,7 +80,7 @@ func (t *try) openSlot(spec graph.Effect) (*slot, error) {
 	}
 	s.record.ID, s.record.Name, s.record.Node, s.record.Path = id, spec.Name, t.name, t.path
 	s.record.Secret = s.record.Secret || spec.Secret
-	if err == nil && s.record.State == record.EffectDone && s.shared != nil {
+	if err == nil && s.record.State == record.EffectDone && s.shared != nil && !s.record.Undoing {
 		err = s.commit()
 	}
 	return s, err
@@ -104,10 +104,14 @@ func (s *slot) readShared(id, sharedID string, spec graph.Effect) error {
 			return err
 		}
 		s.foreign = e.ID != id || e.Input != r.inputDigest()
-		e.Borrowed = s.foreign
+		e.Borrowed, e.Undoing = s.foreign, e.Undoing && s.foreign
 		same := record.NodeOf(e.Path) == record.NodeOf(t.path) && e.Name == spec.Name && record.InUndo(e.Path) == record.InUndo(t.path)
 		if e.Job == r.job.ID && !same {
 			return structural("its business key is also that of effect %q in node %q; give each effect its own", e.Name, e.Node)
+		}
+		// Another undo has taken back its own task's work, and not this one's.
+		if s.foreign && e.State == record.EffectDone && s.record.State != record.EffectStarted && record.InUndo(e.Path) && record.InUndo(t.path) {
+			e = e.Freed()
 		}
 	}
 	e.Shared, e.Input, e.Keep = sharedID, r.inputDigest(), cmp.Or(spec.Retention, defaultRetention)

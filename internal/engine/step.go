@@ -28,7 +28,7 @@ type step struct {
 	// needsClearing is set once a task may have stored something that the merge must delete.
 	needsClearing bool
 
-	// numbering has the fan-outs' records that are new, and withdrawn the questions and waits of items that have left their lists.
+	// numbering has the fan-outs' records that are new, and withdrawn the questions and waits of tasks that are gone.
 	numbering []record.Record
 	withdrawn []string
 
@@ -107,6 +107,9 @@ func (l *loop) plan(ctx context.Context, f *frame) (*step, outcome) {
 			if err := l.addTask(s, g, t); err != nil {
 				return nil, l.blame(f, *d, failedWith(err))
 			}
+		}
+		if l.inherited != nil {
+			s.withdrawn = append(s.withdrawn, l.reshapedWaits(f.TaskPath(*d), g.node)...)
 		}
 	}
 	return s, outcome{}

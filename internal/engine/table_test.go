@@ -80,8 +80,8 @@ func TestPromisesAboutTasks(t *testing.T) {
 
 func TestPromisesAboutEffects(t *testing.T) {
 	type has = func(effectFacts) bool
-	always(t, effectTable[reached], recordedDone, "a recorded result is used", func(has has, m move) bool {
-		return has(recordedDone) == (m.action == useRecord)
+	always(t, effectTable[reached], recordedDone|withheld, "a recorded result is used, and one that is being undone is waited for", func(has has, m move) bool {
+		return (has(recordedDone) && !has(withheld)) == (m.action == useRecord) && (!has(withheld) || m == move{keep, waitForOwner})
 	})
 	always(t, effectTable[reached], recordedOpen|keyHolds, "an open call is repeated only under a key that holds", func(has has, m move) bool {
 		return m.action != checkLease || !has(recordedOpen) || has(keyHolds)
@@ -142,7 +142,7 @@ var effectWords = map[effectFacts]string{
 	recordedToAsk: "its record says to reconcile", foreign: "another job made it", mayLand: "it may still land",
 	keyHolds: "the provider still knows its key, and the request is as it was", draining: "the worker drains", givenUp: "the drain's time is up, or the lease is lost",
 	tryOver: "the try is over", erred: "there is an error", refused: "the call was refused", declined: "the class is `invalid` or `quota`",
-	skips: "it is at-most-once with `unknown: skip`", settling: "the try is to settle calls before an undo",
+	withheld: "the business key's owner is undoing its call", skips: "it is at-most-once with `unknown: skip`", settling: "the try is to settle calls before an undo",
 	uncalled: "the try is to settle calls, and this effect has none open",
 	happened: "the call happened", deferred: "the call's failure is not yet counted",
 }

@@ -24,8 +24,15 @@ func (l *loop) decideAndAct(s *step, t *task, result *tried) (next outcome, stor
 		standing: standing{record: t.record, stored: t.stored, alone: s.tasks == 1, item: t.item, errorBytes: l.Limits.ErrorBytes},
 		tried:    *result, changes: l.budget.Changes(), cutOff: cutOffBy(s.ctx), doubt: l.ledger.doubt(t.path),
 	}
-	if result.status == Succeeded {
-		l.learnWritten(s.frame.graph, result.writes)
+	if l.inherited != nil {
+		if passed := l.passedWaits(t.path, result); len(passed) > 0 {
+			if err := l.commit(record.Batch{Delete: passed}); err != nil {
+				return stoppedBy(err), false
+			}
+		}
+	}
+	// A failed try's writes are dropped, but a secret among them may turn up again.
+	if l.learnWritten(s.frame.graph, result.writes); result.status == Succeeded {
 		e.misfit, e.droppedErr = s.fit(result.writes), s.dropped(t, result.dropped)
 		if s.tasks > 1 || !l.job.Format.SavesSpace() {
 			e.writes = l.shrink(s.frame, e.writes)

@@ -96,6 +96,7 @@ type tried struct {
 	dropped     string          // the effect of the fact effectDropped
 	last        bool            // see graph.Runtime's Last
 	left        json.RawMessage // see graph.Runtime's Leave
+	reached     []string        // its effects, questions, waits, sleep and subgraph
 	effectError error           // the last that an effect gave it
 	// used has the dependency that it called last, if any.
 	used *progress.Wait

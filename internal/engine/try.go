@@ -230,7 +230,11 @@ func (t *try) runNode(ctx context.Context) ([]graph.Write, error) {
 	if t.node.Run == nil {
 		return nil, nil
 	}
-	return t.node.Run(ctx, &t.info)
+	writes, err := t.node.Run(ctx, &t.info)
+	if u := t.info.Undone; u != nil && len(u.Effects) == 0 && errors.Is(err, graph.ErrNoSuchEffect) {
+		return nil, nil // the task has finished without a call, so this undo has nothing to take back
+	}
+	return writes, err
 }
 
 // watch abandons a try whose context has ended, unless it returns in time.
@@ -303,7 +307,7 @@ func (t *try) conclude(writes []graph.Write, err error) {
 	if last := len(t.effectErrors) - 1; last >= 0 {
 		result.effectError = t.effectErrors[last].err
 	}
-	t.open = nil
+	t.open, result.reached = nil, t.used
 	t.mu.Unlock()
 
 	result.writes = writes

@@ -93,13 +93,16 @@ func (l *loop) isOnlyResult(path string, result json.RawMessage) bool {
 	return bytes.Equal(e.Result, result)
 }
 
-// setFields leaves out the writes that add to a field, and those that change a small part of a large one, which each visit would store whole.
-func (f *frame) setFields(writes []graph.Write) []graph.Write {
-	return slices.DeleteFunc(slices.Clone(writes), func(w graph.Write) bool {
-		if w.Op != graph.Set || w.At != nil {
-			return w.Op != graph.Delete || w.At != nil
+// setFields leaves out the writes that add to a value. Of a large field it keeps only the parts that changed, or each visit would store it whole.
+func (f *frame) setFields(writes []graph.Write) (kept []graph.Write) {
+	for _, w := range writes {
+		parts := []graph.Write{w}
+		if w.Op == graph.Set && w.At == nil {
+			if changes, partly := graph.Changes(w.Field, f.State.Field(w.Field), string(w.Value), false); partly {
+				parts = changes
+			}
 		}
-		_, partly := graph.Changes(w.Field, f.State.Field(w.Field), string(w.Value), true)
-		return partly
-	})
+		kept = append(kept, slices.DeleteFunc(parts, func(part graph.Write) bool { return part.Op != graph.Set && part.Op != graph.Delete })...)
+	}
+	return kept
 }

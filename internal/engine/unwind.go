@@ -2,7 +2,9 @@ package engine
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/cairn/cairn/events"
@@ -16,7 +18,7 @@ import (
 // The second runs the undo of each task that has done something.
 
 // goesNoFurther ends a settling try where it would do something new.
-var goesNoFurther = outcome{status: Paused}
+var goesNoFurther = outcome{status: Paused, err: errors.New("the job is being undone, and does nothing new")}
 
 // undoIfAsked turns the job back if its graph names the failure's class. The next run undoes it, since this one may lack the job's past.
 func (l *loop) undoIfAsked(o outcome) outcome {
@@ -111,6 +113,8 @@ func (u *unwinding) settleEach(rest []record.Work) {
 		u.stop(failedWith(err))
 	} else if i := slices.IndexFunc(all, func(w record.Work) bool { return len(w.Open) > 0 }); i >= 0 {
 		u.stop(u.hold(all[i].Open[0]))
+	} else if err := u.changeKeys(record.Standing(all), record.Effect.Withheld); err != nil {
+		u.stop(stoppedBy(err))
 	} else {
 		u.undoEach(all)
 	}
@@ -182,20 +186,30 @@ func (u *unwinding) undoEach(rest []record.Work) {
 		u.stop(o)
 		return
 	}
-	state, err := f.State.Apply(slices.DeleteFunc(slices.Clone(w.Writes), func(write graph.Write) bool {
-		return slices.ContainsFunc(u.edited, func(field string) bool { return f.graph.Spelling(field) == write.Field })
-	}))
-	if err != nil {
-		u.stop(failedWith(structural("the record of the undo of node %q: %v", w.Node, err)))
-		return
-	}
-	s, o := u.step(f, state, node, w.Undo, record.UndoPath(w.Path))
+	s, o := u.step(f, u.stateFor(f, w.Undo), node, w.Undo, record.UndoPath(w.Path))
 	if o.ends() {
 		u.stop(o)
 		return
 	}
 	s.undone = w.Undone()
 	u.runStep(s, func() record.Batch { return u.finishUndo(f, w, s.groups[0].tasks[0]) }, func() { u.undoEach(rest[i+1:]) })
+}
+
+// stateFor returns the frame's last state, with what a task has set as it left that. An operator's edit outranks both.
+func (u *unwinding) stateFor(f *frame, w record.Undo) *graph.State {
+	state, byField := f.State, map[string][]graph.Write{}
+	for _, write := range w.Writes {
+		byField[write.Field] = append(byField[write.Field], write)
+	}
+	for _, field := range u.edited {
+		delete(byField, f.graph.Spelling(field))
+	}
+	for _, field := range slices.Sorted(maps.Keys(byField)) {
+		if next, err := state.Apply(byField[field]); err == nil { // a later task may have given the field another shape
+			state = next
+		}
+	}
+	return state
 }
 
 // undoOf finds a task's undo: the one that its node names now, or else the one that it named then.
@@ -213,7 +227,7 @@ func (u *unwinding) undoOf(w record.Undo) (*frame, *graph.Node, outcome) {
 
 // finishUndo returns the change that stores an undo's end. Its writes go to the state, for the undos that follow.
 func (u *unwinding) finishUndo(f *frame, w record.Work, t *task) record.Batch {
-	u.freeKeys(w.Happened)
+	_ = u.changeKeys(w.Happened, record.Effect.Freed)            // after an error, the commit fails
 	if next, err := f.State.Apply(t.record.Writes); err == nil { // they fit the state that it saw, which may differ
 		f.Advance(next, t.record.Writes, u.job.Format)
 	}
@@ -223,23 +237,22 @@ func (u *unwinding) finishUndo(f *frame, w record.Work, t *task) record.Batch {
 	return f.Take()
 }
 
-// freeKeys gives up the business keys of work that is undone. A later job would otherwise take a refunded charge for its own.
-func (u *unwinding) freeKeys(undone []record.Effect) {
-	for _, own := range undone {
+// changeKeys changes the records of the business keys under which effects happened. An error halts the run.
+func (u *unwinding) changeKeys(happened []record.Effect, change func(record.Effect) record.Effect) error {
+	for _, own := range happened {
 		if own.Shared == "" {
 			continue
 		}
 		stored, err := u.Store.SwapShared(u.ctx, own.Shared, nil, nil, 0)
-		if e, damage := record.ParseShared(stored); err == nil && damage == nil && e.State == record.EffectDone && e.Rekeyed == own.Rekeyed {
-			e = e.WithNewKey()
-			e.Result, e.Reply, e.Erased, e.ByOperator = nil, nil, false, false
-			_, err = u.Store.SwapShared(u.ctx, own.Shared, stored, e.Record().Value, e.Retention())
+		if next, retention := record.ChangeShared(stored, own, change); err == nil && next != nil {
+			_, err = u.Store.SwapShared(u.ctx, own.Shared, stored, next, retention)
 		}
 		if err != nil {
-			u.halt(err) // so the commit that follows fails
-			return
+			u.halt(err)
+			return err
 		}
 	}
+	return nil
 }
 
 // step returns one that runs a node for a task of f, on a state of its own.

@@ -177,7 +177,11 @@ type Wait struct {
 	Name    string   // tells apart the waits of one node; may be empty
 	Signals []string // any of these ends it
 	Key     string   // the job's id if empty
+	// It expires after a length, which is fixed when it begins, or at a time.
 	Expires time.Duration
+	Until   time.Time
+	// Secret keeps the signal's data out of exports.
+	Secret bool
 	// Optional lets the node go on once the wait has expired. Otherwise Receive then fails.
 	Optional bool
 }

@@ -2,6 +2,7 @@ package graph
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -15,14 +16,19 @@ type Undone struct {
 	Result json.RawMessage
 	Item   json.RawMessage
 	Index  int // of Item; -1 outside a fan-out
-	// Effects has the task's own that happened, oldest first.
+	// Effects has those that happened, oldest first: the task's own, or those in its subgraph that have no nearer undo.
 	Effects []Happened
+	// Partial says that the task is a subgraph that had not finished, and so has no result.
+	Partial bool
 }
+
+// ErrNoSuchEffect is for an undo that asks about an effect which did not happen.
+var ErrNoSuchEffect = errors.New("the effect did not happen")
 
 // Happened is an effect that happened.
 type Happened struct {
-	Name, Key string
-	Result    json.RawMessage
+	Node, Name, Key string
+	Result          json.RawMessage
 }
 
 // UndoesOn reports whether a failure of the class undoes a job of the graph.

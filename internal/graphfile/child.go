@@ -31,7 +31,7 @@ func (c *Compiler) enqueue(n *yaml.Node) Action {
 		child.Queue, errs[1] = queue.render(ctx, s, keyPart)
 		child.ID, errs[2] = id.render(ctx, s, keyPart)
 		child.Input, errs[3] = input.Render(ctx, s)
-		child.Delay, errs[4] = delay(ctx, s)
+		child.Delay, _, errs[4] = delay(ctx, s)
 		if err := cmp.Or(errs[:]...); err != nil {
 			return nil, err
 		} else if input == nil {

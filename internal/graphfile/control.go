@@ -78,7 +78,7 @@ func (c *Compiler) Ask(n *yaml.Node) Call {
 func (c *Compiler) sleep(n *yaml.Node) Action {
 	length := c.length(n, "sleep")
 	return func(ctx context.Context, s *Scope) (json.RawMessage, error) {
-		d, err := length(ctx, s)
+		d, _, err := length(ctx, s)
 		if err != nil {
 			return nil, err
 		}
@@ -86,10 +86,10 @@ func (c *Compiler) sleep(n *yaml.Node) Action {
 	}
 }
 
-// length compiles a duration, or a time to which it lasts. It is zero if n is nil.
-func (c *Compiler) length(n *yaml.Node, key string) func(context.Context, *Scope) (time.Duration, error) {
+// length compiles a duration, or a time until which it lasts. It is zero if n is nil.
+func (c *Compiler) length(n *yaml.Node, key string) func(context.Context, *Scope) (_ time.Duration, until time.Time, _ error) {
 	if n == nil {
-		return func(context.Context, *Scope) (time.Duration, error) { return 0, nil }
+		return func(context.Context, *Scope) (time.Duration, time.Time, error) { return 0, time.Time{}, nil }
 	}
 	length := c.Text(n)
 	if text, fixed := length.Fixed(); fixed {
@@ -97,16 +97,17 @@ func (c *Compiler) length(n *yaml.Node, key string) func(context.Context, *Scope
 			c.Failf(n, "%s %v", yamldoc.Describe(n), err)
 		}
 	}
-	return func(ctx context.Context, s *Scope) (time.Duration, error) {
+	return func(ctx context.Context, s *Scope) (_ time.Duration, until time.Time, _ error) {
 		text, err := length.render(ctx, s, scalar)
 		if err != nil {
-			return 0, err
+			return 0, until, err
 		}
 		d, err := sleepLength(text, s.Try.Now())
 		if err != nil {
-			return 0, &failure.Error{Class: failure.Invalid, Message: key + " takes a duration or an RFC 3339 time", Err: fmt.Errorf("%.60q %w", text, err)}
+			return 0, until, &failure.Error{Class: failure.Invalid, Message: key + " takes a duration or an RFC 3339 time", Err: fmt.Errorf("%.60q %w", text, err)}
 		}
-		return d, nil
+		until, _ = time.Parse(time.RFC3339, text) // zero for a duration
+		return d, until, nil
 	}
 }
 

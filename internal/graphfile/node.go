@@ -117,14 +117,14 @@ func (c *Compiler) work(kind string, spec *yaml.Node, f Fields, node *graph.Node
 		return func(ctx context.Context, s *Scope) (answer, error) { return call.do(ctx, s, "call") }, []string{"$result", "$response"}
 	}
 	c.tokenless = append(c.tokenless, f.Get("uses"))
-	action := c.action(kind, spec, f, node)
+	action := c.action(kind, spec, f, node, needs)
 	return func(ctx context.Context, s *Scope) (a answer, err error) {
 		a.result, err = action(ctx, s)
 		return a, err
 	}, []string{"$result"}
 }
 
-func (c *Compiler) action(kind string, spec *yaml.Node, f Fields, node *graph.Node) Action {
+func (c *Compiler) action(kind string, spec *yaml.Node, f Fields, node *graph.Node, needs *needs) Action {
 	switch kind {
 	case "ask":
 		ask := c.Ask(spec)
@@ -134,7 +134,7 @@ func (c *Compiler) action(kind string, spec *yaml.Node, f Fields, node *graph.No
 	case "sleep":
 		return c.sleep(spec)
 	case "wait":
-		return c.signalWait(spec)
+		return c.signalWait(spec, needs)
 	case "enqueue":
 		return c.enqueue(spec)
 	case "fail":
@@ -206,16 +206,19 @@ func (c *Compiler) set(n *yaml.Node, key string) setter {
 		}
 	}
 	c.writes.Add(fields...)
-	return func(ctx context.Context, s *Scope) ([]graph.Write, error) {
-		writes := make([]graph.Write, len(fields))
+	// After a failure it still gives the secret fields that it can, so that the job knows their values and hides them.
+	return func(ctx context.Context, s *Scope) (_ []graph.Write, failed error) {
+		writes := make([]graph.Write, 0, len(fields))
 		for i, field := range fields {
-			value, err := values[i].Render(ctx, s)
-			if err != nil {
-				return nil, err
+			if failed != nil && !slices.ContainsFunc(c.graph.Secret, func(path string) bool { return strings.HasPrefix(path+".", field+".") }) {
+				continue
 			}
-			writes[i] = c.graph.Write(field, value)
+			value, err := values[i].Render(ctx, s)
+			if failed = cmp.Or(failed, err); err == nil {
+				writes = append(writes, c.graph.Write(field, value))
+			}
 		}
-		return writes, nil
+		return writes, failed
 	}
 }
 

@@ -138,7 +138,7 @@ func (s *Scope) Variable(name string) any {
 var members = map[string][]string{
 	"$job":      {"id"},
 	"$error":    {"class", "node", "status", "message", "uncertain"},
-	"$undone":   {"result", "key", "item", "index"},
+	"$undone":   {"result", "key", "item", "index", "effects"},
 	"$response": {"status", "headers", "links", "location"},
 }
 

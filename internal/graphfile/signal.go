@@ -14,7 +14,7 @@ import (
 )
 
 // signalWait compiles a wait. A bare name, or a list of them, waits under the job's id for ever.
-func (c *Compiler) signalWait(n *yaml.Node) Action {
+func (c *Compiler) signalWait(n *yaml.Node, needs *needs) Action {
 	signals, f := n, c.Fields(nil, "wait")
 	if n.Kind == yaml.MappingNode {
 		f = c.Fields(n, "wait", "signal", "key", "expires", "default")
@@ -42,11 +42,14 @@ func (c *Compiler) signalWait(n *yaml.Node) Action {
 		} else if wait.Key == "" && key != nil {
 			return nil, failure.New(failure.Invalid, "the signal key is empty")
 		}
-		if wait.Expires, err = expires(ctx, s); err != nil {
+		if wait.Expires, wait.Until, err = expires(ctx, s); err != nil {
 			return nil, err
-		} else if canExpire { // a time that has passed takes only a signal that is there
+		} else if !wait.Until.IsZero() {
+			wait.Expires = 0
+		} else if canExpire { // 0s takes only a signal that is there
 			wait.Expires = max(wait.Expires, time.Nanosecond)
 		}
+		wait.Secret = needs.secret
 		signal, err := s.Try.Receive(wait)
 		if err != nil {
 			return nil, err

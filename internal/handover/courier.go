@@ -41,6 +41,7 @@ func Fates() []Fate { return []Fate{Stored, Repeated, Malformed, Refused, Expire
 const (
 	mailSweepEvery = 2 * time.Second
 	signalPull     = 5 * time.Second
+	batchWait      = 5 * time.Millisecond
 	// gapPatience is how long a courier leaves earlier signals to the one that has fetched them.
 	gapPatience = 200 * time.Millisecond
 	// deniedWait is the pause of a courier that may not use the stream, as with the permissions of release 1.
@@ -141,10 +142,13 @@ func fetchSignals(ctx context.Context, consumer jetstream.Consumer) (batch []jet
 		return nil, err
 	} else if len(batch) == 0 {
 		return nil, nil
-	} else if meta, err := batch[0].Metadata(); err != nil || meta.NumPending == 0 {
+	}
+	meta, err := batch[0].Metadata()
+	if err != nil || meta.NumPending == 0 {
 		return batch, err
 	}
-	rest, err := consumer.FetchNoWait(wire.PullLimit(consumer, wire.SignalBatch))
+	// Not FetchNoWait, which gets no answer while the consumer is at its limit of unacked messages.
+	rest, err := consumer.Fetch(wire.PullLimit(consumer, int(min(meta.NumPending, wire.SignalBatch-1))), jetstream.FetchMaxWait(batchWait))
 	if err != nil {
 		return batch, err
 	}

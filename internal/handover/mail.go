@@ -35,8 +35,8 @@ func (m Mail) Withdraw(ctx context.Context, w record.SignalWait) error {
 	return err
 }
 
-// WithdrawWaits takes a job that has ended out of the mailboxes' lines. Where that fails, the sweep does it later.
-func (c *Client) WithdrawWaits(ctx context.Context, j *store.Job) {
+// withdrawWaits takes a job that has ended out of the mailboxes' lines. Where that fails, the sweep does it later.
+func (c *Client) withdrawWaits(ctx context.Context, j *store.Job) {
 	for _, w := range j.Records.SignalWaits() {
 		if w.Expired == "" && (Mail{c, c.Store}).Withdraw(ctx, w) != nil {
 			return

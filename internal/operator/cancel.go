@@ -59,7 +59,7 @@ func (c *Client) cancel(ctx context.Context, id, by string, undoes bool, view Vi
 func checkCancelled(id string, status, undoing jobs.Status) error {
 	switch {
 	case status == jobs.Dead && undoing != "":
-		return Refuse("job %q is dead, since an undo has failed; an operator can go on undoing it with `cairn dlq replay`", id)
+		return Refuse("job %q died while it was being undone; an operator can go on with `cairn dlq replay`, or discard it with --no-undo", id)
 	case status == jobs.Dead:
 		return Refuse("job %q is dead; an operator can drop it with `cairn dlq discard`", id)
 	case status == jobs.Cancelled, undoing == jobs.Cancelled:

@@ -72,6 +72,10 @@ type Effect struct {
 	Skipped bool `json:"skipped,omitempty"`
 	// Borrowed says that another job or thread made the call under this business key, so that it is not this task's to undo.
 	Borrowed bool `json:"borrowed,omitempty"`
+	// Undoing says that a business key's owner is undoing its call, so that no other job may take the result.
+	Undoing bool `json:"undoing,omitempty"`
+	// Spent counts the first of the Rekeyed keys, up to the last under which another task's call happened.
+	Spent int `json:"spent,omitempty"`
 	// Child is the id of the job that the call enqueues.
 	Child string `json:"child,omitempty"`
 	// Erased says that the result of a business key was erased, and that Result only stands in for it.
@@ -147,9 +151,31 @@ func (e Effect) WithNewKey() Effect {
 	return e
 }
 
+// Withheld returns the record of a business key whose call is about to be undone.
+func (e Effect) Withheld() Effect {
+	e.Undoing = true
+	return e
+}
+
+// Restored returns it as it was, once the undo has been given up.
+func (e Effect) Restored() Effect {
+	e.Undoing = false
+	return e
+}
+
+// Freed returns the record of a business key whose call no longer counts. The next job calls anew, under a new key.
+func (e Effect) Freed() Effect {
+	e = e.WithNewKey().Restored()
+	e.Spent, e.Result, e.Reply, e.Erased, e.ByOperator = e.Rekeyed, nil, nil, false, false
+	if e.Lifetime != graph.Forever {
+		e.Keep = max(e.Keep, e.Lifetime) // or the old key would come back while the provider knows it
+	}
+	return e
+}
+
 // ByKey yields the effect once for each key under which it was called, oldest first.
 func (e Effect) ByKey(yield func(Effect) bool) {
-	for n := range e.Rekeyed {
+	for n := e.Spent; n < e.Rekeyed; n++ {
 		earlier := e
 		earlier.State, earlier.Result, earlier.Rekeyed, earlier.First, earlier.Dropped = EffectClear, nil, n, time.Time{}, 0
 		earlier.Child = ""

@@ -30,7 +30,8 @@ func (e *Effect) encode() []byte {
 		m = jsonx.AppendString(m.Key(always[0]), always[1])
 	}
 	m = m.Raw("result", e.Result).Raw("reply", e.Reply).Flag("secret", e.Secret).Text("input", e.Input).Int("rekeyed", int64(e.Rekeyed)).
-		Flag("by_operator", e.ByOperator).Flag("skipped", e.Skipped).Flag("borrowed", e.Borrowed).Text("child", e.Child).
+		Flag("by_operator", e.ByOperator).Flag("skipped", e.Skipped).Flag("borrowed", e.Borrowed).
+		Flag("undoing", e.Undoing).Int("spent", int64(e.Spent)).Text("child", e.Child).
 		Flag("erased", e.Erased).Int("dropped", int64(e.Dropped)).
 		Text("token", e.Token).Time("first", e.First).Time("deadline", e.Deadline).Int("lifetime", int64(e.Lifetime)).
 		Text("request", e.Request).Text("held", string(e.Held)).Flag("declined", e.Declined).Int("changes", int64(e.Changes))

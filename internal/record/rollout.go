@@ -79,6 +79,7 @@ const (
 	Retracing Mark = 'r' // replayed, and not yet past the place where it died
 	Passed    Mark = 'p' // past that place, and not yet at its end
 	Succeeded Mark = 's'
+	Undone    Mark = 'u' // it died while it was being undone, and now is
 	DiedAgain Mark = 'd'
 	Ended     Mark = 'e' // cancelled, or finished and expired unseen
 	Already   Mark = 'a' // somebody else had moved it on

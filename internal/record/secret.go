@@ -101,6 +101,7 @@ func (r Records) hidden(key string, m *redact.Mask) json.RawMessage {
 		command Command
 		effect  Effect
 		undo    Undo
+		wait    SignalWait
 	)
 	reads := func(prefix string, into any) bool {
 		if !strings.HasPrefix(key, prefix) {
@@ -112,8 +113,15 @@ func (r Records) hidden(key string, m *redact.Mask) json.RawMessage {
 	switch {
 	case key == KeyLabels:
 		return jsonx.Must(label.Shown(r.Labels()))
-	case strings.HasPrefix(key, prefixBase), strings.HasPrefix(key, prefixAnswer), strings.HasPrefix(key, prefixSnapshot), strings.HasPrefix(key, prefixSignal):
+	case strings.HasPrefix(key, prefixBase), strings.HasPrefix(key, prefixAnswer), strings.HasPrefix(key, prefixSnapshot):
 		return m.Typed(r[key])
+	case reads(prefixSignal, &wait):
+		if s := wait.Signal; s != nil && wait.Secret {
+			s.Data = json.RawMessage("null")
+		} else if s != nil {
+			s.Data = m.Typed(s.Data)
+		}
+		return m.Values(jsonx.Must(wait))
 	case reads(prefixLog, &writes):
 		hideWrites(writes)
 		return jsonx.Must(writes)

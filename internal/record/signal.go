@@ -18,6 +18,10 @@ type SignalWait struct {
 	Names   []string  `json:"names"`
 	Key     string    `json:"key"`
 	Expires time.Time `json:"expires,omitzero"`
+	Secret  bool      `json:"secret,omitempty"`
+	// These two are the job's, as of the wait's last try.
+	Edits   int `json:"edits,omitempty"`
+	Replays int `json:"replays,omitempty"`
 
 	// Signal is set once it has taken one. Expired is set once it has lost, to the attempt of its task that saw that.
 	Signal  *graph.Signal `json:"signal,omitempty"`
@@ -26,10 +30,12 @@ type SignalWait struct {
 
 // NewSignalWait returns the wait that a job's task begins. w must have its key.
 func NewSignalWait(job, path string, w graph.Wait, now time.Time) SignalWait {
-	s := SignalWait{At: prefixSignal + path + "?" + w.Name, Names: w.Signals, Key: w.Key}
+	s := SignalWait{At: prefixSignal + path + "?" + w.Name, Names: w.Signals, Key: w.Key, Secret: w.Secret}
 	s.ID = digest(slices.Concat([]string{"wait", job, s.At, w.Key}, w.Signals)...)
 	if w.Expires > 0 {
 		s.Expires = now.Add(w.Expires).UTC()
+	} else if !w.Until.IsZero() { // within what a mailbox and JSON can hold
+		s.Expires = time.UnixMilli(min(max(w.Until.UnixMilli(), 1), time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli())).UTC()
 	}
 	return s
 }
@@ -39,6 +45,9 @@ func (w SignalWait) Open() bool { return w.ID != "" && w.Signal == nil && w.Expi
 
 // Task is the path of the task that waits.
 func (w SignalWait) Task() string { return pathIn(w.At) }
+
+// Name tells apart the waits of that task.
+func (w SignalWait) Name() string { return strings.TrimPrefix(w.At, prefixSignal+w.Task()+"?") }
 
 // Record returns the wait as it is stored.
 func (w SignalWait) Record() Record { return Record{w.At, jsonx.Must(w)} }

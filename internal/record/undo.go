@@ -1,11 +1,13 @@
 package record
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
@@ -109,11 +111,39 @@ func (r Records) forUndos() func(key string) bool {
 	}
 }
 
+// ChangeShared returns the next record of the business key under which own happened, or nil if that has moved on.
+func ChangeShared(stored []byte, own Effect, change func(Effect) Effect) (next []byte, retention time.Duration) {
+	e, damage := ParseShared(stored)
+	if damage != nil || e.State != EffectDone || e.Rekeyed != own.Rekeyed {
+		return nil, 0
+	}
+	e = change(e)
+	if next = e.Record().Value; bytes.Equal(next, stored) {
+		return nil, 0
+	}
+	return next, e.Retention()
+}
+
+// KeysKnownUntil is when providers have forgotten the keys of the work that was undone, or zero. It leaves out those that are known for ever.
+func (r Records) KeysKnownUntil() (until time.Time) {
+	all, _ := r.Undos() // what is readable
+	for _, w := range all {
+		for _, e := range w.Happened {
+			if end := e.First.Add(e.Lifetime); e.Lifetime != graph.Forever && end.After(until) {
+				until = end
+			}
+		}
+	}
+	return until
+}
+
 // Work is an Undo with the effects that it answers for: its task's, and those in its subgraph that have no nearer undo.
 type Work struct {
 	Undo
 	Happened, Open []Effect
 	called         bool
+	// These two are about the undo's own calls.
+	undoActed, undoOpen bool
 }
 
 // Due reports whether the undo has yet to run. A task that made calls of which none happened has nothing to take back.
@@ -121,16 +151,26 @@ func (w Work) Due() bool {
 	return w.By != "" && !w.Done && (len(w.Happened) > 0 || w.Finished && !w.called)
 }
 
+// Standing returns the effects that have happened and have yet to be undone.
+func Standing(all []Work) (effects []Effect) {
+	for _, w := range all {
+		if w.Due() {
+			effects = append(effects, w.Happened...)
+		}
+	}
+	return effects
+}
+
 // Undone is what the undo's node is told.
 func (w Work) Undone() *graph.Undone {
 	undone := &graph.Undone{Node: w.Node, Result: w.Result, Item: w.Item, Index: w.Index}
 	for _, e := range w.Happened {
-		if e.Path == w.Path {
-			undone.Effects = append(undone.Effects, graph.Happened{Name: e.Name, Key: e.Key(), Result: e.Result})
-		}
+		undone.Effects = append(undone.Effects, graph.Happened{Node: e.Node, Name: e.Name, Key: e.Key(), Result: e.Result})
+		undone.Partial = undone.Partial || e.Path != w.Path && !w.Finished
 	}
-	if undone.Result == nil && len(undone.Effects) == 1 {
-		undone.Result = undone.Effects[0].Result
+	// An operator may have given a result after the task had gone on without one.
+	if len(w.Happened) == 1 && w.Happened[0].Path == w.Path && (w.Result == nil || w.Happened[0].ByOperator) {
+		undone.Result = w.Happened[0].Result
 	}
 	return undone
 }
@@ -160,7 +200,12 @@ func (r Records) Undos() (all []Work, damage error) {
 		for _, path := range Lineage(e.Path) {
 			w = cmp.Or(byPath[path], w)
 		}
-		if w == nil || InUndo(e.Path) {
+		if undone, _, inUndo := strings.Cut(e.Path, "<"); inUndo {
+			if w = byPath[undone]; w != nil {
+				w.undoActed, w.undoOpen = w.undoActed || e.State != EffectClear, w.undoOpen || e.State == EffectStarted
+			}
+			continue
+		} else if w == nil {
 			continue
 		}
 		if w.called = true; e.State == EffectStarted {
@@ -178,6 +223,8 @@ func (r Records) ShownUndos(ended bool) (shown []progress.Undo) {
 	for _, w := range all {
 		u := progress.Undo{Node: w.Node, Undo: w.Label() + w.By, State: progress.UndoPending}
 		switch {
+		case w.Done && w.undoOpen, !w.Done && w.undoActed && ended:
+			u.State = progress.UndoUncertain
 		case w.Done:
 			u.State = progress.UndoDone
 		case len(w.Open) == 0 && !w.Due():
@@ -194,7 +241,7 @@ func (r Records) ShownUndos(ended bool) (shown []progress.Undo) {
 
 // UndosToRun returns those of ShownUndos that have yet to run.
 func (r Records) UndosToRun() []progress.Undo {
-	return slices.DeleteFunc(r.ShownUndos(false), func(u progress.Undo) bool { return u.State == progress.UndoDone })
+	return slices.DeleteFunc(r.ShownUndos(false), func(u progress.Undo) bool { return u.State.Ran() })
 }
 
 // nextUndo names the node that a job which is being undone runs next, if there is one.

@@ -612,7 +612,7 @@ components:
       properties:
         node: {type: string, description: The task whose work it takes back.}
         undo: {type: string}
-        state: {type: string, enum: [pending, unsettled, done, left]}
+        state: {type: string, enum: [pending, unsettled, done, uncertain, left]}
         graph: {type: string, description: In a preview.}
         count: {type: integer, description: In a preview.}
     Signal:
@@ -865,6 +865,7 @@ components:
         succeeded: {type: integer}
         running: {type: integer, description: "Replayed jobs that run, wait or are paused."}
         died_again: {type: integer}
+        undone: {type: integer, description: Replayed jobs that have finished their undos.}
         ended: {type: integer, description: "Replayed jobs that were cancelled, or expired unseen."}
         deaths: {type: array, description: The first 10., items: {$ref: "#/components/schemas/Job"}}
         canaries: {type: integer, description: The jobs that must get further before more follow.}
@@ -900,6 +901,7 @@ components:
         succeeded: {type: integer}
         running: {type: integer, description: "Replayed jobs that run, wait or are paused."}
         died_again: {type: integer}
+        undone: {type: integer, description: Replayed jobs that have finished their undos.}
         ended: {type: integer, description: "Replayed jobs that were cancelled, or expired unseen."}
         deaths: {type: array, description: The first 10., items: {$ref: "#/components/schemas/Job"}}
         canaries: {type: integer, description: The jobs that must get further before more follow.}

@@ -101,6 +101,9 @@ func (s Sweep) judge(d Disturbance, want, wantNext, got *Report) []string {
 	switch {
 	case d != "" && heldForARefusal(want, got):
 		return problems
+	case d != "" && d != Deploy && len(changed) > 0 && s.cancelsByTheClock() && LastEvent(got.Result).Status == "cancelled":
+		// A crash can delay a call that must be reconciled, so that the cancel finds the job at an earlier place.
+		return slices.Concat(problems, overpayments(got, want), strangeKeys(want.Calls, got.Calls))
 	case d.keepsOutcome() || len(changed) == 0 && d != Deploy:
 		return slices.Concat(changed, problems, s.verify(got))
 	case d == Day: // time may rightly send a job another way
@@ -118,6 +121,10 @@ func (s Sweep) judge(d Disturbance, want, wantNext, got *Report) []string {
 		problems = append(problems, s.verify(got)...)
 	}
 	return problems
+}
+
+func (s Sweep) cancelsByTheClock() bool {
+	return slices.ContainsFunc(s.Job.Cues, func(c Cue) bool { return c.Signal == nil && c.At.timed() })
 }
 
 // judgeCancelled lists what is wrong with a run that was cancelled. It may be in doubt, but no undo may fail.

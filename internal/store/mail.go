@@ -39,7 +39,7 @@ func (l MailLimits) WithDefaults() MailLimits {
 // Why a signal was not stored.
 var (
 	ErrDuplicate   = errors.New("its id has been seen")
-	ErrMailboxFull = errors.New("its mailbox is full")
+	ErrMailboxFull = errors.New("its mailbox has no room for it")
 	ErrNoRoom      = errors.New("Redis is over maxmemory") //nolint:staticcheck // a name
 )
 

@@ -70,11 +70,11 @@ func undoNodes(r jobs.Record) (nodes []progress.Node) {
 			i, nodes = len(nodes), append(nodes, progress.Node{Name: u.Undo, State: progress.Done})
 		}
 		switch n := &nodes[i]; {
-		case u.State == progress.UndoDone:
+		case u.State.Ran():
 			n.Visits++
 		case r.Undoing == "" || !slices.Equal(r.Due, []string{u.Undo}):
 			n.State = progress.NotYet
-		case r.Status == jobs.Dead:
+		case r.Status == jobs.Dead && r.Failure != nil && strings.HasPrefix(record.AnyItem(r.Failure.Node)+"/", u.Undo+"/"):
 			n.State = progress.Failed
 		default:
 			n.State = cmp.Or(map[jobs.Status]progress.State{jobs.Running: progress.Running, jobs.Waiting: progress.Waiting, jobs.Paused: progress.Paused}[r.Status], progress.Next)

@@ -126,7 +126,7 @@ func printSummary(out io.Writer, past string, summary deadletter.Summary) {
 		what = fmt.Sprintf("%d of %s", summary.Done, what)
 	}
 	fmt.Fprintln(out, style.Paint(term.Bold, strings.ToUpper(past[:1])+past[1:]+" "+what+"."))
-	printSome(out, "With work that a worker now undoes, before the job counts as discarded", summary.Undoing, nil)
+	printSome(out, "With work that a worker now undoes, before the job ends", summary.Undoing, nil)
 	printAlready(out, summary.Already)
 	if summary.Remaining > 0 {
 		fmt.Fprintf(out, "Untouched: %d.\n", summary.Remaining)

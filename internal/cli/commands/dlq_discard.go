@@ -41,7 +41,7 @@ A job with work to undo needs --undo, with which a worker undoes it first, or --
 		discard := s.dlq.Discard
 		switch {
 		case *dryRun:
-			return s.previewDiscard()
+			return s.previewDiscard(*undo, *noUndo)
 		case *undo:
 			discard = s.dlq.DiscardAndUndo
 		case *noUndo:
@@ -76,7 +76,7 @@ func (s *dlqSession) sayWhatIsDiscarded() (grave bool, err error) {
 	return p.Uncertain > 0, nil
 }
 
-func (s *dlqSession) previewDiscard() error {
+func (s *dlqSession) previewDiscard(undo, noUndo bool) error {
 	p, err := s.dlq.Preview(s.Context(), s.selection, deadletter.ReplayOptions{})
 	switch {
 	case err != nil:
@@ -88,6 +88,11 @@ func (s *dlqSession) previewDiscard() error {
 		return nil
 	}
 	fmt.Fprintf(s.OutOrStdout(), "Dry run: %s selected, %d with work to undo. Nothing was changed.\n", term.Count(p.Selected, "job"), p.WithUndos)
+	if p.WithUndos > 0 && noUndo {
+		fmt.Fprintln(s.OutOrStdout(), "This work would be left standing:")
+	} else if p.WithUndos > 0 && !undo {
+		fmt.Fprintln(s.OutOrStdout(), "Those need --undo or --no-undo, for this work:")
+	}
 	if len(s.selection.IDs) > 0 && len(p.Groups) == 0 {
 		printRefusals(s.OutOrStdout(), p.Refused, p.Refusals) // none of them is dead
 	}

@@ -115,6 +115,7 @@ func (s *dlqSession) printRollout(r deadletter.Rollout, err error) error {
 func printOutcomes(out io.Writer, s deadletter.Summary) {
 	style := term.StyleOf(out)
 	printSome(out, style.Paint(term.Green, "Succeeded"), s.Succeeded, nil)
+	printSome(out, "Undone", s.Undone, nil)
 	var lines []string
 	for _, job := range s.Awaited {
 		lines = append(lines, awaited(job))

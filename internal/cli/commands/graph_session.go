@@ -53,6 +53,11 @@ func (s *session) run(ctx context.Context) error {
 	if s.skipWaits {
 		s.Wait = s.skip
 	}
+	defer func() {
+		for _, unused := range s.signals {
+			warn(s.cmd, "no wait took the signal %s", unused.Name)
+		}
+	}()
 	result, err := s.Run(ctx)
 	switch {
 	case err != nil:
@@ -60,9 +65,6 @@ func (s *session) run(ctx context.Context) error {
 	case result.Status == engine.Succeeded:
 		for _, unused := range s.answers {
 			warn(s.cmd, "no question took the answer %s", unused.value)
-		}
-		for _, unused := range s.signals {
-			warn(s.cmd, "no wait took the signal %s", unused.Name)
 		}
 		return cli.PrintJSON(s.cmd.OutOrStdout(), result.Output)
 	case result.Status == engine.Undone && result.Failure != nil:

@@ -51,6 +51,8 @@ func afterCancel(r jobs.Record) string {
 		return "is cancelled. No worker has seen that id: it is still queued, or misspelt. If it comes, it will not start"
 	case r.Undoing != "":
 		return "is being undone, and is cancelled once that is done; `cairn job wait` follows it"
+	case slices.ContainsFunc(r.Undos, func(u progress.Undo) bool { return u.State == progress.UndoUncertain }):
+		return "is cancelled in the midst of an undo; `cairn job show` says what stands, and what that undo has done"
 	case len(left) > 0:
 		return fmt.Sprintf("is cancelled, with the work of %s left standing; `cairn job show` lists it", term.Count(len(left), "task"))
 	case slices.ContainsFunc(r.Effects, func(e jobs.Effect) bool { return e.State == jobs.StateUncertain }):
@@ -60,7 +62,7 @@ func afterCancel(r jobs.Record) string {
 }
 
 func undosToRun(undos []progress.Undo) []progress.Undo {
-	return slices.DeleteFunc(slices.Clone(undos), func(u progress.Undo) bool { return u.State == progress.UndoDone })
+	return slices.DeleteFunc(slices.Clone(undos), func(u progress.Undo) bool { return u.State.Ran() })
 }
 
 func previewCancel(cmd *cobra.Command, c *operator.Client, id string, undoes bool) error {

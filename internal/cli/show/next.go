@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cairn/cairn/internal/base/redact"
 	"github.com/cairn/cairn/internal/cli/term"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/wire"
@@ -31,7 +32,8 @@ func nextCommands(r jobs.Record, namespace string) (lines []string) {
 	for _, q := range r.Questions {
 		lines = append(lines, command("job resume", "--question "+term.Quote(q.Name)+" --answer JSON"))
 	}
-	if i := slices.IndexFunc(r.Waits, func(w progress.Wait) bool { return w.Reason == progress.Signal }); i >= 0 {
+	if i := slices.IndexFunc(r.Waits, func(w progress.Wait) bool { return w.Reason == progress.Signal }); i >= 0 &&
+		r.Status != jobs.Queued && !strings.Contains(r.Waits[i].Key, redact.Hidden) { // a queued job may have its signal already
 		lines = append(lines, commandFor(r.Waits[i].Key, namespace)("signal send "+r.Waits[i].Signals[0], "")+"  # if its sender never will")
 	}
 	if r.Status != jobs.Dead {

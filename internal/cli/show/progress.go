@@ -55,7 +55,8 @@ func Wait(w progress.Wait, now time.Time) string {
 // UndoNote explains an undo's state, where that takes more than its name.
 func UndoNote(state progress.UndoState) string {
 	return map[progress.UndoState]string{
-		progress.UndoUnsettled: "only if its call happened, which is settled first",
+		progress.UndoUnsettled: "only if its call happened; if Cairn cannot find out, it asks an operator",
+		progress.UndoUncertain: "it may not have taken the work back; see its effects",
 		progress.UndoLeft:      "not undone",
 	}[state]
 }

@@ -61,15 +61,15 @@ function selected({ id, select, selected: n }) {
 const counts = (r) => [
   `${count(r.done)} of ${count(r.selected)} replayed`, `${count(r.succeeded)} succeeded`,
   r.running && `${count(r.running)} still running`, r.died_again && `${count(r.died_again)} died again`,
-  r.ended && `${count(r.ended)} cancelled or ended unseen`, r.refused && `${count(r.refused)} refused`,
+  r.undone && `${count(r.undone)} undone`, r.ended && `${count(r.ended)} cancelled or ended unseen`, r.refused && `${count(r.refused)} refused`,
   r.already && `${count(r.already)} had moved on already`, r.state !== "replaying" && r.remaining && `${count(r.remaining)} untouched`,
 ].filter(Boolean).join(" · ");
 
-// Only jobs that have succeeded make it green.
+// Only jobs that have succeeded, or finished their undos, make it green.
 function toneOf(r) {
   if (r.died_again || r.state === "halted") return "bad";
   if (r.state === "replaying" || r.state === "settling") return "busy";
-  return r.succeeded === r.selected ? "good" : "warn";
+  return r.succeeded + (r.undone ?? 0) === r.selected ? "good" : "warn";
 }
 
 const stopButton = (r) => r.state === "replaying" && button("Stop…", () => ask({
@@ -106,6 +106,6 @@ function card(r, control) {
 function outcomeBar(r) {
   let x = 0;
   const part = ([tone, n]) => svg("rect", { class: tone, x: (x += n) - n, width: n, height: 1 });
-  const parts = [["good", r.succeeded], ["busy", r.running], ["bad", r.died_again], ["warn", r.refused + r.already + (r.ended ?? 0)]];
+  const parts = [["good", r.succeeded + (r.undone ?? 0)], ["busy", r.running], ["bad", r.died_again], ["warn", r.refused + r.already + (r.ended ?? 0)]];
   return svg("svg", { class: "outcomes", viewBox: `0 0 ${r.selected} 1`, preserveAspectRatio: "none", "aria-hidden": "true" }, parts.map(part));
 }

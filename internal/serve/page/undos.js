@@ -3,10 +3,14 @@ import { h } from "./dom.js";
 import { count, words } from "./format.js";
 import { badge, code, dim, panel, table } from "./parts.js";
 
-const notes = { unsettled: "Only if its call happened, which is settled first.", left: "Its work stands." };
+const notes = {
+  unsettled: "Only if its call happened. If Cairn cannot find out, it asks an operator.",
+  uncertain: "It may not have taken the work back. See its effects.",
+  left: "Its work stands.",
+};
 const mostListed = 200;
 
-export const toRun = (undos = []) => undos.filter(({ state }) => state !== "done");
+export const toRun = (undos = []) => undos.filter(({ state }) => state !== "done" && state !== "uncertain");
 
 export function undosPanel({ undos, undoing, ended_at: ended, status }) {
   const about = undoing ? `The job ends ${undoing} once these are done.` : (!ended || status === "dead") && "A cancel runs these, in this order.";

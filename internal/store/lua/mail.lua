@@ -113,8 +113,11 @@ if verb == 'put' then
   local name, id, sent, json, lifetime, mostSignals, mostBytes = unpack(ARGV, 3)
   if redis.call('EXISTS', KEYS[5]) == 1 then return {'duplicate'} end
   local signals, bytes = usage(name)
-  if signals >= tonumber(mostSignals) or bytes + #json > tonumber(mostBytes) then return {'full', text(signals), text(bytes)} end
-  if full and not first('w', name) then return {'no_room'} end
+  -- One that a wait is in line for passes every limit, since the waits bound those.
+  if not first('w', name) then
+    if signals >= tonumber(mostSignals) or bytes + #json > tonumber(mostBytes) then return {'full', text(signals), text(bytes)} end
+    if full then return {'no_room'} end
+  end
   redis.call('SET', KEYS[5], '', 'PX', lifetime)
   local n, expiry = number(), now + lifetime
   -- The earlier of two clocks, so that NATS's cannot make late what Redis has seen in time.

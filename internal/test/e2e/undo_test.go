@@ -199,21 +199,103 @@ func TestACallInDoubtIsResolvedBeforeAnythingIsUndone(t *testing.T) {
 	}
 }
 
-func TestABusinessKeyIsUndoneByItsOwnerAloneAndIsThenFree(t *testing.T) {
-	s := newSite(t, strings.Replace(saga, "effect: keyed\n    undo: refund", "effect: {mode: keyed, key: order-1}\n    undo: refund", 1))
+func TestAnUndoGetsTheResultThatAnOperatorGaveASkippedCall(t *testing.T) {
+	s := newSite(t, strings.Replace(saga, "effect: keyed\n    undo: refund", "effect: {mode: at_most_once, unknown: skip}\n    undo: refund", 1))
+	s.provider.fail("charge", 503)
 	s.worker()
-	for _, id := range []string{"owner", "twin"} {
-		s.enqueue("saga", `{"then": "wait"}`, "--id", id)
-		s.reaches(id, jobs.Waiting)
+	s.waiting("o")
+	s.cancelled("o", jobs.Dead)
+	s.cairn("dlq", "resolve", "o", "--happened", "--result", `{"id": "found"}`)
+	wantText(t, s.cairn("dlq", "replay", "o"), "Replayed 1 job")
+	s.settled("o", jobs.Cancelled)
+	s.wantUndone("found", "reserve-1")
+}
+
+func TestAnUndoWithNoKnownOutcomeShowsAsUncertain(t *testing.T) {
+	for name, want := range map[string]string{"skipped": "done", "stopped": "left"} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, strings.Replace(saga, `+ .note}"}, effect: keyed`, `+ .note}"}, effect: {mode: at_most_once, unknown: skip}`, 1))
+			release := s.provider.hold("undo")
+			if name == "skipped" {
+				s.provider.fail("undo", 503)
+			}
+			s.worker()
+			s.waiting("o")
+			s.cairn("job", "cancel", "o")
+			if s.provider.await("undo", 1); name == "stopped" {
+				wantText(t, s.cairn("job", "cancel", "o", "--no-undo"), "in the midst of an undo")
+			}
+			release()
+			s.drained()
+			if r := s.settled("o", jobs.Cancelled); fmt.Sprint(r.Undos) != "[{charge refund uncertain} {reserve release "+want+"}]" {
+				t.Errorf("the undos are %v", r.Undos)
+			}
+		})
 	}
-	for _, id := range []string{"twin", "owner"} {
-		s.cairn("job", "cancel", id)
-		s.settled(id, jobs.Cancelled)
-	}
-	s.wantUndone("reserve-2", "charge-1", "reserve-1")
-	s.enqueue("saga", "--id", "later", "--wait")
-	if calls := s.provider.calls("charge"); len(calls) != 2 || calls[0].key == calls[1].key {
-		t.Errorf("the charges are %q", calls)
+}
+
+func TestTheUndoOfAnUnfinishedSubgraphReadsItsEffects(t *testing.T) {
+	const outer = `
+name: saga
+start: buy
+nodes:
+  buy: {graph: inner, undo: back}
+  back: {http: {method: POST, url: "${env.PROVIDER}/undo", body: "${$undone.result.id}"}, effect: keyed}`
+	s := newSite(t, outer, `
+name: inner
+start: charge
+nodes:
+  charge: {http: {method: POST, url: "${env.PROVIDER}/charge", body: {}}, effect: keyed, set: {id: "${$result.id}"}, next: wait}
+  wait: {wait: paid}`)
+	worker := s.worker()
+	s.waiting("o")
+	wantText(t, s.cancelled("o", jobs.Dead).Failure.Message, "had not finished", "$undone.effects")
+	worker.Stop(syscall.SIGTERM)
+	writeFile(t, filepath.Join(s.graphs, "0.yaml"), strings.Replace(outer, "$undone.result.id", "$undone.effects[0] | .node + .result.id", 1))
+	s.worker()
+	s.cairn("dlq", "replay", "o")
+	s.settled("o", jobs.Cancelled)
+	s.wantUndone("buy/chargecharge-1")
+}
+
+func TestEachVisitsUndoSeesItsOwnPartOfALargeField(t *testing.T) {
+	s := newSite(t, `
+name: saga
+start: charge
+nodes:
+  charge:
+    http: {method: POST, url: "${env.PROVIDER}/charge", body: {}}
+    effect: keyed
+    set: {order: "${.order + {charge: $result.id}}"}
+    undo: refund
+    route: [{if: '${.order.charge == "charge-2"}', to: wait}, {to: charge}]
+  wait: {wait: paid}
+  refund: {http: {method: POST, url: "${env.PROVIDER}/undo", body: "${.order.charge}"}, effect: keyed}`)
+	s.worker()
+	s.enqueue("saga", `{"order": {"note": "`+strings.Repeat("x", 5000)+`"}}`, "--id", "o")
+	s.reaches("o", jobs.Waiting)
+	s.cancelled("o", jobs.Cancelled)
+	s.wantUndone("charge-2", "charge-1")
+}
+
+func TestAnUndosErrorShowsNoSecretThatAFailedSetWouldHaveWritten(t *testing.T) {
+	s := newSite(t, `
+name: saga
+start: charge
+secret: [token]
+nodes:
+  charge:
+    http: {method: POST, url: "${env.PROVIDER}/charge", body: {}}
+    effect: keyed
+    set: {total: "${$result.id + 1}", token: "${$result.id}"}
+    undo: refund
+  refund: {fail: "no refund of ${$undone.result.id}"}`)
+	worker := s.worker()
+	s.enqueue("saga", "--id", "o")
+	s.settled("o", jobs.Dead)
+	wantText(t, s.cancelled("o", jobs.Dead).Failure.Message, "no refund of [secret]")
+	if shown := s.cairn("dlq", "export", "o") + worker.Stderr(); strings.Contains(shown, "charge-1") {
+		t.Errorf("the token is in:\n%s", shown)
 	}
 }
 
