@@ -21,7 +21,7 @@ const callLimit = 5 * time.Minute
 
 // Effect follows effect_table.go from event to event, until a move gives the node something.
 func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (graph.Result, error) {
-	s, err := t.openSlot(spec)
+	s, err := t.openSlot(spec, t.run.inputDigest())
 	if err != nil {
 		return graph.Result{}, err
 	}

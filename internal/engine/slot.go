@@ -43,7 +43,8 @@ func (t *try) admit(spec graph.Effect) error {
 	return nil
 }
 
-func (t *try) openSlot(spec graph.Effect) (*slot, error) {
+// openSlot is given the input's digest, since working that out on top of its large frame would double the try's stack.
+func (t *try) openSlot(spec graph.Effect, input string) (*slot, error) {
 	if err := t.admit(spec); err != nil {
 		return nil, err
 	}
@@ -73,7 +74,7 @@ func (t *try) openSlot(spec graph.Effect) (*slot, error) {
 	case spec.BusinessKey != "":
 		sharedID = record.SharedID(r.job.Namespace, spec.BusinessKey)
 	case s.own == nil || own.Shared != "":
-		s.record = record.Effect{Input: r.inputDigest()}
+		s.record = record.Effect{Input: input}
 	}
 	if sharedID != "" {
 		err = s.readShared(id, sharedID, spec)
