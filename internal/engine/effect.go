@@ -48,7 +48,7 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (g
 			return graph.Result{}, err
 		case taken:
 			on = keyTaken
-		case s.record.Erased && !spec.Unread:
+		case s.record.Erased && !spec.Unread && !s.record.Undoing:
 			return graph.Result{}, t.raise(abortedBy(&failure.NodeError{Node: t.node.Name, Attempts: t.info.Attempt, Err: resultErased(spec.Name)}))
 		case s.record.Dropped > 0 && !spec.Unread:
 			return graph.Result{}, t.raise(abortedBy(&failure.NodeError{Node: t.node.Name, Attempts: t.info.Attempt,
@@ -80,9 +80,12 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (g
 	}
 }
 
-// resultErased passes every handler, as the error of Misread does.
+var errErased = errors.New("someone has run `cairn job erase` on a job with that key")
+
+// resultErased passes every handler, as the error of Misread does, and undoes no job.
 func resultErased(effect string) error {
-	return invalid("effect %q happened under its business key, and its result has been erased; give it one with `cairn dlq resolve`", effect)
+	message := fmt.Sprintf("effect %q happened under its business key, and its result has been erased; give it one with `cairn dlq resolve`", effect)
+	return &failure.Error{Class: failure.Invalid, Message: message, Err: errErased}
 }
 
 // skippedEffect names an effect of the task that happened, or may have, and that this try has yet to come to.

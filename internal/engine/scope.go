@@ -3,6 +3,7 @@ package engine
 import (
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
@@ -24,6 +25,7 @@ type scope struct {
 	keeps  bool // its steps
 	// undoable says that a node above the graph has an undo, and undoing that the graph runs for a job that is being undone.
 	undoable, undoing bool
+	undoneAt          time.Time // in an undo, when the work that it takes back was done
 }
 
 // loadRoot reads the job's own frame, whose state is nil if it has not begun.

@@ -110,8 +110,9 @@ func (s *slot) readShared(id, sharedID string, spec graph.Effect) error {
 		if e.Job == r.job.ID && !same {
 			return structural("its business key is also that of effect %q in node %q; give each effect its own", e.Name, e.Node)
 		}
-		// Another undo has taken back its own task's work, and not this one's.
-		if s.foreign && e.State == record.EffectDone && s.record.State != record.EffectStarted && record.InUndo(e.Path) && record.InUndo(t.path) {
+		// Neither another undo nor a call from before this task's work can have taken that back.
+		forOtherWork := record.InUndo(t.path) && (record.InUndo(e.Path) || e.First.Before(t.scope.undoneAt))
+		if forOtherWork && s.foreign && e.State == record.EffectDone && s.record.State != record.EffectStarted {
 			e = e.Freed()
 		}
 	}

@@ -23,7 +23,7 @@ var goesNoFurther = outcome{status: Paused, err: errors.New("the job is being un
 // undoIfAsked turns the job back if its graph names the failure's class. The next run undoes it, since this one may lack the job's past.
 func (l *loop) undoIfAsked(o outcome) outcome {
 	f := failureOf(o.err, l.Limits.ErrorBytes)
-	if !l.graph.UndoesOn(f.Class) || record.IsDamage(o.err) || f.Dropped {
+	if !l.graph.UndoesOn(f.Class) || record.IsDamage(o.err) || f.Dropped || errors.Is(o.err, errErased) {
 		return o
 	}
 	f.Message, f.Detail = l.mask.Load().Text(f.Message), l.mask.Load().Text(f.Detail)
@@ -191,7 +191,13 @@ func (u *unwinding) undoEach(rest []record.Work) {
 		u.stop(o)
 		return
 	}
-	s.undone = w.Undone()
+	if s.undone = w.Undone(); len(w.Happened) > 0 {
+		s.frame.undoneAt = w.Happened[0].First
+	}
+	if w.Form != node.Form() {
+		w.Form = node.Form()
+		u.ride(w.Record())
+	}
 	u.runStep(s, func() record.Batch { return u.finishUndo(f, w, s.groups[0].tasks[0]) }, func() { u.undoEach(rest[i+1:]) })
 }
 
@@ -221,6 +227,9 @@ func (u *unwinding) undoOf(w record.Undo) (*frame, *graph.Node, outcome) {
 	node := cmp.Or(nodeAt(f.graph, record.UndoPath(w.Path)), f.graph.Node(w.By))
 	if node == nil {
 		return nil, nil, unfit(f, fmt.Sprintf("this worker has no node %q in graph %q, which undoes node %q", w.By, f.graph.Name, w.Node))
+	}
+	if node.Form() != w.Form && u.ledger.acted(record.UndoPath(w.Path)) {
+		return nil, nil, unfit(f, fmt.Sprintf("graph %q has changed: the undo of node %q has made an effect, and node %q now does another kind of thing", f.graph.Name, w.Node, node.Name))
 	}
 	return f, node, outcome{}
 }
@@ -344,8 +353,15 @@ func (l *loop) checkUndos() error {
 	for _, w := range all {
 		if !w.Due() && len(w.Open) == 0 {
 			continue
-		} else if _, _, o := u.undoOf(w.Undo); o.status == Missing {
+		}
+		f, node, o := u.undoOf(w.Undo)
+		if o.status == Missing {
 			return o.err
+		} else if o.ends() {
+			continue
+		}
+		if err := l.checkChild(f, &task{group: &group{node: node}, path: record.UndoPath(w.Path), index: w.Index}); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -55,7 +55,7 @@ func (g *Graph) DriftFrom(p Position) Drift {
 		}
 	}
 	for _, n := range g.nodes(p.Acted) {
-		if old, known := c.was[n]; known && old.Form != n.form() {
+		if old, known := c.was[n]; known && old.Form != n.Form() {
 			return Drift{Problem: fmt.Sprintf("node %q has made an effect, and is now of another kind", n.Name)}
 		}
 	}

@@ -44,10 +44,10 @@ func (g *Graph) describe() {
 	reads := []any{g.Reads}
 	for _, n := range g.Nodes {
 		if g.Inner { // its routes are made as it runs, and it keeps its own state whole
-			g.outline[n.ID()] = OutlineNode{Form: n.form()}
+			g.outline[n.ID()] = OutlineNode{Form: n.Form()}
 			continue
 		}
-		described := OutlineNode{Writes: n.Writes, Form: n.form()}
+		described := OutlineNode{Writes: n.Writes, Form: n.Form()}
 		for _, name := range n.successors() {
 			if next := g.byName[name]; next.rank > n.rank && !slices.Contains(described.Next, next.ID()) {
 				described.Next = append(described.Next, next.ID())
@@ -61,7 +61,8 @@ func (g *Graph) describe() {
 	g.outlineDigest = hex.EncodeToString(sum[:6])
 }
 
-func (n *Node) form() string {
+// Form is what decides the paths and names of a node's effects. A half-done task whose form changes would make them anew.
+func (n *Node) Form() string {
 	form := n.Sub().Name
 	if n.Kind == "http" || n.Kind == "nats" {
 		form = "request"

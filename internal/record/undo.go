@@ -38,7 +38,9 @@ type Undo struct {
 	// Writes has the fields that it set. Its undo sees them as it left them, whatever a later visit has written there.
 	Writes []graph.Write `json:"writes,omitempty"`
 
-	Done bool `json:"done,omitempty"`
+	// Form is that of the undo's node when it last began; see graph.Node.Form.
+	Form string `json:"form,omitempty"`
+	Done bool   `json:"done,omitempty"`
 }
 
 // Record returns the undo as it is stored.

@@ -63,17 +63,21 @@ func (s *dlqSession) sayWhatIsDiscarded() (grave bool, err error) {
 	if err != nil || p.Selected == 1 && p.Uncertain == 0 {
 		return false, err
 	}
-	var causes, calls []string
+	var causes []string
 	for _, g := range p.Groups {
 		causes = append(causes, fmt.Sprintf("%s of %s, %s: %s", term.Count(g.Count, "job"), g.Graph, g.Class, reason(g.Example)))
 	}
+	printSome(s.ErrOrStderr(), "Causes", len(p.Groups)+p.MoreGroups, causes)
+	printUncertain(s.ErrOrStderr(), p)
+	return p.Uncertain > 0, nil
+}
+
+func printUncertain(out io.Writer, p deadletter.Preview) {
+	var calls []string
 	for _, c := range p.Calls {
 		calls = append(calls, callLine(c))
 	}
-	out := s.ErrOrStderr()
-	printSome(out, "Causes", len(p.Groups)+p.MoreGroups, causes)
 	printSome(out, term.StyleOf(out).Paint(term.Yellow, "Jobs with a call that may have happened"), p.Uncertain, calls)
-	return p.Uncertain > 0, nil
 }
 
 func (s *dlqSession) previewDiscard(undo, noUndo bool) error {
@@ -88,7 +92,7 @@ func (s *dlqSession) previewDiscard(undo, noUndo bool) error {
 		return nil
 	}
 	fmt.Fprintf(s.OutOrStdout(), "Dry run: %s selected, %d with work to undo. Nothing was changed.\n", term.Count(p.Selected, "job"), p.WithUndos)
-	if p.WithUndos > 0 && noUndo {
+	if printUncertain(s.OutOrStdout(), p); p.WithUndos > 0 && noUndo {
 		fmt.Fprintln(s.OutOrStdout(), "This work would be left standing:")
 	} else if p.WithUndos > 0 && !undo {
 		fmt.Fprintln(s.OutOrStdout(), "Those need --undo or --no-undo, for this work:")

@@ -56,7 +56,7 @@ func dlqStopCommand(where *servers.Flags) *cobra.Command {
 func (s *dlqSession) listRollouts() error {
 	all, err := s.dlq.Rollouts(s.Context())
 	columns := []term.Column{{Title: "ID"}, {Title: "STATE", Colour: rolloutColour}, {Title: "STARTED"}}
-	for _, title := range []string{"JOBS", "SUCCEEDED", "RUNNING", "DIED AGAIN", "UNTOUCHED"} {
+	for _, title := range []string{"JOBS", "SUCCEEDED", "UNDONE", "RUNNING", "DIED AGAIN", "UNTOUCHED"} {
 		columns = append(columns, term.Column{Title: title, Right: true})
 	}
 	table := term.NewTable(s.OutOrStdout(), append(columns, term.Column{Title: "BY", Cut: true}, term.Column{Title: "SELECT", Cut: true})...)
@@ -65,7 +65,7 @@ func (s *dlqSession) listRollouts() error {
 			err = cmp.Or(err, cli.PrintJSON(s.OutOrStdout(), r))
 			continue
 		}
-		table.Row(r.ID, string(r.State), ago(r.StartedAt), strconv.Itoa(r.Selected), strconv.Itoa(r.Succeeded), strconv.Itoa(r.Running),
+		table.Row(r.ID, string(r.State), ago(r.StartedAt), strconv.Itoa(r.Selected), strconv.Itoa(r.Succeeded), strconv.Itoa(r.Undone), strconv.Itoa(r.Running),
 			strconv.Itoa(r.DiedAgain), strconv.Itoa(r.Remaining+r.Refused), r.By, selected(r))
 	}
 	if err == nil && len(all) == 0 && !cli.JSON(s.Command) {

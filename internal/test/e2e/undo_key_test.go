@@ -53,9 +53,8 @@ func TestNoJobTakesAResultThatIsBeingUndone(t *testing.T) {
 			s.waiting("owner")
 			s.cancelled("owner", jobs.Dead)
 			s.enqueue("saga", "--id", "later")
-			testenv.Eventually(t, "the later job to wait for the key", func() bool {
-				return strings.Contains(s.Command("cairn", "job", "show", "later").Run(t).Stdout, "same business key")
-			})
+			s.awaitsTheKey("later")
+			wantText(t, s.cairn("dlq", "discard", "owner", "--no-undo", "--dry-run"), "may have happened", "owner: node refund", "left standing")
 			s.cairn(strings.Fields(command)...)
 			if s.settled("later", jobs.Succeeded); len(s.provider.calls("charge")) != charges {
 				t.Errorf("the charges are %q", s.provider.calls("charge"))
@@ -73,4 +72,40 @@ func TestAnUndoneJobKeepsItsIDWhileTheProviderKnowsItsKeys(t *testing.T) {
 	if left := db.PTTL(t.Context(), db.Keys(t.Context(), "*:done:o").Val()[0]).Val(); left < 23*time.Hour {
 		t.Errorf("its record expires in %s", left)
 	}
+}
+
+func TestARefundByHandStandsForOneChargeOnly(t *testing.T) {
+	s := newSite(t, keyedSaga, `{name: manual, start: a, nodes: {a: {http: {method: POST, url: "${env.PROVIDER}/manual"}, effect: {mode: keyed, key: refund order-1}}}}`)
+	s.worker()
+	s.waiting("first")
+	s.enqueue("manual", "--wait")
+	s.cancelled("first", jobs.Cancelled)
+	s.waiting("second")
+	s.cancelled("second", jobs.Cancelled)
+	s.wantUndone("reserve-1", "charge-2", "reserve-2")
+}
+
+func TestAnErasedResultUndoesNoJobAndIsNotMissedOnceItIsUndone(t *testing.T) {
+	s := newSite(t, strings.Replace(keyedSaga, "    undo: refund", "    set: {receipt: \"${$result.id}\"}\n    undo: refund", 1))
+	s.provider.fail("undo", 200, 400)
+	s.worker()
+	s.waiting("owner")
+	s.waiting("twin")
+	s.cancelled("twin", jobs.Cancelled)
+	s.cairn("job", "erase", "twin")
+	s.enqueue("saga", "--id", "meanwhile")
+	wantText(t, s.settled("meanwhile", jobs.Dead).Failure.Message, "has been erased")
+
+	s.cancelled("owner", jobs.Dead)
+	s.enqueue("saga", "--id", "later")
+	s.awaitsTheKey("later")
+	s.cairn("dlq", "replay", "owner")
+	s.settled("later", jobs.Succeeded)
+}
+
+func (s *site) awaitsTheKey(id string) {
+	s.t.Helper()
+	testenv.Eventually(s.t, "job "+id+" to wait for the key", func() bool {
+		return strings.Contains(s.Command("cairn", "job", "show", id).Run(s.t).Stdout, "same business key")
+	})
 }

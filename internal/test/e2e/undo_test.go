@@ -323,6 +323,33 @@ func TestADeployCannotDropAnUndoInSilence(t *testing.T) {
 	s.wantUndone("charge-1", "reserve-1")
 }
 
+func TestAnUndoThatHasActedStopsIfADeployReshapesIt(t *testing.T) {
+	const call = `{http: {method: POST, url: "${env.PROVIDER}/undo", body: {}}, effect: keyed}`
+	graph := func(undo string) string {
+		return "{name: saga, start: a, retry: {attempts: 1}, nodes: {a: {undo: back, next: b}, b: {wait: x}, back: " + undo + "}}"
+	}
+	for name, c := range map[string][2]string{
+		"to a subgraph": {call, "{graph: one}"}, "to a call": {"{graph: one}", call}, "to another subgraph": {"{graph: one}", "{graph: two}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, graph(c[0]), "{name: one, start: a, retry: {attempts: 1}, nodes: {a: "+call+"}}", "{name: two, start: a, nodes: {a: "+call+"}}")
+			s.provider.fail("undo", 500)
+			worker := s.worker()
+			s.waiting("o")
+			s.cancelled("o", jobs.Dead)
+			worker.Stop(syscall.SIGTERM)
+
+			writeFile(t, filepath.Join(s.graphs, "0.yaml"), graph(c[1]))
+			wantText(t, s.Command("worker", "--graphs", s.graphs, "--check").With("PROVIDER="+s.provider.URL).Run(t).Stdout, "has made an effect")
+			s.worker("--unknown-graph-grace", "0s")
+			s.Command("cairn", "dlq", "replay", "o").Run(t)
+			if r := s.settled("o", jobs.Dead); r.Failure.Class != failure.UnknownGraph || len(s.provider.calls("undo")) != 1 {
+				t.Errorf("it died of %+v, after the calls %q", r.Failure, s.provider.calls("undo"))
+			}
+		})
+	}
+}
+
 func TestAnEmailThatAKillCutsOffStopsNoOrder(t *testing.T) {
 	s := newSite(t, `
 name: mail
