@@ -339,14 +339,17 @@ func TestNothingGoesWrongInARandomGraph(t *testing.T) {
 	for i, name := range []string{"in turn", "side by side", "replayed", "undone"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			endings, crashes := map[string]int{}, 0
-			for n := range *seeds {
+			endings, crashes, graphs := map[string]int{}, 0, *seeds
+			if name == "undone" { // each has twice the writes
+				graphs /= 2
+			}
+			for n := range graphs {
 				result, tried := sweepRandomGraph(t, uint64(3*n+i), sim.Job{Concurrent: i == 1 || i == 3 && n%4 == 0, Replays: i == 2}, i == 3)
 				endings[cmp.Or(string(sim.LastEvent(result.Result).Class), "succeeded")]++
 				crashes += tried
 			}
 			t.Logf("%d disturbances; undisturbed endings: %v", crashes, endings)
-			if endings["succeeded"] < *seeds/2 {
+			if endings["succeeded"] < graphs/2 {
 				t.Error("too few of the graphs succeed for the test to prove much")
 			}
 		})
