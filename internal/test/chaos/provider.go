@@ -36,6 +36,8 @@ type provider struct {
 	overloaded atomic.Bool
 	// webhook gets a saga's first call of one node, and must not block.
 	webhook func(job int)
+	// duringCharge has, by job, a func() to run before each of its charges is answered.
+	duringCharge sync.Map
 
 	mu      sync.Mutex
 	log     [][]call // by job, in order of arrival
@@ -56,6 +58,9 @@ func (p *provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	} else if first && c.Job%flakyEvery == 0 {
 		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+	if run, ok := p.duringCharge.Load(c.Job); ok && c.Node == charge {
+		run.(func())()
 	}
 	time.Sleep(latency)
 }

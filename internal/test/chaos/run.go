@@ -119,6 +119,9 @@ func (r *run) deal(ctx context.Context, f fault, from, to int) error {
 	// Slow refusals leave jobs that began before the move, and are put off in the midst of it.
 	r.provider.overloaded.Store(f == reshard)
 	defer r.provider.overloaded.Store(false)
+	if f == cancelJobs {
+		r.cancelInMidCharge(ctx, from, to)
+	}
 	if err := r.enqueue(ctx, from, burst); err != nil {
 		return err
 	}
@@ -169,6 +172,16 @@ func (r *run) cancel(ctx context.Context) {
 		requests.Go(func() { _, _ = r.operator.Cancel(ctx, jobID(job), "chaos") })
 	}
 	requests.Wait()
+}
+
+// cancelInMidCharge dooms one in five of a share's sagas, since the last calls may all be of jobs that have yet to charge.
+func (r *run) cancelInMidCharge(ctx context.Context, from, to int) {
+	for job := from; job < to; job++ {
+		if isSaga(job) && job%5 == 0 {
+			r.cancels[job] = true
+			r.provider.duringCharge.Store(job, func() { _, _ = r.operator.Cancel(ctx, jobID(job), "chaos") })
+		}
+	}
 }
 
 func (r *run) settled(ctx context.Context) bool {
