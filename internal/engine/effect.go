@@ -27,7 +27,7 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (g
 	}
 	spec.KeyTTL = cmp.Or(spec.KeyTTL, max(graph.DefaultKeyTTL, policy.Inherit(t.node.Retry, t.scope.retry).For))
 	k := &knowledge{spec: spec, program: t.run.Program, changes: t.changes, foreign: s.foreign, deferred: t.deferred}
-	k.attempt = t.info.Round + "/" + strconv.Itoa(t.info.Attempt)
+	k.attempt = t.attempt()
 	k.settling, k.uncalled = t.settling, t.settling && !slices.ContainsFunc(t.earlier, func(e trace) bool { return e.name == spec.Name && e.open })
 	if s.record.State == record.EffectClear || s.own == nil {
 		skipped, otherBuild := t.skippedEffect()
@@ -87,6 +87,9 @@ func resultErased(effect string) error {
 	message := fmt.Sprintf("effect %q happened under its business key, and its result has been erased; give it one with `cairn dlq resolve`", effect)
 	return &failure.Error{Class: failure.Invalid, Message: message, Err: errErased}
 }
+
+// attempt names the try's attempt among all that its task has had, in any round.
+func (t *try) attempt() string { return t.info.Round + "/" + strconv.Itoa(t.info.Attempt) }
 
 // skippedEffect names an effect of the task that happened, or may have, and that this try has yet to come to.
 // otherBuild says that there is one, and that this program has recorded none of the task's effects.

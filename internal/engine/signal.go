@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -61,7 +60,7 @@ func waitProblem(w graph.Wait) error {
 
 // receive returns the wait once it has ended, and otherwise an interrupt.
 func (t *try) receive(spec graph.Wait) (record.SignalWait, error) {
-	r, attempt := t.run, t.info.Round+"/"+strconv.Itoa(t.info.Attempt)
+	r, attempt := t.run, t.attempt()
 	w := record.NewSignalWait(r.job.ID, t.path, spec, t.Now())
 	var stored record.SignalWait
 	if err := r.onLoop(func(l *loop) (err error) {

@@ -246,22 +246,13 @@ func (u *unwinding) finishUndo(f *frame, w record.Work, t *task) record.Batch {
 	return f.Take()
 }
 
-// changeKeys changes the records of the business keys under which effects happened. An error halts the run.
+// changeKeys halts the run at an error.
 func (u *unwinding) changeKeys(happened []record.Effect, change func(record.Effect) record.Effect) error {
-	for _, own := range happened {
-		if own.Shared == "" {
-			continue
-		}
-		stored, err := u.Store.SwapShared(u.ctx, own.Shared, nil, nil, 0)
-		if next, retention := record.ChangeShared(stored, own, change); err == nil && next != nil {
-			_, err = u.Store.SwapShared(u.ctx, own.Shared, stored, next, retention)
-		}
-		if err != nil {
-			u.halt(err)
-			return err
-		}
+	err := record.ChangeShared(u.ctx, u.Store, happened, change)
+	if err != nil {
+		u.halt(err)
 	}
-	return nil
+	return err
 }
 
 // step returns one that runs a node for a task of f, on a state of its own.

@@ -12,17 +12,5 @@ import (
 func (c *Client) LetGo(ctx context.Context, j *store.Job) error {
 	c.withdrawWaits(ctx, j)
 	all, _ := j.Records.Undos() // what is readable
-	for _, own := range record.Standing(all) {
-		if own.Shared == "" {
-			continue
-		}
-		stored, err := c.Store.SwapShared(ctx, own.Shared, nil, nil, 0)
-		if next, retention := record.ChangeShared(stored, own, record.Effect.Restored); err == nil && next != nil {
-			_, err = c.Store.SwapShared(ctx, own.Shared, stored, next, retention)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return record.ChangeShared(ctx, c.Store, record.Standing(all), record.Effect.Restored)
 }

@@ -126,13 +126,8 @@ func (c *Client) StreamedSignals(ctx context.Context) iter.Seq2[graph.Signal, er
 	}
 }
 
-// nextSignal returns the first message from a sequence on, or nil.
 func (c *Client) nextSignal(ctx context.Context, stream jetstream.Stream, from uint64) (*jetstream.RawStreamMsg, error) {
-	msg, err := stream.GetMsg(ctx, from, jetstream.WithGetMsgSubject(c.Namespace.Signal("*")))
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, nil
-	}
-	return msg, err
+	return nextMessage(ctx, stream, c.Namespace.Signal("*"), from)
 }
 
 func (c *Client) openSignal(msg *jetstream.RawStreamMsg) (graph.Signal, error) {

@@ -102,15 +102,22 @@ func (r *readyReader) read(ctx context.Context, from, to uint64) (page []Ready, 
 }
 
 func (r *readyReader) next(ctx context.Context, from uint64) (m Ready, found bool, err error) {
-	msg, err := r.stream.GetMsg(ctx, from, jetstream.WithGetMsgSubject(r.client.Namespace.Job(r.queue, "*")))
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return m, false, nil
-	} else if err != nil {
+	msg, err := nextMessage(ctx, r.stream, r.client.Namespace.Job(r.queue, "*"), from)
+	if msg == nil {
 		return m, false, err
 	}
 	meta := &jetstream.MsgMetadata{Sequence: jetstream.SequencePair{Stream: msg.Sequence}, Timestamp: msg.Time}
 	e, _ := r.client.Namespace.Open(msg.Subject, msg.Header, nil, meta) // a malformed one is a job too, until a worker refuses it
 	return Ready{e, msg.Sequence, store.PlaceOf(e.ID, msg.Time)}, true, nil
+}
+
+// nextMessage returns a subject's first message from a sequence on, or nil.
+func nextMessage(ctx context.Context, stream jetstream.Stream, subject string, from uint64) (*jetstream.RawStreamMsg, error) {
+	msg, err := stream.GetMsg(ctx, from, jetstream.WithGetMsgSubject(subject))
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, nil
+	}
+	return msg, err
 }
 
 // DeleteMessage takes a job's message out of the stream, if that is still at the sequence.

@@ -25,11 +25,11 @@ func (c *Client) Unclaimed(ctx context.Context, queue string) iter.Seq2[*store.J
 			return
 		}
 		for sequence := uint64(1); sequence <= stream.CachedInfo().State.LastSeq; sequence++ {
-			msg, err := stream.GetMsg(ctx, sequence, jetstream.WithGetMsgSubject(c.Namespace.Job(queue, "*")))
-			if errors.Is(err, jetstream.ErrMsgNotFound) {
-				return
-			} else if err != nil {
+			msg, err := nextMessage(ctx, stream, c.Namespace.Job(queue, "*"), sequence)
+			if err != nil {
 				yield(nil, fmt.Errorf("stream %s: %w", name, err))
+				return
+			} else if msg == nil {
 				return
 			}
 			sequence = msg.Sequence

@@ -3,6 +3,7 @@ package record
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"slices"
 	"strconv"
@@ -113,17 +114,29 @@ func (r Records) forUndos() func(key string) bool {
 	}
 }
 
-// ChangeShared returns the next record of the business key under which own happened, or nil if that has moved on.
-func ChangeShared(stored []byte, own Effect, change func(Effect) Effect) (next []byte, retention time.Duration) {
-	e, damage := ParseShared(stored)
-	if damage != nil || e.State != EffectDone || e.Rekeyed != own.Rekeyed {
-		return nil, 0
+// SharedStore has the records of business keys; see engine.Store.
+type SharedStore interface {
+	SwapShared(ctx context.Context, id string, old, next []byte, keep time.Duration) ([]byte, error)
+}
+
+// ChangeShared changes the records of the business keys under which effects happened, except those that have moved on.
+func ChangeShared(ctx context.Context, store SharedStore, happened []Effect, change func(Effect) Effect) error {
+	for _, own := range happened {
+		if own.Shared == "" {
+			continue
+		}
+		stored, err := store.SwapShared(ctx, own.Shared, nil, nil, 0)
+		if e, damage := ParseShared(stored); err == nil && damage == nil && e.State == EffectDone && e.Rekeyed == own.Rekeyed {
+			e = change(e)
+			if next := e.Record().Value; !bytes.Equal(next, stored) {
+				_, err = store.SwapShared(ctx, own.Shared, stored, next, e.Retention())
+			}
+		}
+		if err != nil {
+			return err
+		}
 	}
-	e = change(e)
-	if next = e.Record().Value; bytes.Equal(next, stored) {
-		return nil, 0
-	}
-	return next, e.Retention()
+	return nil
 }
 
 // KeysKnownUntil is when providers have forgotten the keys of the work that was undone, or zero. It leaves out those that are known for ever.

@@ -41,7 +41,7 @@ A job with work to undo needs --undo, with which a worker undoes it first, or --
 		discard := s.dlq.Discard
 		switch {
 		case *dryRun:
-			return s.previewDiscard(*undo, *noUndo)
+			return s.dryRun(deadletter.ReplayOptions{}, func(p deadletter.Preview) error { return s.printDiscard(p, *undo, *noUndo) })
 		case *undo:
 			discard = s.dlq.DiscardAndUndo
 		case *noUndo:
@@ -73,24 +73,10 @@ func (s *dlqSession) sayWhatIsDiscarded() (grave bool, err error) {
 }
 
 func printUncertain(out io.Writer, p deadletter.Preview) {
-	var calls []string
-	for _, c := range p.Calls {
-		calls = append(calls, callLine(c))
-	}
-	printSome(out, term.StyleOf(out).Paint(term.Yellow, "Jobs with a call that may have happened"), p.Uncertain, calls)
+	printSome(out, term.StyleOf(out).Paint(term.Yellow, "Jobs with a call that may have happened"), p.Uncertain, callLines(p.Calls))
 }
 
-func (s *dlqSession) previewDiscard(undo, noUndo bool) error {
-	p, err := s.dlq.Preview(s.Context(), s.selection, deadletter.ReplayOptions{})
-	switch {
-	case err != nil:
-		return err
-	case cli.JSON(s.Command):
-		return cli.PrintJSON(s.OutOrStdout(), p)
-	case p.Selected == 0:
-		s.sayNoneMatch()
-		return nil
-	}
+func (s *dlqSession) printDiscard(p deadletter.Preview, undo, noUndo bool) error {
 	fmt.Fprintf(s.OutOrStdout(), "Dry run: %s selected, %d with work to undo. Nothing was changed.\n", term.Count(p.Selected, "job"), p.WithUndos)
 	if printUncertain(s.OutOrStdout(), p); p.WithUndos > 0 && noUndo {
 		fmt.Fprintln(s.OutOrStdout(), "This work would be left standing:")
@@ -112,6 +98,9 @@ func printUndos(out io.Writer, undos []deadletter.UndoCount) error {
 	return table.Flush()
 }
 
-func callLine(c deadletter.Call) string {
-	return fmt.Sprintf("%s: node %s, sent %s, key %s", c.ID, c.Node, c.At.UTC().Format(time.RFC3339), c.Key)
+func callLines(calls []deadletter.Call) (lines []string) {
+	for _, c := range calls {
+		lines = append(lines, fmt.Sprintf("%s: node %s, sent %s, key %s", c.ID, c.Node, c.At.UTC().Format(time.RFC3339), c.Key))
+	}
+	return lines
 }

@@ -96,7 +96,8 @@ func (s *dlqSession) afterReplay(summary deadletter.Summary, err error) string {
 	return ""
 }
 
-func (s *dlqSession) preview(o deadletter.ReplayOptions) error {
+// dryRun prints JSON, or that nothing matches. It gives any other preview to inWords.
+func (s *dlqSession) dryRun(o deadletter.ReplayOptions, inWords func(deadletter.Preview) error) error {
 	p, err := s.dlq.Preview(s.Context(), s.selection, o)
 	switch {
 	case err != nil:
@@ -107,17 +108,21 @@ func (s *dlqSession) preview(o deadletter.ReplayOptions) error {
 		s.sayNoneMatch()
 		return nil
 	}
+	return inWords(p)
+}
+
+func (s *dlqSession) preview(o deadletter.ReplayOptions) error {
+	return s.dryRun(o, func(p deadletter.Preview) error { return s.printReplay(p, o) })
+}
+
+func (s *dlqSession) printReplay(p deadletter.Preview, o deadletter.ReplayOptions) error {
 	out, style := s.OutOrStdout(), term.StyleOf(s.OutOrStdout())
 	fmt.Fprintf(out, "Dry run: %s of %s would be replayed. Nothing was changed.\n",
 		style.Paint(term.Bold, strconv.Itoa(p.Replayable)), term.Count(p.Selected, "job"))
 	printAlready(out, p.Already)
 	printRefusals(out, p.Refused, p.Refusals)
 	printSome(out, "Have had some of this merge already, and do not get that again", p.Merged, nil)
-	var calls []string
-	for _, c := range p.Calls {
-		calls = append(calls, callLine(c))
-	}
-	printSome(out, "With a call that may have happened", p.Uncertain, calls)
+	printSome(out, "With a call that may have happened", p.Uncertain, callLines(p.Calls))
 
 	table := term.NewTable(out, term.Column{Title: "COUNT", Right: true}, term.Column{Title: "GRAPH", Cut: true},
 		term.Column{Title: "NODE", Cut: true}, term.Column{Title: "EFFECT", Cut: true}, term.Column{Title: "ON REPLAY"})
