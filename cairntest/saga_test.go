@@ -336,3 +336,17 @@ func TestASweepAllowsForACancelThatFindsADelayedJobElsewhere(t *testing.T) {
 		return g
 	}, basket{}, cairntest.Cancel(cairntest.After(time.Minute)))
 }
+
+func TestAnItemsUndoGetsThatItem(t *testing.T) {
+	g := pipeline.New[basket]("g")
+	g.Start(pipeline.Each(g, "ship", func(b basket) []string { return b.Lines }, func(context.Context, string) (basket, error) { return basket{}, nil }).
+		Undo(g.Node("recall", func(ctx context.Context, b *basket) error {
+			line, err := pipeline.UndoneItem[string](ctx)
+			b.Back = append(b.Back, fmt.Sprint(line, pipeline.Current(ctx).Index))
+			return err
+		}))).Then(g.Node("rest", rest))
+	result := cairntest.Run(t, g, basket{Lines: []string{"tea", "pot"}}, cairntest.Cancel(cairntest.After(time.Hour)))
+	if !slices.Equal(result.State.Back, []string{"pot1", "tea0"}) {
+		t.Errorf("the undos saw %q, and it ended with %v", result.State.Back, result.Err)
+	}
+}

@@ -171,3 +171,15 @@ func TestASecretStaysHiddenThoughItsSetFails(t *testing.T) {
 		})
 	}
 }
+
+func TestAWaitThatGetsNothingGivesItsDefault(t *testing.T) {
+	s := newSite(t, `
+name: g
+start: [a, b]
+nodes:
+  a: {wait: {signal: x, expires: 0s, default: late}, set: {a: "${$result}"}}
+  b: {wait: {signal: x, expires: 0s, default: {signal: declined, data: 1}}, set: {b: "${$result}"}}`)
+	s.worker()
+	s.enqueue("g", "--id", "o")
+	wantJSON(t, "the output", s.settled("o", jobs.Succeeded).Output, `{"a": {"signal": null, "data": "late"}, "b": {"signal": "declined", "data": 1}}`)
+}

@@ -258,6 +258,21 @@ nodes:
 	s.wantUndone("buy/chargecharge-1")
 }
 
+func TestAnItemsUndoSeesItsItemIndexAndKey(t *testing.T) {
+	s := newSite(t, `
+name: saga
+start: ship
+nodes:
+  ship: {each: [tea, pot], parallel: 1, http: {method: POST, url: "${env.PROVIDER}/ship", body: {}}, effect: keyed, undo: recall, next: wait}
+  wait: {wait: paid}
+  recall: {http: {method: POST, url: "${env.PROVIDER}/undo", body: "${$undone.item} ${$undone.index} ${$undone.key}"}, effect: keyed}`)
+	s.worker()
+	s.waiting("o")
+	s.cancelled("o", jobs.Cancelled)
+	shipped := s.provider.calls("ship")
+	s.wantUndone("pot 1 "+shipped[1].key, "tea 0 "+shipped[0].key)
+}
+
 func TestEachVisitsUndoSeesItsOwnPartOfALargeField(t *testing.T) {
 	s := newSite(t, `
 name: saga
