@@ -59,7 +59,7 @@ linters:
             - pkg: github.com/cairn/cairn/internal/typed
         # The core does no I/O of its own.
         pure:
-          files: ["**/internal/graph/**", "**/internal/record/**", "**/internal/engine/**", "**/internal/typed/**", "!$test"]
+          files: ["**/internal/graph/**", "**/internal/record/**", "**/internal/engine/**", "**/internal/typed/**", "**/internal/schedule/**", "!$test"]
           deny:
             - pkg: os$
             - pkg: net$
@@ -67,7 +67,7 @@ linters:
             - pkg: github.com/cairn/cairn/pipeline
         # Graphs and the engine know neither NATS nor Redis.
         no-servers:
-          files: ["**/internal/graph/**", "**/internal/record/**", "**/internal/engine/**", "**/internal/typed/**", "**/internal/sim/**", "**/failure/*.go", "**/events/*.go", "**/idempotency/*.go", "**/pipeline/*.go", "**/cairntest/*.go", "**/model/*.go", "!$test"]
+          files: ["**/internal/graph/**", "**/internal/record/**", "**/internal/engine/**", "**/internal/typed/**", "**/internal/schedule/**", "**/internal/sim/**", "**/failure/*.go", "**/events/*.go", "**/idempotency/*.go", "**/pipeline/*.go", "**/cairntest/*.go", "**/model/*.go", "!$test"]
           deny:
             - pkg: github.com/nats-io
             - pkg: github.com/redis
@@ -78,7 +78,7 @@ linters:
             - pkg: github.com/cairn/cairn/internal/operator
         # Definitions, stores and operators do not depend on the runner.
         no-runner:
-          files: ["**/internal/graph/**", "**/internal/record/**", "**/internal/typed/**", "**/internal/wire/**", "**/internal/store/**", "**/internal/handover/**", "**/internal/operator/**", "**/internal/serve/**", "**/internal/telemetry/**", "**/internal/graphfile/**", "**/internal/agent/**", "**/failure/*.go", "**/events/*.go", "**/jobs/*.go", "**/checkpoints/*.go", "**/deadletter/*.go", "!$test"]
+          files: ["**/internal/graph/**", "**/internal/record/**", "**/internal/typed/**", "**/internal/wire/**", "**/internal/store/**", "**/internal/handover/**", "**/internal/operator/**", "**/internal/serve/**", "**/internal/telemetry/**", "**/internal/graphfile/**", "**/internal/agent/**", "**/failure/*.go", "**/events/*.go", "**/jobs/*.go", "**/checkpoints/*.go", "**/deadletter/*.go", "**/schedules/*.go", "!$test"]
           deny:
             - pkg: github.com/cairn/cairn/internal/engine
             - pkg: github.com/cairn/cairn/internal/sim
@@ -104,6 +104,7 @@ linters:
             - pkg: github.com/cairn/cairn/internal/operator
             - pkg: github.com/cairn/cairn/deadletter
             - pkg: github.com/cairn/cairn/checkpoints
+            - pkg: github.com/cairn/cairn/schedules
         # Only a program imports the worker, embedded servers or test helpers.
         libraries:
           files: ["$all", "!**/cmd/**", "!**/examples/**", "!**/bench/**", "!**/internal/test/**", "!$test"]
@@ -120,7 +121,7 @@ linters:
   exclusions:
     rules:
       - linters: [forbidigo]
-        path-except: ^internal/(graph|record|engine|typed)/
+        path-except: ^internal/(graph|record|engine|typed|schedule)/
       - linters: [forbidigo]
         path: _test\.go$
 

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/nats-io/nats.go"
+	"github.com/redis/go-redis/v9"
 
 	"github.com/cairn/cairn/jobs"
 )
@@ -90,7 +91,7 @@ func (c *cairn) command(flags ...string) *exec.Cmd {
 	}
 	cmd.Args = append(cmd.Args, "--nats", c.natsURL, "--redis", "redis://"+c.redis.Options().Addr, "--concurrency", strconv.Itoa(concurrency))
 	cmd.Args = append(append(cmd.Args, c.flags...), flags...)
-	cmd.Env = append(os.Environ(), "CPU_PROFILE="+c.profile)
+	cmd.Env = append(os.Environ(), "CPU_PROFILE="+c.profile, "GRAPH="+c.graph)
 	return cmd
 }
 
@@ -125,15 +126,15 @@ func (c *cairn) count(ctx context.Context, status jobs.Status) (int, error) {
 	if status == jobs.Succeeded {
 		index = "finished"
 	}
-	total := 0
+	total, pipe := 0, c.redis.Pipeline()
 	for shard := range 16 {
-		n, err := c.redis.ZCard(ctx, fmt.Sprintf("cairn:{%d}:%s:default:%s", shard, index, status)).Result()
-		if err != nil {
-			return 0, err
-		}
-		total += int(n)
+		pipe.ZCard(ctx, fmt.Sprintf("cairn:{%d}:%s:default:%s", shard, index, status))
 	}
-	return total, nil
+	counts, err := pipe.Exec(ctx)
+	for _, count := range counts {
+		total += int(count.(*redis.IntCmd).Val())
+	}
+	return total, err
 }
 
 func (c *cairn) untilCount(ctx context.Context, status jobs.Status, want int) error {

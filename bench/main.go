@@ -35,6 +35,7 @@ func trials() []trial {
 	return []trial{
 		{"rate", rateMeasurements()},
 		{"signals", signalMeasurements()},
+		{"order", orderMeasurements()},
 		{"cpu", cpuMeasurements()},
 		{"latency", latencyMeasurements()},
 		{"enqueue", enqueueMeasurements()},

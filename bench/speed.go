@@ -44,6 +44,7 @@ func rate(name string, set setUp, steps, jobs int) measurement {
 func cpuMeasurements() []measurement {
 	return []measurement{
 		cpuShares("floor", newFloor, 1), cpuShares("Cairn, Go graph", cairnWith(false), 1),
+		cpuShares("Cairn, Go graph in order", inOrder, 1),
 		cpuShares("floor", newFloor, 3), cpuShares("Cairn, Go graph", cairnWith(false), 3),
 		cpuShares("Cairn, graph file", cairnWith(true), 3), cpuShares("Cairn, Go graph with keyed effects", cairnWithEffects, 3),
 		cpuShares("Cairn, Go graph at the default concurrency", cairnWith(false, "--concurrency", defaultConcurrency), 3),

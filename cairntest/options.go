@@ -115,3 +115,11 @@ func StartAt(start time.Time) Option {
 		return nil
 	}}
 }
+
+// ScheduledAt makes the job a schedule's run for that time, which [pipeline.Current] gives. [Replay] keeps the exported one.
+func ScheduledAt(at time.Time) Option {
+	return Option{func(c *config) error {
+		c.job.ScheduledAt = at
+		return nil
+	}}
+}

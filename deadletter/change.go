@@ -243,7 +243,7 @@ func (c *Client) apply(ctx context.Context, l letter, act action) error {
 	if l.absent != nil {
 		return l.absent
 	}
-	return operator.RetryChanged(ctx, func(ctx context.Context) error {
+	return store.RetryChanged(ctx, func(ctx context.Context) error {
 		j, at, err := c.awaitDeath(ctx, l)
 		if err != nil {
 			return err

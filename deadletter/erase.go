@@ -78,8 +78,8 @@ func (c *Client) toErase(ctx context.Context, s Selection) (found map[string][]u
 		}
 	}
 	queues, err := c.operator().Queues(ctx)
-	for _, queue := range queues {
-		for m, err := range c.handover.Unfetched(ctx, queue, store.Span{Before: store.Latest}) {
+	for _, lane := range wire.Lanes(queues...) {
+		for m, err := range c.handover.Unfetched(ctx, lane, store.Span{Before: store.Latest}) {
 			if err != nil {
 				return nil, 0, err
 			} else if _, wanted := found[m.ID]; wanted || len(s.Labels) > 0 && label.Match(m.Labels, s.Labels) {

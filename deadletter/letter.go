@@ -164,6 +164,7 @@ func (c *Client) revive(ctx context.Context, l letter) (*store.Job, error) {
 		ID: l.ID, Graph: l.Graph, Queue: l.Queue, Status: jobs.Dead, Format: l.Format, Meta: store.Meta{Enqueued: l.Enqueued, Secret: l.Secret, Labels: l.Labels},
 		Generation: l.Generation, Input: input, Records: record.Records{}, Due: l.Died, Entry: l.sequence,
 	}
+	j.Priority, j.Schedule, j.ScheduledAt = wire.Priority(l.Priority), l.Schedule, l.ScheduledAt
 	j.Records.Apply(j.Records.Fail(&record.Failure{Summary: l.Failure}))
 	return j, nil
 }

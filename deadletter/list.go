@@ -32,6 +32,7 @@ func (c *Client) brief(ctx context.Context, l letter) (Entry, error) {
 	e := Entry{Group: l.group(), Record: jobs.Record{
 		ID: l.ID, Graph: l.Graph, Queue: l.Queue, Status: jobs.Dead, Failure: &l.Failure, Labels: label.Shown(l.Labels),
 		EnqueuedAt: l.Enqueued.Truncate(time.Millisecond), EndedAt: l.Died.Truncate(time.Millisecond),
+		Priority: jobs.Level(l.Priority), Schedule: l.Schedule, ScheduledAt: l.ScheduledAt,
 	}}
 	if l.absent != nil || l.unreadable != nil {
 		return e, l.absent

@@ -99,9 +99,9 @@ func (d *driver) look(ctx context.Context, t record.Target, mark record.Mark) (r
 		return record.DiedAgain, nil
 	case j.Status == jobs.Succeeded:
 		return record.Succeeded, nil
-	case j.Status == jobs.Cancelled:
+	case j.Status == jobs.Cancelled, j.Status == jobs.Skipped:
 		return record.Ended, nil
-	case j.Status == jobs.Paused, j.Status == jobs.Waiting && j.AckSubject == "" && j.MissingSince.IsZero(): // only a person or a signal can move it on
+	case j.Status == jobs.Paused, j.Status == jobs.Waiting && j.Parked(): // only a person or a signal can move it on
 		return record.Passed, nil
 	}
 	return mark, nil

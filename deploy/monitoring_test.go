@@ -30,6 +30,7 @@ func troubledGraphs(down string) map[string]string {
 		"fine":    `{name: fine, start: a, nodes: {a: {set: {done: true}}}}`,
 		"failing": `{name: failing, start: a, retry: {attempts: 2, backoff: 1ms}, nodes: {a: {http: {url: "` + down + `"}}}}`,
 		"unsure":  `{name: unsure, start: a, nodes: {a: {http: {method: POST, url: "` + down + `"}, effect: at_most_once}}}`,
+		"ticking": `{name: ticking, start: a, order: all, schedules: {tick: {every: 1s}}, nodes: {a: {fail: broken}}}`,
 		"guarded": `{name: guarded, start: a, dependencies: {bank: {breaker: {failures: 1, cooldown: 1h}}},
 		             nodes: {a: {http: {url: "` + down + `"}, uses: bank}}}`,
 	}
@@ -52,7 +53,7 @@ func TestAlertsAndDashboardWorkOnRealMetrics(t *testing.T) {
 	}
 
 	// The other alerts take many minutes to arise.
-	want := []string{"CairnDeadLetters", "CairnEffectsInDoubt", "CairnMissingGraph", "CairnNoWorkers", "CairnOpenBreaker"}
+	want := []string{"CairnBlockedLines", "CairnDeadLetters", "CairnEffectsInDoubt", "CairnMissingGraph", "CairnNoWorkers", "CairnOpenBreaker", "CairnScheduleFailing"}
 	testenv.Eventually(t, fmt.Sprint("just these alerts: ", want), func() bool {
 		alerts, _ := prometheus.query("ALERTS", "alertname") // it may not be up yet
 		return slices.Equal(alerts, want)

@@ -34,6 +34,19 @@ func ID(id string) Option { return func(e *envelope) { e.ID = id } }
 // Queue puts the job on a queue other than "default".
 func Queue(name string) Option { return func(e *envelope) { e.Queue = name } }
 
+// Level is a job's priority.
+type Level = wire.Priority
+
+// The priorities. While all three have a backlog, they get the slots of their queue as 25 to 5 to 1.
+const (
+	High   Level = wire.High
+	Normal Level = wire.Normal
+	Low    Level = wire.Low
+)
+
+// Priority lets the job overtake others in its queue, or lets them overtake it. It keeps that through retries and replays.
+func Priority(level Level) Option { return func(e *envelope) { e.Priority = level } }
+
 // At keeps the job from starting before t.
 func At(t time.Time) Option { return func(e *envelope) { e.NotBefore = t } }
 
@@ -155,9 +168,10 @@ func (c *Client) prepare(ctx context.Context, graph string, request Request) (st
 	for _, option := range request.Options {
 		option(&e)
 	}
-	var errInput error
+	var errInput, errPriority error
+	e.Priority, errPriority = e.Priority.Parse()
 	e.Input, errInput = c.encode(ctx, request.Input)
-	err := cmp.Or(wire.CheckName("graph", graph), wire.CheckName("queue", e.Queue), wire.CheckID(e.ID), label.Check(e.Labels), errInput)
+	err := cmp.Or(wire.CheckName("graph", graph), wire.CheckName("queue", e.Queue), wire.CheckID(e.ID), label.Check(e.Labels), errPriority, errInput)
 	if err == nil && !e.Deadline.IsZero() && e.Deadline.Before(e.NotBefore) {
 		err = errors.New("the deadline comes before the job may start")
 	}

@@ -22,13 +22,14 @@ type Status string
 const (
 	Queued    Status = "queued"
 	Running   Status = "running"
-	Waiting   Status = "waiting" // for a retry, a delay, a sleep or a signal
+	Waiting   Status = "waiting" // for a retry, a delay, a sleep, a signal or its turn
 	Paused    Status = "paused"  // for an answer
 	Succeeded Status = "succeeded"
 	Dead      Status = "dead" // until an operator replays or discards it
 	Cancelled Status = "cancelled"
 	Discarded Status = "discarded"
-	Undone    Status = "undone" // it failed in a class that undoes it, and its undos have run
+	Undone    Status = "undone"  // it failed in a class that undoes it, and its undos have run
+	Skipped   Status = "skipped" // its line has passed it over for another job
 )
 
 // Settled reports whether the job has ended or paused, so that only a person can move it on.
@@ -41,6 +42,10 @@ type Record struct {
 	Version int    `json:"version,omitempty"`
 	Queue   string `json:"queue"`
 	Status  Status `json:"status"`
+	// Priority is empty for a normal one.
+	Priority Level `json:"priority,omitempty"`
+	// SkippedFor is the id of the job that stands for one that was skipped. That may have been skipped for a newer one in turn.
+	SkippedFor string `json:"skipped_for,omitempty"`
 	// Undoing is set while the job undoes its work. It is the status in which the job then ends.
 	Undoing Status `json:"undoing,omitempty"`
 	// InputDigest stands for the input that the job was enqueued with; see [Record.HasOtherInput].
@@ -51,6 +56,10 @@ type Record struct {
 	OutputSize int              `json:"output_size,omitempty"`
 	Failure    *failure.Summary `json:"failure"`
 	Questions  []Question       `json:"questions,omitempty"`
+
+	// Schedule names the one that started the job, and ScheduledAt is the time for which it did.
+	Schedule    string    `json:"schedule,omitempty"`
+	ScheduledAt time.Time `json:"scheduled_at,omitzero"`
 
 	EnqueuedAt time.Time `json:"enqueued_at,omitzero"`
 	WakesAt    time.Time `json:"wakes_at,omitzero"`
@@ -66,6 +75,10 @@ type Record struct {
 	// A finished job keeps only the start of a large input, as text. InputSize is then the size of the whole.
 	InputStart string `json:"input_start,omitempty"`
 	InputSize  int    `json:"input_size,omitempty"`
+
+	// OrderKey and Tenant are those that the job was admitted with.
+	OrderKey string `json:"order_key,omitempty"`
+	Tenant   string `json:"tenant,omitempty"`
 
 	Labels  map[string]string `json:"labels,omitempty"`
 	State   json.RawMessage   `json:"state,omitempty"`

@@ -69,11 +69,14 @@ func (j Job[Out]) Wait(ctx context.Context) (Out, error) {
 	return out, nil
 }
 
-// StatusError is a job that is dead, paused, cancelled, discarded or undone.
+// StatusError is a job that is dead, paused, cancelled, discarded, undone or skipped.
 type StatusError struct{ Record Record }
 
 func (e *StatusError) Error() string {
 	text := fmt.Sprintf("job %q is %s", e.Record.ID, e.Record.Status)
+	if e.Record.SkippedFor != "" {
+		text += fmt.Sprintf(": job %q stands for it", e.Record.SkippedFor)
+	}
 	if e.Record.Failure != nil {
 		text += ": " + e.Record.Failure.Message
 	}

@@ -19,6 +19,8 @@ type Child struct {
 	ID string
 	// Queue is by default that of the running job.
 	Queue string
+	// Priority is "high", "low", or by default "normal".
+	Priority string
 	// The child starts no sooner than At, or than Delay from now.
 	At    time.Time
 	Delay time.Duration
@@ -39,5 +41,5 @@ func Enqueue(ctx context.Context, name string, child Child) (id string, err erro
 			return "", err
 		}
 	}
-	return t.Enqueue(ctx, name, graph.Child{Graph: child.Graph, Input: input, ID: child.ID, Queue: child.Queue, At: child.At, Delay: child.Delay})
+	return t.Enqueue(ctx, name, graph.Child{Graph: child.Graph, Input: input, ID: child.ID, Queue: child.Queue, Priority: child.Priority, At: child.At, Delay: child.Delay})
 }

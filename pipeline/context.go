@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -19,6 +20,8 @@ type Task struct {
 	Node    string // after the subgraph nodes above it: "ship/label"
 	Attempt int    // from 1
 	Index   int    // of the item in an Each or its undo, and otherwise -1
+	// ScheduledAt is the time for which a schedule started the job, in the schedule's zone. It is zero for any other job.
+	ScheduledAt time.Time
 }
 
 // Current returns the task that ctx belongs to. Outside a node it is the zero Task.
@@ -27,7 +30,7 @@ func Current(ctx context.Context) Task {
 	if t == nil {
 		return Task{}
 	}
-	return Task{JobID: t.JobID, Node: t.Node, Attempt: t.Attempt, Index: t.Index}
+	return Task{JobID: t.JobID, Node: t.Node, Attempt: t.Attempt, Index: t.Index, ScheduledAt: *cmp.Or(t.ScheduledAt, &time.Time{})}
 }
 
 // Now is the job's time. On a worker it follows Redis's clock, and in package cairntest the fake one. It

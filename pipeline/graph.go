@@ -96,13 +96,7 @@ func (g *Graph[S]) FreshStart(attempts int, input func(last S, cause failure.Sum
 func (g *Graph[S]) Label(key string, value func(S) string) {
 	g.def.Needs("", "Label", value != nil)
 	edited := g.def.Edit()
-	edited.Labels = append(edited.Labels, graph.Label{Key: key, Value: func(_ context.Context, view graph.View) (string, error) {
-		state, err := typed.Decode[S](view.State)
-		if err != nil {
-			return "", err
-		}
-		return value(state), nil
-	}})
+	edited.Labels = append(edited.Labels, graph.Label{Key: key, Value: fromState(value)})
 }
 
 // Output makes the job's output from its last state. Without it, the output is

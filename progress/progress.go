@@ -65,6 +65,9 @@ const (
 	DeadLetter   Reason = "dead_letter" // it has failed, and NATS does not take its dead letter
 	QueuePaused  Reason = "queue_paused"
 	NoWorker     Reason = "no_worker"
+	Line         Reason = "line"     // earlier jobs of its key
+	Debounce     Reason = "debounce" // a time with no newer job of its key
+	Slot         Reason = "slot"     // it has its turn, and workers give their slots to tenants in equal shares
 )
 
 // Wait is one task that waits, or the job itself if Node is empty.
@@ -77,6 +80,9 @@ type Wait struct {
 	// Signals has the names of which any ends the wait, if it is sent under Key.
 	Signals []string `json:"signals,omitempty"`
 	Key     string   `json:"key,omitempty"`
+	// Behind is the job that has the turn in the line of Key. Blocked says that it is dead.
+	Behind  string `json:"behind,omitempty"`
+	Blocked bool   `json:"blocked,omitempty"`
 
 	// Dependency is the one that holds the task back, or that the failed try called.
 	Dependency string `json:"dependency,omitempty"`

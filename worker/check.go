@@ -10,6 +10,7 @@ import (
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/store"
+	"github.com/cairn/cairn/internal/wire"
 )
 
 // Stranded is an unfinished job that a worker's graphs could not carry on. It has the job's ID, Graph, Queue and Status, and the Reason.
@@ -23,7 +24,11 @@ func (w *Worker) Check(ctx context.Context) iter.Seq2[Stranded, error] {
 		seen := map[string]bool{}
 		for _, queue := range w.config.Queues {
 			// Messages first: a job that leaves the stream meanwhile is then found in Redis.
-			for _, unfinished := range []iter.Seq2[*store.Job, error]{w.handover.Unclaimed(ctx, queue), w.handover.Store.Unfinished(ctx, queue)} {
+			var sources []iter.Seq2[*store.Job, error]
+			for _, lane := range wire.Lanes(queue) {
+				sources = append(sources, w.handover.Unclaimed(ctx, lane))
+			}
+			for _, unfinished := range append(sources, w.handover.Store.Unfinished(ctx, queue)) {
 				for j, err := range unfinished {
 					if err != nil {
 						yield(Stranded{}, err)
@@ -48,6 +53,6 @@ func (w *Worker) checkJob(ctx context.Context, j *store.Job) error {
 	if g == nil {
 		return engine.MissingGraph(j.Graph, j.Version)
 	}
-	return engine.Check(ctx, g, engine.Job{Format: j.Format, ID: j.ID, Input: j.Input, Subgraphs: j.Subgraphs, Records: j.Records},
+	return engine.Check(ctx, g, engine.Job{Format: j.Format, ID: j.ID, Input: j.Input, Subgraphs: j.Subgraphs, Records: j.Records, ScheduledAt: j.ScheduledAt},
 		engine.Options{Graphs: w.graphs, Limits: graph.Limits(w.config.Limits), Clock: clock.Func(time.Now)})
 }

@@ -36,6 +36,9 @@ type Config struct {
 	// InFlightBytes is the memory that running jobs may take together, by an estimate from their data. Past it, jobs wait.
 	// The default is half of GOMEMLIMIT, of the container's limit or of the machine's memory, whichever is least.
 	InFlightBytes int
+	// BacklogBytes bounds the jobs that wait in Redis for their first turn, by an order or a tenant, in each queue
+	// and priority. Each counts as its input and 1 KiB. Past it, new jobs wait in NATS. The default is 256 MiB.
+	BacklogBytes int
 
 	// A mailbox holds the signals of one name and key until waits take them. Whichever worker stores a signal applies these.
 	SignalLifetime time.Duration // of one that nobody reads, and of its id; default 7 days

@@ -3,6 +3,7 @@ package worker
 import (
 	"bytes"
 	"fmt"
+	"time"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
@@ -17,7 +18,7 @@ func (j *job) reportOtherInput(claim store.Claim) {
 	switch {
 	case e.Wake:
 		return
-	case claim.Verdict == store.Duplicate, claim.Verdict == store.Parked, claim.Size > 0 && stored.Digest == "":
+	case claim.Verdict == store.Duplicate, claim.Verdict == store.Parked, claim.Verdict == store.Admitted && !claim.Created, claim.Size > 0 && stored.Digest == "":
 		var err error
 		if stored, err = w.store.PeekInput(w.running, e.ID); err != nil {
 			return // it has expired meanwhile, or the worker is stopping
@@ -42,9 +43,9 @@ func (j *job) reportOtherInput(claim store.Claim) {
 
 // checkForgotten refuses a message that is delivered again so late that its job may have ended and expired
 // meanwhile, as when its ack was lost in a long outage. Providers would know its keys no better than Redis knows its id.
-func (j *job) checkForgotten() error {
-	memory := max(j.retention(), graph.DefaultKeyTTL)
-	if now := j.lease.Now(); j.meta.NumDelivered == 1 || now.Sub(j.meta.Timestamp) < memory || now.Sub(j.envelope.NotBefore) < memory {
+func (j *job) checkForgotten(retention time.Duration, now time.Time) error {
+	memory := max(retention, graph.DefaultKeyTTL)
+	if j.meta.NumDelivered == 1 || now.Sub(j.meta.Timestamp) < memory || now.Sub(j.envelope.NotBefore) < memory {
 		return nil
 	}
 	return failure.New(failure.Expired, fmt.Sprintf("its message was delivered before and is over %s old, so the job may have run "+

@@ -2,7 +2,7 @@ package worker
 
 // While Redis is nearly full, new jobs must wait in NATS, and those that have begun must go on. Their messages
 // are in one line, so a worker then fetches none. It finds the jobs that are due in Redis, and runs them without.
-// It does that too while NATS is too full to take the message that would wake a job.
+// It does that too while the admitted jobs of a lane are at their limit, and while NATS is too full to take the message that would wake a job.
 
 import (
 	"context"
@@ -22,27 +22,44 @@ const (
 	dueEvery, dueAgain = 200 * time.Millisecond, 20 * time.Millisecond
 )
 
-// admit returns how many messages Redis has room for, up to a number.
-func (q *queue) admit(ctx context.Context, most int) int {
-	w := q.w
-	memory := w.store.Memory(ctx)
-	if full := memory.Room() <= 0; full != q.full {
-		line, text := w.log.Info(), "Redis has room again; taking new jobs"
-		if q.full = full; full {
-			line, text = w.log.Warn(), "Redis is nearly full; new jobs wait in NATS, and those that have begun go on"
-		}
-		line.Str("queue", q.name).Int64("used", memory.Used).Int64("maxmemory", memory.Limit).Msg(text)
+// room returns how many messages the lane may fetch, up to a number. Where that is none, it has waited a moment.
+func (l *lane) room(ctx context.Context, most int) (_ int, err error) {
+	q, w := l.queue, l.queue.w
+	if most = min(most, q.afford(ctx)); most == 0 {
+		return 0, nil
 	}
-	if q.full {
-		return 0
+	memory, backlog, stopped := w.store.Memory(ctx), w.admission.backlog(l.name), ""
+	if memory.Room() <= 0 {
+		stopped = "Redis is nearly full"
+	} else if size := backlog.Bytes + backlog.PendingBytes; size >= int64(w.config.BacklogBytes) {
+		stopped = "the admitted jobs are at the limit of --max-backlog-bytes"
+	}
+	// A full Redis is the same news for every lane.
+	leads := l.name.Priority() == "" || memory.Room() > 0 && (stopped != "" || l.stopped != "")
+	if leads && stopped != l.stopped {
+		line, text := w.log.Info, "Redis has room again; taking new jobs"
+		if l.stopped = stopped; stopped != "" {
+			line, text = w.log.Warn, stopped+"; new jobs wait in NATS, and those that have begun go on"
+		}
+		line().Str("queue", string(l.name)).Int64("used", memory.Used).Int64("maxmemory", memory.Limit).
+			Int64("backlog_bytes", backlog.Bytes+backlog.PendingBytes).Int("max_backlog_bytes", w.config.BacklogBytes).Msg(text)
+	}
+	started := 0
+	if leads && (stopped != "" || w.wakesFail()) {
+		started, err = l.startDue(ctx)
+	}
+	if stopped != "" || err != nil {
+		l.source.rest()
+		pace(ctx, started)
+		return 0, err
 	}
 	// Any of them may have the largest input, and other workers want some of the room too.
-	return int(min(int64(most), max(memory.Room()/int64(4*w.config.InputBytes), 1)))
+	return int(min(int64(most), max(memory.Room()/int64(4*w.config.InputBytes), 1))), nil
 }
 
-// startDue starts up to a number of due jobs, each in a slot that the caller has reserved, and returns how many.
-func (q *queue) startDue(ctx context.Context, most int) (started int, err error) {
-	w := q.w
+// startDue starts as many due jobs as it gets slots for, and returns how many.
+func (l *lane) startDue(ctx context.Context) (started int, err error) {
+	q, w := l.queue, l.queue.w
 	ids, _ := w.store.Due(ctx, q.name) // the sweep reports an outage
 	var streamMade time.Time
 	if len(ids) > 0 {
@@ -59,12 +76,16 @@ func (q *queue) startDue(ctx context.Context, most int) (started int, err error)
 		}
 	}
 	for _, id := range ids {
-		if started == most || w.held.find(id) != nil {
+		if _, busy := q.found.Load(id); busy || w.held.find(id) != nil {
 			continue
+		} else if !l.source.await(ctx, slotPatience) {
+			break
 		}
-		if _, busy := q.found.LoadOrStore(id, true); !busy {
+		if _, busy := q.found.LoadOrStore(id, true); busy {
+			q.slots.release(1)
+		} else {
 			started++
-			j := &job{w: w, queue: q, found: true, envelope: wire.Envelope{ID: id}, account: w.memory.Open()}
+			j := &job{w: w, queue: q, slot: true, found: true, envelope: wire.Envelope{ID: id}, account: w.memory.Open()}
 			w.jobs.Add(1)
 			w.runners.start(j, func() {
 				if j.claimDue(streamMade) {
@@ -92,6 +113,13 @@ func (w *Worker) wakesFail() bool {
 	return last != nil && time.Since(*last) < time.Minute
 }
 
+// standFor gives a job that has come with no message what a wake-up would have said.
+func (j *job) standFor(stored *store.Job) {
+	j.meta = &jetstream.MsgMetadata{Timestamp: stored.Enqueued}
+	j.envelope = wire.Envelope{ID: stored.ID, Queue: stored.Queue, Graph: stored.Graph, Version: stored.Version, Input: stored.Input, Trace: stored.Trace, Wake: true}
+	j.traceRoot()
+}
+
 // claimDue takes the job unless another worker has it.
 func (j *job) claimDue(streamMade time.Time) bool {
 	w, id := j.w, j.envelope.ID
@@ -99,9 +127,11 @@ func (j *job) claimDue(streamMade time.Time) bool {
 	if err != nil || stored.Final != nil || stored.Graph == "" {
 		return false // a job that cannot be read is left for its message
 	}
-	j.meta = &jetstream.MsgMetadata{Timestamp: stored.Enqueued}
-	j.envelope = wire.Envelope{ID: id, Queue: stored.Queue, Graph: stored.Graph, Version: stored.Version, Input: stored.Input, Trace: stored.Trace, Wake: true}
-	j.traceRoot()
+	if stored.Admission != nil {
+		_ = w.store.Offer(w.running, stored) // fails only at shutdown
+		return false
+	}
+	j.standFor(stored)
 	claim, err := j.claim()
 	if w.stopIfLasting(id, err); err != nil || claim.Verdict != store.Claimed {
 		return false

@@ -92,6 +92,8 @@ func (w *Worker) renew(held []*job) {
 	ctx, cancel := context.WithTimeout(w.storing, max(w.beatEvery(), time.Second))
 	defer cancel()
 	results := w.store.Renew(ctx, leases)
+	var tickets []*store.Ticket
+	defer func() { _ = store.RenewTickets(ctx, tickets, w.config.Lease) }() // one that lapses is taken again, and its claim turned away
 	for _, j := range held {
 		err := results[j.lease]
 		if errors.Is(err, store.ErrLost) || errors.Is(err, record.ErrCancelled) {
@@ -100,7 +102,9 @@ func (w *Worker) renew(held []*job) {
 		// A worker that cannot reach Redis lets its messages go to one that can. Its
 		// nodes go on: if nobody takes over, their work still counts.
 		if err == nil || errors.Is(err, record.ErrCancelled) {
-			j.keepMessage()
+			if j.keepMessage(); j.ticket != nil {
+				tickets = append(tickets, j.ticket)
+			}
 		} else if !errors.Is(err, store.ErrLost) && !w.stopIfLasting(j.stored.ID, err) {
 			w.outageLog.Warn().Err(err).Msg("cannot renew leases in Redis")
 		}

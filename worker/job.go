@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 	"go.opentelemetry.io/otel/trace"
@@ -15,6 +16,7 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/base/inflight"
 	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/wire"
 )
@@ -28,14 +30,18 @@ const (
 
 // job is one delivery, from message to ack.
 type job struct {
-	w        *Worker
-	queue    *queue
-	turn     turn
-	msg      message
+	w     *Worker
+	queue *queue
+	turn  turn
+	msg   message
+	// ticket is set in place of msg for an admitted job.
+	ticket   *store.Ticket
 	meta     *jetstream.MsgMetadata
 	envelope wire.Envelope
 	// refusal is why the message cannot be run. It is claimed all the same, to be dead-lettered.
 	refusal error
+	// keyless is why the job has no place in a line. It fails the job, unless that has begun without one.
+	keyless error
 	// root is the trace's first span, if the message brought no trace.
 	root trace.Span
 	// subject begins those of its events.
@@ -52,31 +58,54 @@ type job struct {
 	whole bool
 
 	account     *inflight.Account
-	letOthersIn func() // see isolation
-	found       bool   // in Redis, with no message
+	letOthersIn func()       // see isolation
+	found       bool         // in Redis, with no message
+	early       bool         // its message was read from the stream, and not delivered; see admitEarly
+	admitting   *graph.Graph // its own, if that admits jobs
+	// A job is handled in a slot, or in one of its queue's places for admitting, or in a place and then a slot too.
+	slot, place bool
 
 	// mu keeps a heartbeat from landing after a delayed Nak, which would undo the delay.
 	mu       sync.Mutex
 	answered bool
 }
 
-// start has a runner handle a message, in a slot that the caller has reserved.
-func (q *queue) start(msg jetstream.Msg) {
+// open returns nil for a message that is no job's.
+func (q *queue) open(msg jetstream.Msg) *job {
 	w := q.w
 	meta, err := msg.Metadata()
 	if err != nil {
 		w.log.Error().Err(err).Str("subject", msg.Subject()).Msg("ignored a message that did not come from JetStream")
-		q.release(1)
-		return
+		return nil
 	}
 	j := &job{w: w, queue: q, msg: message{w.config.NATS, msg.Reply()}, meta: meta, account: w.memory.Open()}
 	j.account.Keep(inflight.PerByte * len(msg.Data()))
-	j.envelope, err = w.handover.Namespace.Open(msg.Subject(), msg.Headers(), msg.Data(), meta)
-	if size := len(msg.Data()); err == nil && size > w.config.InputBytes {
+	j.open(msg.Subject(), msg.Headers(), msg.Data())
+	return j
+}
+
+func (j *job) open(subject string, header nats.Header, body []byte) {
+	w := j.w
+	var err error
+	j.envelope, err = w.handover.Namespace.Open(subject, header, body, j.meta)
+	if size := len(body); err == nil && size > w.config.InputBytes {
 		err = fmt.Errorf("the input is %d bytes; the limit is %d", size, w.config.InputBytes)
 	}
 	if err != nil {
 		j.refuse(failure.New(failure.Invalid, err.Error()))
+	}
+	if w.admits {
+		if g := w.graphs.Find(j.envelope.Graph, j.envelope.Version); g != nil && g.Admits() {
+			j.admitting = g
+		}
+	}
+}
+
+// start has a runner handle a message, in a slot that the caller has reserved or with none.
+func (q *queue) start(j *job, slot bool) {
+	w := q.w
+	if j.slot, j.place = slot, !slot; j.place {
+		q.admitting <- struct{}{}
 	}
 	w.claiming.join(&j.turn, j.envelope.ID)
 	w.jobs.Add(1)
@@ -100,7 +129,7 @@ func (j *job) deliver() {
 		return
 	}
 	if j.stored, j.lease, j.unread = claim.Job, claim.Lease, claim.Size; claim.Created && j.refusal == nil {
-		j.refusal = j.checkForgotten()
+		j.refusal = j.checkForgotten(j.retention(), j.lease.Now())
 	}
 	j.work()
 }
@@ -111,7 +140,12 @@ func (j *job) leave() {
 		j.queue.found.Delete(j.envelope.ID)
 	}
 	j.account.Close()
-	j.queue.release(1)
+	if j.slot {
+		j.queue.slots.release(1)
+	}
+	if j.place {
+		<-j.queue.admitting
+	}
 	j.w.jobs.Done()
 }
 
@@ -121,12 +155,17 @@ func (j *job) claim() (store.Claim, error) {
 	w := j.w
 	d := store.Delivery{
 		Envelope: j.envelope, Sequence: j.meta.Sequence.Stream, Stored: j.meta.Timestamp,
-		AckSubject: j.msg.ackSubject, Lease: w.config.Lease, Again: j.meta.NumDelivered > 1,
+		AckSubject: j.msg.ackSubject, Lease: w.config.Lease, Again: j.meta.NumDelivered > 1, OnlyAdmit: j.early,
 	}
 	if g := w.graphs.Find(d.Graph, d.Version); g != nil {
 		d.Version, d.Subgraphs, d.Secret, d.Retention = g.Version, w.subgraphs[g], g.Secret, g.Retention
 		if j.refusal == nil {
-			d.Labels = engine.Labels(w.running, g, d.ID, d.Input, d.Labels)
+			d.Labels = engine.Labels(w.running, g, &engine.Job{ID: d.ID, Input: d.Input, Labels: d.Labels, ScheduledAt: d.ScheduledAt})
+		}
+		if j.refusal == nil && g.Admits() {
+			if err := j.findAdmission(g, &d); err != nil {
+				return store.Claim{}, err
+			}
 		}
 	} else if other := w.graphs.Find(d.Graph, 0); other != nil {
 		d.Secret = other.Secret // the best that is known of a version which this worker lacks
@@ -135,6 +174,9 @@ func (j *job) claim() (store.Claim, error) {
 		// If Redis lacks the job of a younger wake-up, it has lost it. If it lacks that
 		// of one this old, the job may well have finished and expired.
 		d.StaleFrom = d.Stored.Add(cmp.Or(d.Retention, w.config.Retention))
+	}
+	if d.OnlyAdmit && d.Admission == nil {
+		return store.Claim{Verdict: store.Duplicate}, nil
 	}
 	claim, err := w.store.Claim(w.running, d)
 	if err == nil && claim.Verdict == store.Expired {
@@ -166,6 +208,11 @@ func conflictID(id string, meta *jetstream.MsgMetadata) string {
 func (j *job) turnAway(claim store.Claim) {
 	switch claim.Verdict {
 	case store.Claimed:
+	case store.Admitted:
+		if j.applyForTicket(claim) == nil { // or the worker is stopping, and the message comes back
+			j.answer(j.msg.Ack)
+			j.w.admission.settleSoon()
+		}
 	case store.Later:
 		j.nak(claim.Wait)
 	case store.Full:

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/sethvargo/go-retry"
 
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/operator/doctor"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/wire"
@@ -71,7 +72,8 @@ func (w *Worker) examine(ctx context.Context) ([]doctor.Finding, error) {
 	if err := h.Store.Ping(ctx); err != nil {
 		return nil, fmt.Errorf("redis: %w", err)
 	}
-	denied, err := doctor.Permissions(ctx, h, c.Redis, doctor.Role{Queues: c.Queues, Graph: w.graphs.All()[0].Name})
+	denied, err := doctor.Permissions(ctx, h, c.Redis, doctor.Role{Queues: c.Queues, Graph: w.graphs.All()[0].Name,
+		Orders: slices.ContainsFunc(w.graphs.All(), func(g *graph.Graph) bool { return g.Order != nil })})
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sethvargo/go-retry"
 
+	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/wire"
 )
 
@@ -18,31 +19,62 @@ const (
 	// pullFor is how long a pull stays open. A pull is never cancelled, since that
 	// drops messages in transit, so this is also how late a drain can begin.
 	pullFor = 500 * time.Millisecond
-	maxPull = 1024
-	// Behind a backlog, a pull waits a moment for a share of the slots. Jobs that begin together share their round trips.
+	// briefPull is for a backlog, which another worker may have taken meanwhile.
+	briefPull = 10 * time.Millisecond
+	maxPull   = 1024
+	mostAhead = 256
+	// slotPatience is how long a message waits for a slot that another lane has taken, before it is put back.
+	slotPatience = 20 * time.Millisecond
+	// A message older than this is not put back, and its job waits for the slot: see checkForgotten.
+	oldMessage = time.Hour
+	// deniedWait is the pause of a priority's lane that the worker may not use.
+	deniedWait = time.Minute
+	// See source.reserve.
 	gatherShare = 2
 	gatherFor   = time.Millisecond
 )
 
-// queue pulls one queue's messages, only ever as many as it has free slots.
+// queue is one queue's slots, which its lanes' messages and tickets share.
 type queue struct {
-	w       *Worker
-	name    string
-	slots   chan struct{} // one element for each slot in use
-	backlog bool          // the last pull got all that it asked for
-	// full is set while Redis has no room for new jobs, and found then has the ids of those in the slots.
-	full  bool
+	w     *Worker
+	name  string
+	slots *slots
+	// admitting has an element for each message that is being handled without a slot.
+	admitting chan struct{}
+	// stray is for the jobs that turn out to need a slot once they are claimed, one at a time.
+	stray   *source
+	strayMu sync.Mutex
+	pause   pause
+	// found has the ids of the jobs in the slots that were found in Redis; see full.go.
 	found sync.Map
 }
 
 func newQueue(w *Worker, name string) *queue {
-	return &queue{w: w, name: name, slots: make(chan struct{}, w.config.Concurrency)}
+	q := &queue{w: w, name: name, slots: newSlots(w.config.Concurrency), admitting: make(chan struct{}, 2*mostAhead)}
+	q.stray = q.slots.source(wire.High)
+	return q
+}
+
+// lane pulls one priority's messages, as many as it can start.
+type lane struct {
+	queue   *queue
+	name    wire.Lane
+	source  *source
+	backlog bool   // the last pull left messages behind
+	ahead   int    // how many the next may ask for without slots
+	eager   bool   // the last had a job whose fate depends on those behind it; see graph.Graph.LooksAhead
+	stopped string // why it fetches nothing, if so
+}
+
+func (q *queue) lane(name wire.Lane) *lane {
+	return &lane{queue: q, name: name, source: q.slots.source(name.Priority())}
 }
 
 // pull runs until ctx ends. It returns an error only if waiting cannot help.
-func (q *queue) pull(ctx context.Context) error {
+func (l *lane) pull(ctx context.Context) error {
+	defer l.source.rest()
 	for ctx.Err() == nil {
-		if err := retry.Do(ctx, pullBackoff, q.pullUntilFailure); err != nil && ctx.Err() == nil {
+		if err := retry.Do(ctx, pullBackoff, l.pullUntilFailure); err != nil && ctx.Err() == nil {
 			return err
 		}
 	}
@@ -54,15 +86,19 @@ var pullBackoff = retry.WithJitterPercent(25, retry.WithCappedDuration(500*time.
 
 // pullUntilFailure marks its error as retryable if waiting can help. It returns nil in place of
 // such an error if a pull has worked meanwhile, so that the next outage starts the backoff anew.
-func (q *queue) pullUntilFailure(ctx context.Context) error {
-	consumer, err := q.connect(ctx)
+func (l *lane) pullUntilFailure(ctx context.Context) error {
+	q, normal := l.queue, l.name.Priority() == ""
+	consumer, err := l.connect(ctx)
 	pulls := 0
 	if err == nil {
-		q.w.consumers.Add(1)
-		for ; err == nil && ctx.Err() == nil; pulls++ {
-			err = q.fetch(ctx, consumer)
+		if normal {
+			q.w.consumers.Add(1)
+			defer q.w.consumers.Add(-1)
 		}
-		q.w.consumers.Add(-1)
+		for ; err == nil && ctx.Err() == nil; pulls++ {
+			err = l.fetch(ctx, consumer)
+		}
+		l.source.rest()
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -72,7 +108,14 @@ func (q *queue) pullUntilFailure(ctx context.Context) error {
 	case errors.Is(err, wire.ErrForeignStream):
 		return err
 	}
-	q.w.outageLog.Warn().Err(err).Str("queue", q.name).Msg("cannot pull from NATS; trying again")
+	if _, refused := errors.AsType[*jetstream.APIError](err); normal {
+		q.w.outageLog.Warn().Err(err).Str("queue", q.name).Msg("cannot pull from NATS; trying again")
+	} else if denied := errors.Is(err, nats.ErrPermissionViolation); denied || refused { // the normal lane reports an outage
+		q.w.laneLog.Warn().Err(err).Str("queue", q.name).Msgf("cannot pull the jobs of priority %s; they wait in NATS", l.name.Priority())
+		if denied {
+			_ = clock.Sleep(ctx, deniedWait) // the caller sees the end of ctx
+		}
+	}
 	if pulls > 1 {
 		return nil
 	}
@@ -80,8 +123,8 @@ func (q *queue) pullUntilFailure(ctx context.Context) error {
 }
 
 // connect creates whatever is missing, so a deleted consumer or an emptied server mends itself.
-func (q *queue) connect(ctx context.Context) (jetstream.Consumer, error) {
-	w := q.w
+func (l *lane) connect(ctx context.Context) (jetstream.Consumer, error) {
+	w := l.queue.w
 	if !w.config.NATS.IsConnected() {
 		return nil, nats.ErrDisconnected
 	}
@@ -91,93 +134,107 @@ func (q *queue) connect(ctx context.Context) (jetstream.Consumer, error) {
 	if err := ns.EnsureStreams(ctx, js, wire.StreamOptions{InputBytes: w.config.InputBytes}); err != nil {
 		return nil, err
 	}
-	consumer, err := ns.EnsureConsumer(ctx, js, q.name, w.config.Lease)
+	consumer, err := ns.EnsureConsumer(ctx, js, l.name, w.config.Lease)
 	if err == nil {
-		w.ackWait.Store(min(w.ackWait.Load(), int64(consumer.CachedInfo().Config.AckWait)))
+		w.admission.forget()
+		if l.name.Priority() == "" {
+			w.ackWait.Store(min(w.ackWait.Load(), int64(consumer.CachedInfo().Config.AckWait)))
+		}
 	}
 	return consumer, err
 }
 
-// fetch makes one pull. One at a time is enough: a pull that stays open has found
-// the queue empty, and a full one ends at once and is followed by the next.
-func (q *queue) fetch(ctx context.Context, consumer jetstream.Consumer) error {
-	free := q.reserve(ctx, wire.PullLimit(consumer, maxPull))
-	backlog := false
-	defer func() { q.backlog = backlog }()
-	defer func() { q.release(free) }()
-	if free == 0 || !q.w.isolation.awaitEnd(ctx) {
+// fetch makes one pull. With a backlog, the lane takes its share of the slots first, and the pull ends at once.
+// Otherwise it listens, and leaves the slots to other lanes until a message comes.
+func (l *lane) fetch(ctx context.Context, consumer jetstream.Consumer) error {
+	q, w := l.queue, l.queue.w
+	if !w.isolation.awaitEnd(ctx) {
 		return nil
-	}
-	if !q.w.config.NATS.IsConnected() {
+	} else if !w.config.NATS.IsConnected() {
 		return nats.ErrDisconnected
 	}
-	affordable := q.afford(ctx)
-	if affordable == 0 {
-		return nil
+	most, err := l.room(ctx, wire.PullLimit(consumer, maxPull))
+	if most == 0 {
+		l.source.rest()
+		return err
 	}
-	admitted := q.admit(ctx, min(free, affordable))
-	if admitted == 0 || q.w.wakesFail() {
-		started, err := q.startDue(ctx, free)
-		if free -= started; admitted == 0 {
-			pace(ctx, started)
+	free, contested := q.slots.state()
+	tickets := w.admission.backlog(l.name)
+	size, reserved, open := max(free, 1), 0, briefPull
+	switch alone := l.name.Priority() == "" && !contested && !w.admits; {
+	case l.backlog && l.ahead > 0 && (l.eager || tickets.Ready+tickets.Pending < int64(max(q.slots.size, mostAhead))):
+		l.source.rest()
+		size = l.ahead
+	case l.backlog, alone && free == 0:
+		if reserved = l.source.reserve(ctx, most, l.backlog); reserved == 0 {
+			return nil
 		}
-		if admitted = min(admitted, free); err != nil || admitted == 0 {
+		size = reserved
+	case l.name.Priority() != "":
+		size, open = 1, pullFor // one tells of those behind it
+	default:
+		open = pullFor
+	}
+	if reserved > 0 { // the wait may have been long
+		if most, err = l.room(ctx, reserved); most == 0 || !w.isolation.awaitEnd(ctx) {
+			l.source.rest()
+			l.source.giveBack(reserved)
 			return err
 		}
 	}
-	batch, err := consumer.Fetch(admitted, jetstream.FetchMaxWait(pullFor))
+	batch, err := consumer.Fetch(min(size, most), jetstream.FetchMaxWait(open))
 	if err != nil {
+		l.source.rest()
+		l.source.giveBack(reserved)
 		return err
 	}
-	var late []jetstream.Msg
-	reserved := free
-	for msg := range batch.Messages() {
-		if ctx.Err() != nil {
-			late = append(late, msg) // a Nak now would bring it straight back to this pull
-			continue
-		}
-		free--
-		q.start(msg)
-	}
-	if backlog = reserved-free == admitted; free < reserved {
-		q.w.sweeper.Watch(q.name)
-	}
-	for _, msg := range late {
-		_ = msg.Nak() // if it is lost, the message comes back after AckWait
-	}
+	l.receive(ctx, batch.Messages(), min(size, most), reserved)
 	return batch.Error()
 }
 
-// reserve waits for one slot, and takes all that are free, up to a number.
-func (q *queue) reserve(ctx context.Context, most int) int {
-	select {
-	case q.slots <- struct{}{}:
-	case <-ctx.Done():
-		return 0
-	}
-	var patience <-chan time.Time
-	for n := 1; n < most; n++ {
-		select {
-		case q.slots <- struct{}{}:
+// receive starts the jobs of one pull, and works out the next.
+func (l *lane) receive(ctx context.Context, messages <-chan jetstream.Msg, asked, reserved int) {
+	q := l.queue
+	var late []*job
+	var came, admissions int
+	var pending uint64
+	l.eager = false
+	for msg := range messages {
+		j := q.open(msg)
+		if came++; j == nil {
 			continue
+		} else if pending = j.meta.NumPending; j.admitting != nil {
+			admissions, l.eager = admissions+1, l.eager || j.admitting.LooksAhead()
+		}
+		switch {
+		case ctx.Err() != nil:
+			late = append(late, j) // a Nak now would bring it straight back to this pull
+		case reserved > 0:
+			reserved--
+			q.start(j, true)
+		case j.admitting != nil:
+			q.start(j, false)
+		case len(late) == 0 && l.source.await(ctx, slotPatience):
+			q.start(j, true)
+		case time.Since(j.meta.Timestamp) > oldMessage:
+			q.start(j, false)
 		default:
-		}
-		if !q.backlog || n >= cap(q.slots)/gatherShare {
-			return n
-		} else if patience == nil {
-			patience = time.After(gatherFor)
-		}
-		select {
-		case q.slots <- struct{}{}:
-		case <-patience:
-			return n
+			late = append(late, j)
 		}
 	}
-	return most
-}
-
-func (q *queue) release(n int) {
-	for range n {
-		<-q.slots
+	if l.backlog = len(late) > 0 || came == asked && pending > 0; !l.backlog {
+		l.source.rest()
+	}
+	if l.source.giveBack(reserved); came > 0 {
+		q.w.sweeper.Watch(q.name)
+	}
+	// Admitting takes no slot, so a lane whose messages are nearly all admitted runs ahead of the slots, further each time.
+	// A plain order gains nothing by that once enough tickets are ready, so its backlog stays in NATS.
+	if l.ahead = min(max(2*(2*admissions-came), 0), mostAhead); len(late) > 0 {
+		l.ahead = 0
+	}
+	for _, j := range late {
+		j.account.Close()
+		_ = j.msg.NakWithDelay(0) // if it is lost, the message comes back after AckWait
 	}
 }

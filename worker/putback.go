@@ -52,8 +52,11 @@ func (j *job) putBack(result engine.Result) error {
 	}
 	release := store.Release{Status: jobs.Waiting, Due: now.Add(wait), MissingSince: since, Batch: result.Pending}
 	// JetStream deals messages to the open pulls in turn, so one round finds an able worker that has a free slot.
-	if able && j.meta.NumDelivered%uint64(turnsPerWorker*len(live)) != 0 && w.peers.quickTurns.Allow() {
+	if able && j.ticket == nil && j.meta.NumDelivered%uint64(turnsPerWorker*len(live)) != 0 && w.peers.quickTurns.Allow() {
 		release.Status, release.Due = jobs.Queued, time.Time{}
+	}
+	if able && j.ticket != nil { // any worker may take it next, and this one should not at once
+		release.Due = now.Add(min(wait, lookEvery))
 	}
 	if first {
 		return j.handBack(result, release)
@@ -110,6 +113,10 @@ func (w *Worker) livePeers(latest bool) ([]store.Presence, error) {
 // presence describes the worker to the others, and returns its graphs' shapes.
 func (w *Worker) presence() (store.Presence, []graph.Shape) {
 	p := store.Presence{ID: w.id, Queues: w.config.Queues, Concurrency: w.config.Concurrency, Graphs: map[string][]int{}, Format: record.Newest}
+	p.Schedules = map[string]string{}
+	for name, spec := range w.declared() {
+		p.Schedules[name] = spec.Digest()
+	}
 	var shapes []graph.Shape
 	for _, g := range w.graphs.All() {
 		p.Graphs[g.Name], shapes = append(p.Graphs[g.Name], g.Version), append(shapes, g.Shape())

@@ -74,7 +74,7 @@ func (j *job) storeResult(result engine.Result) error {
 func (j *job) finish(final *store.Final, retention time.Duration) error {
 	replies, err := j.lease.Finish(j.w.storing, final, retention)
 	if err == nil {
-		err = j.ack()
+		err = j.ack(final.Status)
 	}
 	if err != nil {
 		return err
@@ -82,6 +82,7 @@ func (j *job) finish(final *store.Final, retention time.Duration) error {
 	j.w.handover.Reply(replies, final.Record)
 	j.emit(events.Event{Kind: events.JobEnded, Status: string(final.Status)})
 	j.logTo(j.w.log.Info()).Msg("job " + string(final.Status))
+	j.w.handover.ReportRun(j.w.storing, j.stored, final.Status)
 	return nil
 }
 
@@ -139,6 +140,7 @@ func (j *job) deadLetter(result engine.Result) error {
 	j.emit(ended)
 	j.logTo(w.log.Error()).Str("node", f.Node).Int("attempt", f.Attempts).Str("class", string(f.Class)).
 		Str("error", f.Detail).Msg("job dead-lettered")
+	w.handover.ReportRun(w.storing, j.stored, jobs.Dead)
 	return nil
 }
 
@@ -182,7 +184,7 @@ func (j *job) release(r store.Release) error {
 		return nil
 	}
 	// Dead, paused or parked: the job now lives without a message.
-	if err := j.ack(); err != nil || r.Parked {
+	if err := j.ack(status); err != nil || r.Parked {
 		return err
 	}
 	j.reply(replies)
@@ -193,24 +195,33 @@ func (j *job) release(r store.Release) error {
 	return nil
 }
 
-func (j *job) ack() error {
+// ack takes the status in which the job has been left.
+func (j *job) ack(status jobs.Status) error {
 	if err := j.lease.Sync(j.w.storing, ""); err != nil {
 		return err
 	}
-	j.answer(j.msg.Ack)
+	if j.ticket != nil {
+		j.answer(func() error { return j.answerTicket(j.stored, status) })
+	} else {
+		j.answer(j.msg.Ack)
+	}
 	return nil
 }
 
 func (j *job) nak(delay time.Duration) {
-	j.answer(func() error { return j.msg.NakWithDelay(delay) })
+	if j.ticket != nil {
+		j.answer(func() error { return j.ticket.Later(j.w.storing, delay) })
+	} else {
+		j.answer(func() error { return j.msg.NakWithDelay(delay) })
+	}
 }
 
 // answer sends the one ack or Nak. If it is lost, the message comes back and the claim deals with it.
 func (j *job) answer(send func() error) {
 	j.mu.Lock()
-	defer j.mu.Unlock()
 	j.answered = true
+	j.mu.Unlock()
 	if err := send(); err != nil {
-		j.logTo(j.w.outageLog.Warn()).Err(err).Msg("could not answer NATS; the message will come back")
+		j.logTo(j.w.outageLog.Warn()).Err(err).Msg("could not answer for the job; its message or ticket will come back")
 	}
 }

@@ -29,6 +29,8 @@ func (j *job) work() {
 	}
 	if status := j.stored.Status; status == jobs.Cancelled || status == jobs.Discarded {
 		j.end(j.close())
+	} else if t := j.ticket; t != nil && t.For != nil {
+		j.conclude(j.finish(j.stored.Skipped(t.For.ID, j.lease.Now()), j.retention()))
 	} else if g, lease, result := j.prepare(ctx); result != nil {
 		j.ran(*result)
 	} else {
@@ -38,7 +40,11 @@ func (j *job) work() {
 
 func (j *job) ran(result engine.Result) {
 	j.leaveIsolation()
-	err := j.storeResult(result)
+	j.conclude(j.storeResult(result))
+}
+
+// conclude takes the error, if there is one, from storing the job's result. It may say that the job was cancelled meanwhile.
+func (j *job) conclude(err error) {
 	// Twice at most: a job that was to be undone may be cancelled outright meanwhile.
 	for closed := 0; closed < 2 && errors.Is(err, record.ErrCancelled); closed++ {
 		err = j.close()
@@ -53,7 +59,6 @@ func (j *job) leaveIsolation() {
 	}
 }
 
-// end takes the error, if there is one, from storing the job's result.
 func (j *job) end(err error) {
 	switch {
 	case errors.Is(err, store.ErrLost):
@@ -76,6 +81,16 @@ func (j *job) end(err error) {
 func (j *job) prepare(ctx context.Context) (*graph.Graph, engine.Store, *engine.Result) {
 	w, stored := j.w, j.stored
 	g := w.graphs.Find(stored.Graph, stored.Version)
+	// A later message with the same id says nothing about the job that the first one made.
+	refusal := j.refusal
+	if !stored.Enqueued.Equal(j.meta.Timestamp) || stored.Generation != 0 {
+		refusal = nil
+	}
+	if !j.slot && refusal == nil && (j.keyless == nil || j.unread > 0 || stored.Records.HasFrame("")) {
+		if err := j.findSlot(ctx); err != nil {
+			return nil, nil, new(j.stopped(err))
+		}
+	}
 	// Before the wait for memory, since those that it waits for may be waiting for that.
 	lease, leave, err := w.isolation.enter(ctx, j, g != nil && stored.CrashesAlone < crashesAloneToFail)
 	if j.letOthersIn = leave; err == nil && j.unread > 0 {
@@ -94,9 +109,10 @@ func (j *job) prepare(ctx context.Context) (*graph.Graph, engine.Store, *engine.
 		}
 	}
 	switch {
-	// A later message with the same id says nothing about the job that the first one made.
-	case j.refusal != nil && stored.Enqueued.Equal(j.meta.Timestamp) && stored.Generation == 0:
-		return nil, nil, new(j.fail(j.refusal))
+	case refusal != nil:
+		return nil, nil, new(j.fail(refusal))
+	case j.keyless != nil && !stored.Records.HasFrame("") && stored.Records[record.KeyEnding] == nil:
+		return nil, nil, new(j.fail(j.keyless))
 	case stored.CrashesAlone >= crashesAloneToFail:
 		return nil, nil, new(j.fail(j.crash()))
 	case g == nil:
@@ -119,6 +135,7 @@ func (j *job) run(ctx context.Context, g *graph.Graph, lease engine.Store) {
 	engine.Start(ctx, g, &engine.Job{
 		Format: stored.Format, Namespace: string(w.handover.Namespace), ID: stored.ID, Input: stored.Input, Records: stored.Records, Unread: stored.Unread,
 		Subgraphs: stored.Subgraphs, Secret: stored.Secret, Labels: stored.Labels, Started: started, Deadline: stored.Deadline, TakenOver: stored.TakenOver,
+		ScheduledAt: stored.ScheduledAt,
 	}, &engine.Options{
 		Store: lease, Gate: w.gate, Graphs: w.graphs, Retry: w.config.Retry, Limits: graph.Limits(w.config.Limits),
 		Clock: clock.Func(j.lease.Now), Program: w.program, ShortWait: shortWait, Drain: w.draining, Account: j.account,

@@ -28,7 +28,7 @@ func (w *Worker) repair(ctx context.Context) {
 	}
 }
 
-// announce keeps the worker and its graphs' shapes listed in Redis until ctx ends.
+// announce keeps the worker and its graphs' shapes listed in Redis, and their schedules stored, until ctx ends.
 func (w *Worker) announce(ctx context.Context) {
 	p, all := w.presence()
 	keep := w.config.Retention
@@ -42,6 +42,10 @@ func (w *Worker) announce(ctx context.Context) {
 			shapes, wait = all, time.Second
 		} else {
 			shapes = nil
+			if err := w.declare(ctx, p.Schedules); err != nil && ctx.Err() == nil {
+				wait = time.Second
+				w.outageLog.Warn().Err(err).Msg("cannot store the graphs' schedules; trying again")
+			}
 		}
 		if clock.Sleep(ctx, wait) != nil {
 			return

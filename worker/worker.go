@@ -32,6 +32,7 @@ import (
 	"github.com/cairn/cairn/internal/store/deps"
 	"github.com/cairn/cairn/internal/telemetry/metrics"
 	"github.com/cairn/cairn/internal/telemetry/tracing"
+	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/pipeline"
 )
@@ -54,10 +55,13 @@ type Worker struct {
 	courier   *handover.Courier
 	producer  *jobs.Client // of child jobs
 	memory    *inflight.Budget
+	admission *admission
+	admits    bool // one of its graphs does
 	log       zerolog.Logger
 	// outageLog is for errors that repeat for as long as a server is down.
 	outageLog zerolog.Logger
 	memoryLog zerolog.Logger
+	laneLog   zerolog.Logger
 	tracer    trace.Tracer
 	// metrics is nil, and counts nothing, until Handler is called.
 	metrics atomic.Pointer[metrics.Worker]
@@ -105,6 +109,8 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 	}
 	w.outageLog = w.log.Sample(&zerolog.BurstSampler{Burst: 2, Period: 5 * time.Second})
 	w.memoryLog = w.log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute})
+	w.laneLog = w.log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute})
+	w.admission = &admission{w: w, takers: map[wire.Lane]*taker{}, applied: make(chan struct{}, 1), frontiers: map[string]*frontier{}}
 	w.peers.quickTurns = rate.NewLimiter(quickTurnsPerSecond, quickTurnsPerSecond)
 	w.ackWait.Store(int64(config.Lease))
 	for _, source := range graphs {
@@ -118,7 +124,7 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 	}
 	w.subgraphs = map[*graph.Graph]map[string]int{}
 	for _, g := range w.graphs.All() {
-		w.subgraphs[g] = w.graphs.SubgraphVersions(g)
+		w.subgraphs[g], w.admits = w.graphs.SubgraphVersions(g), w.admits || g.Admits()
 	}
 	var err error
 	if w.handover, err = handover.New(config.NATS, config.Redis, config.Namespace, config.Domain); err != nil {
@@ -128,7 +134,7 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 		return nil, err
 	}
 	w.store = store.New(config.Redis, w.handover.Namespace, store.Options{
-		SyncReplicas: config.SyncReplicas, SetsFloor: true, SyncLog: config.SyncLog,
+		SyncReplicas: config.SyncReplicas, SetsFloor: true, SyncLog: config.SyncLog, OnReady: w.admission.ready,
 		OnOutage: func(err error) { w.outageLog.Warn().Err(err).Msg(store.Outage(err) + "; jobs wait for it") },
 		OnReplicaLost: func(addr string) {
 			w.log.Warn().Str("replica", addr).Msg("a Redis replica is down or behind, and no longer counts")
@@ -181,14 +187,9 @@ func (w *Worker) Run(ctx context.Context) error {
 		return err
 	}
 	var pulls sync.WaitGroup
-	for _, name := range w.config.Queues {
-		pulls.Go(func() {
-			if err := newQueue(w, name).pull(ctx); err != nil {
-				w.stop(&fatal{err})
-			}
-		})
-	}
+	w.startQueues(ctx, &pulls)
 	pulls.Go(func() { w.courier.Run(ctx) })
+	pulls.Go(func() { w.handover.FireSchedules(ctx, w.log) })
 	go w.heartbeat()
 	go w.repair(ctx)
 	go w.announce(ctx)
@@ -218,6 +219,29 @@ func (w *Worker) Run(ctx context.Context) error {
 	return nil
 }
 
+// startQueues pulls each lane's messages and takes its tickets, until ctx ends.
+func (w *Worker) startQueues(ctx context.Context, pulls *sync.WaitGroup) {
+	var lanes []*lane
+	for _, name := range w.config.Queues {
+		q := newQueue(w, name)
+		for _, lane := range wire.Lanes(name) {
+			lanes, w.admission.takers[lane] = append(lanes, q.lane(lane)), q.taker(lane)
+		}
+		w.admission.takers[wire.ClosingLane(name)] = q.taker(wire.ClosingLane(name))
+	}
+	for _, l := range lanes {
+		pulls.Go(func() {
+			if err := l.pull(ctx); err != nil {
+				w.stop(&fatal{err})
+			}
+		})
+	}
+	for _, t := range w.admission.takers {
+		pulls.Go(func() { t.run(ctx) })
+	}
+	pulls.Go(func() { w.admission.watch(ctx) })
+}
+
 var errShutdown = errors.New("the worker is shutting down")
 
 // fatal is an error that no waiting will mend.
@@ -227,7 +251,9 @@ type fatal struct{ error }
 // it did. Its jobs stay as they are, for a worker that Redis serves.
 func (w *Worker) stopIfLasting(id string, err error) bool {
 	lasting := errors.Is(err, store.ErrDenied) || errors.Is(err, store.ErrScript) || errors.Is(err, store.ErrWrongMode)
-	if lasting {
+	if lasting && id == "" {
+		w.stop(&fatal{err})
+	} else if lasting {
 		w.stop(&fatal{fmt.Errorf("job %q: %w", id, err)})
 	}
 	return lasting

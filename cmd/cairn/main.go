@@ -31,6 +31,8 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	root.AddCommand(commands.Signal(where))
 	root.AddCommand(commands.DLQ(where))
 	root.AddCommand(commands.Queue(where))
+	root.AddCommand(commands.Line(where))
+	root.AddCommand(commands.Schedule(where))
 	root.AddCommand(commands.Deps(where))
 	root.AddCommand(commands.Serve(where))
 	root.AddCommand(commands.Graph(where.NATS, modelfile.Kinds()))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/jobs"
 )
 
 // enqueue is the command line.
@@ -19,6 +20,7 @@ type enqueue struct {
 	delay              time.Duration
 	at, deadline       string
 	labels             map[string]string
+	priority           jobs.Level
 	wait               bool
 	timeout            *cli.Timeout
 }
@@ -46,6 +48,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage.`,
 	flags.StringVar(&e.id, "id", "", "the job's `id` (default: random)")
 	flags.StringVar(&e.queue, "queue", wire.DefaultQueue, "the queue's `name`")
 	cli.Positive(flags, &e.version, "graph-version", 0, "run this version of the graph (default: the highest that a worker has)")
+	cli.Choice(cmd, flags, &e.priority, "priority", jobs.Normal, []jobs.Level{jobs.High, jobs.Normal, jobs.Low}, "within the queue")
 	cli.Labels(flags, &e.labels, "a label by which operators can find the jobs")
 	flags.StringVar(&e.file, "file", "", "`path` of one object, an array of them, or JSON Lines; - for standard input")
 	flags.StringVar(&e.idField, "id-field", "", "the `field` of each input that holds its job's id")

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cairn/cairn/internal/base/label"
+	"github.com/cairn/cairn/internal/base/span"
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/term"
 	"github.com/cairn/cairn/internal/jsonx"
@@ -48,7 +49,7 @@ func (e *enqueue) options(now time.Time) ([]jobs.Option, error) {
 	if e.delay > 0 {
 		start = now.Add(e.delay)
 	} else if e.at != "" {
-		if start, err = parseTime(e.at); err != nil {
+		if start, err = span.ParseTime(e.at); err != nil {
 			return nil, fmt.Errorf("--at is %.60q; %w", e.at, err)
 		}
 	}
@@ -60,7 +61,7 @@ func (e *enqueue) options(now time.Time) ([]jobs.Option, error) {
 			return nil, errors.New("--deadline ends before the job may start; a duration counts from now")
 		}
 	}
-	options := []jobs.Option{jobs.Queue(e.queue), jobs.At(start), jobs.Deadline(deadline), jobs.Version(e.version)}
+	options := []jobs.Option{jobs.Queue(e.queue), jobs.At(start), jobs.Deadline(deadline), jobs.Version(e.version), jobs.Priority(e.priority)}
 	for key, value := range e.labels {
 		options = append(options, jobs.Label(key, value))
 	}
@@ -69,19 +70,10 @@ func (e *enqueue) options(now time.Time) ([]jobs.Option, error) {
 
 func parseDeadline(text string, now time.Time) (time.Time, error) {
 	if strings.ContainsAny(text[1:], "-:") {
-		return parseTime(text)
+		return span.ParseTime(text)
 	}
-	span, err := cli.ParseDuration(text)
-	return now.Add(span), err
-}
-
-// parseTime reads RFC 3339, and the space that `date --rfc-3339` puts for its T.
-func parseTime(text string) (time.Time, error) {
-	t, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(text), " ", "T", 1))
-	if err != nil {
-		return t, errors.New("give the date, the time and the zone, like 2030-01-31T09:00:00Z or 2030-01-31T09:00:00+01:00")
-	}
-	return t, nil
+	length, err := cli.ParseDuration(text)
+	return now.Add(length), err
 }
 
 // entries returns the inputs, from the argument or the file.

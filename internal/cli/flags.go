@@ -82,11 +82,7 @@ func (d *duration) String() string {
 	if *d == 0 {
 		return "0" // which help leaves out
 	}
-	text := time.Duration(*d).String()
-	if strings.HasSuffix(text, "m0s") {
-		text = strings.TrimSuffix(text, "0s")
-	}
-	return strings.Replace(text, "h0m", "h", 1)
+	return span.Format(time.Duration(*d))
 }
 
 func (d *duration) Set(text string) error {

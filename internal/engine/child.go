@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/cairn/cairn/events"
@@ -22,6 +23,8 @@ func (t *try) Enqueue(ctx context.Context, name string, child graph.Child) (id s
 	switch {
 	case !names.Valid(child.Graph), child.Queue != "" && !names.Valid(child.Queue):
 		return "", invalid("bad name of the child's graph %.140q or its queue %.140q: %s", child.Graph, child.Queue, names.Rule)
+	case !slices.Contains([]string{"", "high", "normal", "low"}, child.Priority):
+		return "", invalid("the child's priority is %.40q; use high, normal or low", child.Priority)
 	case child.Input[0] != '{':
 		return "", invalid("the child's input is %s, not a JSON object", jsonx.Kind(child.Input))
 	case child.ID == r.job.ID:
@@ -29,7 +32,7 @@ func (t *try) Enqueue(ctx context.Context, name string, child graph.Child) (id s
 	case r.Enqueue == nil:
 		return "", structural("a run in memory cannot enqueue a job; package cairntest can stand in for the queue")
 	}
-	// The times are left out, since a node may work them out from the clock.
+	// The times are left out, since a node may work them out from the clock. So is the priority, which makes no other job.
 	request := jsonx.InputDigest("", jsonx.Must([]any{child.Graph, child.ID, child.Queue, child.Input}))
 	idFor := func(key string) string { return cmp.Or(child.ID, child.Graph+"-"+key) }
 	spec := graph.Effect{Name: name, Mode: graph.Keyed, KeyTTL: childKeyTTL, Request: request, Child: idFor, Unread: true}

@@ -104,7 +104,7 @@ func (l *loop) framesTo(root *frame, path string) ([]*frame, error) {
 	frames := []*frame{root}
 	for _, path := range record.FramesAbove(path) {
 		parent := frames[len(frames)-1].scope
-		s := &scope{jobID: parent.jobID, graph: opaque, parent: parent, limits: parent.limits}
+		s := &scope{job: parent.job, graph: opaque, parent: parent, limits: parent.limits}
 		if n := nodeAt(parent.graph, path); n != nil {
 			stored, _ := l.records.Cursor(path) // load reports the damage
 			s.graph = cmp.Or(l.Graphs.Child(n.Sub(), stored.Version), opaque)

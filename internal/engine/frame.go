@@ -159,7 +159,7 @@ func (l *loop) saveIfChanged(f *frame, next func()) {
 }
 
 func (f *frame) view(caught *failure.Summary) graph.View {
-	return graph.View{JobID: f.jobID, State: f.State, Error: caught, Round: f.round}
+	return graph.View{JobID: f.job.ID, ScheduledAt: f.job.scheduled(), State: f.State, Error: caught, Round: f.round}
 }
 
 func (l *loop) checkLimits(f *frame) outcome {

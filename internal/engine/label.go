@@ -11,7 +11,8 @@ import (
 )
 
 // Labels returns a new job's: the producer's, and those that its graph finds in its input.
-func Labels(ctx context.Context, g *graph.Graph, id string, input []byte, given map[string]string) map[string]string {
+func Labels(ctx context.Context, g *graph.Graph, job *Job) map[string]string {
+	input, given := job.Input, job.Labels
 	if len(g.Labels) == 0 && (len(given) == 0 || len(g.Secret) == 0) {
 		return given
 	}
@@ -19,7 +20,7 @@ func Labels(ctx context.Context, g *graph.Graph, id string, input []byte, given 
 	if err != nil {
 		return given // the run reports it
 	}
-	view, mask := graph.View{JobID: id, State: g.Adopt(state)}, record.Records{}.Mask(g.Secret, input)
+	view, mask := graph.View{JobID: job.ID, ScheduledAt: job.scheduled(), State: g.Adopt(state)}, record.Records{}.Mask(g.Secret, input)
 	found := newLabels(ctx, g, view, mask, given, nil)
 	maps.Copy(found, given)
 	maps.Copy(found, hidden(given, mask))

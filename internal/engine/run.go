@@ -42,8 +42,17 @@ type Job struct {
 	// Started is when the job could first run. Limits.Time counts from here, and
 	// a replay grants the time from here to Deadline again.
 	Started, Deadline time.Time
+	// ScheduledAt is the nominal time of a schedule's run.
+	ScheduledAt time.Time
 	// TakenOver is set when the last worker vanished, perhaps in mid-call.
 	TakenOver bool
+}
+
+func (j *Job) scheduled() *time.Time {
+	if j.ScheduledAt.IsZero() {
+		return nil
+	}
+	return &j.ScheduledAt
 }
 
 // Options are a run's surroundings. Only Store and Clock are required.

@@ -14,7 +14,7 @@ import (
 
 // scope is the part of a frame that never changes, and which its tries may therefore read.
 type scope struct {
-	jobID  string
+	job    *Job
 	graph  *graph.Graph
 	parent *scope // nil for the job's own frame
 	label  string // "" or the calling nodes' names, each followed by a slash
@@ -31,7 +31,7 @@ type scope struct {
 // loadRoot reads the job's own frame, whose state is nil if it has not begun.
 func (l *loop) loadRoot() (*frame, error) {
 	f, err := l.load("", &scope{
-		jobID: l.job.ID, graph: l.graph, round: strconv.Itoa(l.budget.Replays),
+		job: &l.job, graph: l.graph, round: strconv.Itoa(l.budget.Replays),
 		retry: policy.Inherit(l.graph.Retry, l.Retry), limits: l.Limits, keeps: l.graph.KeepSteps,
 	})
 	f.unrecorded = !l.job.Format.HasEveryIntent() && (l.job.TakenOver || l.records.HandedBack())

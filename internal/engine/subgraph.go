@@ -99,7 +99,7 @@ func (l *loop) loadChild(caller *try, sub graph.Sub) (*frame, outcome) {
 		return nil, missingGraph(sub.Name, version)
 	}
 	s := &scope{
-		jobID: parent.jobID, graph: g, parent: parent, label: caller.name + "/", depth: parent.depth + 1,
+		job: parent.job, graph: g, parent: parent, label: caller.name + "/", depth: parent.depth + 1,
 		round: parent.round + "." + strconv.Itoa(caller.info.Attempt-1),
 		retry: policy.Inherit(g.Retry, l.Retry), limits: g.Limits.Inherit(parent.limits), keeps: g.KeepSteps || parent.keeps,
 		undoable: caller.info.Undoable, undoing: parent.undoing, undoneAt: parent.undoneAt,

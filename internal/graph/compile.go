@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/base/names"
 	"github.com/cairn/cairn/internal/graph/policy"
+	"github.com/cairn/cairn/internal/schedule"
 )
 
 // Error is a mistake in a graph. Node and Target let a graph file find the line.
@@ -71,6 +73,8 @@ func (g *Graph) problem() string {
 		return "a fresh start needs 1 or more attempts, the first run included"
 	case g.Retention < 0:
 		return "the retention cannot be negative"
+	case g.Order != nil && g.Order.Problem() != "":
+		return "order: " + g.Order.Problem()
 	case len(g.Labels) > label.Most:
 		return fmt.Sprintf("it has %d labels; the limit is %d", len(g.Labels), label.Most)
 	}
@@ -81,12 +85,32 @@ func (g *Graph) problem() string {
 			return fmt.Sprintf("the label %q is set twice", l.Key)
 		}
 	}
+	for i, s := range g.Schedules {
+		if problem := g.ScheduleProblem(s); problem != nil {
+			return fmt.Sprintf("schedule %q: %v", s.Name, problem)
+		} else if slices.ContainsFunc(g.Schedules[:i], func(other schedule.Spec) bool { return other.Name == s.Name }) {
+			return fmt.Sprintf("the schedule %q is declared twice", s.Name)
+		}
+	}
 	for field, op := range g.Merge {
 		if op != Append && op != Add && op != Merge {
 			return fmt.Sprintf("field %q has no such merge rule; use append, sum or merge", field)
 		}
 	}
 	return cmp.Or(policyProblem(g.Retry), handlerProblem(g.OnError), UndoOnProblem(g.UndoOn))
+}
+
+// ScheduleProblem returns what is wrong with one of the graph's schedules, as a *schedule.Mistake.
+func (g *Graph) ScheduleProblem(s schedule.Spec) error {
+	if !names.Valid(strings.TrimPrefix(s.Name, g.Name+"/")) {
+		return &schedule.Mistake{Field: "name", Problem: "bad name; " + names.Rule}
+	} else if err := s.Check(); err != nil || g.CheckInput == nil {
+		return err
+	}
+	if err := g.CheckInput(g.Adopt(SplitState(string(s.Input)))); err != nil {
+		return &schedule.Mistake{Field: "input", Problem: "every run would be refused, since its input does not fit the graph: " + err.Error()}
+	}
+	return nil
 }
 
 func (g *Graph) register(n *Node) string {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/schedule"
 )
 
 // Graph is a set of nodes. Fill it in, call Compile once, and change it no more.
@@ -37,6 +38,11 @@ type Graph struct {
 	Labels    []Label
 	Retention time.Duration // of its finished jobs; the worker's if zero
 	KeepSteps bool
+	// Schedules are named GRAPH/NAME, and have their defaults.
+	Schedules []schedule.Spec
+	// Order and Tenant count only in a job's own graph too. Tenant must be pure, sees the input, and gives "" for a job with none.
+	Order  *Order
+	Tenant func(context.Context, View) (string, error)
 	// Inner marks a graph that is the inside of one node, such as an agent's loop.
 	// It inherits the calling graph's policy, adds no depth, and must bound its own steps.
 	Inner bool
@@ -129,6 +135,8 @@ func (n *Node) ID() string {
 // View is what a node's conditions and templates may read.
 type View struct {
 	JobID string
+	// ScheduledAt is the nominal time of a schedule's run, and otherwise nil.
+	ScheduledAt *time.Time
 	// State is shared and read-only.
 	State *State
 	// Error is the failure that a handler took, on the handler and the nodes after it.

@@ -14,6 +14,8 @@ type Shape struct {
 	Edges   []ShapeEdge `json:"edges"`
 	// Dependencies has those that it declares, or that its nodes use.
 	Dependencies []string `json:"dependencies,omitempty"`
+	// Secret lets a command hide those fields in the input of a schedule.
+	Secret []string `json:"secret,omitempty"`
 }
 
 // ShapeNode is a node in a Shape.
@@ -37,7 +39,7 @@ type ShapeEdge struct {
 
 // Shape describes the graph.
 func (g *Graph) Shape() Shape {
-	s := Shape{Name: g.Name, Version: g.Version, Edges: []ShapeEdge{}}
+	s := Shape{Name: g.Name, Version: g.Version, Secret: g.Secret, Edges: []ShapeEdge{}}
 	for _, name := range g.Start {
 		s.Start = append(s.Start, g.byName[name].Name)
 	}

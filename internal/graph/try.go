@@ -197,10 +197,11 @@ type Signal struct {
 
 // Child is a job that a node enqueues.
 type Child struct {
-	Graph string
-	Input json.RawMessage
-	ID    string // derived from the task's place if empty
-	Queue string // the parent's if empty
+	Graph    string
+	Input    json.RawMessage
+	ID       string // derived from the task's place if empty
+	Queue    string // the parent's if empty
+	Priority string // normal if empty
 	// It starts no sooner than At, or than Delay from now.
 	At    time.Time
 	Delay time.Duration

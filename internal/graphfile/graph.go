@@ -22,7 +22,7 @@ func (c *Compiler) compileGraph(root *yaml.Node) {
 		c.Failf(root, "this is a Kubernetes manifest, not a graph; keep graph files in a folder of their own")
 	}
 	f := c.Fields(root, "the graph", "name", "version", "description", "start", "nodes", "merge", "retry", "limits",
-		"on_error", "undo_on", "output", "input_schema", "fresh_start", "hosts", "dependencies", "secret", "labels", "retention", "keep", "$schema")
+		"on_error", "undo_on", "output", "input_schema", "fresh_start", "hosts", "dependencies", "secret", "labels", "retention", "keep", "schedules", "order", "tenant", "$schema")
 	name := f.Need("name")
 	g := &graph.Graph{
 		Name: c.Name(name), Version: c.Int(f.Get("version"), 1), Merge: map[string]graph.Op{},
@@ -48,6 +48,8 @@ func (c *Compiler) compileGraph(root *yaml.Node) {
 	}
 	g.Reads, c.reads = c.reads, nil // a job does without a label, so no deploy need stop it for one
 	g.Labels, g.Retention = c.labels(f.Get("labels")), c.Duration(f.Get("retention"))
+	g.Order, g.Tenant = c.order(f.Get("order")), c.tenant(f.Get("tenant"))
+	g.Schedules = c.schedules(f.Get("schedules"))
 	g.KeepSteps = c.Choice(f.Get("keep"), "something to keep", "steps") != ""
 	g.UndoOn = c.undoOn(f.Get("undo_on"))
 	c.findUndos(f.Get("nodes"))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"sync"
+	"time"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
@@ -126,6 +127,8 @@ func (s *Scope) Variable(name string) any {
 		return b.value
 	}
 	switch {
+	case name == "$job" && s.view.ScheduledAt != nil:
+		return map[string]any{"id": s.view.JobID, "scheduled_at": s.view.ScheduledAt.Format(time.RFC3339)}
 	case name == "$job":
 		return map[string]any{"id": s.view.JobID}
 	case name == "$error" && s.view.Error != nil:
@@ -136,7 +139,7 @@ func (s *Scope) Variable(name string) any {
 
 // members are the fields of the variables that Cairn itself makes.
 var members = map[string][]string{
-	"$job":      {"id"},
+	"$job":      {"id", "scheduled_at"},
 	"$error":    {"class", "node", "status", "message", "uncertain"},
 	"$undone":   {"result", "key", "item", "index", "effects"},
 	"$response": {"status", "headers", "links", "location"},

@@ -45,7 +45,7 @@ func DeadLetter(j *store.Job, f *record.Failure, died time.Time) record.DeadLett
 		Doubted: slices.ContainsFunc(effects, func(e record.Effect) bool { return e.Pending() || e.ByOperator || e.Erased }),
 		Format:  j.Format, ID: j.ID, Graph: j.Graph, Queue: j.Queue, Generation: j.Generation, Thread: j.Records.Thread(),
 		Failure: f.Summary, Cause: cause(j.ID, f.Detail), Enqueued: j.Enqueued, Died: died.UTC(), Secret: j.Mask().Fields(), Labels: j.AllLabels(),
-		Undoing: j.Undoing() != "",
+		Undoing: j.Undoing() != "", Priority: string(j.Priority), Schedule: j.Schedule, ScheduledAt: j.ScheduledAt,
 	}
 }
 
@@ -161,14 +161,15 @@ func (c *Client) DeleteDead(ctx context.Context, sequence uint64) error {
 	if err != nil {
 		return err
 	}
-	if err := deleteMessage(ctx, stream, sequence); err != nil {
+	if err := DeleteFrom(ctx, stream, sequence); err != nil {
 		return fmt.Errorf("stream %s: %w", c.Namespace.DeadStream(), err)
 	}
 	_ = c.Store.DropTally(ctx) // or its reader finds it out of date
 	return nil
 }
 
-func deleteMessage(ctx context.Context, stream jetstream.Stream, sequence uint64) error {
+// DeleteFrom deletes a stream's message. One that is gone already is no error.
+func DeleteFrom(ctx context.Context, stream jetstream.Stream, sequence uint64) error {
 	err := stream.DeleteMsg(ctx, sequence)
 	if err != nil {
 		// The client flattens the server's reason to text, so ask whether it is gone.

@@ -8,6 +8,7 @@ package handover
 import (
 	"cmp"
 	"errors"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -28,6 +29,8 @@ type Client struct {
 	Store *store.Store
 
 	dead deadStream
+	// mayNotRead says that NATS has refused this user a read of the job stream.
+	mayNotRead atomic.Bool
 }
 
 // New returns a Client. The caller keeps the connections and closes them.

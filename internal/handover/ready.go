@@ -22,10 +22,10 @@ type Ready struct {
 // readyPage is the most messages that are held at once.
 const readyPage = 256
 
-// Unfetched yields a queue's messages that are within a span, the newest first. It takes none from the queue.
-func (c *Client) Unfetched(ctx context.Context, queue string, span store.Span) iter.Seq2[Ready, error] {
+// Unfetched yields a lane's messages that are within a span, the newest first. It takes none from the queue.
+func (c *Client) Unfetched(ctx context.Context, lane wire.Lane, span store.Span) iter.Seq2[Ready, error] {
 	return func(yield func(Ready, error) bool) {
-		r := readyReader{client: c, queue: queue}
+		r := readyReader{client: c, lane: lane}
 		first, last, err := r.open(ctx, span)
 		// A stream is read forwards only, so this reads windows from its end. Their width follows how much of it is this queue's.
 		for width := uint64(readyPage / 2); err == nil && last >= first; {
@@ -52,7 +52,7 @@ func (c *Client) Unfetched(ctx context.Context, queue string, span store.Span) i
 
 type readyReader struct {
 	client *Client
-	queue  string
+	lane   wire.Lane
 	stream jetstream.Stream
 }
 
@@ -64,7 +64,7 @@ func (r *readyReader) open(ctx context.Context, span store.Span) (first, last ui
 		return 0, 0, err
 	}
 	first, last = max(r.stream.CachedInfo().State.FirstSeq, 1), r.stream.CachedInfo().State.LastSeq
-	consumer, err := r.stream.Consumer(ctx, r.queue)
+	consumer, err := r.stream.Consumer(ctx, string(r.lane))
 	switch {
 	case errors.Is(err, jetstream.ErrConsumerNotFound):
 	case err != nil:
@@ -102,13 +102,18 @@ func (r *readyReader) read(ctx context.Context, from, to uint64) (page []Ready, 
 }
 
 func (r *readyReader) next(ctx context.Context, from uint64) (m Ready, found bool, err error) {
-	msg, err := nextMessage(ctx, r.stream, r.client.Namespace.Job(r.queue, "*"), from)
+	msg, err := nextMessage(ctx, r.stream, r.client.Namespace.Job(r.lane, "*"), from)
 	if msg == nil {
 		return m, false, err
 	}
 	meta := &jetstream.MsgMetadata{Sequence: jetstream.SequencePair{Stream: msg.Sequence}, Timestamp: msg.Time}
 	e, _ := r.client.Namespace.Open(msg.Subject, msg.Header, nil, meta) // a malformed one is a job too, until a worker refuses it
 	return Ready{e, msg.Sequence, store.PlaceOf(e.ID, msg.Time)}, true, nil
+}
+
+// NextOfGraph returns a graph's first message from a sequence on, in any queue, or nil.
+func (c *Client) NextOfGraph(ctx context.Context, stream jetstream.Stream, graph string, from uint64) (*jetstream.RawStreamMsg, error) {
+	return nextMessage(ctx, stream, c.Namespace.Job("*", graph), from)
 }
 
 // nextMessage returns a subject's first message from a sequence on, or nil.
@@ -120,18 +125,24 @@ func nextMessage(ctx context.Context, stream jetstream.Stream, subject string, f
 	return msg, err
 }
 
+// messageOf reports whether the job stream has a job's message at a sequence. One that was made anew has other jobs there.
+func (c *Client) messageOf(ctx context.Context, sequence uint64, id string) (_ jetstream.Stream, holds bool, err error) {
+	r := readyReader{client: c, lane: "*"}
+	var m Ready
+	if r.stream, err = c.JS.Stream(ctx, c.Namespace.JobsStream()); err == nil {
+		m, _, err = r.next(ctx, sequence)
+	}
+	return r.stream, err == nil && m.Sequence == sequence && m.ID == id, err
+}
+
 // DeleteMessage takes a job's message out of the stream, if that is still at the sequence.
 func (c *Client) DeleteMessage(ctx context.Context, sequence uint64, id string) (err error) {
 	if sequence == 0 {
 		return nil
 	}
-	r := readyReader{client: c, queue: "*"}
-	var m Ready
-	if r.stream, err = c.JS.Stream(ctx, c.Namespace.JobsStream()); err == nil {
-		m, _, err = r.next(ctx, sequence)
-	}
-	if err == nil && m.Sequence == sequence && m.ID == id { // a stream that was made anew has other jobs there
-		err = deleteMessage(ctx, r.stream, sequence)
+	stream, holds, err := c.messageOf(ctx, sequence, id)
+	if holds {
+		err = DeleteFrom(ctx, stream, sequence)
 	}
 	if err != nil {
 		return wire.StreamError(c.Namespace.JobsStream(), wire.WithDenial(c.Conn, err))

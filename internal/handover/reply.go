@@ -90,6 +90,7 @@ func ForProducer(r jobs.Record) jobs.Record {
 	safe := jobs.Record{
 		ID: r.ID, Graph: r.Graph, Version: r.Version, Queue: r.Queue, Status: r.Status, Undoing: r.Undoing, InputDigest: r.InputDigest, Output: r.Output, OutputSize: r.OutputSize,
 		Questions: r.Questions, EnqueuedAt: r.EnqueuedAt, WakesAt: r.WakesAt, EndedAt: r.EndedAt, ErasedAt: r.ErasedAt,
+		Priority: r.Priority, SkippedFor: r.SkippedFor, Schedule: r.Schedule, ScheduledAt: r.ScheduledAt,
 	}
 	if r.Failure != nil {
 		safe.Failure = new(*r.Failure)

@@ -3,12 +3,14 @@ package handover
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cairn/cairn/internal/store"
+	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -18,16 +20,24 @@ const (
 	sweepGrace = 500 * time.Millisecond
 )
 
-// line is where a queue's consumer stands.
-type line struct {
+// reach is how far a lane's consumer has come.
+type reach struct {
 	idle            bool   // a message that it had would have been delivered
 	delivered, last uint64 // sequences: the consumer's, and the stream's
 }
 
 // holds reports whether a job's message may still be on its way. One past the stream's end was in a stream that is gone.
-func (l line) holds(o store.Overdue) bool {
-	recalled := o.AckSubject != "" && o.Sweeps == 1
-	return recalled || !l.idle && o.Behind > l.delivered && o.Behind <= l.last+1
+func (r reach) holds(o store.Overdue) bool {
+	return !r.idle && o.Behind > r.delivered && o.Behind <= r.last+1
+}
+
+func reachOf(ctx context.Context, stream jetstream.Stream, lane wire.Lane) (reach, *jetstream.ConsumerInfo, error) {
+	consumer, err := stream.Consumer(ctx, string(lane))
+	if err != nil {
+		return reach{}, nil, err
+	}
+	info := consumer.CachedInfo()
+	return reach{info.NumPending == 0 && (info.NumWaiting > 0 || info.NumAckPending == 0), info.Delivered.Stream, stream.CachedInfo().State.LastSeq}, info, nil
 }
 
 // sweep gets a queue's overdue, unleased jobs to a worker, and returns how many it found. It recalls a job's own message
@@ -41,30 +51,40 @@ func (c *Client) sweep(ctx context.Context, queue string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	consumer, err := stream.Consumer(ctx, queue)
-	if err != nil || consumer.CachedInfo().Paused {
+	normal, info, err := reachOf(ctx, stream, wire.Lane(queue))
+	if err != nil || info.Paused {
 		return 0, err
 	}
-	info := consumer.CachedInfo()
-	at := line{info.NumPending == 0 && (info.NumWaiting > 0 || info.NumAckPending == 0), info.Delivered.Stream, stream.CachedInfo().State.LastSeq}
-	overdue, err := c.Store.Sweep(ctx, queue, sweepGrace, info.NumPending == 0, at.delivered)
+	reaches := map[wire.Lane]func() (reach, error){wire.Lane(queue): func() (reach, error) { return normal, nil }}
+	for _, lane := range wire.Lanes(queue)[1:] {
+		reaches[lane] = sync.OnceValues(func() (reach, error) {
+			r, _, err := reachOf(ctx, stream, lane)
+			return r, err
+		})
+	}
+	overdue, err := c.Store.Sweep(ctx, queue, sweepGrace, info.NumPending == 0, normal.delivered)
 	var wakes errgroup.Group
 	wakes.SetLimit(32)
 	for _, o := range overdue {
 		if o.AckSubject != "" {
-			err = errors.Join(err, c.recall(o.AckSubject))
+			if err = errors.Join(err, c.recall(o.AckSubject)); o.Sweeps == 1 {
+				continue
+			}
 		}
-		if !at.holds(o) {
-			wakes.Go(func() error {
-				j, err := c.Store.Peek(ctx, o.ID)
-				if errors.Is(err, jobs.ErrUnknown) || err == nil && (j.Final != nil || j.Status == jobs.Running) {
-					return nil
-				} else if err != nil {
+		wakes.Go(func() error {
+			j, err := c.Store.Peek(ctx, o.ID)
+			if errors.Is(err, jobs.ErrUnknown) || err == nil && (j.Final != nil || j.Status == jobs.Running) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			if at := reaches[j.Lane()]; j.Admission == nil && at != nil {
+				if r, err := at(); err != nil || r.holds(o) {
 					return err
 				}
-				return c.Wake(ctx, j)
-			})
-		}
+			}
+			return c.Wake(ctx, j)
+		})
 	}
 	return len(overdue), errors.Join(err, wakes.Wait())
 }

@@ -10,11 +10,12 @@ import (
 
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/store"
+	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
 
-// Unclaimed yields the jobs whose messages wait in a queue, and which Redis does not hold yet. It takes none from the queue.
-func (c *Client) Unclaimed(ctx context.Context, queue string) iter.Seq2[*store.Job, error] {
+// Unclaimed yields the jobs whose messages wait in a lane, and which Redis does not hold yet. It takes none from the queue.
+func (c *Client) Unclaimed(ctx context.Context, lane wire.Lane) iter.Seq2[*store.Job, error] {
 	return func(yield func(*store.Job, error) bool) {
 		name := c.Namespace.JobsStream()
 		stream, err := c.JS.Stream(ctx, name)
@@ -25,7 +26,7 @@ func (c *Client) Unclaimed(ctx context.Context, queue string) iter.Seq2[*store.J
 			return
 		}
 		for sequence := uint64(1); sequence <= stream.CachedInfo().State.LastSeq; sequence++ {
-			msg, err := nextMessage(ctx, stream, c.Namespace.Job(queue, "*"), sequence)
+			msg, err := nextMessage(ctx, stream, c.Namespace.Job(lane, "*"), sequence)
 			if err != nil {
 				yield(nil, fmt.Errorf("stream %s: %w", name, err))
 				return

@@ -11,8 +11,11 @@ import (
 	"github.com/cairn/cairn/jobs"
 )
 
-// Wake publishes a message for a job that Redis holds.
+// Wake publishes a message for a job that Redis holds, or offers its ticket.
 func (c *Client) Wake(ctx context.Context, j *store.Job) error {
+	if j.Admission != nil {
+		return c.Store.Offer(ctx, j)
+	}
 	input := j.Input
 	if input == nil {
 		stored, err := c.Store.PeekInput(ctx, j.ID)
@@ -23,7 +26,7 @@ func (c *Client) Wake(ctx context.Context, j *store.Job) error {
 	}
 	e := wire.Envelope{
 		ID: j.ID, Queue: j.Queue, Graph: j.Graph, Input: input, NotBefore: j.NotBefore, Trace: j.Trace, Version: j.Version,
-		Wake: true, Generation: j.Generation, Lineage: wire.Lineage{Parent: j.Parent},
+		Wake: true, Generation: j.Generation, Lineage: wire.Lineage{Parent: j.Parent}, Priority: j.Priority, Firing: j.Firing,
 	}
 	if label.Check(j.Labels) == nil { // with a graph's own, they may be more than a header holds
 		e.Labels = j.Labels

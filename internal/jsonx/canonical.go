@@ -3,6 +3,7 @@ package jsonx
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
@@ -97,6 +98,20 @@ func appendNumber(out []byte, raw string) []byte {
 	}
 	exponent += int64(len(digits) - len(significant) - len(fraction))
 	return strconv.AppendInt(append(append(out, significant...), 'e'), exponent, 10)
+}
+
+// PlainNumber spells equal numbers alike, and a whole one of up to 100 digits as those digits.
+func PlainNumber(n json.Number) string {
+	canonical := string(appendNumber(nil, string(n)))
+	digits, power, _ := strings.Cut(canonical, "e")
+	exponent, err := strconv.Atoi(power)
+	switch point := len(digits) + exponent; {
+	case err == nil && exponent >= 0 && point <= 100:
+		return digits + strings.Repeat("0", exponent)
+	case err == nil && exponent < 0 && point > len(digits)-len(strings.TrimPrefix(digits, "-")):
+		return digits[:point] + "." + digits[point:]
+	}
+	return canonical
 }
 
 // InputDigest stands for a job's input as a JSON value. It differs from id to id, so that

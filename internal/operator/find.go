@@ -14,6 +14,7 @@ import (
 	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/store"
+	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -41,7 +42,9 @@ func (c *Client) Find(ctx context.Context, q Query) iter.Seq2[Found, error] {
 		found := c.stored(ctx, q, c.candidates(ctx, q, queues, span))
 		for _, queue := range queues {
 			if q.Unfetched && !q.Asking && (q.Status == "" || q.Status == jobs.Queued || q.Status == jobs.Cancelled) {
-				found = newestOf(found, c.unfetched(ctx, q, queue, span))
+				for _, lane := range wire.Lanes(queue) {
+					found = newestOf(found, c.unfetched(ctx, q, lane, span))
+				}
 			}
 		}
 		found(yield)
@@ -56,12 +59,12 @@ func (c *Client) Unsearched(ctx context.Context, q Query) string {
 	s, _ := c.survey(ctx) // the listing stands without
 	var most, all uint64
 	for name, consumer := range s.consumers {
-		if cmp.Or(q.Queue, name) == name {
+		if cmp.Or(q.Queue, name.Queue()) == name.Queue() {
 			most, all = max(most, consumer.NumPending), all+consumer.NumPending
 		}
 	}
 	for name, byGraph := range s.messages {
-		if s.consumers[name] == nil && cmp.Or(q.Queue, name) == name {
+		if s.consumers[name] == nil && cmp.Or(q.Queue, name.Queue()) == name.Queue() {
 			for _, count := range byGraph {
 				all += count
 			}
@@ -178,20 +181,22 @@ func Summary(r jobs.Record) jobs.Record {
 		ID: r.ID, Graph: r.Graph, Version: r.Version, Queue: r.Queue, Status: r.Status, Undoing: r.Undoing, Parent: r.Parent, InputDigest: r.InputDigest, Labels: r.Labels,
 		Failure: r.Failure, Questions: r.Questions, Waits: r.Waits[:min(len(r.Waits), 5)],
 		EnqueuedAt: r.EnqueuedAt, WakesAt: r.WakesAt, EndedAt: r.EndedAt, ErasedAt: r.ErasedAt,
+		Priority: r.Priority, SkippedFor: r.SkippedFor, Schedule: r.Schedule, ScheduledAt: r.ScheduledAt, OrderKey: r.OrderKey, Tenant: r.Tenant,
 	}
 }
 
 // unfetched yields the jobs that match and are only in NATS.
-func (c *Client) unfetched(ctx context.Context, q Query, queue string, span store.Span) iter.Seq2[Found, error] {
+func (c *Client) unfetched(ctx context.Context, q Query, lane wire.Lane, span store.Span) iter.Seq2[Found, error] {
 	return func(yield func(Found, error) bool) {
 		read, listed := 0, map[string]bool{}
-		for m, err := range c.Unfetched(ctx, queue, span) {
+		for m, err := range c.Unfetched(ctx, lane, span) {
 			if read++; read > unfetchedSearched && q.Status != jobs.Queued {
 				return
 			}
 			r := jobs.Record{
 				ID: m.ID, Graph: m.Graph, Version: m.Version, Queue: m.Queue, Status: jobs.Queued, Labels: m.Labels,
 				EnqueuedAt: time.UnixMicro(m.Place.At).UTC().Truncate(time.Millisecond), WakesAt: m.NotBefore, Parent: m.Parent,
+				Priority: m.Priority, Schedule: m.Schedule, ScheduledAt: m.ScheduledAt,
 			}
 			var j *store.Job
 			if r.Status = cmp.Or(q.Status, r.Status); err == nil && !listed[m.ID] && q.matches(r) && label.Match(m.Labels, q.Labels) {

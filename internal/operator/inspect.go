@@ -27,11 +27,27 @@ func (c *Client) Explain(ctx context.Context, j *store.Job) (jobs.Record, error)
 	}
 	r := j.Inspect(shape, time.Now())
 	if j.Status == jobs.Queued || j.Status == jobs.Waiting {
+		if r.Waits, err = c.withTurn(ctx, j, r.Waits); err != nil {
+			return jobs.Record{}, err
+		}
 		if reason := c.Standstill(ctx, j.Queue); reason != "" {
 			r.Waits = append([]progress.Wait{{Reason: reason}}, r.Waits...)
 		}
 	}
 	return r, nil
+}
+
+// withTurn puts what the job's ticket waits for first, in place of what its own fields said of that.
+func (c *Client) withTurn(ctx context.Context, j *store.Job, waits []progress.Wait) ([]progress.Wait, error) {
+	if j.Admission == nil {
+		return waits, nil
+	}
+	turn, err := c.Store.Turn(ctx, j)
+	if turn == nil {
+		return waits, err
+	}
+	turn.Key = j.Mask().Text(turn.Key)
+	return append([]progress.Wait{*turn}, slices.DeleteFunc(waits, func(w progress.Wait) bool { return w.Reason == progress.Line || w.Reason == progress.Slot })...), err
 }
 
 // Standstill says why none of a queue's jobs can run now. It is empty if they can, or if the servers do not say soon.

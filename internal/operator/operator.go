@@ -4,15 +4,11 @@ package operator
 
 import (
 	"context"
-	"errors"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/redis/go-redis/v9"
-	"github.com/sethvargo/go-retry"
 
 	"github.com/cairn/cairn/internal/handover"
-	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -47,17 +43,3 @@ func (c *Client) Get(ctx context.Context, id string) (jobs.Record, error) {
 
 // View reads a job's record for whoever has changed the job, as an operator or as a producer.
 type View func(ctx context.Context, id string) (jobs.Record, error)
-
-// The jitter keeps two operators who race from colliding again.
-var raceBackoff = retry.WithJitterPercent(50, retry.WithCappedDuration(100*time.Millisecond, retry.NewExponential(time.Millisecond)))
-
-// RetryChanged calls amend, which reads a job and amends it, again for as long as others change the job in between.
-func RetryChanged(ctx context.Context, amend func(context.Context) error) error {
-	return retry.Do(ctx, raceBackoff, func(ctx context.Context) error {
-		err := amend(ctx)
-		if errors.Is(err, store.ErrChanged) {
-			return retry.RetryableError(err)
-		}
-		return err
-	})
-}

@@ -16,7 +16,7 @@ import (
 
 // Statuses lists every status, those that need attention first.
 func Statuses() []jobs.Status {
-	return []jobs.Status{jobs.Dead, jobs.Paused, jobs.Running, jobs.Waiting, jobs.Queued, jobs.Succeeded, jobs.Cancelled, jobs.Discarded, jobs.Undone}
+	return []jobs.Status{jobs.Dead, jobs.Paused, jobs.Running, jobs.Waiting, jobs.Queued, jobs.Succeeded, jobs.Cancelled, jobs.Discarded, jobs.Undone, jobs.Skipped}
 }
 
 // Query chooses the jobs that match every field that is set. Package checkpoints has the same type, and says what each means.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -26,10 +25,18 @@ type QueueStats struct {
 	Waiting     int64 `json:"waiting"`
 	Paused      int64 `json:"paused"`
 	Dead        int64 `json:"dead"`
+	// ReadyHigh and ReadyLow are among the ready, and InLine, which wait for earlier jobs of their keys, among the waiting.
+	ReadyHigh int64 `json:"ready_high"`
+	ReadyLow  int64 `json:"ready_low"`
+	InLine    int64 `json:"in_line"`
+	// BlockedLines counts those that a dead job holds.
+	BlockedLines int64 `json:"blocked_lines"`
+	// BacklogBytes is the size of the admitted jobs that have not begun, in the priority that has the most.
+	BacklogBytes int64 `json:"backlog_bytes"`
 	// Demand is the jobs that a worker could be busy with now: ready, running or
 	// due. It is right with no worker alive, and a paused queue has only its running jobs.
 	Demand int64 `json:"demand"`
-	// OldestReady is when the oldest job that no worker has fetched was enqueued.
+	// OldestReady is when the oldest job that no worker has begun was enqueued.
 	OldestReady time.Time `json:"oldest_ready,omitzero"`
 	Workers     int       `json:"workers"`
 	// MissingGraphs have jobs here, and no live worker of this queue has them.
@@ -41,13 +48,13 @@ type QueueStats struct {
 // survey is what NATS and the workers say about all queues.
 type survey struct {
 	stream    jetstream.Stream // nil before the first job or worker
-	consumers map[string]*jetstream.ConsumerInfo
-	messages  map[string]map[string]uint64 // by queue and graph
+	consumers map[wire.Lane]*jetstream.ConsumerInfo
+	messages  map[wire.Lane]map[string]uint64 // by graph
 	workers   []store.Presence
 }
 
 func (c *Client) survey(ctx context.Context) (survey, error) {
-	s := survey{consumers: map[string]*jetstream.ConsumerInfo{}, messages: map[string]map[string]uint64{}}
+	s := survey{consumers: map[wire.Lane]*jetstream.ConsumerInfo{}, messages: map[wire.Lane]map[string]uint64{}}
 	var err error
 	if s.workers, err = c.Store.Workers(ctx); err != nil {
 		return s, err
@@ -66,21 +73,24 @@ func (c *Client) survey(ctx context.Context) (survey, error) {
 	s.stream = stream
 	for subject, count := range info.State.Subjects {
 		tokens := strings.Split(subject, ".")
-		queue, graph := tokens[len(tokens)-2], tokens[len(tokens)-1]
-		if s.messages[queue] == nil {
-			s.messages[queue] = map[string]uint64{}
+		lane, graph := wire.Lane(tokens[len(tokens)-2]), tokens[len(tokens)-1]
+		if s.messages[lane] == nil {
+			s.messages[lane] = map[string]uint64{}
 		}
-		s.messages[queue][graph] = count
+		s.messages[lane][graph] = count
 	}
 	consumers := stream.ListConsumers(ctx)
 	for consumer := range consumers.Info() {
-		s.consumers[consumer.Name] = consumer
+		s.consumers[wire.Lane(consumer.Name)] = consumer
 	}
 	return s, consumers.Err()
 }
 
 func (s survey) queues() []string {
-	names := slices.AppendSeq(slices.Collect(maps.Keys(s.consumers)), maps.Keys(s.messages))
+	var names []string
+	for _, lane := range slices.AppendSeq(slices.Collect(maps.Keys(s.consumers)), maps.Keys(s.messages)) {
+		names = append(names, lane.Queue())
+	}
 	for _, w := range s.workers {
 		names = append(names, w.Queues...)
 	}
@@ -113,94 +123,90 @@ func (c *Client) Stats(ctx context.Context, queues ...string) ([]QueueStats, err
 	if len(queues) == 0 {
 		queues = s.queues()
 	}
+	backlogs, err := c.Store.Backlogs(ctx)
+	if err != nil {
+		return nil, err
+	}
 	all := make([]QueueStats, len(queues))
 	for i, queue := range queues {
 		counts, err := c.Store.Count(ctx, queue)
 		if err != nil {
 			return nil, err
 		}
-		all[i] = s.stats(queue, counts)
-		if all[i].Ready == 0 || s.stream == nil {
-			continue
-		}
-		next := uint64(1)
-		if consumer := s.consumers[queue]; consumer != nil {
-			next += consumer.Delivered.Stream
-		}
-		// It may have been fetched since, and then there is no age to give.
-		if oldest, err := s.stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(c.Namespace.Job(queue, "*"))); err == nil {
-			all[i].OldestReady = oldest.Time
+		if all[i] = s.stats(queue, counts, backlogs); all[i].Ready > 0 && s.stream != nil {
+			all[i].OldestReady = c.oldestReady(ctx, s, queue, backlogs)
 		}
 	}
 	return all, nil
 }
 
-func (s survey) stats(queue string, counts store.Counts) QueueStats {
-	q := QueueStats{
-		Queue: queue, Running: counts.Running, Waiting: counts.Waiting, Paused: counts.Paused, Dead: counts.Dead,
-		MissingGraphs: []string{},
+// oldestReady passes over errors: a job may have been fetched since, and then there is no age to give.
+func (c *Client) oldestReady(ctx context.Context, s survey, queue string, backlogs store.Backlogs) (oldest time.Time) {
+	note := func(at time.Time) {
+		if oldest.IsZero() || !at.IsZero() && at.Before(oldest) {
+			oldest = at
+		}
 	}
-	var messages int64
-	for _, count := range s.messages[queue] {
-		messages += int64(count)
+	for _, lane := range wire.Lanes(queue) {
+		if backlogs[lane].Ready > 0 {
+			at, _ := c.Store.OldestReady(ctx, lane)
+			note(at)
+		}
+		next := uint64(1)
+		if consumer := s.consumers[lane]; consumer != nil {
+			next += consumer.Delivered.Stream
+		}
+		if len(s.messages[lane]) == 0 {
+			continue
+		}
+		if m, err := s.stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(c.Namespace.Job(lane, "*"))); err == nil {
+			note(m.Time)
+		}
 	}
-	// Each running or waiting job has one message. The other messages are ready: never
+	return oldest
+}
+
+func (s survey) stats(queue string, counts store.Counts, backlogs store.Backlogs) QueueStats {
+	q := QueueStats{Queue: queue, Running: counts.Running, Paused: counts.Paused, Dead: counts.Dead, MissingGraphs: []string{}}
+	var messages, unfetched, tickets int64
+	graphs := map[string]uint64{}
+	for _, lane := range append(wire.Lanes(queue), wire.ClosingLane(queue)) {
+		var stored int64
+		for graph, count := range s.messages[lane] {
+			stored, graphs[graph] = stored+int64(count), count
+		}
+		pending, b := stored, backlogs[lane]
+		if consumer := s.consumers[lane]; consumer != nil {
+			pending = int64(consumer.NumPending)
+		}
+		messages, unfetched, tickets = messages+stored, unfetched+pending, tickets+b.Pending+b.Ready
+		q.InLine, q.BlockedLines, q.BacklogBytes = q.InLine+b.Lined, q.BlockedLines+b.Blocked, max(q.BacklogBytes, b.Bytes+b.PendingBytes)
+		if ready := pending + b.Pending + b.Ready; lane.Priority() == wire.High {
+			q.ReadyHigh = ready
+		} else if lane.Priority() == wire.Low {
+			q.ReadyLow = ready
+		}
+	}
+	// Each running or waiting job has one message at most. The other messages are ready: never
 	// fetched, handed back, or fetched by a worker that died before it claimed them.
-	// A queued job in Redis is among them too, unless its message was lost.
-	q.Ready = max(messages-counts.Running-counts.Waiting-counts.Ending, counts.Queued)
-	if consumer := s.consumers[queue]; consumer != nil {
-		q.HasConsumer = true
-		q.Ready, q.QueuePaused = max(q.Ready, int64(consumer.NumPending)-counts.Ending), consumer.Paused
+	// A queued job in Redis is among them or the tickets too, unless its message was lost.
+	q.Ready = max(max(messages-counts.Running-counts.Waiting-counts.Ending, unfetched-counts.Ending, 0)+tickets, counts.Queued)
+	// Until its first turn, the job of a ticket that is ready has the status waiting.
+	q.Waiting = max(counts.Waiting-max(tickets-counts.Queued-counts.Ending, 0), 0)
+	if consumer := s.consumers[wire.Lane(queue)]; consumer != nil {
+		q.HasConsumer, q.QueuePaused = true, consumer.Paused
 	}
 	q.Demand = q.Running
 	if !q.QueuePaused {
 		q.Demand += q.Ready + counts.Due + counts.Ending
 	}
 
-	served := map[string]bool{}
 	for _, w := range s.workers {
 		if slices.Contains(w.Queues, queue) {
 			q.Workers++
-			for graph := range w.Graphs {
-				served[graph] = true
-			}
+			maps.DeleteFunc(graphs, func(graph string, _ uint64) bool { return w.Graphs[graph] != nil })
 		}
 	}
-	for _, graph := range slices.Sorted(maps.Keys(s.messages[queue])) {
-		if !served[graph] {
-			q.MissingGraphs = append(q.MissingGraphs, graph)
-		}
-	}
+	q.MissingGraphs = append(q.MissingGraphs, slices.Sorted(maps.Keys(graphs))...)
 	return q
-}
-
-// PauseQueue stops deliveries until ResumeQueue. Running jobs go on until they
-// next wait. A queue can be paused before its first job or worker.
-func (c *Client) PauseQueue(ctx context.Context, queue string) error {
-	if err := wire.CheckName("queue", queue); err != nil {
-		return badArgument(err.Error())
-	}
-	if err := c.Namespace.EnsureStreams(ctx, c.JS, wire.StreamOptions{}); err != nil {
-		return err
-	}
-	if _, err := c.Namespace.EnsureConsumer(ctx, c.JS, queue, 0); err != nil {
-		return err
-	}
-	// JetStream's pause needs an end.
-	if _, err := c.JS.PauseConsumer(ctx, c.Namespace.JobsStream(), queue, time.Now().AddDate(100, 0, 0)); err != nil {
-		return fmt.Errorf("pausing queue %q, which needs NATS 2.11 or later: %w", queue, err)
-	}
-	return nil
-}
-
-// ResumeQueue lets a paused queue deliver again.
-func (c *Client) ResumeQueue(ctx context.Context, queue string) error {
-	if err := wire.CheckName("queue", queue); err != nil {
-		return badArgument(err.Error())
-	}
-	_, err := c.JS.ResumeConsumer(ctx, c.Namespace.JobsStream(), queue)
-	if errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, jetstream.ErrStreamNotFound) {
-		return Refuse("there is no queue %q; `cairn queue stats` lists them", queue)
-	}
-	return err
 }

@@ -49,7 +49,7 @@ func (c *Client) ResumeAnd(ctx context.Context, id string, r Resumption, view Vi
 		return jobs.Record{}, err
 	}
 	// Another operator may be answering another question of the same job.
-	err := RetryChanged(ctx, func(ctx context.Context) error {
+	err := store.RetryChanged(ctx, func(ctx context.Context) error {
 		if len(command.Fields()) == 0 {
 			if err := c.fileResumption(ctx, id, r.Question, &command, c.Store.AtRest); !errors.Is(err, jobs.ErrRefused) {
 				return err

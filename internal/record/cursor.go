@@ -151,6 +151,9 @@ func (r Records) Begun() []string {
 	return slices.Compact(slices.Sorted(slices.Values(ids)))
 }
 
+// KeyCursor is that of the job's own frame. A job has begun once it has one.
+const KeyCursor = prefixCursor
+
 // HasFrame reports whether the frame at path has begun.
 func (r Records) HasFrame(path string) bool { return r[prefixCursor+path] != nil }
 

@@ -34,6 +34,10 @@ type DeadLetter struct {
 	Undoing bool `json:"undoing,omitempty"`
 	// InputLeftOut is set when the input was too large to fit beside the summary.
 	InputLeftOut bool `json:"input_left_out,omitempty"`
+	// These are for a replay after Redis has lost the job.
+	Priority    string    `json:"priority,omitempty"`
+	Schedule    string    `json:"schedule,omitempty"`
+	ScheduledAt time.Time `json:"scheduled_at,omitzero"`
 }
 
 // DeadKind is what the entries of one group and queue share.

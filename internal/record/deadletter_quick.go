@@ -43,6 +43,9 @@ func quickDeadLetter(stored string) (DeadLetter, bool) {
 	}
 	d.Undoing = c.skip(`,"undoing":true`)
 	d.InputLeftOut = c.skip(`,"input_left_out":true`)
+	if c.skip(`,"priority":`) {
+		d.Priority = c.text()
+	}
 	return d, c.ok && c.rest == "}"
 }
 

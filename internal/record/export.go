@@ -21,6 +21,8 @@ type Export struct {
 	Graph      string                     `json:"graph"`
 	Input      json.RawMessage            `json:"input"`
 	Checkpoint map[string]json.RawMessage `json:"checkpoint"`
+	// ScheduledAt is set for a schedule's run.
+	ScheduledAt time.Time `json:"scheduled_at"`
 }
 
 // ParseExport reads one exported job.

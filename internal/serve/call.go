@@ -148,11 +148,32 @@ func replyList[T any](c *call, items iter.Seq2[T, error]) error {
 	return c.reply(http.StatusOK, list)
 }
 
-func takeList[T any](c *call, items iter.Seq2[T, error]) (listing[T], error) {
-	list := listing[T]{Items: []T{}}
+func (c *call) limit() (int, error) {
 	limit, err := strconv.Atoi(cmp.Or(c.query.Get("limit"), strconv.Itoa(defaultItems)))
 	if err != nil || limit < 1 || limit > maxItems {
-		return list, badRequest("limit is %.20q; use 1 to %d", c.query.Get("limit"), maxItems)
+		return 0, badRequest("limit is %.20q; use 1 to %d", c.query.Get("limit"), maxItems)
+	}
+	return limit, nil
+}
+
+// replyFirst is replyList for a list that read gives whole, or with at least one item more than the limit.
+func replyFirst[T any](c *call, read func(most int) ([]T, error)) error {
+	limit, err := c.limit()
+	if err != nil {
+		return err
+	}
+	items, err := read(limit + 1)
+	if err != nil {
+		return err
+	}
+	return c.reply(http.StatusOK, listing[T]{Items: items[:min(len(items), limit)], More: len(items) > limit})
+}
+
+func takeList[T any](c *call, items iter.Seq2[T, error]) (listing[T], error) {
+	list := listing[T]{Items: []T{}}
+	limit, err := c.limit()
+	if err != nil {
+		return list, err
 	}
 	for item, err := range items {
 		if err != nil {

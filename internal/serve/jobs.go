@@ -25,6 +25,7 @@ type enqueueRequest struct {
 	Input     json.RawMessage `json:"input"`
 	ID        *string         `json:"id"` // an empty one is a mistake, not a wish for a random one
 	Queue     string          `json:"queue"`
+	Priority  jobs.Level      `json:"priority"`
 	Version   int             `json:"version"`
 	NotBefore time.Time       `json:"not_before"`
 	Deadline  time.Time       `json:"deadline"`
@@ -41,7 +42,7 @@ func (s *Server) enqueue(c *call) error {
 	if err := c.decode(&request); err != nil {
 		return err
 	}
-	options := []jobs.Option{jobs.At(request.NotBefore), jobs.Deadline(request.Deadline), jobs.Version(request.Version)}
+	options := []jobs.Option{jobs.At(request.NotBefore), jobs.Deadline(request.Deadline), jobs.Version(request.Version), jobs.Priority(request.Priority)}
 	if request.ID != nil {
 		options = append(options, jobs.ID(*request.ID))
 	}

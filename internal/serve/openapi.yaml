@@ -70,6 +70,7 @@ paths:
                 input: {$ref: "#/components/schemas/Object"}
                 id: {type: string, description: "With an id the request is safe to repeat: the first input wins. Default: random."}
                 queue: {$ref: "#/components/schemas/Name"}
+                priority: {$ref: "#/components/schemas/Priority"}
                 version: {type: integer, description: "Of the graph. Default: the highest that a worker has."}
                 not_before: {$ref: "#/components/schemas/Time"}
                 deadline: {$ref: "#/components/schemas/Time"}
@@ -255,6 +256,52 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Queue"}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/tenants:
+    get:
+      operationId: listTenants
+      summary: Count each tenant's ready and running jobs
+      x-role: operator
+      parameters: [{$ref: "#/components/parameters/queue"}, {$ref: "#/components/parameters/limit"}]
+      responses:
+        "200":
+          description: The busiest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, more]
+                properties: {items: {type: array, items: {$ref: "#/components/schemas/Tenant"}}, more: {$ref: "#/components/schemas/More"}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/lines:
+    get:
+      operationId: listLines
+      summary: List the lines that are blocked or have jobs waiting
+      x-role: operator
+      parameters: [{$ref: "#/components/parameters/graph"}, {$ref: "#/components/parameters/limit"}]
+      responses:
+        "200":
+          description: The blocked first, and then the longest, without `next`.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, more]
+                properties: {items: {type: array, items: {$ref: "#/components/schemas/Line"}}, more: {$ref: "#/components/schemas/More"}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/line:
+    get:
+      operationId: getLine
+      summary: Get the jobs of one order key, in the order in which they run
+      x-role: operator
+      parameters:
+        - {name: graph, in: query, required: true, schema: {$ref: "#/components/schemas/Name"}}
+        - {name: key, in: query, required: true, schema: {type: string}}
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: The line, which may be empty.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Line"}}}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/workers:
     get:
       operationId: listWorkers
@@ -271,6 +318,132 @@ paths:
                 properties:
                   items: {type: array, items: {$ref: "#/components/schemas/Worker"}}
                   more: {$ref: "#/components/schemas/More"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/schedules:
+    get:
+      operationId: listSchedules
+      summary: List schedules by name
+      x-role: operator
+      parameters:
+        - $ref: "#/components/parameters/graph"
+        - {name: search, in: query, description: "A part of the name, in any case.", schema: {type: string}}
+        - {name: failing, in: query, description: Only those that have stopped succeeding., schema: {type: boolean}}
+        - {name: after, in: query, description: The last name of the page before., schema: {type: string}}
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: Each has one of `next` and of `runs`, and neither `input` nor `skipped`.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, more]
+                properties: {items: {type: array, items: {$ref: "#/components/schemas/Schedule"}}, more: {$ref: "#/components/schemas/More"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createSchedule
+      summary: Create a schedule; the request is safe to repeat
+      x-role: operator
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name, graph]
+              properties:
+                name: {type: string, description: Up to 200 bytes with no slash.}
+                graph: {$ref: "#/components/schemas/Name"}
+                input: {$ref: "#/components/schemas/Object"}
+                cron: {type: string, description: "Five fields. Give this or `every`."}
+                zone: {type: string, default: UTC}
+                every: {type: string, description: "Such as 10m, from 1s."}
+                jitter: {type: string}
+                overlap: {type: string, enum: [skip, queue, allow], default: skip}
+                catch_up: {type: string, enum: [latest, all, none], default: latest}
+                queue: {$ref: "#/components/schemas/Name"}
+                priority: {$ref: "#/components/schemas/Priority"}
+                replace: {type: boolean, description: "Change the schedule of that name. Without it, other settings get 409."}
+      responses:
+        "200": {$ref: "#/components/responses/Schedule"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/schedule:
+    get:
+      operationId: getSchedule
+      summary: Get a schedule's next times, its runs, and the times that it skipped
+      x-role: operator
+      parameters: [{$ref: "#/components/parameters/schedule"}]
+      responses:
+        "200": {$ref: "#/components/responses/Schedule"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/schedule/delete:
+    post:
+      operationId: deleteSchedule
+      summary: Forget a schedule; a run that has started goes on
+      x-role: operator
+      parameters: [{$ref: "#/components/parameters/schedule"}]
+      responses:
+        "200":
+          description: It is gone.
+          content: {application/json: {schema: {type: object, required: [name], properties: {name: {type: string}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/schedule/pause:
+    post:
+      operationId: pauseSchedule
+      summary: Skip a schedule's times until it is resumed
+      x-role: operator
+      parameters: [{$ref: "#/components/parameters/schedule"}]
+      responses:
+        "200": {$ref: "#/components/responses/Schedule"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/schedule/resume:
+    post:
+      operationId: resumeSchedule
+      summary: Let a schedule go on from its next time
+      x-role: operator
+      parameters: [{$ref: "#/components/parameters/schedule"}]
+      responses:
+        "200": {$ref: "#/components/responses/Schedule"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/schedule/run:
+    post:
+      operationId: runSchedule
+      summary: Start one more run now
+      x-role: operator
+      parameters: [{$ref: "#/components/parameters/schedule"}]
+      responses:
+        "200":
+          description: The run.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Run"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/schedule/backfill:
+    post:
+      operationId: backfillSchedule
+      summary: Run the past times that have had no run
+      x-role: operator
+      parameters: [{$ref: "#/components/parameters/schedule"}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [from]
+              properties:
+                from: {$ref: "#/components/schemas/Time"}
+                to: {type: string, format: date-time, description: "Included, as `from` is. Default: now."}
+                again: {type: boolean, description: "Also run the times that have had a run, as new jobs whose effects are repeated."}
+                dry_run: {type: boolean}
+      responses:
+        "200":
+          description: The runs, and the number of times that were passed over.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [runs, already_fired]
+                properties: {runs: {type: array, items: {$ref: "#/components/schemas/Run"}}, already_fired: {type: integer}}
         default: {$ref: "#/components/responses/Error"}
 
   /api/v1/dead-letter:
@@ -473,6 +646,7 @@ components:
     since: {name: since, in: query, description: The earliest time of death., schema: {$ref: "#/components/schemas/Time"}}
     label: {name: label, in: query, description: KEY=VALUE. A job must have all that are given., schema: {type: array, items: {type: string}}}
     limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}}
+    schedule: {name: name, in: query, required: true, description: "The schedule's name, which is GRAPH/NAME for a declared one.", schema: {type: string}}
     queuePath: {name: queue, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
     dependency: {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
     per: {name: per, in: query, description: "One value of the dependency's `per`. Default: all.", schema: {type: string}}
@@ -501,6 +675,9 @@ components:
               more: {$ref: "#/components/schemas/More"}
               next: {type: string, description: "In a search with more, the `after` of its next page."}
               unsearched: {type: string, description: A sentence about the jobs that a search may have passed over.}
+    Schedule:
+      description: The schedule as it is now.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Schedule"}}}
     Rollout:
       description: The rollout as it is now.
       content: {application/json: {schema: {$ref: "#/components/schemas/Rollout"}}}
@@ -535,7 +712,8 @@ components:
     Object: {type: object, additionalProperties: true}
     Labels: {type: object, additionalProperties: {type: string}}
     More: {type: boolean, description: Whether `limit` cut the list short.}
-    Status: {type: string, enum: [queued, running, waiting, paused, succeeded, dead, cancelled, discarded, undone]}
+    Status: {type: string, enum: [queued, running, waiting, paused, succeeded, dead, cancelled, discarded, undone, skipped]}
+    Priority: {type: string, enum: [high, normal, low], default: normal}
     Error:
       type: object
       required: [error, code]
@@ -552,6 +730,10 @@ components:
         version: {type: integer}
         queue: {type: string}
         status: {$ref: "#/components/schemas/Status"}
+        priority: {$ref: "#/components/schemas/Priority"}
+        skipped_for: {type: string, description: The job that stands for one that was skipped.}
+        schedule: {type: string, description: The schedule that started it.}
+        scheduled_at: {$ref: "#/components/schemas/Time"}
         undoing: {type: string, enum: [cancelled, discarded, undone], description: "While it undoes its work, the status in which it then ends."}
         input_digest: {type: string, description: Stands for the input that the job was enqueued with.}
         output: {$ref: "#/components/schemas/Value"}
@@ -566,6 +748,8 @@ components:
         input_start: {type: string, description: The first 8 KiB of a finished job's input that was larger.}
         input_size: {type: integer, description: The bytes of that input.}
         labels: {$ref: "#/components/schemas/Labels"}
+        order_key: {type: string}
+        tenant: {type: string}
         input_bytes: {type: string, format: byte, description: The input if it was not JSON.}
         state: {$ref: "#/components/schemas/Object"}
         done: {$ref: "#/components/schemas/Names"}
@@ -597,10 +781,12 @@ components:
       required: [reason]
       properties:
         node: {type: string, description: "The task, such as price[3]. Absent if the job as a whole waits."}
-        reason: {type: string, enum: [retry, sleep, signal, dependency, business_key, open_call, outage, delay, missing_graph, dead_letter, queue_paused, no_worker]}
+        reason: {type: string, enum: [retry, sleep, signal, dependency, business_key, open_call, outage, delay, missing_graph, dead_letter, queue_paused, no_worker, line, debounce, slot]}
         until: {$ref: "#/components/schemas/Time"}
         signals: {$ref: "#/components/schemas/Names"}
-        key: {type: string, description: Of those signals.}
+        key: {type: string, description: "Of those signals, or of its line."}
+        behind: {type: string, description: The job that has the turn in its line.}
+        blocked: {type: boolean, description: Whether that job is dead.}
         dependency: {type: string}
         per: {type: string}
         attempt: {type: integer}
@@ -716,6 +902,7 @@ components:
               each: {type: boolean}
               subgraph: {type: string}
         dependencies: {$ref: "#/components/schemas/Names"}
+        secret: {$ref: "#/components/schemas/Names"}
         edges:
           type: array
           items:
@@ -737,10 +924,78 @@ components:
         waiting: {type: integer}
         paused: {type: integer, description: Jobs that wait for an answer.}
         dead: {type: integer}
+        ready_high: {type: integer, description: Among the ready.}
+        ready_low: {type: integer, description: Among the ready.}
+        in_line: {type: integer, description: "Among the waiting, those behind an earlier job of their key."}
+        blocked_lines: {type: integer, description: Those that a dead job holds.}
+        backlog_bytes: {type: integer, format: int64, description: "The size of the jobs that wait in Redis for their first turn, in the priority with the most."}
         demand: {type: integer}
         oldest_ready: {$ref: "#/components/schemas/Time"}
         workers: {type: integer}
         missing_graphs: {$ref: "#/components/schemas/Names"}
+    Tenant:
+      type: object
+      required: [queue, tenant, ready, running]
+      properties:
+        queue: {type: string}
+        tenant: {type: string, description: Empty for the jobs that have none.}
+        ready: {type: integer}
+        running: {type: integer}
+    Line:
+      type: object
+      required: [graph, key, holder, status, waiting]
+      properties:
+        graph: {type: string}
+        key: {type: string}
+        holder: {type: string, description: The job that has the turn. Empty if the line is.}
+        status: {type: string, description: That job's.}
+        waiting: {type: integer, description: The jobs behind it.}
+        next: {$ref: "#/components/schemas/Names"}
+        blocked_since: {type: string, format: date-time, description: While the holder is dead.}
+    Schedule:
+      type: object
+      required: [name, graph, status, failing, overlap, catch_up, queue, priority, created_at, next, waiting, runs]
+      properties:
+        name: {type: string}
+        graph: {type: string}
+        status: {type: string, enum: [active, paused, removed]}
+        paused_by: {type: string}
+        failing: {type: boolean, description: "Whether its last run died, or two times have come with no run succeeding."}
+        cron: {type: string}
+        zone: {type: string}
+        every: {type: string}
+        jitter: {type: string}
+        overlap: {type: string}
+        catch_up: {type: string}
+        queue: {type: string}
+        priority: {$ref: "#/components/schemas/Priority"}
+        input: {type: object, additionalProperties: true, description: Absent while no worker has said which of its fields are secret.}
+        created_at: {$ref: "#/components/schemas/Time"}
+        last_success_at: {$ref: "#/components/schemas/Time"}
+        next: {type: array, items: {$ref: "#/components/schemas/Time"}}
+        waiting: {type: integer, description: The runs that have yet to start.}
+        runs: {type: array, description: The latest first., items: {$ref: "#/components/schemas/Run"}}
+        skipped:
+          type: array
+          description: Stretches of times that got no run, the latest first.
+          items:
+            type: object
+            required: [from, to, count, reason]
+            properties:
+              from: {$ref: "#/components/schemas/Time"}
+              to: {$ref: "#/components/schemas/Time"}
+              count: {type: integer, format: int64}
+              reason: {type: string, enum: [overlap, missed, paused, removed, changed]}
+              job: {type: string, description: The run that they overlapped.}
+    Run:
+      type: object
+      required: [id, scheduled_at, status]
+      properties:
+        id: {type: string, description: Its job's.}
+        scheduled_at: {$ref: "#/components/schemas/Time"}
+        status: {type: string, description: "pending, started, the status in which its job ended or died, or unknown."}
+        cause: {type: string, enum: [catch_up, backfill, run]}
+        ended_at: {$ref: "#/components/schemas/Time"}
     Worker:
       type: object
       required: [id, queues, graphs, concurrency, seen]

@@ -9,6 +9,7 @@ import (
 	"github.com/cairn/cairn/internal/store/deps"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
+	"github.com/cairn/cairn/schedules"
 )
 
 // problem is an error that the caller may read.
@@ -50,7 +51,7 @@ func (s *Server) explain(c *call, err error) *problem {
 	switch {
 	case errors.Is(err, jobs.ErrInvalid):
 		return refuse(http.StatusBadRequest, "%v", err)
-	case errors.Is(err, jobs.ErrUnknown), errors.Is(err, deps.ErrUnknown):
+	case errors.Is(err, jobs.ErrUnknown), errors.Is(err, deps.ErrUnknown), errors.Is(err, schedules.ErrUnknown):
 		return refuse(http.StatusNotFound, "%v", err)
 	case errors.Is(err, jobs.ErrRefused), errors.Is(err, deps.ErrHeldWhole):
 		return refuse(http.StatusConflict, "%v", err)

@@ -29,7 +29,7 @@ func (s *Server) switchQueue(done string, set func(context.Context, string) erro
 func (s *Server) workers(c *call) error {
 	workers, err := s.operator.Store.Workers(c.ctx)
 	for i := range workers {
-		workers[i].Format, workers[i].Outlines, workers[i].Subgraphs = 0, nil, nil // these are for other workers
+		workers[i].Format, workers[i].Outlines, workers[i].Subgraphs, workers[i].Schedules = 0, nil, nil, nil // these are for other workers
 	}
 	return replyAll(c, workers, err)
 }

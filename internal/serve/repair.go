@@ -25,6 +25,10 @@ func (s *Server) repair(ctx context.Context) {
 			failed = err
 		}
 		_, err := sweeper.Round(ctx, queues, time.Now())
+		if round%2 == 0 { // so that a ticket whose time has come counts as demand
+			_, _, errLook := s.operator.Store.Look(ctx, nil)
+			err = errors.Join(err, errLook)
+		}
 		if failed = errors.Join(failed, err); failed != nil && ctx.Err() == nil {
 			s.outageLog.Warn().Err(failed).Msg("cannot sweep for overdue jobs")
 		}

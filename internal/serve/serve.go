@@ -24,6 +24,7 @@ import (
 	"github.com/cairn/cairn/internal/store/deps"
 	"github.com/cairn/cairn/internal/telemetry/metrics"
 	"github.com/cairn/cairn/jobs"
+	"github.com/cairn/cairn/schedules"
 )
 
 // DefaultAddress is where the page is unless told otherwise.
@@ -51,14 +52,15 @@ type Config struct {
 
 // Server is one namespace over HTTP.
 type Server struct {
-	config   Config
-	operator *operator.Client
-	producer *jobs.Client
-	dead     *deadletter.Client
-	deps     *deps.Deps
-	signals  metrics.Signals
-	listener net.Listener
-	log      zerolog.Logger
+	config    Config
+	operator  *operator.Client
+	producer  *jobs.Client
+	dead      *deadletter.Client
+	schedules *schedules.Client
+	deps      *deps.Deps
+	signals   metrics.Signals
+	listener  net.Listener
+	log       zerolog.Logger
 	// outageLog is for errors that repeat for as long as a server is away.
 	outageLog zerolog.Logger
 	// stopping ends at shutdown, and with it the requests that could otherwise last for minutes.
@@ -82,6 +84,9 @@ func Listen(config Config) (*Server, error) {
 		return nil, err
 	}
 	if s.dead, err = deadletter.NewClientWithDomain(config.NATS, config.Redis, config.Namespace, config.Domain); err != nil {
+		return nil, err
+	}
+	if s.schedules, err = schedules.NewClientWithDomain(config.NATS, config.Redis, config.Namespace, config.Domain); err != nil {
 		return nil, err
 	}
 	s.deps = deps.New(config.Redis, s.operator.Namespace)
@@ -123,6 +128,7 @@ func (s *Server) Run(ctx context.Context) error {
 	upkeep.Go(func() { s.repair(s.stopping) })
 	courier := handover.Courier{Mail: handover.Mail{Client: s.operator.Client, Store: s.operator.Store}, Limits: s.config.Mail, Log: s.log, Count: s.signals.Count}
 	upkeep.Go(func() { courier.Run(s.stopping) })
+	upkeep.Go(func() { s.operator.FireSchedules(s.stopping, s.log) })
 	upkeep.Go(func() {
 		s.dead.CarryOn(s.stopping, func(err error) { s.outageLog.Warn().Err(err).Msg("cannot carry a rollout on") })
 	})

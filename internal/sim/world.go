@@ -32,6 +32,8 @@ type Job struct {
 	Cues    []Cue
 	Graphs  graph.Registry // where subgraphs are found
 	Start   time.Time      // default now
+	// ScheduledAt makes it a schedule's run.
+	ScheduledAt time.Time
 	// Concurrent runs a step's tasks side by side, as a worker does. By default
 	// they take turns, so that a run and its crash points are repeatable.
 	Concurrent bool
@@ -113,7 +115,7 @@ func run(ctx context.Context, source, next graph.Source, job Job, at Point) (*Re
 	w := &world{now: start, answers: maps.Clone(job.Answers), replays: job.Replays}
 	w.Driver = Driver{
 		Graph: g, Memory: &Memory{}, Wait: w.jump, Paused: w.unpause, shift: w.runShift,
-		Job: engine.Job{Namespace: "test", ID: cmp.Or(job.ID, "test"), Input: job.Input, Started: start},
+		Job: engine.Job{Namespace: "test", ID: cmp.Or(job.ID, "test"), Input: job.Input, Started: start, ScheduledAt: job.ScheduledAt},
 	}
 	if job.Export != nil {
 		if job.Export.Graph != g.Name {

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sethvargo/go-retry"
+
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/jobs"
@@ -95,4 +97,17 @@ func (a *Amendment) arguments(lease *Lease) []any {
 		args = append(args, "token", lease.token) // with no due time, so a worker may take over at any moment
 	}
 	return args
+}
+
+// RetryChanged calls change, which reads something and writes it, again for as long as others change that in between.
+// The jitter keeps two who race from colliding again.
+func RetryChanged(ctx context.Context, change func(context.Context) error) error {
+	backoff := retry.WithJitterPercent(50, retry.WithCappedDuration(100*time.Millisecond, retry.NewExponential(time.Millisecond)))
+	return retry.Do(ctx, backoff, func(ctx context.Context) error {
+		err := change(ctx)
+		if errors.Is(err, ErrChanged) {
+			return retry.RetryableError(err)
+		}
+		return err
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/wire"
@@ -31,6 +32,20 @@ type Delivery struct {
 	TakeOver bool
 	// Again is set if JetStream has delivered the message before.
 	Again bool
+	// Admission, if set, admits the job in place of running it. OnlyAdmit takes no lease, whatever the job's state.
+	Admission *graph.Admission
+	OnlyAdmit bool
+	turn      string // the stamp of the ticket by which the job is claimed
+}
+
+// noLease is what the scripts are given for a lease's length when they are to take none.
+const noLease = -time.Millisecond
+
+func (d *Delivery) carrier() string {
+	if d.Admission != nil {
+		return ""
+	}
+	return d.AckSubject
 }
 
 // likelyNew reports whether the job is small, may run now if it is new, and most likely is.
@@ -44,6 +59,7 @@ type Verdict string
 // The verdicts.
 const (
 	Claimed   Verdict = "claimed"   // run the job: Lease and Job are set
+	Admitted  Verdict = "admitted"  // only a ticket runs the job; Job has its own fields
 	Later     Verdict = "later"     // the job's own message, early or while it runs: Nak it for Wait
 	Expired   Verdict = "expired"   // its lease has run out: claim it again with TakeOver
 	Duplicate Verdict = "duplicate" // another message stands for the job: ack
@@ -63,6 +79,8 @@ type Claim struct {
 	Wait    time.Duration
 	// Created says that Redis did not hold the job before.
 	Created bool
+	// Begun says that an admitted job has run before.
+	Begun bool
 	// Size is set for a large job. Job then lacks its input and records, until Lease.Read has them.
 	Size int
 }
@@ -77,34 +95,80 @@ const (
 func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 	meta := Meta{Enqueued: d.Stored.UTC(), NotBefore: d.NotBefore, Deadline: d.Deadline, Trace: d.Trace, Subgraphs: d.Subgraphs, Secret: d.Secret}
 	meta.Labels, meta.Kept, meta.Parent = d.Labels, d.Retention, d.Parent
+	meta.Priority, meta.Firing = d.Priority, d.Firing
 	if len(d.Input) > largeInput && !d.Again && !d.Wake {
 		meta.Digest = jsonx.InputDigest(d.ID, d.Input)
 	}
-	lease, place := s.newLease(d.ID, d.Queue, d.Lease), PlaceOf(d.ID, d.Stored)
+	lease := s.newLease(d.ID, d.Queue, d.Lease)
 	lease.enqueued = meta.Enqueued
-	created := Claim{Verdict: Claimed, Created: true, Lease: lease, Job: &Job{
-		ID: d.ID, Graph: d.Graph, Queue: d.Queue, Status: jobs.Running, Format: record.Newest, Meta: meta,
+	if d.likelyNew() {
+		if c, err := s.create(ctx, lease, &d, &meta); err != nil || c.Verdict != "" {
+			return c, err
+		}
+	}
+	return s.claim(ctx, lease, &d, &meta)
+}
+
+// created is the claim of a job that was new.
+func (d *Delivery) created(lease *Lease, meta *Meta) Claim {
+	return Claim{Verdict: Claimed, Created: true, Lease: lease, Job: &Job{
+		ID: d.ID, Graph: d.Graph, Queue: d.Queue, Status: jobs.Running, Format: record.Newest, Meta: *meta,
 		Version: d.Version, Input: d.Input, Records: record.Records{}, Leased: true, AckSubject: d.AckSubject,
 	}}
-	if d.likelyNew() {
-		entry := firstEntry(&d, &meta)
-		m := &lease.member
-		m.keys, m.size = lease.keys[:], len(entry)
-		m.args = append(m.room[:0], &lease.id, &lease.token, entry, place.At, d.ReplyTo, labelEntries(place, d.Labels))
-		now, err := runGrouped[int64](ctx, s, group{script: createScript, prefix: lease.prefix, queue: d.Queue, span: d.Lease}, m)
-		if err != nil && !errors.Is(err, ErrScript) { // which another job of the group may have caused
-			return Claim{}, err
-		} else if now != 0 {
-			lease.setClock(now)
-			lease.packed.Store(true)
-			return created, nil
-		}
+}
+
+// create stores a new job packed. Its verdict is empty if the job is not new.
+func (s *Store) create(ctx context.Context, lease *Lease, d *Delivery, meta *Meta) (Claim, error) {
+	entry, place, stamp := firstEntry(d, meta), PlaceOf(d.ID, d.Stored), ""
+	g, m := group{script: createScript, prefix: lease.prefix, queue: d.Queue, span: d.Lease}, &lease.member
+	m.keys, m.size = lease.keys[:], len(entry)
+	m.args = append(m.room[:0], &lease.id, &lease.token, entry, place.At, d.ReplyTo, labelEntries(place, d.Labels), "")
+	if d.Admission != nil {
+		stamp, g.span = stampOf(d.Stored), noLease
+		m.args[len(m.args)-1] = stamp + string(encodeAdmission(d.Admission))
+	}
+	now, err := runGrouped[int64](ctx, s, g, m)
+	if now == 0 {
+		return Claim{}, unlessScript(err)
+	}
+	c := d.created(lease, meta)
+	if j := c.Job; d.Admission != nil {
+		j.Status, j.Leased, j.AckSubject, j.Admission, j.stamp, j.Sequence = jobs.Waiting, false, "", d.Admission, stamp, d.Sequence
+		return Claim{Verdict: Admitted, Created: true, Job: j}, nil
+	}
+	lease.setClock(now)
+	lease.packed.Store(true)
+	return c, nil
+}
+
+// unlessScript drops the error of a group's script, which another job of the group may have caused.
+func unlessScript(err error) error {
+	if errors.Is(err, ErrScript) {
+		return nil
+	}
+	return err
+}
+
+// verdictOfMissing is empty unless the error is that of a job which cannot be read.
+func verdictOfMissing(err error) Verdict {
+	if errors.Is(err, jobs.ErrUnknown) {
+		return Stale
+	} else if errors.Is(err, ErrNewer) {
+		return Newer
+	}
+	return ""
+}
+
+func (s *Store) claim(ctx context.Context, lease *Lease, d *Delivery, meta *Meta) (Claim, error) {
+	place, length := PlaceOf(d.ID, d.Stored), d.Lease
+	if d.OnlyAdmit {
+		length = noLease
 	}
 	keys := withIndexes(lease.prefix, d.Queue, lease.keys[0], lease.keys[1], lease.prefix+"index::ending")
 	keys = append(keys, shelf{prefix: lease.prefix, queue: d.Queue}.forSearches()...)
-	result, err := s.write(ctx, claimScript, keys, d.ID, lease.token, d.Lease.Milliseconds(), d.Graph, d.Queue,
+	result, err := s.write(ctx, claimScript, keys, d.ID, lease.token, length.Milliseconds(), d.Graph, d.Queue,
 		d.Sequence, d.AckSubject, d.Version, meta.appendTo(nil), d.Input, millis(d.NotBefore), millis(d.StaleFrom), d.ReplyTo, d.TakeOver,
-		place.At, labelEntries(place, d.Labels))
+		place.At, labelEntries(place, d.Labels), encodeAdmission(d.Admission), d.turn)
 	if err != nil {
 		return Claim{}, err
 	}
@@ -118,7 +182,7 @@ func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 	lease.setClock(now)
 
 	if verdict == "new" {
-		return created, nil
+		return d.created(lease, meta), nil
 	}
 	c := Claim{Verdict: Verdict(verdict)}
 	switch detail := reply[2].(type) {
@@ -126,6 +190,13 @@ func (s *Store) Claim(ctx context.Context, d Delivery) (Claim, error) {
 		c.Wait = time.Duration(min(detail-now, maxWait.Milliseconds())) * time.Millisecond
 	case []any:
 		size, _ := reply[3].(int64)
+		if c.Verdict == Admitted {
+			c.Begun = size == 1
+			if c.Job, err = parseJob(d.ID, detail); err == nil {
+				c.Job.Input = d.Input // for its size
+			}
+			break
+		}
 		c.Lease, c.Size = lease, int(size)
 		if c.Job, err = parseJob(d.ID, detail); err == nil && size == 0 {
 			lease.adopt(c.Job)

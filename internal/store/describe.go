@@ -31,6 +31,7 @@ func (j *Job) describe(names renames) jobs.Record {
 	r.Labels = label.Shown(r.Labels)
 	p, damage := j.Records.Inspect(j.Input)
 	mask := j.Mask()
+	r.OrderKey, r.Tenant = mask.Text(r.OrderKey), mask.Text(r.Tenant)
 	r.Done, r.Due, r.Effects = names.all(p.Done), names.all(p.Due), describeEffects(pointers(p.Effects), mask)
 	if input, err := jsonx.Compact(j.Input); err == nil && jsonx.CheckNesting(input, 1000) == nil {
 		r.Input, r.State = mask.JSON(input), mask.JSON(p.State)
@@ -131,10 +132,15 @@ func (j *Job) InputDigest() string {
 }
 
 func (j *Job) identity() jobs.Record {
-	return jobs.Record{
+	r := jobs.Record{
 		ID: j.ID, Graph: j.Graph, Version: j.Version, Queue: j.Queue, Status: j.Status,
 		InputDigest: j.InputDigest(), EnqueuedAt: j.Enqueued.Truncate(time.Millisecond), Labels: j.AllLabels(), Parent: j.Parent,
+		Priority: j.Priority, Schedule: j.Schedule, ScheduledAt: j.ScheduledAt,
 	}
+	if a := j.Admission; a != nil {
+		r.OrderKey, r.Tenant = label.Show(a.Key), label.Show(a.Tenant)
+	}
+	return r
 }
 
 func pointers(effects []record.Effect) (list []*record.Effect) {
@@ -233,7 +239,7 @@ func (j *Job) final(status jobs.Status, recap *record.Recap, now time.Time) *Fin
 		effects, _ := j.Records.Effects() // what is readable
 		recap.Effects = pointers(effects)
 	}
-	f.History = recap.History
+	f.History, f.OrderKey, f.Tenant = recap.History, mask.Text(f.OrderKey), mask.Text(f.Tenant)
 	f.Steps, f.StepsCut = j.Records.Steps(mask)
 	f.Effects = describeEffects(recap.Effects, mask)
 	for _, e := range recap.Effects {

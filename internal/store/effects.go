@@ -26,7 +26,7 @@ const keepExpiry time.Duration = -1
 
 // SwapShared is engine.Store's method of that name, which needs no lease.
 func (s *Store) SwapShared(ctx context.Context, id string, old, next []byte, keep time.Duration) ([]byte, error) {
-	ms := (keep + time.Millisecond - 1).Milliseconds()
+	ms := roundUp(keep)
 	if keep == keepExpiry {
 		ms = -1
 	}

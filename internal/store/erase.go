@@ -25,6 +25,7 @@ func (s *Store) Erase(ctx context.Context, j *Job, by string, now time.Time) err
 		}
 	}
 	r.InputDigest, r.Input, r.InputStart, r.InputSize, r.Output, r.Labels, r.Steps, r.StepsCut = "", nil, "", 0, nil, nil, nil, false
+	r.OrderKey, r.Tenant = "", ""
 	r.ErasedAt, r.Effects = now.UTC().Truncate(time.Millisecond), slices.Clone(r.Effects)
 	for i := range r.Effects {
 		r.Effects[i].Result = nil

@@ -34,7 +34,8 @@ func (f *Final) appendTo(buffer []byte) []byte {
 	m := jsonx.Begin(buffer).Int("format", int64(cmp.Or(f.Format, record.Newest))).Text("graph", f.Graph).Int("version", int64(f.Version)).
 		Text("queue", f.Queue).Text("status", string(f.Status)).Text("input_digest", f.InputDigest).
 		Time("enqueued_at", cmp.Or(f.Enqueued, f.EnqueuedAt).Truncate(time.Microsecond)).Time("ended_at", f.EndedAt).Time("erased_at", f.ErasedAt).
-		Text("parent", f.Parent).Flag("undid", f.Undid)
+		Text("parent", f.Parent).Flag("undid", f.Undid).Text("priority", string(f.Priority)).Text("skipped_for", f.SkippedFor).
+		Text("schedule", f.Schedule).Time("scheduled_at", f.ScheduledAt).Text("order_key", f.OrderKey).Text("tenant", f.Tenant)
 	if len(f.Labels) > 0 {
 		m = m.Raw("labels", jsonx.Must(f.Labels))
 	}

@@ -30,7 +30,9 @@ type Presence struct {
 	Format    record.Format `json:"format,omitempty"`
 	Outlines  []string      `json:"outlines,omitempty"`
 	Subgraphs []string      `json:"subgraphs,omitempty"`
-	Seen      time.Time     `json:"seen"`
+	// Schedules has the digests of those that its graphs declare, by name.
+	Schedules map[string]string `json:"schedules,omitempty"`
+	Seen      time.Time         `json:"seen"`
 }
 
 func (s *Store) workersKey() string { return string(s.namespace) + ":workers" }

@@ -32,7 +32,7 @@ type member struct {
 	ctx  context.Context
 	keys []string
 	args []any
-	room [6]any // for args, which saves most calls an allocation
+	room [7]any // for args, which saves most calls an allocation
 	size int
 	// place is that of its reply, or -1 if its context ended before the call left.
 	place int
@@ -61,6 +61,14 @@ func (c *call) gather(s *Store) {
 	switch g.script {
 	case createScript:
 		indexes, c.args = s.indexKeys(g.prefix, g.queue).create, append(c.args, &g.queue, g.span.Milliseconds())
+		if g.span == noLease {
+			indexes = s.indexKeys(g.prefix, g.queue).admit
+		}
+	case beginScript:
+		indexes, c.args = s.indexKeys(g.prefix, g.queue).begin, append(c.args, g.span.Milliseconds())
+	case linesScript:
+		_, indexes = s.linesKeys()
+		c.args = append(c.args, "tickets")
 	case finishScript:
 		indexes, c.args = s.indexKeys(g.prefix, g.queue).finish, append(c.args, max(g.span.Milliseconds(), 1), string(g.status))
 	}
@@ -77,8 +85,8 @@ func (c *call) gather(s *Store) {
 	}
 }
 
-// scriptIndexes are the indexes of one shelf that create.lua and finish.lua take. They are shared, and must not be changed.
-type scriptIndexes struct{ create, finish []string }
+// scriptIndexes are the indexes of one shelf that the scripts of groups take. They are shared, and must not be changed.
+type scriptIndexes struct{ create, admit, begin, finish []string }
 
 func (s *Store) indexKeys(prefix, queue string) *scriptIndexes {
 	sh := shelf{prefix: prefix, queue: queue}
@@ -86,6 +94,8 @@ func (s *Store) indexKeys(prefix, queue string) *scriptIndexes {
 	if !known {
 		keys, _ = s.shelfKeys.LoadOrStore(sh, &scriptIndexes{
 			create: append(sh.keysOf(jobs.Running), sh.forSearches()...),
+			admit:  append(sh.keysOf(jobs.Waiting), sh.forSearches()...),
+			begin:  append(sh.keysOf(jobs.Running), sh.keysOf(jobs.Waiting)...),
 			finish: sh.byStatus(sh.forSearches()...),
 		})
 	}

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -44,6 +46,11 @@ type Job struct {
 	Leased bool
 	// AckSubject is the ack subject of the message that stands for the job, if one does.
 	AckSubject string
+	// Admission is set for a job that has a ticket in place of a message.
+	Admission *graph.Admission
+	stamp     string
+	// Sequence is that of the job's message. An admitted job keeps it until its first turn.
+	Sequence uint64
 	// Entry is the sequence of its last dead letter, which may be gone.
 	Entry uint64
 	// Retention is that of the worker that dead-lettered it.
@@ -60,11 +67,13 @@ type Job struct {
 
 // Meta is what the job's first message said, beside the input.
 type Meta struct {
-	Enqueued  time.Time `json:"enqueued"`
-	NotBefore time.Time `json:"not_before,omitzero"`
-	Deadline  time.Time `json:"deadline,omitzero"`
-	Trace     string    `json:"trace,omitempty"`
-	Parent    string    `json:"parent,omitempty"`
+	Enqueued  time.Time     `json:"enqueued"`
+	NotBefore time.Time     `json:"not_before,omitzero"`
+	Deadline  time.Time     `json:"deadline,omitzero"`
+	Trace     string        `json:"trace,omitempty"`
+	Parent    string        `json:"parent,omitempty"`
+	Priority  wire.Priority `json:"priority,omitempty"`
+	wire.Firing
 	// Subgraphs has the versions of the graphs that it calls by name, as its first worker had them.
 	Subgraphs map[string]int `json:"subgraphs,omitempty"`
 	// Secret has its graph's secret fields then, so that its input is hidden before it has run.
@@ -89,7 +98,7 @@ func (m *Meta) appendTo(buffer []byte) []byte {
 		object = object.Raw("labels", jsonx.Must(m.Labels))
 	}
 	return object.Text("digest", m.Digest).Int("kept", int64(m.Kept)).Time("not_before", m.NotBefore).Time("deadline", m.Deadline).
-		Text("trace", m.Trace).Text("parent", m.Parent).End()
+		Text("trace", m.Trace).Text("parent", m.Parent).Text("priority", string(m.Priority)).Text("schedule", m.Schedule).Time("scheduled_at", m.ScheduledAt).End()
 }
 
 // parseJob marks a job whose own fields are unreadable as damaged, which dead-letters it.
@@ -129,6 +138,10 @@ func parseJob(id string, pairs []any) (*Job, error) {
 			j.Leased = value != ""
 		case "carrier":
 			j.AckSubject = value
+		case "admission":
+			damaged = j.readAdmission(value) != nil || damaged
+		case "seq":
+			j.Sequence, _ = strconv.ParseUint(value, 10, 64) // a claim compares it as text
 		case "entry":
 			j.Entry = uint64(number(value))
 		case "retention":

@@ -14,7 +14,7 @@ import (
 // jobFields are those of a job's hash that parseJob reads, but for the input.
 var jobFields = []string{
 	"format", "graph", "queue", "status", "meta", "version", "generation", "due", "token", "carrier", "entry", "retention",
-	"missing", "lost", "crashes", "strikes", "ignored", "unread",
+	"missing", "lost", "crashes", "strikes", "ignored", "unread", "admission", "seq",
 }
 
 // Load returns a job, or jobs.ErrUnknown.

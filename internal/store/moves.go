@@ -15,6 +15,8 @@ type Move string
 const (
 	start      Move = "start"
 	delay      Move = "delay"
+	admit      Move = "admit"
+	skip       Move = "skip"
 	claim      Move = "claim"
 	renew      Move = "renew"
 	commit     Move = "commit"
@@ -67,6 +69,7 @@ var moves = []struct {
 }{
 	{start, statuses{absent}, jobs.Running, "a worker claims a new job"},
 	{delay, statuses{absent}, jobs.Waiting, "a worker meets a new job before its time"},
+	{admit, statuses{absent, jobs.Queued, jobs.Waiting}, jobs.Waiting, "a worker meets an unleased job whose graph has an order or a tenant"},
 	{claim, live, jobs.Running, "a worker takes the lease of a job that is due"},
 	{claim, ending, unchanged, "a worker takes the lease, to close the job"},
 	{renew, leased, jobs.Running, "a heartbeat"},
@@ -78,6 +81,7 @@ var moves = []struct {
 	{park, leased, jobs.Waiting, "a wait for a signal"},
 	{deadLetter, leased, jobs.Dead, "the failure is stored, and the dead letter if NATS has room"},
 	{succeed, leased, jobs.Succeeded, "the final record replaces the job"},
+	{skip, leased, jobs.Skipped, "its line has passed it over"},
 	{undone, leased, jobs.Undone, "its undos have run; it ends cancelled or discarded instead, if that began them"},
 	{sweep, live, jobs.Queued, "the job is overdue, and no lease is being renewed"},
 	{sweep, ending, unchanged, "nobody has closed the job yet"},

@@ -42,7 +42,7 @@ func firstEntry(d *Delivery, meta *Meta) []byte {
 	entry := make([]byte, 0, 96+len(d.Graph)+len(d.AckSubject)+len(d.Input))
 	entry = append(append(entry, d.Graph...), '\n')
 	entry = append(strconv.AppendUint(entry, d.Sequence, 10), '\n')
-	entry = append(append(entry, d.AckSubject...), '\n')
+	entry = append(append(entry, d.carrier()...), '\n')
 	entry = append(strconv.AppendInt(entry, int64(d.Version), 10), '\n')
 	return append(append(meta.appendTo(entry), '\n'), d.Input...)
 }

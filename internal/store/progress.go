@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
@@ -17,6 +18,7 @@ import (
 var activities = map[jobs.Status]record.Activity{
 	jobs.Running: record.Active, jobs.Waiting: record.Parked, jobs.Paused: record.Parked, jobs.Queued: record.Ready,
 	jobs.Dead: record.Halted, jobs.Cancelled: record.Aborted, jobs.Discarded: record.Aborted, jobs.Undone: record.Aborted,
+	jobs.Skipped: record.Aborted,
 }
 
 // Inspect is Describe with how far the job has come, and its steps. Without the shape of its graph, which
@@ -41,7 +43,7 @@ func (j *Job) Inspect(shape *graph.Shape, now time.Time) jobs.Record {
 		return r
 	}
 	// A job's first position is stored with its first write, and until then it is at its graph's start.
-	if len(r.Nodes) == 0 && r.Status != jobs.Succeeded && !r.HistoryCut {
+	if len(r.Nodes) == 0 && r.Status != jobs.Succeeded && r.Status != jobs.Skipped && !r.HistoryCut {
 		for _, name := range shape.Start {
 			r.Nodes = append(r.Nodes, progress.Node{Name: name, State: startState(r, name)})
 		}
@@ -155,12 +157,22 @@ func (j *Job) progress(history []events.Event, now time.Time) ([]progress.Node, 
 		whole.Reason = progress.MissingGraph
 	case j.Records[record.KeyFailure] != nil:
 		whole.Reason = progress.DeadLetter
+	case j.Admission != nil && j.Sequence != 0 && !j.Due.After(now):
+		whole = j.turn()
 	case len(nodes) == 0 && !j.NotBefore.IsZero():
 		whole.Reason = progress.Delay
 	default:
 		return nodes, waits
 	}
 	return nodes, append([]progress.Wait{whole}, waits...)
+}
+
+// turn is what an admitted job waits for, as far as its own fields tell. Store.Turn knows more.
+func (j *Job) turn() progress.Wait {
+	if j.Admission.Line == "" {
+		return progress.Wait{Reason: progress.Slot}
+	}
+	return progress.Wait{Reason: progress.Line, Key: label.Show(j.Admission.Key)}
 }
 
 // nodesIn returns the nodes of the job's own graph whose visits a history has the ends of.

@@ -14,13 +14,16 @@ import (
 var sources embed.FS
 
 var (
-	createScript     = script("create", "label", start)
+	createScript     = script("create", "label", start, admit)
+	beginScript      = script("begin", "", claim)
+	scheduleScript   = script("schedule", "")
+	linesScript      = script("lines", "")
 	packScript       = script("pack", "")
-	claimScript      = script("claim", "common label needed unpack", start, delay, claim)
+	claimScript      = script("claim", "common label needed unpack", start, delay, admit, claim)
 	commitScript     = script("commit", "moves fence batch unpack", commit)
 	renewScript      = script("renew", "common moves fence", renew)
 	releaseScript    = script("release", "common moves fence batch unpack", handBack, wait, pause, park, deadLetter)
-	finishScript     = script("finish", "common moves fence expire", succeed, undone, Close)
+	finishScript     = script("finish", "common moves fence expire", succeed, skip, undone, Close)
 	amendScript      = script("amend", "common label batch unpack", Cancel, undo, Resume, Resolve, Replay, Discard, Close)
 	overdueScript    = script("overdue", "common member")
 	reindexScript    = script("reindex", "member expire")
@@ -66,6 +69,7 @@ func script(name, includes string, makes ...Move) *Script {
 		"MOST_KINDS", strconv.Itoa(mostKinds), "MOST_NOTES", strconv.Itoa(mostNotes),
 		"LARGE_JOB", strconv.Itoa(largeJob),
 		"UNDOES_FIELD", strconv.Quote(recordPrefix+record.KeyUndoes), "UNDOING_FIELD", strconv.Quote(recordPrefix+record.KeyUndoing),
+		"CURSOR_FIELD", strconv.Quote(recordPrefix+record.KeyCursor),
 		"ENDING_FIELD", strconv.Quote(recordPrefix+record.KeyEnding),
 		"DAMAGED_FIELD", strconv.Quote(recordPrefix+record.KeyDamaged),
 	)

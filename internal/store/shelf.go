@@ -43,7 +43,7 @@ func (sh shelf) keysOf(status jobs.Status) []string {
 		return nil
 	case jobs.Succeeded:
 		return []string{finished}
-	case jobs.Undone: // a tenth index would cost every finish
+	case jobs.Undone, jobs.Skipped: // a tenth index would cost every finish
 		return []string{finishedIndex(sh.prefix, sh.queue, jobs.Cancelled)}
 	case jobs.Cancelled, jobs.Discarded:
 		return []string{sh.prefix + "index:" + sh.queue + ":ending", finished}

@@ -10,6 +10,8 @@
 //	ns:{shard}:enqueued:QUEUE           sorted set of the ids in both, by when they were enqueued
 //	ns:{shard}:labels, labels:expiry    sorted sets: see labels.go
 //	ns:{0}:rollout:ID, rollouts…        see rollouts.go
+//	ns:{0}:lines:…                      the tickets of admitted jobs: see lua/lines.lua
+//	ns:{0}:schedule:NAME, schedules…    see schedules.go
 //	ns:{shard}:effect:HASH              string: a business key's record
 //	ns:{shard}:mail:…                   signals and the waits for them: see lua/mail.lua
 //	ns:{shard}:replicas                 hash: those of the shard's primary; see replicas.go
@@ -47,6 +49,8 @@ type Options struct {
 	OnOutage func(error)
 	// OnReplicaLost, if set, gets the address of each replica that writes no longer wait for.
 	OnReplicaLost func(addr string)
+	// OnReady, if set, gets each lane in which a change of a ticket has made one ready. It must not block.
+	OnReady func(wire.Lane)
 	// SyncReplicas is the fewest replicas that must have a write, however long that takes. It counts only
 	// with SetsFloor, which also stores it for the stores without, as operators' are.
 	SyncReplicas int

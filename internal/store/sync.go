@@ -45,8 +45,10 @@ func (s *Store) Sync(ctx context.Context, id string) error {
 	if !s.options.SyncLog {
 		return nil
 	}
-	return s.sync(ctx, s.prefix(id), func(context.Context, redis.Pipeliner) {})
+	return s.sync(ctx, s.prefix(id), noCheck)
 }
+
+func noCheck(context.Context, redis.Pipeliner) {}
 
 // CheckSync fails if Redis can never confirm its log, as the options need. It waits out an outage.
 func (s *Store) CheckSync(ctx context.Context) error {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/schedule"
 	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
 )
@@ -113,9 +114,40 @@ func useEveryScript(f fixture) {
 		t.Error("the wait got no signal")
 	}
 
+	useTickets(f)
+	read, _ := f.ReadSchedule(ctx, "g/tick")
+	read.State, err = schedule.New(schedule.Spec{Name: "g/tick", Graph: "g", Every: time.Second}.WithDefaults(), time.Unix(0, 0))
+	f.ok(errors.Join(err, f.SwapSchedule(ctx, read)))
+	_, _, err = f.DueSchedules(ctx, 10, time.Hour)
+	f.ok(err)
+
 	_, err = f.Amend(ctx, Amendment{ID: "unseen", Generation: AnyGeneration, Move: Cancel, Create: &Job{}})
 	if f.ok(err); f.claim(delivery("unseen", time.Hour), Claimed).Job.Status != jobs.Cancelled {
 		t.Error("a job that was cancelled unseen may run")
+	}
+}
+
+func useTickets(f fixture) {
+	ctx := f.t.Context()
+	for n, id := range []string{"first", "second"} {
+		d := delivery(id, time.Hour)
+		d.Sequence, d.Admission = uint64(n+1), &graph.Admission{Line: "line", Tenant: "a tenant"}
+		f.ok(f.Apply(ctx, f.claim(d, Admitted), d.Sequence))
+	}
+	_, _, err := f.Look(ctx, Sequences{f.job("first").Graph: 2})
+	f.ok(err)
+	for _, id := range []string{"first", "second"} {
+		taken, err := f.Take(ctx, "worker", "q", 10, time.Hour)
+		if f.ok(err); len(taken) != 1 || taken[0].ID != id {
+			f.t.Fatalf("took %v; want the ticket of job %s alone", taken, id)
+		}
+		c, err := f.ClaimTurn(ctx, taken[0], time.Hour, false, func(string) int { return 1 })
+		if f.ok(err); c.Verdict != Claimed {
+			f.t.Fatalf("the claim of job %s is %q", id, c.Verdict)
+		}
+		f.ok(RenewTickets(ctx, taken, time.Hour))
+		f.ok(taken[0].Died(ctx, c.Job))
+		f.ok(taken[0].Leave(ctx))
 	}
 }
 

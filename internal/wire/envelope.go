@@ -20,16 +20,18 @@ import (
 const (
 	headerID = "Cairn-Job-Id"
 	// NATS trims spaces from the ends of a header, so such an id travels percent-encoded too.
-	headerEscapedID  = "Cairn-Job-Id-Escaped"
-	headerNotBefore  = "Cairn-Not-Before"
-	headerDeadline   = "Cairn-Deadline"
-	headerReplyTo    = "Cairn-Reply-To"
-	headerGeneration = "Cairn-Generation"
-	headerVersion    = "Cairn-Version"
-	headerLabels     = "Cairn-Labels"
-	headerParent     = "Cairn-Parent" // percent-encoded
-	headerOrigin     = "Cairn-Origin"
-	headerTrace      = "traceparent"
+	headerEscapedID   = "Cairn-Job-Id-Escaped"
+	headerNotBefore   = "Cairn-Not-Before"
+	headerDeadline    = "Cairn-Deadline"
+	headerReplyTo     = "Cairn-Reply-To"
+	headerGeneration  = "Cairn-Generation"
+	headerVersion     = "Cairn-Version"
+	headerLabels      = "Cairn-Labels"
+	headerParent      = "Cairn-Parent" // percent-encoded
+	headerOrigin      = "Cairn-Origin"
+	headerSchedule    = "Cairn-Schedule" // percent-encoded
+	headerScheduledAt = "Cairn-Scheduled-At"
+	headerTrace       = "traceparent"
 
 	// WatchFor is how long a watch notice holds.
 	WatchFor = 5 * time.Second
@@ -44,7 +46,9 @@ type Envelope struct {
 	Labels              map[string]string
 	ReplyTo             string
 	Trace               string // a W3C traceparent
+	Priority            Priority
 	Lineage
+	Firing
 
 	// Wake marks a message that Cairn sent for a job which Redis already holds.
 	// It repeats the input, so that the job survives even the loss of Redis.
@@ -57,6 +61,12 @@ type Lineage struct {
 	Parent string
 	// Origin is the same in every copy that the node has published. A wake-up has none.
 	Origin string
+}
+
+// Firing is what the message of a schedule's run says: the schedule's name, and the run's nominal time.
+type Firing struct {
+	Schedule    string    `json:"schedule,omitempty"`
+	ScheduledAt time.Time `json:"scheduled_at,omitzero"`
 }
 
 type lineageKey struct{}
@@ -103,17 +113,22 @@ func (e Envelope) Message(n Namespace) *nats.Msg {
 	if e.Origin != "" {
 		h.Set(headerOrigin, e.Origin)
 	}
+	if e.Schedule != "" {
+		h.Set(headerSchedule, url.PathEscape(e.Schedule))
+		h.Set(headerScheduledAt, e.ScheduledAt.Format(time.RFC3339))
+	}
 	if e.Wake {
 		h.Set(headerGeneration, strconv.Itoa(e.Generation))
 	}
-	return &nats.Msg{Subject: n.Job(e.Queue, e.Graph), Header: h, Data: e.Input}
+	return &nats.Msg{Subject: n.Job(LaneOf(e.Queue, e.Priority), e.Graph), Header: h, Data: e.Input}
 }
 
 // Open reads a message. Even with an error, the envelope has an id, a queue and
 // a graph under which the message can be dead-lettered.
 func (n Namespace) Open(subject string, h nats.Header, body []byte, meta *jetstream.MsgMetadata) (Envelope, error) {
 	e := Envelope{Input: body}
-	e.Queue, e.Graph, _ = strings.Cut(strings.TrimPrefix(subject, string(n)+".jobs."), ".")
+	lane, graph, _ := strings.Cut(strings.TrimPrefix(subject, string(n)+".jobs."), ".")
+	e.Queue, e.Priority, e.Graph = Lane(lane).Queue(), Lane(lane).Priority(), graph
 	errGraph := CheckName("graph", e.Graph)
 	if errGraph != nil {
 		e.Graph = "_invalid"
@@ -134,6 +149,10 @@ func (n Namespace) Open(subject string, h nats.Header, body []byte, meta *jetstr
 	}
 	if parent, _ := url.PathUnescape(h.Get(headerParent)); parent != "" && CheckID(parent) == nil { // a bad one only loses the link
 		e.Lineage = Lineage{parent, h.Get(headerOrigin)}
+	}
+	if schedule, _ := url.PathUnescape(h.Get(headerSchedule)); schedule != "" && CheckID(schedule) == nil { // likewise
+		e.Schedule = schedule
+		e.ScheduledAt, _ = timeHeader(h, headerScheduledAt)
 	}
 	if generation := h.Get(headerGeneration); generation != "" {
 		e.Wake = true

@@ -53,8 +53,10 @@ func (n Namespace) JobsStream() string { return strings.ToUpper(string(n)) + "_J
 // DeadStream is the dead-letter stream's name.
 func (n Namespace) DeadStream() string { return strings.ToUpper(string(n)) + "_DEAD" }
 
-// Job is the subject of a queue's jobs of one graph. Either may be "*".
-func (n Namespace) Job(queue, graph string) string { return string(n) + ".jobs." + queue + "." + graph }
+// Job is the subject of a lane's jobs of one graph. Either may be "*".
+func (n Namespace) Job(lane Lane, graph string) string {
+	return string(n) + ".jobs." + string(lane) + "." + graph
+}
 
 // Dead is the subject of a job's dead letter. Any part may be "*".
 func (n Namespace) Dead(queue, graph, idToken string) string {

@@ -95,14 +95,30 @@ func PullLimit(consumer jetstream.Consumer, wanted int) int {
 // ackWaitMark records the AckWait that Cairn set, to tell it from an operator's own.
 const ackWaitMark = "cairn.ack_wait"
 
-// EnsureConsumer returns the queue's durable consumer, and creates it if it is
+// PauseFresh is how long a worker that takes tickets goes by its last reading of their queue's pause.
+const PauseFresh = 100 * time.Millisecond
+
+// pausedUntil returns the end of a queue's pause, or nil. A lane that is created during one must share it.
+func (n Namespace) pausedUntil(ctx context.Context, js jetstream.JetStream, lane Lane) *time.Time {
+	if lane.Priority() == "" {
+		return nil
+	}
+	normal, err := js.Consumer(ctx, n.JobsStream(), lane.Queue())
+	if err != nil || !normal.CachedInfo().Paused {
+		return nil
+	}
+	return normal.CachedInfo().Config.PauseUntil
+}
+
+// EnsureConsumer returns the lane's durable consumer, and creates it if it is
 // missing. A lease other than zero becomes its AckWait, unless an operator set that.
-func (n Namespace) EnsureConsumer(ctx context.Context, js jetstream.JetStream, queue string, lease time.Duration) (jetstream.Consumer, error) {
+func (n Namespace) EnsureConsumer(ctx context.Context, js jetstream.JetStream, lane Lane, lease time.Duration) (jetstream.Consumer, error) {
+	queue := string(lane)
 	consumer, err := js.Consumer(ctx, n.JobsStream(), queue)
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
 		ackWait := cmp.Or(lease, 15*time.Second)
 		consumer, err = js.CreateConsumer(ctx, n.JobsStream(), jetstream.ConsumerConfig{
-			Durable: queue, FilterSubject: n.Job(queue, "*"), AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait,
+			Durable: queue, FilterSubject: n.Job(lane, "*"), AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait, PauseUntil: n.pausedUntil(ctx, js, lane),
 			// A job that waits keeps its place among the pending, and is delivered any number of times.
 			MaxDeliver: -1, MaxAckPending: -1,
 			MaxWaiting: 16384, // one pull for each worker; it cannot be raised later

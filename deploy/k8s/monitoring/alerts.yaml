@@ -80,6 +80,20 @@ spec:
           annotations:
             summary: "Signals were dropped as {{ $labels.outcome }}, and their senders do not know."
             runbook_url: https://github.com/cairn/cairn/blob/main/docs/runbook.md#signals
+        - alert: CairnBlockedLines
+          expr: max by (namespace, queue) (cairn_queue_blocked_lines) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "Dead jobs hold up the later jobs of {{ $value }} keys in queue {{ $labels.queue }}."
+            runbook_url: https://github.com/cairn/cairn/blob/main/docs/runbook.md#blocked-lines
+        - alert: CairnScheduleFailing
+          expr: max by (namespace, graph, schedule) (cairn_schedules_failing) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "A schedule of graph {{ $labels.graph }} has stopped succeeding. {{ $labels.schedule }}"
+            runbook_url: https://github.com/cairn/cairn/blob/main/docs/runbook.md#failing-schedules
         - alert: CairnRedisFull
           expr: max by (namespace) (cairn_redis_memory_ratio) > 0.75
           for: 5m

@@ -101,11 +101,17 @@ func Hide(value string) string {
 func Shown(labels map[string]string) map[string]string {
 	shown := maps.Clone(labels)
 	for key, value := range shown {
-		if strings.HasPrefix(value, hiddenStart) {
-			shown[key] = redact.Hidden
-		}
+		shown[key] = Show(value)
 	}
 	return shown
+}
+
+// Show is Shown for one value.
+func Show(value string) string {
+	if strings.HasPrefix(value, hiddenStart) {
+		return redact.Hidden
+	}
+	return value
 }
 
 // Match reports whether a job's labels include all that are wanted.

@@ -1,4 +1,4 @@
-// Package span reads lengths of time, the same way in graph files and on the command line.
+// Package span reads times and their lengths, the same way in graph files and on the command line.
 package span
 
 import (
@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -36,4 +37,30 @@ func Parse(text string) (time.Duration, error) {
 		return 0, errors.New("is negative or too long")
 	}
 	return whole + d, nil
+}
+
+// Format writes what Parse reads, without the units that are zero. It is empty for 0.
+func Format(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch text := d.String(); {
+	case d == 0:
+		return ""
+	case d%day == 0 && d > day:
+		return strconv.Itoa(int(d/day)) + "d"
+	case d%time.Hour == 0:
+		return strings.TrimSuffix(text, "0m0s")
+	case d%time.Minute == 0:
+		return strings.TrimSuffix(text, "0s")
+	default:
+		return strings.Replace(text, "h0m", "h", 1)
+	}
+}
+
+// ParseTime reads RFC 3339, and the space that `date --rfc-3339` puts for its T.
+func ParseTime(text string) (time.Time, error) {
+	t, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(text), " ", "T", 1))
+	if err != nil {
+		return t, errors.New("give the date, the time and the zone, like 2030-01-31T09:00:00Z or 2030-01-31T09:00:00+01:00")
+	}
+	return t, nil
 }

@@ -3,6 +3,7 @@ package commands
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,6 +17,8 @@ type checked struct {
 	Graph   string `json:"graph"`
 	Version int    `json:"version"`
 	Nodes   int    `json:"nodes"`
+	// Schedules has the next times of each, by name.
+	Schedules map[string][]time.Time `json:"schedules,omitempty"`
 }
 
 func graphCheckCommand(o graphfile.Options) *cobra.Command {
@@ -23,6 +26,7 @@ func graphCheckCommand(o graphfile.Options) *cobra.Command {
 		Use:   "check PATH...",
 		Short: "Report the mistakes in graph files",
 		Long: `Load graph files as a worker does, and report each file's first mistake with its line.
+For a schedule, it prints the next three times.
 
 A folder is taken to hold every graph, so a subgraph that no file defines is a
 mistake. When only files are named, it is a warning.
@@ -46,12 +50,15 @@ func checkGraphs(cmd *cobra.Command, paths []string, o graphfile.Options) error 
 		return reportCheck(cmd, graphfile.Mistakes(err))
 	}
 	for _, g := range graphs {
-		if cli.JSON(cmd) {
-			err = cli.PrintJSON(cmd.OutOrStdout(), checked{g.Name, g.Version, len(g.Nodes)})
-		} else {
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s (version %d): ok\n", g.Name, g.Version)
+		line, text := checked{g.Name, g.Version, len(g.Nodes), map[string][]time.Time{}}, fmt.Sprintf("%s (version %d): ok", g.Name, g.Version)
+		for _, s := range g.Schedules {
+			times, _ := s.Times() // it has loaded
+			line.Schedules[s.Name], text = times.List(time.Now(), 3), text+"\n  schedule "+s.Name+" next fires:"
+			for _, t := range line.Schedules[s.Name] {
+				text += "\n    " + scheduledTime(t, time.Now())
+			}
 		}
-		if err != nil {
+		if err := report(cmd, line, "%s", text); err != nil {
 			return err
 		}
 	}

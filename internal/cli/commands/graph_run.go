@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cairn/cairn/internal/base/span"
 	"github.com/cairn/cairn/internal/base/textfile"
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/engine"
@@ -29,6 +30,7 @@ type runFlags struct {
 	graphs, answers, signals []string
 	graph, id, from          string
 	skipWaits                bool
+	scheduledAt              string
 }
 
 func graphRunCommand(server *cli.NATS, o graphfile.Options) *cobra.Command {
@@ -61,6 +63,7 @@ point the graph's env at a test provider.`,
 	flags.StringArrayVar(&f.answers, "answer", nil, "`[QUESTION=]JSON` that answers one question; repeatable")
 	flags.StringArrayVar(&f.signals, "signal", nil, "`NAME[=JSON]` that is sent when the job waits for it, under any key; repeatable")
 	flags.BoolVar(&f.skipWaits, "skip-waits", false, "pass over sleeps, backoff, and the expiry of questions and waits that get nothing")
+	flags.StringVar(&f.scheduledAt, "scheduled-at", "", "the `TIME` that $job.scheduled_at gives, as in a schedule's run")
 	flags.StringVar(&f.from, "from", "", "go on with the job in `FILE`, a line of \"cairn dlq export\"; - is standard input")
 	return cmd
 }
@@ -100,6 +103,11 @@ func (f *runFlags) run(cmd *cobra.Command, path string, input []string, o graphf
 		err = s.openExport(f.from)
 	} else if s.Graph, err = f.choose(graphs, s.graphs, path); err == nil {
 		err = s.openInput(cmp.Or(f.id, "run-"+strings.ToLower(rand.Text())), input)
+	}
+	if err == nil && f.scheduledAt != "" {
+		if s.Job.ScheduledAt, err = span.ParseTime(f.scheduledAt); err != nil {
+			return cli.Usagef("--scheduled-at is %.60q; %w", f.scheduledAt, err)
+		}
 	}
 	if err != nil {
 		return err

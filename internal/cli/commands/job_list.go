@@ -17,9 +17,6 @@ import (
 	"github.com/cairn/cairn/jobs"
 )
 
-// terminalLimit is how many jobs a terminal gets unless told otherwise.
-const terminalLimit = 50
-
 func jobListCommand(where *servers.Flags) *cobra.Command {
 	q, limit := operator.Query{Unfetched: true}, 0
 	cmd := &cobra.Command{
@@ -34,9 +31,6 @@ jobs in every status, finished ones until their retention ends.`,
 			return cmp.Or(refuseEmpty(cmd, "graph", "queue", "search", "after"), q.Check())
 		}),
 		RunE: where.With(func(cmd *cobra.Command, s *servers.Servers, _ []string) error {
-			if limit == 0 && !cli.JSON(cmd) && term.Is(cmd.OutOrStdout()) {
-				limit = terminalLimit
-			}
 			return listJobs(cmd, s.Operator, q, limit)
 		}),
 	}
@@ -58,22 +52,16 @@ func listJobs(cmd *cobra.Command, c *operator.Client, q operator.Query, limit in
 	table := term.NewTable(cmd.OutOrStdout(),
 		term.Column{Title: "ID"}, term.Column{Title: "GRAPH", Cut: true}, term.Column{Title: "QUEUE", Cut: true},
 		term.Column{Title: "STATUS", Colour: show.StatusColour}, term.Column{Title: "ENQUEUED"}, term.Column{Title: "NOTE", Cut: true})
-	now, listed, last := time.Now(), 0, ""
-	for r, err := range c.Find(cmd.Context(), q) {
-		if err == nil && listed == limit && limit > 0 {
-			defer fmt.Fprintf(cmd.ErrOrStderr(), "There are more. For the next, add --after %s\n", last)
-			return table.Flush()
-		} else if err == nil && cli.JSON(cmd) {
-			err = cli.PrintJSON(cmd.OutOrStdout(), r)
-		} else if err == nil {
-			table.Row(r.ID, r.Graph, r.Queue, string(r.Status), term.Ago(r.EnqueuedAt, now), jobNote(r.Record, now))
-		}
-		if listed, last = listed+1, r.Cursor; err != nil {
-			return cmp.Or(table.Flush(), err)
-		}
+	now, last := time.Now(), ""
+	listed, more, err := printList(cmd, table, c.Find(cmd.Context(), q), limit, func(r operator.Found) []string {
+		return []string{r.ID, r.Graph, r.Queue, string(r.Status), term.Ago(r.EnqueuedAt, now), jobNote(r.Record, now)}
+	}, func(r operator.Found) { last = r.Cursor })
+	if more {
+		fmt.Fprintf(cmd.ErrOrStderr(), "There are more. For the next, add --after %s\n", last)
 	}
-	err := table.Flush()
-	if listed == 0 && !cli.JSON(cmd) {
+	if more || err != nil {
+		return err
+	} else if listed == 0 && !cli.JSON(cmd) {
 		fmt.Fprintln(cmd.ErrOrStderr(), "No jobs match.")
 	}
 	if gap := c.Unsearched(cmd.Context(), q); gap != "" {
@@ -88,7 +76,12 @@ func jobNote(r jobs.Record, now time.Time) string {
 	if r.Undoing != "" {
 		notes = append(notes, "undoing")
 	}
+	if r.Priority != "" {
+		notes = append(notes, string(r.Priority)+" priority")
+	}
 	switch {
+	case r.SkippedFor != "":
+		notes = append(notes, "for "+r.SkippedFor)
 	case !r.ErasedAt.IsZero():
 		notes = append(notes, "erased")
 	case r.Failure != nil:

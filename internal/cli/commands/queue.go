@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -30,10 +31,16 @@ func Queue(where *servers.Flags) *cobra.Command {
 		Long: `Count each queue's jobs and workers.
 
 READY jobs wait for a worker, and OLDEST is the age of the first of them.
-WAITING is for a retry, a delay or a sleep, and PAUSED is for an answer.`,
+WAITING is for a retry, a delay, a sleep, a signal or a turn, and PAUSED is for an answer.`,
 		Example: "  cairn queue stats\n  cairn queue stats default --json",
 		Args:    checkQueueNames,
 		RunE:    where.With(queueStats),
+	}, &cobra.Command{
+		Use:     "tenants [NAME]",
+		Short:   "Count the ready and running jobs of each tenant, the busiest first",
+		Example: "  cairn queue tenants default",
+		Args:    cobra.MatchAll(cli.Args("[NAME]"), checkQueueNames),
+		RunE:    where.With(listTenants),
 	}, &cobra.Command{
 		Use:   "pause NAME",
 		Short: "Stop handing a queue's jobs to workers",
@@ -65,6 +72,20 @@ func checkQueueNames(_ *cobra.Command, names []string) error {
 		}
 	}
 	return nil
+}
+
+func listTenants(cmd *cobra.Command, s *servers.Servers, args []string) error {
+	table := term.NewTable(cmd.OutOrStdout(), term.Column{Title: "QUEUE"}, term.Column{Title: "TENANT", Cut: true},
+		term.Column{Title: "READY", Right: true}, term.Column{Title: "RUNNING", Right: true})
+	listed, more, err := printList(cmd, table, each(s.Operator.Tenants(cmd.Context(), cmp.Or(args...))), 0, func(t operator.TenantStats) []string {
+		return []string{t.Queue, cmp.Or(t.Tenant, "(none)"), fmt.Sprint(t.Ready), fmt.Sprint(t.Running)}
+	}, nil)
+	if more {
+		fmt.Fprintln(cmd.ErrOrStderr(), "There are more. --json prints all.")
+	} else if listed == 0 && err == nil && !cli.JSON(cmd) {
+		fmt.Fprintln(cmd.ErrOrStderr(), "No tenant has a job ready or running.")
+	}
+	return err
 }
 
 func pauseQueue(cmd *cobra.Command, s *servers.Servers, args []string) error {
@@ -150,6 +171,12 @@ func queueNotes(q operator.QueueStats) (notes []string) {
 		notes = append(notes, fmt.Sprintf("%[1]s has jobs and no worker: start one with --queue %[1]s", q.Queue))
 	} else if len(q.MissingGraphs) > 0 {
 		notes = append(notes, fmt.Sprintf("%s has jobs of graphs that none of its workers has: %s", q.Queue, strings.Join(q.MissingGraphs, ", ")))
+	}
+	if q.ReadyHigh+q.ReadyLow > 0 {
+		notes = append(notes, fmt.Sprintf("%s has ready jobs with a priority: %d high, %d low", q.Queue, q.ReadyHigh, q.ReadyLow))
+	}
+	if q.BlockedLines+q.InLine > 0 {
+		notes = append(notes, fmt.Sprintf("%s has %s in line, and %s blocked by a dead job: cairn line list", q.Queue, term.Count(int(q.InLine), "job"), term.Count(int(q.BlockedLines), "line")))
 	}
 	if q.Dead > 0 {
 		notes = append(notes, fmt.Sprintf("%[1]s has dead jobs: cairn dlq groups --queue %[1]s", q.Queue))

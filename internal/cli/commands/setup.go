@@ -160,7 +160,7 @@ func (s setup) ensure(ctx context.Context, js jetstream.JetStream, ns wire.Names
 	}
 	for _, queue := range s.queues {
 		_, missing := js.Consumer(ctx, ns.JobsStream(), queue)
-		if _, err := ns.EnsureConsumer(ctx, js, queue, 0); err != nil {
+		if _, err := ns.EnsureConsumer(ctx, js, wire.Lane(queue), 0); err != nil { // workers add those of the priorities
 			return nil, err
 		}
 		// A work queue's consumer always has its stream's replicas.

@@ -106,9 +106,6 @@ job waits for.`,
 		Example: "  cairn signal list\n  cairn signal list --key order-42 --json",
 		Args:    cobra.MatchAll(cli.Args(), func(cmd *cobra.Command, _ []string) error { return refuseEmpty(cmd, "name", "key") }),
 		RunE: where.With(func(cmd *cobra.Command, s *servers.Servers, _ []string) error {
-			if limit == 0 && !cli.JSON(cmd) && term.Is(cmd.OutOrStdout()) {
-				limit = terminalLimit
-			}
 			return listSignals(cmd, s.Operator.UnreadSignals(cmd.Context(), name, key), limit)
 		}),
 	}
@@ -121,26 +118,14 @@ job waits for.`,
 func listSignals(cmd *cobra.Command, unread iter.Seq2[store.Unread, error], limit int) error {
 	table := term.NewTable(cmd.OutOrStdout(), term.Column{Title: "NAME"}, term.Column{Title: "KEY"}, term.Column{Title: "ID", Cut: true},
 		term.Column{Title: "SENT"}, term.Column{Title: "EXPIRES"}, term.Column{Title: "DATA", Cut: true})
-	now, listed := time.Now(), 0
-	for u, err := range unread {
-		expires := "(still in NATS)"
-		if !u.ExpiresAt.IsZero() {
-			expires = term.Ago(u.ExpiresAt, now)
-		}
-		if err == nil && listed == limit && limit > 0 {
-			defer fmt.Fprintln(cmd.ErrOrStderr(), "There are more. Raise --limit, or choose some with --name or --key.")
-			break
-		} else if err == nil && cli.JSON(cmd) {
-			err = cli.PrintJSON(cmd.OutOrStdout(), u)
-		} else if err == nil {
-			table.Row(u.Name, u.Key, u.ID, term.Ago(u.SentAt, now), expires, record.Cut(string(u.Data), record.MessageBytes))
-		}
-		if listed++; err != nil {
-			return cmp.Or(table.Flush(), err)
-		}
-	}
-	if listed == 0 && !cli.JSON(cmd) {
+	now := time.Now()
+	listed, more, err := printList(cmd, table, unread, limit, func(u store.Unread) []string {
+		return []string{u.Name, u.Key, u.ID, term.Ago(u.SentAt, now), cmp.Or(term.Ago(u.ExpiresAt, now), "(still in NATS)"), record.Cut(string(u.Data), record.MessageBytes)}
+	}, nil)
+	if more {
+		fmt.Fprintln(cmd.ErrOrStderr(), "There are more. Raise --limit, or choose some with --name or --key.")
+	} else if listed == 0 && err == nil && !cli.JSON(cmd) {
 		fmt.Fprintln(cmd.ErrOrStderr(), "No signals are unread.")
 	}
-	return table.Flush()
+	return err
 }

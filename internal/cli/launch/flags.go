@@ -47,7 +47,7 @@ func AddFlags(cmd *cobra.Command, where *servers.Flags) *Flags {
 	set.BoolVar(&c.AcceptDataLoss, "accept-data-loss", false, "run on servers whose settings lose data, such as a Redis that evicts keys")
 	set.BoolVar(&f.Checks, "check", false, "run nothing: name the unfinished jobs that these graphs could not carry on, and exit 1 if there are any")
 	f.addRetry()
-	f.addLimits(usual.InputBytes)
+	f.addLimits(usual.InputBytes, usual.BacklogBytes)
 	f.mail = servers.AddMailFlags(set)
 	return f
 }
@@ -65,12 +65,13 @@ func (f *Flags) addRetry() {
 		"attempts", "backoff", "factor", "max-backoff", "jitter", "retry-for", "retry-on")
 }
 
-func (f *Flags) addLimits(inputBytes int) {
+func (f *Flags) addLimits(inputBytes, backlogBytes int) {
 	set, l, usual := f.set, &f.typed.Limits, graph.DefaultLimits()
 	cli.Positive(set, &f.typed.InputBytes, "max-input-bytes", inputBytes, "of a job's input")
 	cli.Positive(set, &l.StateBytes, "max-state-bytes", usual.StateBytes, "of a job's state, and of one response")
 	cli.Positive(set, &l.JobBytes, "max-job-bytes", 0, "that one job has in Redis (default 128 MiB, or eight times the state's limit)")
 	cli.Positive(set, &f.typed.InFlightBytes, "max-inflight-bytes", 0, "of memory for all running jobs; past it, they wait (default: half of the memory limit)")
+	cli.Positive(set, &f.typed.BacklogBytes, "max-backlog-bytes", backlogBytes, "of the jobs that wait in Redis for their turn, per queue and priority")
 	cli.Positive(set, &l.ErrorBytes, "max-error-bytes", usual.ErrorBytes, "of stored error text; the rest is cut")
 	cli.Positive(set, &l.Nesting, "max-nesting", usual.Nesting, "levels of JSON")
 	cli.Positive(set, &l.Steps, "max-steps", usual.Steps, "steps of a job")
@@ -80,7 +81,7 @@ func (f *Flags) addLimits(inputBytes int) {
 	cli.Positive(set, &l.Retries, "max-retries", 0, "retries of a job and its subgraphs (default 1000, and 10 a fan-out item)")
 	cli.Duration(set, &l.Time, "max-time", 0, "of a job, waits included")
 	cli.Group(set, "Limit flags (a graph's own limits come first)", "max-input-bytes", "max-state-bytes", "max-job-bytes",
-		"max-inflight-bytes", "max-error-bytes", "max-nesting", "max-steps", "max-visits", "max-items", "max-depth", "max-retries", "max-time")
+		"max-inflight-bytes", "max-backlog-bytes", "max-error-bytes", "max-nesting", "max-steps", "max-visits", "max-items", "max-depth", "max-retries", "max-time")
 }
 
 // Check refuses settings that make no sense, before anything is started.

@@ -34,6 +34,7 @@ type Settings struct {
 	Limits        pipeline.Limits
 	InputBytes    int
 	InFlightBytes int
+	BacklogBytes  int
 
 	SignalLifetime time.Duration
 	MailboxSignals int
@@ -62,6 +63,7 @@ func (s Settings) WithDefaults() Settings {
 	s.Retention = cmp.Or(s.Retention, 24*time.Hour)
 	s.UnknownGraphGrace = cmp.Or(s.UnknownGraphGrace, 15*time.Minute)
 	s.InputBytes = cmp.Or(s.InputBytes, wire.DefaultInputBytes)
+	s.BacklogBytes = cmp.Or(s.BacklogBytes, 256<<20)
 	if s.Logger == nil {
 		s.Logger = new(zerolog.Nop())
 	}
@@ -79,8 +81,8 @@ func (s Settings) Validate() error {
 		return fmt.Errorf("drain (%s), retention (%s) and the unknown-graph grace (%s) cannot be negative", s.Drain, s.Retention, s.UnknownGraphGrace)
 	case s.SignalLifetime < 0 || s.MailboxSignals < 0 || s.MailboxBytes < 0:
 		return fmt.Errorf("a signal's lifetime (%s) and a mailbox's limits (%d signals, %d bytes) cannot be negative", s.SignalLifetime, s.MailboxSignals, s.MailboxBytes)
-	case s.InFlightBytes < 0:
-		return fmt.Errorf("the limit on bytes in flight (%d) cannot be negative", s.InFlightBytes)
+	case s.InFlightBytes < 0 || s.BacklogBytes < 0:
+		return fmt.Errorf("the limits on bytes in flight (%d) and on a backlog (%d) cannot be negative", s.InFlightBytes, s.BacklogBytes)
 	case s.InputBytes < 0 || s.SyncReplicas < 0:
 		return fmt.Errorf("the input limit (%d) and the replicas to wait for (%d) cannot be negative", s.InputBytes, s.SyncReplicas)
 	}

@@ -27,6 +27,9 @@ func commandFor(id, namespace string) func(verb, flags string) string {
 	}
 }
 
+// Command is one about a job, with no flags of its own.
+func Command(verb, id, namespace string) string { return commandFor(id, namespace)(verb, "") }
+
 func nextCommands(r jobs.Record, namespace string) (lines []string) {
 	command := commandFor(r.ID, namespace)
 	for _, q := range r.Questions {
@@ -35,6 +38,9 @@ func nextCommands(r jobs.Record, namespace string) (lines []string) {
 	if i := slices.IndexFunc(r.Waits, func(w progress.Wait) bool { return w.Reason == progress.Signal }); i >= 0 &&
 		r.Status != jobs.Queued && !strings.Contains(r.Waits[i].Key, redact.Hidden) { // a queued job may have its signal already
 		lines = append(lines, commandFor(r.Waits[i].Key, namespace)("signal send "+r.Waits[i].Signals[0], "")+"  # if its sender never will")
+	}
+	if i := slices.IndexFunc(r.Waits, func(w progress.Wait) bool { return w.Blocked }); i >= 0 {
+		lines = append(lines, Command("job show", r.Waits[i].Behind, namespace)+"  # which blocks its line")
 	}
 	if r.Status != jobs.Dead {
 		return lines

@@ -22,6 +22,13 @@ func Wait(w progress.Wait, now time.Time) string {
 	if !w.Until.IsZero() {
 		signal += ", and expires " + when
 	}
+	line := fmt.Sprintf("waits in the line of the key %q", w.Key)
+	if w.Behind != "" {
+		line += ", where job " + w.Behind + " has the turn"
+	}
+	if w.Blocked {
+		line += " and is dead"
+	}
 	dependency := w.Dependency
 	if w.Per != "" {
 		dependency += " for " + w.Per
@@ -38,6 +45,9 @@ func Wait(w progress.Wait, now time.Time) string {
 		progress.MissingGraph: "waits for a worker with its graph, and is offered again " + when,
 		progress.DeadLetter:   "tries to store its dead letter again " + when,
 		progress.QueuePaused:  "waits for its queue, which is paused",
+		progress.Line:         line,
+		progress.Debounce:     fmt.Sprintf("starts %s, unless a newer job of the key %q replaces it", when, w.Key),
+		progress.Slot:         "is ready, and waits for a free slot",
 		progress.NoWorker:     "waits for a worker, and its queue has none",
 	}[w.Reason]
 	if w.Class != "" {

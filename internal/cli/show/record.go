@@ -23,7 +23,7 @@ func StatusColour(status string) term.Colour {
 	switch status {
 	case string(jobs.Succeeded), string(jobs.EffectDone):
 		return term.Green
-	case string(jobs.Dead), string(jobs.EffectInDoubt), string(progress.Failed):
+	case string(jobs.Dead), string(jobs.EffectInDoubt), string(progress.Failed), "failing":
 		return term.Red
 	case string(jobs.Paused), string(jobs.Waiting), string(jobs.EffectUncertain), string(progress.UndoUnsettled), string(progress.UndoLeft):
 		return term.Yellow
@@ -35,109 +35,38 @@ func StatusColour(status string) term.Colour {
 
 // Record prints a record, and then the command that moves the job on. If that does not fit the screen, it says how to get the rest.
 func Record(w io.Writer, r jobs.Record, screen Screen, namespace string, now time.Time) error {
-	p := &printer{w: w, style: term.StyleOf(w), screen: screen, now: now}
+	p := NewPrinter(w, screen, now)
 	p.heading(r)
 	p.failure(r.Failure)
 	p.progress(r)
 	p.questions(r.Questions)
 	p.undos(r)
-	p.json("Input", r.Input)
+	p.JSON("Input", r.Input)
 	p.text("Input (not JSON)", 1, string(r.InputBytes))
 	p.text(fmt.Sprintf("Input (the start of %d bytes, which is all that is kept)", r.InputSize), 4, r.InputStart)
-	p.json("State", r.State)
-	p.json("Output", r.Output)
+	p.JSON("State", r.State)
+	p.JSON("Output", r.Output)
 	p.effects(r.Effects)
 	p.steps(r)
 	p.history(r)
 	command := commandFor(r.ID, namespace)
-	p.add("Next", nextCommands(r, namespace))
+	p.Add("Next", nextCommands(r, namespace))
 
-	var out strings.Builder
 	cut := screen.fit(p.sections) || p.clipped
-	for _, s := range p.sections {
-		indent := ""
-		if s.title != "" {
-			indent = "  "
-			out.WriteString("\n" + p.style.Paint(term.Bold, s.title) + "\n")
-		}
-		out.WriteString(indent + strings.Join(s.lines, "\n"+indent) + "\n")
-	}
+	out := p.String()
 	if verb := "job show"; cut {
 		if r.State == nil && r.Status == jobs.Dead { // Redis may have lost it
 			verb = "dlq show"
 		}
-		out.WriteString("\nSome of this is cut. For all of it: " + command(verb, "--full") + "\n")
+		out += "\nSome of this is cut. For all of it: " + command(verb, "--full") + "\n"
 	}
-	_, err := io.WriteString(w, out.String())
+	_, err := io.WriteString(w, out)
 	return err
 }
 
-type printer struct {
-	w        io.Writer
-	style    term.Style
-	screen   Screen
-	now      time.Time
-	sections []*section
-	clipped  bool
-}
-
-// add takes lines that are safe to print.
-func (p *printer) add(title string, lines []string) *section {
-	s := &section{title: title, lines: lines}
-	if len(lines) > 0 {
-		p.sections = append(p.sections, s)
-	}
-	return s
-}
-
-// clip makes text safe to print, on so many lines of the screen.
-func (p *printer) clip(text string, lines int) string {
-	text, clipped := p.screen.clip(text, lines)
-	p.clipped = p.clipped || clipped
-	return term.Visible(text)
-}
-
-// lines splits text, and clips each line to so many of the screen.
-func (p *printer) lines(each int, text string) (lines []string) {
-	for line := range strings.Lines(strings.ReplaceAll(text, "\t", "    ")) {
-		lines = append(lines, p.clip(strings.TrimSuffix(line, "\n"), each))
-	}
-	return lines
-}
-
-func (p *printer) text(title string, each int, text string) *section {
-	return p.add(title, p.lines(each, text))
-}
-
-func (p *printer) json(title string, value []byte) { p.text(title, 1, term.JSON(pretty.Pretty(value))) }
-
-func (p *printer) table(title string, rows [][]string, columns ...term.Column) *section {
-	var text strings.Builder
-	table := term.NewTableFor(p.w, &text, columns...)
-	for _, row := range rows {
-		for i := range row {
-			row[i] = p.clip(row[i], 1)
-		}
-		table.Row(row...)
-	}
-	_ = table.Flush() // a builder takes everything
-	return p.add(title, strings.FieldsFunc(text.String(), func(r rune) bool { return r == '\n' }))
-}
-
-func (p *printer) time(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.Local().Format("2006-01-02 15:04:05 MST") + " (" + term.Ago(t, p.now) + ")"
-}
-
-func (p *printer) heading(r jobs.Record) {
+func (p *Printer) heading(r jobs.Record) {
 	var lines []string
-	field := func(name, value string, colour term.Colour) {
-		if value != "" {
-			lines = append(lines, p.style.Paint(term.Dim, fmt.Sprintf("%-10s", name))+p.style.Paint(colour, p.clip(value, 2)))
-		}
-	}
+	field := func(name, value string, colour term.Colour) { lines = p.Field(lines, name, value, colour) }
 	graph := r.Graph
 	if r.Version > 1 {
 		graph += fmt.Sprintf(" (version %d)", r.Version)
@@ -147,15 +76,24 @@ func (p *printer) heading(r jobs.Record) {
 	if r.Undoing != "" {
 		field("Undoing", "it ends "+string(r.Undoing)+" once its undos are done", term.Yellow)
 	}
+	if r.SkippedFor != "" {
+		field("Skipped", "job "+r.SkippedFor+" stands for it", term.Plain)
+	}
 	field("Graph", graph, term.Plain)
 	field("Queue", r.Queue, term.Plain)
+	field("Priority", string(r.Priority), term.Plain)
+	field("Order key", r.OrderKey, term.Plain)
+	field("Tenant", r.Tenant, term.Plain)
+	if r.Schedule != "" {
+		field("Schedule", r.Schedule+", for "+r.ScheduledAt.Format(time.RFC3339), term.Plain)
+	}
 	field("Parent", r.Parent, term.Plain)
 	field("Children", strings.Join(r.Children, ", "), term.Plain)
 	field("Labels", strings.Join(label.Pairs(r.Labels), " "), term.Plain)
-	field("Enqueued", p.time(r.EnqueuedAt), term.Plain)
-	field("Wakes", p.time(r.WakesAt), term.Plain)
-	field("Ended", p.time(r.EndedAt), term.Plain)
-	field("Erased", p.time(r.ErasedAt), term.Yellow)
+	field("Enqueued", p.Time(r.EnqueuedAt), term.Plain)
+	field("Wakes", p.Time(r.WakesAt), term.Plain)
+	field("Ended", p.Time(r.EndedAt), term.Plain)
+	field("Erased", p.Time(r.ErasedAt), term.Yellow)
 	done := r.Done
 	for _, n := range r.Nodes {
 		if r.Done == nil && n.State == progress.Done { // a finished job has only these
@@ -164,10 +102,10 @@ func (p *printer) heading(r jobs.Record) {
 	}
 	field("Done", strings.Join(done, ", "), term.Plain)
 	field("To run", strings.Join(r.Due, ", "), term.Plain)
-	p.add("", lines)
+	p.Add("", lines)
 }
 
-func (p *printer) failure(f *failure.Summary) {
+func (p *Printer) failure(f *failure.Summary) {
 	if f == nil {
 		return
 	}
@@ -183,7 +121,7 @@ func (p *printer) failure(f *failure.Summary) {
 }
 
 // progress prints the nodes of which there is more to say than that they are done or due, and the waits.
-func (p *printer) progress(r jobs.Record) {
+func (p *Printer) progress(r jobs.Record) {
 	var rows [][]string
 	for _, n := range r.Nodes {
 		plain := slices.Contains([]progress.State{progress.Done, progress.Next, progress.NotYet, progress.NotTaken}, n.State)
@@ -191,20 +129,20 @@ func (p *printer) progress(r jobs.Record) {
 			rows = append(rows, []string{n.Name, strings.ReplaceAll(string(n.State), "_", " "), note})
 		}
 	}
-	p.table("Nodes", rows, term.Column{}, term.Column{Colour: StatusColour}, term.Column{})
+	p.Table("Nodes", rows, term.Column{}, term.Column{Colour: StatusColour}, term.Column{})
 	var lines []string
 	for _, w := range r.Waits {
 		lines = append(lines, p.clip(Wait(w, p.now), 2))
 	}
-	p.add("Waits", lines)
+	p.Add("Waits", lines)
 }
 
-func (p *printer) questions(questions []jobs.Question) {
+func (p *Printer) questions(questions []jobs.Question) {
 	var text string
 	for _, q := range questions {
-		text += term.Visible(q.Name) + ": " + q.Text + "\n  asked " + p.time(q.AskedAt) + "\n"
+		text += term.Visible(q.Name) + ": " + q.Text + "\n  asked " + p.Time(q.AskedAt) + "\n"
 		if !q.ExpiresAt.IsZero() {
-			text += "  expires " + p.time(q.ExpiresAt) + "\n"
+			text += "  expires " + p.Time(q.ExpiresAt) + "\n"
 		}
 		if q.Schema != nil {
 			text += "  schema " + term.JSON(pretty.Ugly(q.Schema)) + "\n"
@@ -213,7 +151,7 @@ func (p *printer) questions(questions []jobs.Question) {
 	p.text("Questions", 3, text)
 }
 
-func (p *printer) undos(r jobs.Record) {
+func (p *Printer) undos(r jobs.Record) {
 	var rows [][]string
 	for _, u := range r.Undos {
 		rows = append(rows, []string{u.Node, u.Undo, string(u.State), UndoNote(u.State)})
@@ -222,11 +160,11 @@ func (p *printer) undos(r jobs.Record) {
 	if r.Undoing == "" && (!r.Status.Settled() || r.Status == jobs.Paused || r.Status == jobs.Dead) {
 		title += " (a cancel runs them, in this order)"
 	}
-	p.table(title, rows, term.Column{Title: "NODE"}, term.Column{Title: "UNDO"}, term.Column{Title: "STATE", Colour: StatusColour}, term.Column{})
+	p.Table(title, rows, term.Column{Title: "NODE"}, term.Column{Title: "UNDO"}, term.Column{Title: "STATE", Colour: StatusColour}, term.Column{})
 }
 
 // effects puts those that may have happened first, where no cut takes them.
-func (p *printer) effects(effects []jobs.Effect) {
+func (p *Printer) effects(effects []jobs.Effect) {
 	var open, rest [][]string
 	for _, e := range effects {
 		row := []string{e.Node, e.Name, e.Mode, string(e.Status), e.Key, "", string(e.Result)}
@@ -242,11 +180,11 @@ func (p *printer) effects(effects []jobs.Effect) {
 			rest = append(rest, row)
 		}
 	}
-	p.table("Effects", append(open, rest...), term.Column{Title: "NODE"}, term.Column{Title: "EFFECT"}, term.Column{Title: "MODE"},
+	p.Table("Effects", append(open, rest...), term.Column{Title: "NODE"}, term.Column{Title: "EFFECT"}, term.Column{Title: "MODE"},
 		term.Column{Title: "STATUS", Colour: StatusColour}, term.Column{Title: "KEY"}, term.Column{Title: "SENT"}, term.Column{Title: "RESULT", Cut: true})
 }
 
-func (p *printer) steps(r jobs.Record) {
+func (p *Printer) steps(r jobs.Record) {
 	var lines []string
 	for _, step := range r.Steps {
 		for _, line := range stepLines(step) {
@@ -257,10 +195,10 @@ func (p *printer) steps(r jobs.Record) {
 	if r.StepsCut {
 		title += " (earlier ones were not kept)"
 	}
-	p.add(title, lines).fromEnd = true
+	p.Add(title, lines).fromEnd = true
 }
 
-func (p *printer) history(r jobs.Record) {
+func (p *Printer) history(r jobs.Record) {
 	var rows [][]string
 	for _, e := range r.History {
 		rows = append(rows, []string{e.At.Local().Format("Jan 02 15:04:05.000"), kindWords(e.Kind), e.Node, particulars(e)})
@@ -269,5 +207,5 @@ func (p *printer) history(r jobs.Record) {
 	if r.HistoryCut {
 		title += " (cut: of the events before the last 200, only what people did was kept)"
 	}
-	p.table(title, rows, term.Column{Colour: dim}, term.Column{Colour: kindColour}, term.Column{}, term.Column{}).fromEnd = true
+	p.Table(title, rows, term.Column{Colour: dim}, term.Column{Colour: kindColour}, term.Column{}, term.Column{}).fromEnd = true
 }

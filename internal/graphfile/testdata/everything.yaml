@@ -18,6 +18,10 @@ secret: [card]
 labels: {source: shop}
 retention: 7d
 keep: steps
+schedules:
+  nightly: {cron: "30 2 * * *", zone: Europe/Berlin, input: {full: true}, overlap: queue, catch_up: all, jitter: 1m, queue: slow, priority: low}
+order: {key: "${.account}", busy: latest, debounce: {for: 5s, at_most: 1m}, on_dead: continue}
+tenant: ${.company}
 nodes:
   fetch:
     each: ${.items}
@@ -50,7 +54,7 @@ nodes:
   child: {join: true, graph: everything, input: {}, fresh: true, next: rest}
   rest: {sleep: 1h, next: paid}
   paid: {wait: {signal: [paid, declined], key: "${.id}", expires: 3d, default: late}, next: invoice}
-  invoice: {enqueue: {graph: invoice, input: {}, id: "invoice-${.id}", queue: slow, delay: 1h}}
+  invoice: {enqueue: {graph: invoice, input: {}, id: "invoice-${.id}", queue: slow, delay: 1h, priority: high}}
   recall: {nats: {subject: recalls, body: "${$undone.key}"}, effect: keyed}
   stop:
     fail: {class: invalid, message: stopped}

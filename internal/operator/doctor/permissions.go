@@ -21,6 +21,8 @@ type Role struct {
 	// Queues and Graph are a worker's, or any one of its graphs. Without them, the role is an operator's.
 	Queues []string
 	Graph  string
+	// Orders says that one of the worker's graphs has an order.
+	Orders bool
 }
 
 // permission is a subject that a role publishes or subscribes to. Without a vital one, jobs stall.
@@ -89,14 +91,19 @@ func (role Role) permissions(c *handover.Client) []permission {
 			permission{subject: api + "CONSUMER.CREATE." + dead + ".NAME", purpose: "list dead letters", vital: true},
 			permission{subject: api + "CONSUMER.MSG.NEXT." + dead + ".NAME", purpose: "list dead letters", vital: true})
 	}
+	if role.Orders {
+		all = append(all, permission{subject: api + "STREAM.MSG.GET." + jobs, purpose: "keep jobs in order", vital: true},
+			permission{subject: api + "STREAM.MSG.DELETE." + jobs, purpose: "keep jobs in order", vital: true})
+	}
 	for _, queue := range queues {
 		all = append(all,
-			permission{subject: ns.Job(queue, graph), purpose: "wake jobs", vital: worker},
+			permission{subject: ns.Job(wire.Lane(queue), graph), purpose: "wake jobs", vital: worker},
 			permission{subject: ns.Dead(queue, graph, "JOB"), purpose: "store dead letters", vital: worker},
 			permission{subject: "$JS.ACK." + jobs + "." + queue + ".0.0.0.0.0", purpose: "answer messages", vital: worker},
 			permission{subject: api + "CONSUMER.INFO." + jobs + "." + queue, purpose: "find the queue", vital: worker})
 		if worker {
-			all = append(all, permission{subject: api + "CONSUMER.MSG.NEXT." + jobs + "." + queue, purpose: "fetch jobs", vital: true})
+			all = append(all, permission{subject: api + "CONSUMER.MSG.NEXT." + jobs + "." + queue, purpose: "fetch jobs", vital: true},
+				permission{subject: api + "CONSUMER.MSG.NEXT." + jobs + "." + string(wire.LaneOf(queue, wire.High)), purpose: "fetch jobs that have a priority"})
 		}
 	}
 	return all

@@ -10,11 +10,13 @@ import { groupView } from "./group.js";
 import { jobView } from "./job.js";
 import { jobsView } from "./jobs.js";
 import { listenToKeys } from "./keys.js";
+import { linesView, lineView, tenantsView } from "./lines.js";
 import { poll } from "./live.js";
 import { empty, href } from "./parts.js";
 import { questionsView } from "./questions.js";
 import { queuesView } from "./queues.js";
 import { rolloutsView, showRollouts } from "./rollouts.js";
+import { schedulesView, scheduleView } from "./schedules.js";
 import { signalsView } from "./signals.js";
 import { drawOperator, signInView } from "./sign-in.js";
 
@@ -28,6 +30,11 @@ const views = {
   dependencies: { title: "Dependencies", show: dependenciesView },
   replays: { title: "Replays", show: rolloutsView },
   signals: { title: "Signals", show: signalsView },
+  schedules: { title: "Schedules", show: schedulesView },
+  schedule: { title: "Schedule", show: scheduleView, under: "schedules" },
+  lines: { title: "Lines", show: linesView, under: "queues" },
+  line: { title: "Line", show: lineView, under: "queues" },
+  tenants: { title: "Tenants", show: tenantsView, under: "queues" },
   job: { title: "Job", show: jobView, under: "jobs" },
   group: { title: "Dead letters", show: groupView, under: "dead-letters" },
 };

@@ -6,10 +6,12 @@ import { effectButton, effectName, sentAt } from "./effects.js";
 import { count, words } from "./format.js";
 import { drawGraph } from "./graph.js";
 import { cancel, canCancel, erase } from "./job-actions.js";
+import { lineLink } from "./lines.js";
 import { live } from "./live.js";
 import { actions, badge, block, button, code, dim, empty, facts, href, jobLink, json, labelLinks, notice, panel, table, when } from "./parts.js";
 import { replay } from "./replay.js";
 import { resolve } from "./resolve.js";
+import { scheduleLink } from "./schedules.js";
 import { stepsPanel } from "./steps.js";
 import { timeline } from "./timeline.js";
 import { undosPanel } from "./undos.js";
@@ -35,10 +37,13 @@ function jobPage(job, shape) {
     h("div", { class: "title" }, h("h1", { class: "id" }, job.id), badge(job.status), jobActions(job)),
     facts(
       ["Graph", job.graph && [h("a", { href: href("jobs", { graph: job.graph }) }, job.graph), job.version && dim(` version ${job.version}`)]],
-      ["Queue", job.queue], ["Labels", job.labels && labelLinks(job.labels)],
+      ["Queue", job.queue], ["Priority", job.priority], ["Labels", job.labels && labelLinks(job.labels)],
+      ["Order key", job.order_key && lineLink(job.graph, job.order_key)], ["Tenant", job.tenant],
+      ["Schedule", job.schedule && [scheduleLink(job.schedule), dim(` for ${job.scheduled_at}`)]],
       ["Parent", job.parent && jobLink(job.parent)], ["Children", job.children && children(job.children)],
       ["Enqueued", when(job.enqueued_at)], ["Due", when(job.wakes_at)], ["Ended", when(job.ended_at)]),
     job.erased_at && notice("plain", ["Its data was erased ", when(job.erased_at)], "Its id and its keys still deduplicate."),
+    job.skipped_for && notice("plain", "It was passed over", jobLink(job.skipped_for), " stands for it."),
     job.undoing && notice("warn", "It is being undone", `It will not go forward again, and ends ${job.undoing} once its undos are done.`),
     job.failure && failure(job.failure),
     job.checkpoint_missing && notice("warn", "Redis has lost this job's checkpoint", "Only a fresh replay can run it, and that may repeat its effects."),

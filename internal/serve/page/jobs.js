@@ -8,7 +8,7 @@ import { actions, badge, button, dim, empty, heading, href, jobLink, labelLinks,
 import { describeWait } from "./waits.js";
 import { forPage } from "./wording.js";
 
-const statuses = ["dead", "paused", "running", "waiting", "queued", "succeeded", "cancelled", "discarded", "undone"];
+const statuses = ["dead", "paused", "running", "waiting", "queued", "succeeded", "cancelled", "discarded", "undone", "skipped"];
 const periods = { "": "any time", 1: "last hour", 24: "last day", 168: "last week" };
 
 // Several labels have commas between them. A comma that no key follows belongs to a value.
@@ -72,6 +72,7 @@ function note(job) {
   if (job.erased_at) return dim("erased ", when(job.erased_at));
   if (job.undoing && job.status !== "dead") return ["is being undone", job.waits && [": ", describeWait(job.waits[0])]];
   if (job.failure) return forPage(job.failure.message);
+  if (job.skipped_for) return ["passed over for ", jobLink(job.skipped_for)];
   if (job.questions) return job.questions[0].text;
   if (job.waits) return describeWait(job.waits[0]);
   if (job.wakes_at) return dim("due ", when(job.wakes_at));

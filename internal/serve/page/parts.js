@@ -35,7 +35,7 @@ export function notice(tone, title, ...children) {
 
 const tones = {
   good: ["succeeded", "done", "closed", "node_completed", "signalled"],
-  busy: ["running", "probing", "replayed", "resumed", "edited", "resolved"],
+  busy: ["running", "started", "probing", "replayed", "resumed", "edited", "resolved"],
   warn: ["waiting", "uncertain", "throttled", "held", "retry", "taken_over", "handed_back", "fresh_start", "input_ignored", "stopped", "erased",
     "undone", "undoing", "unsettled", "left", "effect_unknown", "wait_expired"],
   asks: ["paused"],

@@ -18,7 +18,9 @@ const figures = [
 export function queuesView(_, signal) {
   const none = () => empty("No queues yet", "One appears with its first job or worker. Try ", code("enqueue GRAPH '{}'"), ".");
   return [
-    heading("Queues", "Waiting jobs are between tries or delayed. Paused jobs wait for an answer."),
+    h("div", { class: "title" },
+      heading("Queues", "Waiting jobs are between tries, delayed or in line. Paused jobs wait for an answer."),
+      actions(h("a", { href: href("lines") }, "Lines"), h("a", { href: href("tenants") }, "Tenants"))),
     live(signal, loadQueues, (queues) => (queues.length ? queues.map(queueCard) : none())),
   ];
 }
@@ -28,11 +30,15 @@ function queueCard(q) {
     h("div", { class: "title" },
       h("h2", { class: "id" }, q.queue),
       q.queue_paused && badge("queue paused", "warn"),
-      dim(plural(q.workers, "worker"), q.oldest_ready && [" · oldest ready job enqueued ", when(q.oldest_ready)]),
+      dim(plural(q.workers, "worker"), q.oldest_ready && [" · oldest ready job enqueued ", when(q.oldest_ready)], parts(q)),
       actions(q.queue_paused ? button("Resume…", () => resume(q), "primary") : button("Pause…", () => pause(q)))),
     warning(q),
+    q.blocked_lines > 0 && h("p", {}, badge("blocked", "bad"), " A dead job holds up ", h("a", { href: href("lines") }, plural(q.blocked_lines, "line")), "."),
     h("div", { class: "queue" }, h("div", { class: "figures" }, figures.map((f) => figure(q, f))), chart(samplesOf(q.queue), figures)));
 }
+
+const parts = (q) => [[q.ready_high, "ready with high priority"], [q.ready_low, "ready with low priority"], [q.in_line, "in line"]]
+  .map(([n, what]) => n > 0 && ` · ${count(n)} ${what}`);
 
 function figure(q, { field, tone, link }) {
   const attributes = { class: `figure ${tone} ${q[field] ? "" : "zero"}`, href: link(q.queue) };

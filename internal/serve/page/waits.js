@@ -1,7 +1,7 @@
 // What a task or a job waits for, in words.
 import { h } from "./dom.js";
 import { count, words } from "./format.js";
-import { button, code, dim, href, notice, when } from "./parts.js";
+import { button, code, dim, href, jobLink, notice, when } from "./parts.js";
 import { sendSignal } from "./signals.js";
 
 export function describeWait(w) {
@@ -19,6 +19,9 @@ export function describeWait(w) {
     delay: ["is delayed, and starts ", time],
     missing_graph: ["waits for a worker with its graph, and is offered again ", time],
     dead_letter: ["tries to store its dead letter again ", time],
+    line: ["waits in the line of ", code(w.key), w.behind && [", where ", jobLink(w.behind), w.blocked ? " is dead, and must be replayed or discarded first" : " has the turn"]],
+    debounce: ["starts ", time, ", unless a newer job of ", code(w.key), " comes first"],
+    slot: "has its turn, and waits for a slot",
     queue_paused: ["waits for its ", h("a", { href: href("queues") }, "queue"), ", which is paused"],
     no_worker: "waits for a worker, and its queue has none",
   }[w.reason] ?? `waits (${w.reason})`;

@@ -11,6 +11,7 @@
 --   token          the lease, or '' for none
 --   commit         the number of that lease's last commit
 --   seq, carrier   the stream sequence and the ack subject of the job's message
+--   admission      when it was enqueued, and its line and tenant. Such a job has no carrier, and a seq only until its first turn
 --   replies        the subjects that want its record, with spaces between
 --   ignored        the events of messages that came under its id with another input
 --   generation     rises with each change by an operator

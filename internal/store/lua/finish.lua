@@ -4,7 +4,7 @@
 -- Returns for each: lost, cancelled, or ok and the reply subjects, with spaces between.
 local retention, to = ARGV[1], ARGV[2]
 local finished, labelled = KEYS[to == 'succeeded' and 7 or to == 'discarded' and 9 or 8], false
-local move = to == 'succeeded' and moves.succeed or moves.close
+local move = to == 'succeeded' and moves.succeed or to == 'skipped' and moves.skip or moves.close
 local expiry, running, ended = string.format('%d', now + retention), {}, {}
 
 local function finish(key, finalKey, id, token, record, entries)

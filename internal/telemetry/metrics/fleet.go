@@ -52,6 +52,8 @@ func (f *fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		g.queues(s.queues, now)
 		g.deadLetters(s.dead, now)
 		g.dependencies(s.gates)
+		g.turns(s.queues, s.tenants)
+		g.schedules(s.schedules)
 		if m := f.operator.Store.Memory(r.Context()); m.Limit > 0 {
 			g.vec("cairn_redis_memory_ratio", "The share of maxmemory that the fullest Redis primary uses. Over 0.8, new jobs wait in NATS.").
 				WithLabelValues().Set(float64(m.Used) / float64(m.Limit))
@@ -64,6 +66,9 @@ type snapshot struct {
 	queues []operator.QueueStats
 	gates  []deps.Status
 	dead   deadKinds
+
+	tenants   []operator.TenantStats
+	schedules scheduleHealth
 }
 
 func (f *fleet) read(scrape context.Context) (s snapshot, err error) {
@@ -80,6 +85,12 @@ func (f *fleet) read(scrape context.Context) (s snapshot, err error) {
 	if s.gates, err = f.deps.List(ctx); err != nil {
 		return s, err
 	}
+	if s.tenants, err = f.operator.Tenants(ctx, ""); err != nil {
+		return s, err
+	}
+	if s.schedules, err = readSchedules(ctx, f.operator.Store); err != nil {
+		return s, err
+	}
 	ctx, cancel = context.WithTimeout(scrape, countLimit)
 	defer cancel()
 	if s.dead, err = f.dead.count(ctx, f.operator); err != nil {
@@ -94,6 +105,13 @@ func (g gauges) vec(name, help string, labels ...string) *prometheus.GaugeVec {
 	return g.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
 }
 
+func queueLabel(q operator.QueueStats) string {
+	if !q.HasConsumer {
+		return other // any producer can make one of these up
+	}
+	return q.Queue
+}
+
 func (g gauges) queues(all []operator.QueueStats, now time.Time) {
 	var (
 		demand  = g.vec("cairn_queue_demand", "Jobs that a worker could be busy with now: ready, running or due.", "queue")
@@ -105,10 +123,7 @@ func (g gauges) queues(all []operator.QueueStats, now time.Time) {
 	)
 	oldest := map[string]time.Duration{}
 	for _, q := range all {
-		name := q.Queue
-		if !q.HasConsumer {
-			name = other // any producer can make one of these up
-		}
+		name := queueLabel(q)
 		demand.WithLabelValues(name).Add(float64(q.Demand))
 		workers.WithLabelValues(name).Add(float64(q.Workers))
 		missing.WithLabelValues(name).Add(float64(len(q.MissingGraphs)))

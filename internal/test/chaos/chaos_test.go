@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"os"
 	"slices"
 	"strings"
@@ -41,7 +42,7 @@ func shortRun(t *testing.T, linger time.Duration) *verdict {
 // dealOnce runs through a plan's deck once.
 func dealOnce(t *testing.T, p plan) *verdict {
 	testenv.Need(t, "redis-server")
-	p.seed, p.faults, p.workers, p.lease = 1, len(p.deck), 3, time.Second
+	p.seed, p.faults, p.workers, p.lease, p.ordered = 1, len(p.deck), 3, time.Second, cmp.Or(p.ordered, usuallyOrdered)
 	v, err := p.run(t.Context(), t.TempDir(), t.Output())
 	if err != nil {
 		t.Fatal(err)
@@ -51,8 +52,43 @@ func dealOnce(t *testing.T, p plan) *verdict {
 }
 
 func TestAShortRunBreaksNoGuarantee(t *testing.T) {
-	if v := shortRun(t, patience); len(v.violations) > 0 || v.succeeded == 0 || v.cancelled == 0 || v.refunded == 0 || len(v.dealt) != 7 {
+	if v := shortRun(t, patience); len(v.violations) > 0 || v.succeeded == 0 || v.cancelled == 0 || v.refunded == 0 || v.inLine == 0 || v.ticks == 0 || len(v.dealt) != 7 {
 		t.Error("want every kind of fault, jobs that succeed, jobs that are cancelled and refunded, and no violation")
+	}
+}
+
+func TestTwoThousandJobsOverFiftyKeysKeepTheirOrderThroughFailuresAndKills(t *testing.T) {
+	t.Parallel()
+	v := dealOnce(t, plan{redis: topology.Single, nats: topology.Single, deck: slices.Repeat([]fault{killWorker}, 5), jobs: 2000, ordered: 1, linger: patience})
+	if len(v.violations) > 0 || v.inLine != 2000 || v.succeeded < 1800 || v.repeats < 100 {
+		t.Error("want every job in a line, calls that are repeated, and no violation")
+	}
+}
+
+func TestTheJudgeKnowsABrokenLine(t *testing.T) {
+	start := time.Now()
+	job := func(status jobs.Status, worker string, times ...time.Duration) (e evidence) {
+		for _, at := range times {
+			e.calls = append(e.calls, call{Worker: worker, at: start.Add(at)})
+		}
+		e.record.Status = status
+		return e
+	}
+	ran := func(times ...time.Duration) evidence { return job(jobs.Succeeded, "awake", times...) }
+	for name, c := range map[string]struct {
+		line []evidence
+		want int
+	}{
+		"one after another":           {[]evidence{ran(1, 2), job(jobs.Cancelled, ""), ran(3, 4)}, 0},
+		"side by side":                {[]evidence{ran(1, 3), ran(2, 4)}, 1},
+		"the last came first":         {[]evidence{ran(3, 4), ran(5, 6), ran(1, 2)}, 2},
+		"a straggler":                 {[]evidence{job(jobs.Succeeded, "thawed", 1, 9), ran(2, 3)}, 0},
+		"a cancelled job that ran on": {[]evidence{job(jobs.Cancelled, "awake", 1, 3, 4), ran(2, 5)}, 1},
+	} {
+		var v verdict
+		if v.weighLine(c.line, []freeze{{"thawed", start, start.Add(8)}}); v.count(outOfLine) != c.want {
+			t.Errorf("%s: %v; want %d", name, v.violations, c.want)
+		}
 	}
 }
 

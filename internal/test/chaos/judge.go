@@ -32,12 +32,14 @@ const (
 	wrongEnd  rule = "jobs that ended wrongly"
 	badRefund rule = "charges left standing, or refunded wrongly"
 	badSignal rule = "signals lost, repeated or out of order"
+	outOfLine rule = "jobs that ran beside or after a later one of their key"
+	noRun     rule = "times of a schedule with no run"
 	leftOver  rule = "messages left in the job stream"
 	// stuckSlot is possible only on Redis Cluster.
 	stuckSlot rule = "reshards that failed"
 )
 
-var rules = []rule{lost, ranAgain, twoKeys, sentTwice, offRecord, wrongEnd, badRefund, badSignal, leftOver}
+var rules = []rule{lost, ranAgain, twoKeys, sentTwice, offRecord, wrongEnd, badRefund, badSignal, outOfLine, noRun, leftOver}
 
 type violation struct {
 	rule   rule
@@ -50,6 +52,7 @@ type verdict struct {
 	took  time.Duration
 
 	succeeded, inDoubt, cancelled, refunded int
+	inLine, ticks                           int
 	// repeats are calls of a node that had not been committed, or that the provider had refused.
 	calls, repeats, stragglers int
 	violations                 []violation
@@ -99,8 +102,15 @@ func (r *run) judge(ctx context.Context, v *verdict) error {
 			return err
 		}
 	}
+	lines := map[string][]evidence{}
 	for job, record := range records {
-		v.weigh(evidence{jobID(job), r.provider.callsOf(job), letters[jobID(job)], record, r.cancels[job], isSaga(job), unread[jobID(job)]}, r.fleet.freezes)
+		e := evidence{jobID(job), r.provider.callsOf(job), letters[jobID(job)], record, r.cancels[job], isSaga(job), unread[jobID(job)]}
+		if v.weigh(e, r.fleet.freezes); r.keyOf(job) != "" {
+			lines[r.keyOf(job)] = append(lines[r.keyOf(job)], e)
+		}
+	}
+	for _, line := range lines {
+		v.weighLine(line, r.fleet.freezes)
 	}
 	for _, output := range r.failedReshards {
 		v.violations = append(v.violations, violation{stuckSlot, output})
@@ -236,10 +246,12 @@ func (v *verdict) print(w io.Writer, p plan) {
 	}
 	fmt.Fprintln(w)
 	line(p.jobs, "jobs")
+	line(v.inLine, "of those, with an order key")
 	line(v.succeeded, "succeeded")
 	line(v.cancelled, "cancelled")
 	line(v.refunded, "of those, sagas whose charge was refunded")
 	line(v.inDoubt, "dead-lettered as in_doubt, with an at-most-once call cut off")
+	line(v.ticks, "times of a schedule")
 	line(v.calls, "calls")
 	line(v.repeats, "repeated before their node was committed")
 	line(v.stragglers, "arrived late from a try that was frozen")

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -15,7 +16,7 @@ func jobID(job int) string { return "job-" + strconv.Itoa(job) }
 
 // enqueue sends jobs again and again until JetStream has acknowledged them all.
 func (r *run) enqueue(ctx context.Context, from, to int) (err error) {
-	const mixed = 20 // a call takes one graph, and both kinds of job must be under way at any moment
+	const mixed = 20 // a call takes one graph, and every kind of job must be under way at any moment
 	for ; from < to && err == nil; from += mixed {
 		err = r.enqueueSome(ctx, from, min(from+mixed, to))
 	}
@@ -23,19 +24,29 @@ func (r *run) enqueue(ctx context.Context, from, to int) (err error) {
 }
 
 func (r *run) enqueueSome(ctx context.Context, from, to int) error {
-	requests := map[bool][]jobs.Request{}
+	requests := map[string][]jobs.Request{}
 	for job := from; job < to; job++ {
-		requests[isSaga(job)] = append(requests[isSaga(job)], jobs.Request{Input: order{Job: job}, Options: []jobs.Option{jobs.ID(jobID(job))}})
+		graph, input := graphName, order{Job: job, Key: r.keyOf(job)}
+		if isSaga(job) {
+			graph = sagaName
+		}
+		if input.Key != "" {
+			graph += inLine
+		}
+		priority := cmp.Or(map[int]jobs.Level{1: jobs.High, 2: jobs.Low}[job%7], jobs.Normal)
+		requests[graph] = append(requests[graph], jobs.Request{Input: input, Options: []jobs.Option{jobs.ID(jobID(job)), jobs.Priority(priority)}})
 	}
 	var last error
 	err := r.await(ctx, patience, func() bool {
 		if !r.operator.Conn.IsConnected() {
 			return false
 		}
-		if _, last = r.producer.EnqueueAll(ctx, graphName, requests[false]); last == nil {
-			_, last = r.producer.EnqueueAll(ctx, sagaName, requests[true])
+		for graph, some := range requests {
+			if _, last = r.producer.EnqueueAll(ctx, graph, some); last != nil {
+				return false
+			}
 		}
-		return last == nil
+		return true
 	})
 	return errors.Join(err, last)
 }

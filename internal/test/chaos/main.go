@@ -28,14 +28,18 @@ type plan struct {
 	lease                 time.Duration
 	redis, nats           topology.Mode
 	deck                  []fault
+	// One job in ordered has an order key.
+	ordered int
 	// linger is how long the last jobs get to end after the provider's last call.
 	linger time.Duration
 }
 
+const usuallyOrdered = 3
+
 func main() {
 	playRole(func(redis.UniversalClient) {})
 	logging.Disable()
-	p := plan{linger: patience}
+	p := plan{linger: patience, ordered: usuallyOrdered}
 	cmd := &cobra.Command{
 		Use: "chaos", Short: "Run jobs through random faults, and check Cairn's guarantees", Args: cli.Args(),
 		Example: "  go run ./internal/test/chaos\n  go run ./internal/test/chaos --jobs 100000 --faults 220 --seed 1\n" +

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -71,7 +72,8 @@ func (r role) work(adjust func(redis.UniversalClient)) error {
 	adjust(client)
 	logger := zerolog.New(os.Stderr).Level(zerolog.WarnLevel).With().Timestamp().Str("process", r.Worker).Logger()
 	// The drain is shorter than a call, so that it cuts some off.
-	w, err := worker.New(worker.Config{NATS: conn, Redis: client, Lease: r.Lease, Drain: latency / 2, Logger: &logger}, r.graph(graphName), r.graph(sagaName))
+	w, err := worker.New(worker.Config{NATS: conn, Redis: client, Lease: r.Lease, Drain: latency / 2, Logger: &logger},
+		r.graph(graphName), r.graph(sagaName), ordered(r.graph(graphName+inLine)), ordered(r.graph(sagaName+inLine)), clockGraph())
 	if err != nil {
 		return err
 	}
@@ -105,6 +107,7 @@ var nodeNames = [...]string{"reserve", "charge", "notify", "finish", "refund"}
 // provider the mark before its own. So the log tells which tries were committed.
 type order struct {
 	Job   int      `json:"job"`
+	Key   string   `json:"key,omitempty"`
 	Marks []string `json:"marks" merge:"append"`
 	Heard []int    `json:"heard"` // the data of a saga's signals
 }
@@ -125,7 +128,7 @@ func (r role) graph(name string) *pipeline.Graph[order] {
 		before = before.Then(g.Node("audit", nil))
 	}
 	pay := g.Node(names[r.Release], r.node(charge), pipeline.Was(names[:r.Release]...))
-	if name == sagaName {
+	if strings.HasPrefix(name, sagaName) {
 		pay.Undo(g.Node(nodeNames[refund], r.refund))
 	}
 	before.Then(pay).

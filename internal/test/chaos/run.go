@@ -15,6 +15,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/test/topology"
 	"github.com/cairn/cairn/internal/wire"
@@ -29,11 +31,12 @@ var errStalled = errors.New("calls have stopped reaching the provider")
 // run is a plan under way.
 type run struct {
 	plan
-	random   *rand.Rand
-	fleet    *fleet
-	provider *provider
-	producer *jobs.Client
-	operator *operator.Client
+	random      *rand.Rand
+	fleet       *fleet
+	provider    *provider
+	producer    *jobs.Client
+	operator    *operator.Client
+	redisClient redis.UniversalClient
 	// cancels has the jobs that an operator has tried to cancel.
 	cancels map[int]bool
 	// failedReshards has the last that redis-cli said of each.
@@ -63,6 +66,7 @@ func (p plan) run(ctx context.Context, dir string, progress io.Writer) (*verdict
 	}
 	defer func() { conn.Close(); _ = client.Close() }()
 	var errProducer error
+	r.redisClient = client
 	r.producer, errProducer = jobs.NewClient(conn, "")
 	if r.operator, err = operator.New(conn, client, ""); err != nil || errProducer != nil {
 		return nil, errors.Join(err, errProducer)
@@ -75,11 +79,16 @@ func (p plan) run(ctx context.Context, dir string, progress io.Writer) (*verdict
 	if err := r.heal(ctx); err != nil {
 		return nil, err
 	}
+	ticks, err := r.stopClock(ctx)
+	if err != nil {
+		return nil, err
+	}
 	// After a stall, the verdict names the jobs that were left behind.
 	if err := r.await(ctx, r.linger, func() bool { return r.settled(ctx) }); err != nil && !errors.Is(err, errStalled) {
 		return nil, err
 	}
 	v.took = time.Since(began)
+	r.judgeClock(ctx, v, ticks)
 	return v, r.judge(ctx, v)
 }
 

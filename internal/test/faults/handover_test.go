@@ -21,6 +21,7 @@ import (
 	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/pipeline"
+	"github.com/cairn/cairn/schedules"
 	"github.com/cairn/cairn/worker"
 )
 
@@ -37,6 +38,10 @@ var stories = []story{
 	{"asleep", jobs.Cancelled},
 	// It charges, starts a child, takes a signal, and is cancelled as it waits for another.
 	{"undone", jobs.Cancelled},
+	// It is declined, blocks its line with a job behind it, and is replayed.
+	{"ordered", jobs.Succeeded},
+	// It is the second of two times that an operator backfills.
+	{"yearly", jobs.Succeeded},
 }
 
 func storyGraphs(c caller) []pipeline.AnyGraph {
@@ -55,7 +60,9 @@ func storyGraphs(c caller) []pipeline.AnyGraph {
 		})).
 		Then(undone.Node("paid", listener("paid"))).
 		Then(undone.Node("rest", listener("never")))
-	return []pipeline.AnyGraph{g, undone, single("child", c.effect()), single("doomed", c.plain), single("asleep", sleeper(time.Hour))}
+	ordered := single("ordered", c.effect())
+	ordered.Order(func(order) string { return "one" }, pipeline.Order{})
+	return []pipeline.AnyGraph{g, undone, ordered, single("yearly", c.effect()), single("child", c.effect()), single("doomed", c.plain), single("asleep", sleeper(time.Hour))}
 }
 
 func listener(signal string) func(context.Context, *order) error {
@@ -82,9 +89,19 @@ func runTrial(t *testing.T, servers testenv.Env, s story, wire *tripwire) {
 	env := servers.For(t)
 	tr := &trial{rig: rigWith(t, env.NATS.Connect(), env.Redis.Connect(), rand.Text()), story: s, wire: wire}
 	tr.Env = env
-	tr.decline(func(c call) bool { return c.Node == "doomed" || c.Node == "charge" && !tr.funded.Load() })
+	tr.decline(func(c call) bool {
+		return c.Node == "doomed" || (c.Node == "charge" || c.Node == "ordered") && !tr.funded.Load()
+	})
 	tr.answer(func(c call) int { return map[string]int{"notify": http.StatusBadGateway}[c.Node] })
-	tr.enqueue(s.graph, storyID)
+	if s.graph == "yearly" {
+		tr.backfill()
+		return
+	}
+	last := storyID
+	if tr.enqueue(s.graph, storyID); s.graph == "ordered" {
+		last = "next"
+		tr.enqueue(s.graph, last)
+	}
 
 	testenv.Eventually(t, "the story to end", func() bool {
 		tr.replaceCrashed()
@@ -94,9 +111,38 @@ func runTrial(t *testing.T, servers testenv.Env, s story, wire *tripwire) {
 			return false
 		}
 		tr.act(j)
-		return j.Final != nil && tr.jobStream().CachedInfo().State.Msgs == 0
+		j, err = tr.operator.Store.Load(t.Context(), last)
+		return err == nil && j.Final != nil && tr.jobStream().CachedInfo().State.Msgs == 0
 	})
 	tr.judge()
+}
+
+// backfill asks only until the schedule has the runs, so that a lost message is left for Cairn to make up for.
+func (tr *trial) backfill() {
+	ctx, namespace := tr.t.Context(), string(tr.operator.Namespace)
+	reader := must(schedules.NewClient(tr.NATS.Connect(), tr.Redis.Connect(), namespace))
+	must(reader.Create(ctx, schedules.Schedule{Name: "s", Graph: "yearly", Cron: "0 0 29 2 *"}))
+	from := time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
+	testenv.Eventually(tr.t, "both runs to end", func() bool {
+		tr.replaceCrashed()
+		time.Sleep(30 * time.Millisecond)
+		runs := must(reader.Get(ctx, "s")).Runs
+		if len(runs) == 0 {
+			_, _ = must(schedules.NewClient(tr.human.nats, tr.human.redis, namespace)).Backfill(ctx, "s", schedules.Backfill{From: from, To: from.AddDate(5, 0, 0)})
+		}
+		return len(runs) == 2 && runs[0].Status == "succeeded" && runs[1].Status == "succeeded"
+	})
+	tr.ranInOrder("s@2020-02-29T00:00:00Z", "s@2024-02-29T00:00:00Z")
+}
+
+func (tr *trial) ranInOrder(ids ...string) {
+	var got []string
+	for _, c := range tr.calls(at(tr.graph)) {
+		got = append(got, c.Job)
+	}
+	if !slices.Equal(slices.Compact(slices.Clone(got)), ids) {
+		tr.t.Errorf("the calls came from %q; want %q", got, ids)
+	}
 }
 
 func (tr *trial) replaceCrashed() {
@@ -158,7 +204,10 @@ func (tr *trial) judge() {
 	if tr.graph == "undone" {
 		tr.judgeUndone(record)
 	}
-	if tr.end != jobs.Succeeded {
+	if tr.graph == "ordered" {
+		tr.ranInOrder(storyID, "next")
+	}
+	if tr.graph != "saga" {
 		return
 	}
 	tr.completes(storyID, 3, "charge") // the charge is declined once, and the fault may repeat one call
@@ -212,6 +261,7 @@ func TestAFaultAtEveryWrite(t *testing.T) {
 	for _, kind := range []string{
 		"worker claim", "worker commit", "worker swapeffect", "worker swapshared", "worker release", "worker finish",
 		"worker mail", "worker ack", "worker nak", "worker letter",
+		"worker take", "worker tickets", "worker begin", "worker swap", "worker wake", "operator swap",
 		"operator amend", "operator wake", "operator delete", "operator finish", "operator nak",
 	} {
 		if _, ok := tripped.Load(kind); !ok {

@@ -106,7 +106,14 @@ func (a *actor) decide(kind string) fault {
 var errInjected = errors.New("the connection broke")
 
 func (a *actor) script(s testenv.Script) error {
-	f := a.decide(s.Name)
+	kind := s.Name
+	if kind == "lines" || kind == "schedule" {
+		// The verb follows the keys. Two of them only poll.
+		if kind = fmt.Sprint(s.Args[3+s.Args[2].(int)]); kind == "look" || kind == "due" {
+			kind = ""
+		}
+	}
+	f := a.decide(kind)
 	if !f.arrives {
 		return errInjected
 	}
