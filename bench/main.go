@@ -36,6 +36,7 @@ func trials() []trial {
 		{"rate", rateMeasurements()},
 		{"signals", signalMeasurements()},
 		{"order", orderMeasurements()},
+		{"schedules", []measurement{manySchedules(1), manySchedules(100_000)}},
 		{"cpu", cpuMeasurements()},
 		{"latency", latencyMeasurements()},
 		{"enqueue", enqueueMeasurements()},

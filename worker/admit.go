@@ -8,6 +8,7 @@ package worker
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -58,15 +59,24 @@ func (j *job) applyForTicket(claim store.Claim) (err error) {
 
 // admitEarly does the work of a message that holds later tickets up, as one does that is with a dead worker or in a paused
 // queue. It reports whether they may pass: the job is admitted now, or is none that will be.
-func (w *Worker) admitEarly(stream jetstream.Stream, msg *jetstream.RawStreamMsg) (passed bool, err error) {
+func (w *Worker) admitEarly(stream jetstream.Stream, msg *jetstream.RawStreamMsg, f *frontier) (passed bool, err error) {
 	j := &job{w: w, early: true, meta: &jetstream.MsgMetadata{Sequence: jetstream.SequencePair{Stream: msg.Sequence}, Timestamp: msg.Time, NumDelivered: 1}}
 	j.open(msg.Subject, msg.Header, msg.Data)
 	e := &j.envelope
 	g := w.graphs.Find(e.Graph, e.Version)
+	if g == nil && !w.anyoneHas(e.Graph, e.Version, false) && w.graphs[e.Graph] != nil {
+		if g = w.graphs.Find(e.Graph, 0); !slices.Contains(f.lacking, e.Version) {
+			f.lacking = append(f.lacking, e.Version)
+		}
+	}
 	switch lane := wire.LaneOf(e.Queue, e.Priority); {
 	case j.refusal != nil, g != nil && g.Order == nil, wire.CheckName("queue", e.Queue) != nil:
 		return true, nil
-	case g == nil, w.admission.backlog(lane).Bytes >= int64(w.config.BacklogBytes):
+	case g == nil:
+		return false, nil
+	case w.admission.backlog(lane).Bytes >= int64(w.config.BacklogBytes):
+		w.outageLog.Warn().Str("graph", e.Graph).Str("queue", e.Queue).Str("priority", string(lane.Priority())).
+			Msg("the backlog is at --max-backlog-bytes; the graph's later jobs wait for those in NATS, in every queue and priority")
 		return false, nil
 	}
 	claim, err := j.claimOnce()

@@ -169,6 +169,13 @@ func (j *job) claim() (store.Claim, error) {
 		}
 	} else if other := w.graphs.Find(d.Graph, 0); other != nil {
 		d.Secret = other.Secret // the best that is known of a version which this worker lacks
+		// Until a worker has its own, that gives it a place in a line too.
+		if j.refusal == nil && other.Order != nil && !w.anyoneHas(d.Graph, d.Version, false) {
+			if err := j.findAdmission(other, &d); err != nil {
+				return store.Claim{}, err
+			}
+			j.keyless = nil
+		}
 	}
 	if d.Wake && j.meta.NumDelivered == 1 {
 		// If Redis lacks the job of a younger wake-up, it has lost it. If it lacks that

@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
@@ -217,6 +219,7 @@ func TestAReplayGoesToTheFrontOfALineThatHasGoneOn(t *testing.T) {
 	var replaying sync.WaitGroup
 	replaying.Go(func() { r.replay("1", deadletter.ReplayOptions{}) })
 	r.inLine("1", "2")
+	r.queueIs("no demand for the jobs in line", func(q operator.QueueStats) bool { return q.Demand == 1 && q.InLine == 2 && q.Waiting == 2 })
 	close(j.letGo)
 	r.settled("3", jobs.Succeeded)
 	replaying.Wait()
@@ -255,7 +258,7 @@ func TestSkipMakesASingleton(t *testing.T) {
 	r.start(worker.Config{Concurrency: 1}, j.ordered(pipeline.Order{Busy: pipeline.BusySkip}))
 	r.enqueue("line", "1", entry{"a", "hold"})
 	testenv.Receive(t, "the first job", j.held)
-	r.enqueue("line", "2", entry{Key: "a"})
+	r.enqueue("line", "2", entry{Key: "a"}, jobs.Delay(time.Hour)) // which nobody waits out
 	r.skippedFor("2", "1")
 	must(r.client.Cancel(r.ctx, "1"))
 	// Whoever has seen a job end, or has cancelled it, is not skipped for it.
@@ -355,6 +358,38 @@ func TestAMessageThatNoWorkerAdmitsKeepsItsPlace(t *testing.T) {
 		t.Errorf("the jobs ran as %v", got)
 	}
 	r.drained()
+}
+
+func TestAJobForAVersionThatNobodyHasHoldsUpOnlyItsKey(t *testing.T) {
+	r, j := newRig(t), newJournal()
+	r.start(worker.Config{}, j.ordered(pipeline.Order{}))
+	r.enqueue("line", "a1", entry{Key: "a"}, jobs.Version(2))
+	r.enqueue("line", "reshaped", entry{}, jobs.Version(2))
+	r.enqueue("line", "a2", entry{Key: "a"})
+	r.enqueue("line", "b1", entry{Key: "b"})
+	r.settled("b1", jobs.Succeeded)
+	r.inLine("a2", "a1")
+	second := pipeline.New[entry]("line", pipeline.Version(2))
+	second.Start(second.Node("only", j.node))
+	second.Order(func(e entry) string { return cmp.Or(e.Key, "other") }, pipeline.Order{})
+	r.start(worker.Config{}, second)
+	r.settled("a2", jobs.Succeeded)
+	r.settled("reshaped", jobs.Succeeded)
+	if got := slices.DeleteFunc(j.seen(), func(id string) bool { return id == "reshaped" }); !slices.Equal(got, []string{"b1", "a1", "a2"}) {
+		t.Errorf("the jobs ran as %v", got)
+	}
+}
+
+func TestAJobInAQueueThatNobodyServesIsCountedThere(t *testing.T) {
+	r, j := newRig(t), newJournal()
+	r.start(worker.Config{}, j.ordered(pipeline.Order{}))
+	r.enqueue("line", "1", entry{Key: "a"}, jobs.Queue("misspelt"))
+	r.enqueue("line", "2", entry{Key: "a"})
+	r.inLine("2", "1")
+	r.drained()
+	if all := must(r.operator.Stats(r.ctx)); len(all) != 2 || all[1].Queue != "misspelt" || all[1].Demand != 1 || all[1].OldestReady.IsZero() {
+		t.Errorf("the queues are %+v", all)
+	}
 }
 
 func TestADeployKeepsTheOrder(t *testing.T) {

@@ -110,6 +110,12 @@ func (w *Worker) livePeers(latest bool) ([]store.Presence, error) {
 	return w.peers.live, nil
 }
 
+// anyoneHas reports true unless no live worker is known to have a version of a graph. latest is as for livePeers.
+func (w *Worker) anyoneHas(graph string, version int, latest bool) bool {
+	live, err := w.livePeers(latest)
+	return err != nil || slices.ContainsFunc(live, func(p store.Presence) bool { return slices.Contains(p.Graphs[graph], version) })
+}
+
 // presence describes the worker to the others, and returns its graphs' shapes.
 func (w *Worker) presence() (store.Presence, []graph.Shape) {
 	p := store.Presence{ID: w.id, Queues: w.config.Queues, Concurrency: w.config.Concurrency, Graphs: map[string][]int{}, Format: record.Newest}

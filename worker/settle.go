@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -43,6 +44,8 @@ type frontier struct {
 	through uint64
 	moved   time.Time // zero while no ticket is held up
 	helping bool      // the last message was admitted early
+	// lacking has the versions that no worker had when their messages were passed. Once one has, those may yet join lines.
+	lacking []int
 }
 
 func (a *admission) backlog(lane wire.Lane) store.Backlog {
@@ -115,12 +118,12 @@ func (a *admission) advance(ctx context.Context, pending store.Sequences) (settl
 	settled = store.Sequences{}
 	for graph, f := range a.frontiers {
 		if pending[graph] == 0 {
-			*f = frontier{through: f.through}
+			f.moved, f.helping = time.Time{}, false
 		}
 	}
 	for graph, last := range pending {
 		f := a.frontiers[graph]
-		if f == nil {
+		if f == nil || slices.ContainsFunc(f.lacking, func(version int) bool { return a.w.anyoneHas(graph, version, true) }) {
 			f = &frontier{}
 			a.frontiers[graph] = f
 		}
@@ -150,7 +153,7 @@ func (a *admission) walk(ctx context.Context, graph string, f *frontier, last ui
 		case err != nil:
 			return wire.WithDenial(h.Conn, err)
 		case msg == nil || msg.Sequence > last:
-			*f = frontier{through: last}
+			*f = frontier{through: last, lacking: f.lacking}
 			return nil
 		case f.moved.IsZero():
 			f.moved = began
@@ -163,7 +166,7 @@ func (a *admission) walk(ctx context.Context, graph string, f *frontier, last ui
 		if !f.helping {
 			return nil
 		}
-		if passed, err := a.w.admitEarly(a.stream, msg); !passed || err != nil {
+		if passed, err := a.w.admitEarly(a.stream, msg, f); !passed || err != nil {
 			return wire.WithDenial(h.Conn, err)
 		}
 		f.through = msg.Sequence

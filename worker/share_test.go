@@ -118,7 +118,7 @@ func TestATenantThatIsAloneHasEverySlotAndASmallOneGetsTheNext(t *testing.T) {
 	r.queueIs("every job counted", func(q operator.QueueStats) bool { return q.Ready == 599 && q.Demand == 603 && q.Waiting == 0 })
 	want := []operator.TenantStats{{Queue: "default", Tenant: "big", Ready: 596, Running: 4}, {Queue: "default", Tenant: "small", Ready: 3}}
 	testenv.Eventually(t, "both tenants to be listed", func() bool { return slices.Equal(must(r.operator.Tenants(r.ctx, "")), want) })
-	if got := j.next(t); !strings.HasPrefix(got, "small") {
+	if got := j.next(t); got != "small0" {
 		t.Errorf("the next slot went to %s", got)
 	}
 }

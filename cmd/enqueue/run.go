@@ -152,7 +152,7 @@ func (e *enqueue) hint(ctx context.Context, cmd *cobra.Command, client *jobs.Cli
 	case errors.Is(err, jobs.ErrUnavailable) || errors.Is(err, jobs.ErrUnknown):
 		fmt.Fprintf(cmd.ErrOrStderr(), "Job %q is stored, but no worker of queue %q has reported on it yet. Still waiting.\n", id, e.queue)
 	case record.Status == jobs.Waiting:
-		fmt.Fprintf(cmd.ErrOrStderr(), "Job %q waits for a retry, its time or a worker that has its graph; `cairn job show` says which. Still waiting.\n", id)
+		fmt.Fprintf(cmd.ErrOrStderr(), "Job %q waits for a retry, its time, its turn or a worker that has its graph; `cairn job show` says which. Still waiting.\n", id)
 	}
 }
 

@@ -2,11 +2,17 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/base/label"
+	"github.com/cairn/cairn/internal/base/redact"
 	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
 )
 
@@ -26,10 +32,21 @@ func Admission(ctx context.Context, g *graph.Graph, job *Job) (*graph.Admission,
 		return nil, invalid("the input is %v", err)
 	}
 	view, mask := graph.View{JobID: job.ID, ScheduledAt: job.scheduled(), State: g.Adopt(state)}, record.Records{}.Mask(g.Secret, input)
+	if mask != nil { // a key has a number in its plain form
+		for _, value := range redact.ValuesAt(input, g.Secret) {
+			if gjson.Valid(value) && gjson.Parse(value).Type == gjson.Number {
+				mask.Add(redact.Known{Values: []string{jsonx.PlainNumber(json.Number(value))}})
+			}
+		}
+	}
 	read := func(what string, from func(context.Context, graph.View) (string, error)) (value, shown string, err error) {
 		if err = guard(func() (err error) { value, err = from(ctx, view); return err }); err != nil {
-			message := fmt.Sprintf("the job has no %s: %s", what, failure.Summarize(err).Message)
-			return "", "", &failure.Error{Class: failure.Invalid, Message: mask.Text(message), Err: fmt.Errorf("%s", mask.Text(err.Error()))}
+			safe := failure.Summarize(err).Message
+			failed := &failure.Error{Class: failure.Invalid, Message: mask.Text(fmt.Sprintf("the job has no %s: %s", what, safe))}
+			if err.Error() != safe {
+				failed.Err = errors.New(mask.Text(err.Error()))
+			}
+			return "", "", failed
 		} else if mask.Text(value) != value {
 			return value, label.Hide(value), nil
 		}

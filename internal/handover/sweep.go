@@ -55,9 +55,12 @@ func (c *Client) sweep(ctx context.Context, queue string) (int, error) {
 	if err != nil || info.Paused {
 		return 0, err
 	}
-	reaches := map[wire.Lane]func() (reach, error){wire.Lane(queue): func() (reach, error) { return normal, nil }}
-	for _, lane := range wire.Lanes(queue)[1:] {
+	reaches := map[wire.Lane]func() (reach, error){}
+	for _, lane := range wire.Lanes(queue) {
 		reaches[lane] = sync.OnceValues(func() (reach, error) {
+			if lane == wire.Lane(queue) {
+				return normal, nil
+			}
 			r, _, err := reachOf(ctx, stream, lane)
 			return r, err
 		})

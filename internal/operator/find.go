@@ -172,7 +172,11 @@ func (c *Client) summary(ctx context.Context, p store.Place, q Query) (r jobs.Re
 	case len(q.Labels) > 0 && j.Place() != p, !label.Match(j.AllLabels(), q.Labels): // the entry may be of an earlier job with this id
 		return r, nil
 	}
-	return Summary(j.Inspect(nil, time.Now())), nil
+	r = j.Inspect(nil, time.Now())
+	if j.Status == jobs.Queued || j.Status == jobs.Waiting {
+		r.Waits, err = c.withTurn(ctx, j, r.Waits)
+	}
+	return Summary(r), err
 }
 
 // Summary returns what a listing has of a record.

@@ -42,7 +42,7 @@ func (c *Client) withTurn(ctx context.Context, j *store.Job, waits []progress.Wa
 	if j.Admission == nil {
 		return waits, nil
 	}
-	turn, err := c.Store.Turn(ctx, j)
+	turn, err := c.Store.Turn(ctx, j, time.Now())
 	if turn == nil {
 		return waits, err
 	}

@@ -51,12 +51,15 @@ type survey struct {
 	consumers map[wire.Lane]*jetstream.ConsumerInfo
 	messages  map[wire.Lane]map[string]uint64 // by graph
 	workers   []store.Presence
+	backlogs  store.Backlogs
 }
 
 func (c *Client) survey(ctx context.Context) (survey, error) {
 	s := survey{consumers: map[wire.Lane]*jetstream.ConsumerInfo{}, messages: map[wire.Lane]map[string]uint64{}}
 	var err error
 	if s.workers, err = c.Store.Workers(ctx); err != nil {
+		return s, err
+	} else if s.backlogs, err = c.Store.Backlogs(ctx); err != nil {
 		return s, err
 	}
 	stream, err := c.JS.Stream(ctx, c.Namespace.JobsStream())
@@ -88,7 +91,7 @@ func (c *Client) survey(ctx context.Context) (survey, error) {
 
 func (s survey) queues() []string {
 	var names []string
-	for _, lane := range slices.AppendSeq(slices.Collect(maps.Keys(s.consumers)), maps.Keys(s.messages)) {
+	for _, lane := range slices.Concat(slices.Collect(maps.Keys(s.consumers)), slices.Collect(maps.Keys(s.messages)), slices.Collect(maps.Keys(s.backlogs))) {
 		names = append(names, lane.Queue())
 	}
 	for _, w := range s.workers {
@@ -98,7 +101,7 @@ func (s survey) queues() []string {
 	return slices.Compact(names)
 }
 
-// Queues names every queue that has a consumer, a message or a worker.
+// Queues names every queue that has a consumer, a message, a ticket or a worker.
 func (c *Client) Queues(ctx context.Context) ([]string, error) {
 	s, err := c.survey(ctx)
 	return s.queues(), err
@@ -123,32 +126,28 @@ func (c *Client) Stats(ctx context.Context, queues ...string) ([]QueueStats, err
 	if len(queues) == 0 {
 		queues = s.queues()
 	}
-	backlogs, err := c.Store.Backlogs(ctx)
-	if err != nil {
-		return nil, err
-	}
 	all := make([]QueueStats, len(queues))
 	for i, queue := range queues {
 		counts, err := c.Store.Count(ctx, queue)
 		if err != nil {
 			return nil, err
 		}
-		if all[i] = s.stats(queue, counts, backlogs); all[i].Ready > 0 && s.stream != nil {
-			all[i].OldestReady = c.oldestReady(ctx, s, queue, backlogs)
+		if all[i] = s.stats(queue, counts); all[i].Ready > 0 && s.stream != nil {
+			all[i].OldestReady = c.oldestReady(ctx, s, queue)
 		}
 	}
 	return all, nil
 }
 
 // oldestReady passes over errors: a job may have been fetched since, and then there is no age to give.
-func (c *Client) oldestReady(ctx context.Context, s survey, queue string, backlogs store.Backlogs) (oldest time.Time) {
+func (c *Client) oldestReady(ctx context.Context, s survey, queue string) (oldest time.Time) {
 	note := func(at time.Time) {
 		if oldest.IsZero() || !at.IsZero() && at.Before(oldest) {
 			oldest = at
 		}
 	}
 	for _, lane := range wire.Lanes(queue) {
-		if backlogs[lane].Ready > 0 {
+		if s.backlogs[lane].Ready > 0 {
 			at, _ := c.Store.OldestReady(ctx, lane)
 			note(at)
 		}
@@ -166,7 +165,7 @@ func (c *Client) oldestReady(ctx context.Context, s survey, queue string, backlo
 	return oldest
 }
 
-func (s survey) stats(queue string, counts store.Counts, backlogs store.Backlogs) QueueStats {
+func (s survey) stats(queue string, counts store.Counts) QueueStats {
 	q := QueueStats{Queue: queue, Running: counts.Running, Paused: counts.Paused, Dead: counts.Dead, MissingGraphs: []string{}}
 	var messages, unfetched, tickets int64
 	graphs := map[string]uint64{}
@@ -175,7 +174,7 @@ func (s survey) stats(queue string, counts store.Counts, backlogs store.Backlogs
 		for graph, count := range s.messages[lane] {
 			stored, graphs[graph] = stored+int64(count), count
 		}
-		pending, b := stored, backlogs[lane]
+		pending, b := stored, s.backlogs[lane]
 		if consumer := s.consumers[lane]; consumer != nil {
 			pending = int64(consumer.NumPending)
 		}
@@ -189,10 +188,10 @@ func (s survey) stats(queue string, counts store.Counts, backlogs store.Backlogs
 	}
 	// Each running or waiting job has one message at most. The other messages are ready: never
 	// fetched, handed back, or fetched by a worker that died before it claimed them.
-	// A queued job in Redis is among them or the tickets too, unless its message was lost.
-	q.Ready = max(max(messages-counts.Running-counts.Waiting-counts.Ending, unfetched-counts.Ending, 0)+tickets, counts.Queued)
+	// A queued job in Redis is among them or the tickets too, unless it waits in a line or its message was lost.
+	q.Ready = max(max(messages-counts.Running-counts.Waiting-counts.Ending, unfetched-counts.Ending, 0)+tickets, counts.Queued-q.InLine)
 	// Until its first turn, the job of a ticket that is ready has the status waiting.
-	q.Waiting = max(counts.Waiting-max(tickets-counts.Queued-counts.Ending, 0), 0)
+	q.Waiting = max(counts.Waiting-max(tickets-counts.Queued-counts.Ending, 0), q.InLine)
 	if consumer := s.consumers[wire.Lane(queue)]; consumer != nil {
 		q.HasConsumer, q.QueuePaused = true, consumer.Paused
 	}

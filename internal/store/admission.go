@@ -126,7 +126,7 @@ func (s *Store) ClaimTurn(ctx context.Context, t *Ticket, length time.Duration, 
 	}
 	c, err := s.claim(ctx, lease, &Delivery{
 		Envelope: wire.Envelope{ID: j.ID, Queue: lease.queue, Graph: cmp.Or(j.Graph, "_invalid"), Version: cmp.Or(j.Version, versionOf(j.Graph)), Input: j.Input},
-		Stored:   j.Enqueued, Lease: length, TakeOver: takeOver, turn: t.stamp,
+		Stored:   j.Enqueued, Lease: length, TakeOver: takeOver, turn: t.stamp, passedOver: t.For != nil,
 	}, &j.Meta)
 	if c.Job == nil {
 		c.Job = j

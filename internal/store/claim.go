@@ -33,9 +33,10 @@ type Delivery struct {
 	// Again is set if JetStream has delivered the message before.
 	Again bool
 	// Admission, if set, admits the job in place of running it. OnlyAdmit takes no lease, whatever the job's state.
-	Admission *graph.Admission
-	OnlyAdmit bool
-	turn      string // the stamp of the ticket by which the job is claimed
+	Admission  *graph.Admission
+	OnlyAdmit  bool
+	turn       string // the stamp of the ticket by which the job is claimed
+	passedOver bool   // it is claimed only to be skipped, which waits for no delay
 }
 
 // noLease is what the scripts are given for a lease's length when they are to take none.
@@ -168,7 +169,7 @@ func (s *Store) claim(ctx context.Context, lease *Lease, d *Delivery, meta *Meta
 	keys = append(keys, shelf{prefix: lease.prefix, queue: d.Queue}.forSearches()...)
 	result, err := s.write(ctx, claimScript, keys, d.ID, lease.token, length.Milliseconds(), d.Graph, d.Queue,
 		d.Sequence, d.AckSubject, d.Version, meta.appendTo(nil), d.Input, millis(d.NotBefore), millis(d.StaleFrom), d.ReplyTo, d.TakeOver,
-		place.At, labelEntries(place, d.Labels), encodeAdmission(d.Admission), d.turn)
+		place.At, labelEntries(place, d.Labels), encodeAdmission(d.Admission), d.turn, d.passedOver)
 	if err != nil {
 		return Claim{}, err
 	}

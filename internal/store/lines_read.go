@@ -101,7 +101,7 @@ func (s *Store) Line(ctx context.Context, digest string, next int) (l Line, err 
 }
 
 // Turn says what an admitted job's ticket waits for. It is nil if the job's own records say that.
-func (s *Store) Turn(ctx context.Context, j *Job) (*progress.Wait, error) {
+func (s *Store) Turn(ctx context.Context, j *Job, now time.Time) (*progress.Wait, error) {
 	keys, _ := s.linesKeys()
 	entry, err := s.client.HGet(ctx, keys.tickets, j.ticket()).Result()
 	if errors.Is(err, redis.Nil) {
@@ -112,6 +112,11 @@ func (s *Store) Turn(ctx context.Context, j *Job) (*progress.Wait, error) {
 	w := j.turn()
 	switch state, _, _ := strings.Cut(entry, " "); state {
 	case "ready":
+		return &progress.Wait{Reason: progress.Slot}, nil
+	case "timed", "taken":
+		if j.Sequence == 0 || j.Due.After(now) { // it has begun, or is delayed
+			return nil, nil
+		}
 		return &progress.Wait{Reason: progress.Slot}, nil
 	case "quiet":
 		w.Reason, w.Until = progress.Debounce, fromMillis(int64(s.client.ZScore(ctx, keys.timers, j.ticket()).Val()))

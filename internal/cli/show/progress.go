@@ -25,6 +25,8 @@ func Wait(w progress.Wait, now time.Time) string {
 	line := fmt.Sprintf("waits in the line of the key %q", w.Key)
 	if w.Behind != "" {
 		line += ", where job " + w.Behind + " has the turn"
+	} else {
+		line = fmt.Sprintf("joins the line of the key %q once no earlier job of its graph is left in NATS", w.Key)
 	}
 	if w.Blocked {
 		line += " and is dead"

@@ -19,7 +19,8 @@ export function describeWait(w) {
     delay: ["is delayed, and starts ", time],
     missing_graph: ["waits for a worker with its graph, and is offered again ", time],
     dead_letter: ["tries to store its dead letter again ", time],
-    line: ["waits in the line of ", code(w.key), w.behind && [", where ", jobLink(w.behind), w.blocked ? " is dead, and must be replayed or discarded first" : " has the turn"]],
+    line: w.behind ? ["waits in the line of ", code(w.key), ", where ", jobLink(w.behind), w.blocked ? " is dead, and must be replayed or discarded first" : " has the turn"]
+      : ["joins the line of ", code(w.key), " once no earlier job of its graph is left in NATS"],
     debounce: ["starts ", time, ", unless a newer job of ", code(w.key), " comes first"],
     slot: "has its turn, and waits for a slot",
     queue_paused: ["waits for its ", h("a", { href: href("queues") }, "queue"), ", which is paused"],

@@ -4,7 +4,7 @@
 -- admission is set if the job is to be admitted, and length is -1 if the caller wants no lease. Returns {verdict, now, detail, size}; see Verdict.
 local key, finalKey, unseen = KEYS[7], KEYS[8], KEYS[9]
 local id, token, length, graph, queue, seq, ackSubject, version, meta, input, notBefore, staleFrom, replyTo, takeOver, enqueued, labels,
-  admission, turn = unpack(ARGV)
+  admission, turn, passedOver = unpack(ARGV)
 notBefore, staleFrom, takeOver = tonumber(notBefore), tonumber(staleFrom), takeOver == '1'
 local leaseEnd = now + length
 
@@ -106,7 +106,7 @@ if admission ~= '' and holder == '' and moves.admit[job.status] then
   return admit(job.status, string.format('%016d', redis.call('ZSCORE', KEYS[10], id) or enqueued))
 end
 if length == '-1' then return {holder ~= '' and 'later' or 'duplicate', now, due} end
-if due > now and (holder ~= '' or job.status == 'waiting') then
+if due > now and (holder ~= '' or job.status == 'waiting' and passedOver ~= '1') then
   -- The job's own message is its only copy in NATS, and must not be acked.
   if job.seq == seq or turn ~= '' then return {'later', now, due} end
   return {'duplicate', now}

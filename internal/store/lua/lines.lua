@@ -57,9 +57,10 @@ local function lastUnder(key, prefix)
   return redis.call('ZRANGE', key, '(' .. prefix .. '!', '[' .. prefix .. ' ', 'BYLEX', 'REV', 'LIMIT', '0', '1')[1]
 end
 
-local function tick()
-  counter = counter + 1
-  return format('%014d', counter)
+-- tick only grows, and keeps up with the stamps that it is given.
+local function tick(stamp)
+  counter = math.max(counter + 1, tonumber(stamp or 0))
+  return format('%016d', counter)
 end
 
 local laneRows, shareRows, entries, lineLengths, readied = {}, {}, {}, {}, {}
@@ -206,7 +207,9 @@ local function enter(sequence, busy, debounce, atMost, size, lane, tenant, line,
   local t = {ticket = ticket, state = 'new', rank = '', size = size, token = NONE, lane = lane, tenant = tenant, line = line,
     sequence = sequence, quiet = '0', burst = '0', verdict = '', changed = true}
   local row = laneOf(lane)
-  t.rank, entries[ticket], count, row.bytes = busy == 'front' and 'a' .. stampOf(t) or 'b' .. tick(), t, count + 1, row.bytes + size
+  -- Lines are entered in the stream's order. Other tickets come as their workers get to them.
+  t.rank = busy == 'front' and 'a' .. stampOf(t) or 'b' .. (line == NONE and stampOf(t) or tick(stampOf(t)))
+  entries[ticket], count, row.bytes = t, count + 1, row.bytes + size
   local holder = line ~= NONE and holderOf(line)
   if busy ~= 'front' and (busy ~= 'queue' or debounce ~= '0') then
     -- The earlier of two clocks, so that NATS's cannot make a debounce longer.

@@ -84,6 +84,7 @@ const ledger = `
 name: ledger
 order: ${.account}
 tenant: ${.company}
+secret: [card]
 start: book
 nodes:
   book: {http: {method: POST, url: "${env.PROVIDER}/book", body: "${$job.id}"}, effect: keyed}
@@ -98,10 +99,15 @@ func TestOperatingALine(t *testing.T) {
 	}
 	s.settled("entry-0", jobs.Dead)
 	for _, key := range []string{`null`, `""`, `true`, `[7]`, `{}`} {
-		if f := s.settled(s.enqueue("ledger", `{"account": `+key+`}`), jobs.Dead).Failure; f.Class != "invalid" || !strings.Contains(f.Message, "no order key") {
+		if f := s.settled(s.enqueue("ledger", `{"account": `+key+`}`), jobs.Dead).Failure; f.Class != "invalid" || !strings.Contains(f.Message, "no order key") || strings.Count(f.Detail, "${.account}") != 1 {
 			t.Errorf("the key %s gave %+v", key, f)
 		}
 	}
+	s.enqueue("ledger", `{"account": 4111111111111112.0, "card": 4111111111111112.0}`, "--id", "secret", "--delay", "1h")
+	testenv.Eventually(t, "the key to be hidden", func() bool {
+		return strings.Contains(s.Command("cairn", "job", "show", "secret", "--json").Run(t).Stdout, `"order_key":"[secret]"`)
+	})
+	wantText(t, s.cairn("job", "list", "--search", "entry-2"), "where job entry-0 has the turn and is dead")
 	wantText(t, s.cairn("line", "list"), "ledger", "entry-0", "dead")
 	wantText(t, s.cairn("line", "show", "ledger", "7"), "Behind it: 2 jobs.\n  entry-1\n  entry-2\nIt blocks the line")
 	wantText(t, s.cairn("job", "show", "entry-2"), "entry-0", "high")
