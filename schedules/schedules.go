@@ -173,17 +173,18 @@ func (c *Client) setPause(ctx context.Context, name, by string) (Info, error) {
 
 // Run starts one more run, for this moment, even if the schedule is paused. Unless overlaps are allowed, it first waits for the unfinished ones.
 func (c *Client) Run(ctx context.Context, name string) (Run, error) {
-	var added schedule.Run
+	var added []schedule.Run
 	s, err := c.change(ctx, name, func(s *store.Schedule) (err error) {
-		if added, err = s.RunNow(s.Now); err != nil {
-			return operator.Refuse("schedule %q cannot run now: %v", name, err)
-		}
-		return nil
+		added, err = c.addRuns(ctx, s, func(state *schedule.State) ([]schedule.Run, error) {
+			run, err := state.RunNow(s.Now)
+			return []schedule.Run{run}, err
+		})
+		return err
 	})
 	if err != nil {
 		return Run{}, err
 	}
-	return standing(s, added)[0], nil
+	return standing(s, added...)[0], nil
 }
 
 // Backfill asks for the runs of past times.
@@ -210,10 +211,11 @@ func (c *Client) Backfill(ctx context.Context, name string, b Backfill) (done Ba
 	}
 	var added []schedule.Run
 	add := func(s *store.Schedule) (err error) {
-		if added, done.Fired, err = s.Backfill(b.From, b.To, b.Again, s.Now); err != nil {
-			return operator.Refuse("schedule %q: %v", name, err)
-		}
-		return nil
+		added, err = c.addRuns(ctx, s, func(state *schedule.State) (runs []schedule.Run, err error) {
+			runs, done.Fired, err = state.Backfill(b.From, b.To, b.Again, s.Now)
+			return runs, err
+		})
+		return err
 	}
 	var s store.Schedule
 	if !b.DryRun {
@@ -226,6 +228,33 @@ func (c *Client) Backfill(ctx context.Context, name string, b Backfill) (done Ba
 	}
 	done.Runs = standing(s, added...)
 	return done, nil
+}
+
+// addRuns gives no run an id that a job has. A schedule that was deleted may have left such jobs, and the run would be dropped for one.
+func (c *Client) addRuns(ctx context.Context, s *store.Schedule, add func(*schedule.State) ([]schedule.Run, error)) ([]schedule.Run, error) {
+	for {
+		trial, err := schedule.Parse(string(s.Encode()))
+		if err != nil {
+			return nil, err
+		}
+		runs, err := add(trial)
+		if err != nil {
+			return nil, operator.Refuse("schedule %q: %v", s.Name, err)
+		}
+		free := true
+		for _, run := range runs {
+			if _, err := c.handover.Store.Peek(ctx, s.ID(run)); err == nil {
+				s.Taken(run)
+				free = false
+			} else if !errors.Is(err, jobs.ErrUnknown) {
+				return nil, err
+			}
+		}
+		if free {
+			s.State = trial
+			return runs, nil
+		}
+	}
 }
 
 func (c *Client) read(ctx context.Context, name string) (store.Schedule, error) {

@@ -127,3 +127,24 @@ func TestARunKeepsItsTimeAndPriorityThroughAReplay(t *testing.T) {
 		t.Errorf("the run is %+v with %s", run, run.Output)
 	}
 }
+
+func TestAScheduleThatIsMadeAgainTakesNoOldJobForItsRun(t *testing.T) {
+	r, j := newRig(t), newJournal()
+	r.start(worker.Config{}, j.graph("old"), j.graph("new"))
+	client, newYear := r.schedules(), time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC)
+	once, again := schedules.Backfill{From: newYear, To: newYear}, schedules.Backfill{From: newYear, To: newYear, Again: true}
+	must(client.Create(r.ctx, schedules.Schedule{Name: "s", Graph: "old", Cron: "@yearly"}))
+	for _, b := range []schedules.Backfill{once, again} {
+		r.settled(must(client.Backfill(r.ctx, "s", b)).Runs[0].ID, jobs.Succeeded)
+	}
+	if err := client.Delete(r.ctx, "s"); err != nil {
+		t.Fatal(err)
+	}
+	must(client.Create(r.ctx, schedules.Schedule{Name: "s", Graph: "new", Cron: "@yearly"}))
+	if done := must(client.Backfill(r.ctx, "s", once)); len(done.Runs) > 0 || done.Fired != 1 {
+		t.Errorf("a backfill gave %+v", done)
+	}
+	if run := r.settled(must(client.Backfill(r.ctx, "s", again)).Runs[0].ID, jobs.Succeeded); run.Graph != "new" {
+		t.Errorf("the run is a job of graph %s", run.Graph)
+	}
+}

@@ -88,15 +88,20 @@ func (s *State) decide(now time.Time) {
 
 // skipMissed skips the due times but the last, and that too if it is late and none is to be made up for.
 func (s *State) skipMissed(now time.Time) {
-	_, last, _ := s.times.between(s.Through, now)
-	if s.due(last).After(now) {
-		_, last, _ = s.times.between(s.Through, last.Add(-time.Second))
-	}
-	if s.CatchUp == CatchUpNone && s.late(last, now) {
+	if last := s.lastDue(now); s.CatchUp == CatchUpNone && s.late(last, now) {
 		s.skipUpTo(last, Missed)
 	} else {
 		s.skipUpTo(last.Add(-time.Second), Missed)
 	}
+}
+
+// lastDue is the last undecided time whose jitter has passed, or zero.
+func (s *State) lastDue(now time.Time) time.Time {
+	_, last, _ := s.times.between(s.Through, now)
+	if s.due(last).After(now) {
+		_, last, _ = s.times.between(s.Through, last.Add(-time.Second))
+	}
+	return last
 }
 
 // LookAt is when the open runs' jobs should next be read, or zero if there are none.

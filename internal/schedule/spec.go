@@ -79,6 +79,8 @@ func (s Spec) WithDefaults() Spec {
 func CheckName(name string) error {
 	if len(name) > NameBytes {
 		return fmt.Errorf("the schedule's name is %d bytes; the limit is %d", len(name), NameBytes)
+	} else if name != strings.TrimSpace(name) {
+		return fmt.Errorf("the schedule's name %q begins or ends with a space", name)
 	}
 	return names.CheckText("schedule's name", name)
 }

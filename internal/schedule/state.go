@@ -21,7 +21,6 @@ const (
 	MostRuns  = 1000
 	keptRuns  = 20
 	keptSkips = 100
-	keptSpans = 100
 )
 
 // Why a time was skipped.
@@ -73,12 +72,6 @@ type Skip struct {
 	Job string `json:"job,omitempty"`
 }
 
-// span is times in a row that have fired.
-type span struct {
-	From time.Time `json:"from"`
-	To   time.Time `json:"to"`
-}
-
 // State is a schedule as it is stored. Every change is decided on it alone, and stored by a compare-and-set.
 // A run is stored as open before its message is sent, so no two processes can decide one time differently.
 type State struct {
@@ -97,6 +90,7 @@ type State struct {
 	Ended   []Run     `json:"ended,omitempty"` // the latest last
 	Skips   []Skip    `json:"skips,omitempty"` // likewise
 	Fired   []span    `json:"fired,omitempty"`
+	Eras    []era     `json:"eras,omitempty"`
 	Numbers int       `json:"numbers,omitempty"`
 	// Looked is when the open runs' jobs were last read.
 	Looked time.Time `json:"looked,omitzero"`
@@ -167,13 +161,18 @@ func (s *State) Replace(spec Spec, now time.Time) error {
 		s.Advance(now)
 		s.skipUpTo(now, Changed) // whose jitter had not passed
 		s.Through = later(s.Through, now)
+		s.endEra()
 	}
 	s.Spec, s.times = spec, times
 	return nil
 }
 
-// SetPause pauses the schedule in someone's name, or resumes it for "". It makes up for no time that has passed meanwhile.
+// SetPause pauses the schedule in someone's name, or resumes it for "". The times in between are skipped,
+// and those that were due before it wait for its end.
 func (s *State) SetPause(by string, now time.Time) {
+	if by != "" && s.HasDue(now) {
+		s.decide(now)
+	}
 	s.Settle(now)
 	if by == "" && s.PausedBy != "" {
 		s.Owed = time.Time{}
@@ -200,7 +199,7 @@ func (s *State) SetRemoved(removed bool, now time.Time) {
 // Settle records the times that a stopped schedule has passed. They cost nothing until someone asks.
 func (s *State) Settle(now time.Time) {
 	if why := s.Stopped(); why != "" {
-		s.skipUpTo(now, why)
+		s.skipUpTo(s.lastDue(now), why)
 	}
 }
 
@@ -247,10 +246,11 @@ func (s *State) RunNow(now time.Time) (Run, error) {
 func (s *State) Backfill(from, to time.Time, again bool, now time.Time) (added []Run, fired int, _ error) {
 	s.Advance(now)
 	s.Settle(now)
+	hasFired := s.firedBefore()
 	// A later time is still to be decided, and would then fire twice.
 	for at, seen := s.times.Next(from.Add(-time.Nanosecond)), 0; !at.After(to) && !at.After(s.Through); at = s.times.Next(at) {
 		r := Run{At: at, Cause: ByBackfill}
-		switch had := s.hasFired(at); {
+		switch had := hasFired(at); {
 		case seen == 100*MostRuns, len(added)+len(s.Waiting) >= MostRuns && (again || !had):
 			return nil, 0, fmt.Errorf("with these, over %d runs would wait, or over %d times be looked at; end the backfill before %s, and give the rest later",
 				MostRuns, 100*MostRuns, at.Format(time.RFC3339))
@@ -268,29 +268,6 @@ func (s *State) Backfill(from, to time.Time, again bool, now time.Time) (added [
 		s.Numbers++
 	}
 	return added, fired, nil
-}
-
-func (s *State) hasFired(at time.Time) bool {
-	return slices.ContainsFunc(s.Fired, func(f span) bool { return !at.Before(f.From) && !at.After(f.To) }) ||
-		slices.ContainsFunc(s.Waiting, func(r Run) bool { return r.Number == 0 && r.At.Equal(at) })
-}
-
-// markFired joins the two oldest spans once there are too many, which errs towards a backfill that runs too little.
-func (s *State) markFired(at time.Time) {
-	i, _ := slices.BinarySearchFunc(s.Fired, at, func(f span, at time.Time) int { return f.From.Compare(at) })
-	s.Fired = slices.Insert(s.Fired, i, span{at, at})
-	join := func(i int) {
-		s.Fired[i].To = later(s.Fired[i].To, s.Fired[i+1].To)
-		s.Fired = slices.Delete(s.Fired, i+1, i+2)
-	}
-	for _, i := range []int{i, i - 1} {
-		if i >= 0 && i+1 < len(s.Fired) && !s.times.Next(s.Fired[i].To).Before(s.Fired[i+1].From) {
-			join(i)
-		}
-	}
-	if len(s.Fired) > keptSpans {
-		join(0)
-	}
 }
 
 // Sent notes the sequence of an open run's message.

@@ -143,6 +143,48 @@ func TestAPauseSkipsItsTimesAndABackfillRunsThemOnce(t *testing.T) {
 	}
 }
 
+func TestAPauseTakesOnlyItsOwnTimes(t *testing.T) {
+	s := hourly(Spec{CatchUp: CatchUpAll})
+	s.SetPause("ana", hour(2.5)) // in an outage
+	s.Advance(hour(2.5))
+	s.want(t, "waiting 1 2")
+	s.SetPause("", hour(3.5))
+	s.Advance(hour(3.5))
+	s.want(t, "open 1 waiting 2 paused 3-3")
+
+	s = hourly(Spec{Jitter: time.Hour})
+	due := s.WakeAt()
+	s.SetPause("ana", hour(1))
+	s.SetPause("", due.Add(-time.Millisecond))
+	s.Advance(due)
+	s.want(t, "open 1")
+}
+
+func TestABackfillKnowsWhatFiredUnderEarlierTimes(t *testing.T) {
+	s := hourly(Spec{Overlap: OverlapQueue, CatchUp: CatchUpAll})
+	every := func(d time.Duration) {
+		spec := s.Spec
+		if spec.Every = d; s.Replace(spec, hour(3.1)) != nil {
+			t.Fatal(d)
+		}
+	}
+	every(45 * time.Minute) // with one run open, and two waiting
+	for len(s.Open) > 0 {
+		s.endAll(succeeded, hour(3.1))
+	}
+	every(30 * time.Minute)
+	_, _, _ = s.Backfill(hour(1), hour(3), false, hour(3.1))
+	s.want(t, "waiting 1.5 2.5")
+	for i := range 2 * keptEras {
+		every(time.Duration(2+i) * time.Hour)
+		s.markFired(s.times.Next(hour(-200)))
+	}
+	every(time.Hour)
+	if added, _, _ := s.Backfill(hour(1), hour(3), false, hour(3.1)); len(added) > 0 || len(s.Eras) > keptEras {
+		t.Errorf("after many changes, with %d eras, a backfill repeats %v", len(s.Eras), added)
+	}
+}
+
 func TestHealth(t *testing.T) {
 	s := hourly(Spec{})
 	wantFrom := func(want time.Time) {

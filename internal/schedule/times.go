@@ -1,6 +1,8 @@
 package schedule
 
 import (
+	"errors"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -38,7 +40,7 @@ func loadZone(name string) (*time.Location, error) {
 
 // Times takes a spec with its defaults. Its error is a *Mistake.
 func (s Spec) Times() (Times, error) {
-	fields := len(strings.Fields(s.Cron))
+	fields := strings.Fields(s.Cron)
 	switch {
 	case s.Cron != "" && s.Every != 0:
 		return Times{}, mistake("every", "a schedule takes cron or every, not both")
@@ -54,12 +56,16 @@ func (s Spec) Times() (Times, error) {
 		return Times{}, mistake("cron", "the cron expression has a time zone; give that as zone")
 	case strings.HasPrefix(s.Cron, "@every"):
 		return Times{}, mistake("cron", "for an interval, use every in place of cron")
-	case s.Cron[0] != '@' && fields != 5:
-		return Times{}, mistake("cron", "the cron expression %.80q has %d fields; it needs 5: minute, hour, day of the month, month and day of the week. For seconds, use every", s.Cron, fields)
+	case s.Cron[0] != '@' && len(fields) != 5:
+		return Times{}, mistake("cron", "the cron expression %.80q has %d fields; it needs 5: minute, hour, day of the month, month and day of the week. A list has no spaces; for seconds, use every", s.Cron, len(fields))
+	case len(fields) == 5 && (stepsBeside(fields[2], fields[4]) || stepsBeside(fields[4], fields[2])):
+		return Times{}, mistake("cron", "the cron expression %.80q is ambiguous: with */ in one field for days, some crons need both to match and others either. For either, write the range out, as in 1-31/2", s.Cron)
 	}
 	parsed, err := parser.Parse(s.Cron)
 	wall, ok := parsed.(*cron.SpecSchedule)
-	if err != nil {
+	if bad, unread := errors.AsType[*strconv.NumError](err); unread {
+		return Times{}, mistake("cron", "the cron expression %.80q has %.20q, which is no number, and no name such as JAN or MON", s.Cron, bad.Num)
+	} else if err != nil {
 		return Times{}, mistake("cron", "the cron expression %.80q is wrong: %v", s.Cron, err)
 	} else if !ok || wall.Next(reference).IsZero() {
 		return Times{}, mistake("cron", "the cron expression %.80q matches no date", s.Cron)
@@ -67,6 +73,10 @@ func (s Spec) Times() (Times, error) {
 	wall.Location = time.UTC
 	zone, err := loadZone(s.Zone)
 	return Times{wall: wall, zone: zone}, err
+}
+
+func stepsBeside(field, other string) bool {
+	return strings.HasPrefix(field, "*/") && other != "*" && other != "?"
 }
 
 // reference is where a search begins that must not depend on today.
@@ -126,6 +136,8 @@ func (t Times) nextAt(after time.Time, offset time.Duration) time.Time {
 	}
 	return next.Add(-offset)
 }
+
+func (t Times) has(at time.Time) bool { return t.Next(at.Add(-time.Second)).Equal(at) }
 
 // List returns a number of times after another.
 func (t Times) List(after time.Time, n int) (list []time.Time) {

@@ -167,8 +167,11 @@ func (s scheduleCommands) delete() *cobra.Command {
 		Short:   "Forget a schedule and its history; a run that has started goes on",
 		Example: "  cairn schedule delete bill-7",
 		RunE: s.with(func(cmd *cobra.Command, c *schedules.Client, args []string) error {
+			before, _ := c.Get(cmd.Context(), args[0]) // one that cannot be read can still go
 			if err := c.Delete(cmd.Context(), args[0]); err != nil {
 				return err
+			} else if before.Waiting > 0 {
+				warn(cmd, "%s that had yet to start went with it", term.Count(before.Waiting, "run"))
 			}
 			return report(cmd, map[string]any{"name": args[0], "deleted": true}, "Schedule %s is deleted.", args[0])
 		}),

@@ -73,7 +73,9 @@ func printSchedule(w io.Writer, s schedules.Info, namespace string, now time.Tim
 		field("Waiting", term.Count(s.Waiting, "run"), term.Yellow)
 	}
 	p.Add("", lines)
-	p.JSON("Input", s.Input)
+	if p.JSON("Input", s.Input); s.Input == nil {
+		p.Add("Input", []string{"Not shown until a worker with the graph says which fields are secret."})
+	}
 
 	var next []string
 	for _, t := range s.Next {

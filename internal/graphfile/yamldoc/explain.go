@@ -53,7 +53,9 @@ func explain(err error, text []byte) *Error {
 		return errorf(max(find(lines, line, func(s string) bool { return strings.HasPrefix(strings.TrimLeft(s, " "), "\t") }), line),
 			"YAML is indented with spaces, not tabs")
 	case says("alphabetic or numeric") && strings.Contains(here, "*"):
-		return errorf(line, `a value that begins with * needs quotes, as in "*.example.com"`)
+		return errorf(line, `a value that begins with * needs quotes, as in "*.example.com" or "*/5 * * * *"`)
+	case says("cannot start any token") && strings.Contains(here, " @"):
+		return errorf(line, `a value that begins with @ needs quotes, as in "@daily"`)
 	case strings.HasPrefix(here, "```"):
 		return errorf(line, "this line is a Markdown fence; remove it")
 	case says("unexpected end of stream"):
