@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime/pprof"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -19,11 +18,14 @@ import (
 	"github.com/cairn/cairn/worker"
 )
 
+// newer has the graphs of other files. With -base, this file alone is built against a release that may lack what those use.
+var newer []pipeline.AnyGraph
+
 func main() {
 	if path := os.Getenv("CPU_PROFILE"); path != "" {
 		profile(path)
 	}
-	worker.Main(append(admitting(os.Getenv("GRAPH")), steps1("steps1"), steps3("steps3"), effects3(), conversation(), carry(), slow(),
+	worker.Main(append(newer, steps1("steps1"), steps3("steps3"), effects3(), conversation(), carry(), slow(),
 		failing("retry-in-an-hour", time.Hour), failing("storm", time.Second))...)
 }
 
@@ -50,29 +52,6 @@ func steps3(name string) *pipeline.Graph[results] {
 	g := pipeline.New[results](name)
 	g.Start(g.Node("a", stepA)).Then(g.Node("b", stepB)).Then(g.Node("c", stepC))
 	return g
-}
-
-// keys is how many the ordered graphs spread their jobs over.
-const keys = 5000
-
-// admitting returns the graph with an order or a tenant that has a name, if there is one. A worker with no such graph never looks for tickets.
-func admitting(name string) []pipeline.AnyGraph {
-	var g *pipeline.Graph[results]
-	switch name {
-	case "ordered1":
-		g = steps1(name)
-	case "ordered3":
-		g = steps3(name)
-	case "tenants":
-		g = pipeline.New[results](name)
-		g.Start(g.Node("work", func(context.Context, *results) error { time.Sleep(20 * time.Millisecond); return nil }))
-		g.Tenant(func(r results) string { return strconv.FormatBool(r.N < 0) })
-		return []pipeline.AnyGraph{g}
-	default:
-		return nil
-	}
-	g.Order(func(r results) string { return strconv.Itoa(r.N % keys) }, pipeline.Order{})
-	return []pipeline.AnyGraph{g}
 }
 
 func effects3() pipeline.AnyGraph {
