@@ -152,6 +152,7 @@ func (s *Store) begin(ctx context.Context, t *Ticket, lease *Lease) (Claim, erro
 	lease.setClock(now)
 	lease.adopt(j)
 	lease.packed.Store(true)
+	j.Digest = j.InputDigest() // as in create
 	return Claim{Verdict: Claimed, Job: j, Lease: lease}, nil
 }
 

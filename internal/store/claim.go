@@ -123,10 +123,10 @@ func (s *Store) create(ctx context.Context, lease *Lease, d *Delivery, meta *Met
 	entry, place, stamp := firstEntry(d, meta), PlaceOf(d.ID, d.Stored), ""
 	g, m := group{script: createScript, prefix: lease.prefix, queue: d.Queue, span: d.Lease}, &lease.member
 	m.keys, m.size = lease.keys[:], len(entry)
-	m.args = append(m.room[:0], &lease.id, &lease.token, entry, place.At, d.ReplyTo, labelEntries(place, d.Labels), "")
+	m.args = append(m.room[:0], &lease.id, &lease.token, entry, place.At, d.ReplyTo, labelEntries(place, d.Labels))
 	if d.Admission != nil {
 		stamp, g.span = stampOf(d.Stored), noLease
-		m.args[len(m.args)-1] = stamp + string(encodeAdmission(d.Admission))
+		m.args[1] = stamp + string(encodeAdmission(d.Admission))
 	}
 	now, err := runGrouped[int64](ctx, s, g, m)
 	if now == 0 {
@@ -139,6 +139,7 @@ func (s *Store) create(ctx context.Context, lease *Lease, d *Delivery, meta *Met
 	}
 	lease.setClock(now)
 	lease.packed.Store(true)
+	c.Job.Digest = c.Job.InputDigest() // at the job's end, the stack is so deep that it would have to grow for this
 	return c, nil
 }
 

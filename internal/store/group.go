@@ -32,7 +32,7 @@ type member struct {
 	ctx  context.Context
 	keys []string
 	args []any
-	room [7]any // for args, which saves most calls an allocation
+	room [6]any // for args, which saves most calls an allocation
 	size int
 	// place is that of its reply, or -1 if its context ended before the call left.
 	place int
