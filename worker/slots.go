@@ -86,7 +86,7 @@ func (s *slots) state() (free int, contested bool) {
 }
 
 // want has slots gather for the source until rest is called, and takes those that have, up to a number, if there are enough.
-func (src *source) want(least, most int) int {
+func (src *source) want(least, most int) (taken, left int) {
 	s := src.slots
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -95,11 +95,11 @@ func (src *source) want(least, most int) int {
 		s.deal()
 	}
 	if src.held < least {
-		return 0
+		return 0, src.held
 	}
-	n := min(src.held, most)
-	src.held -= n
-	return n
+	taken = min(src.held, most)
+	src.held -= taken
+	return taken, src.held
 }
 
 // rest says that the source has no backlog, and gives up what has gathered.
@@ -129,9 +129,9 @@ func (src *source) reserve(ctx context.Context, most int, backlog bool) int {
 	}
 	var patience <-chan time.Time
 	for {
-		if n := src.want(least, most); n > 0 {
+		if n, gathered := src.want(least, most); n > 0 {
 			return n
-		} else if least > 1 && patience == nil {
+		} else if gathered > 0 && patience == nil {
 			patience = time.After(gatherFor)
 		}
 		select {
