@@ -19,7 +19,7 @@ type Child struct {
 	ID string
 	// Queue is by default that of the running job.
 	Queue string
-	// Priority is "high", "low", or by default "normal".
+	// Priority is "high", "normal" or "low", and by default that of the running job.
 	Priority string
 	// The child starts no sooner than At, or than Delay from now.
 	At    time.Time

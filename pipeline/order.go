@@ -45,9 +45,13 @@ func (g *Graph[S]) Tenant(tenant func(S) string) {
 func fromState[S any](value func(S) string) func(context.Context, graph.View) (string, error) {
 	return func(_ context.Context, view graph.View) (string, error) {
 		state, err := typed.Decode[S](view.State)
-		if err != nil {
-			return "", err
+		if err == nil {
+			return value(state), nil
 		}
-		return value(state), nil
+		// A job with a bad field will die, and must do so in its line, unless the key rests on that field.
+		if blank, filled := typed.Readable[S](view.State); value(blank) != "" && value(blank) == value(filled) {
+			return value(blank), nil
+		}
+		return "", err
 	}
 }

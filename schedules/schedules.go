@@ -3,6 +3,7 @@
 package schedules
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -189,7 +190,7 @@ func (c *Client) Run(ctx context.Context, name string) (Run, error) {
 
 // Backfill asks for the runs of past times.
 type Backfill struct {
-	// From and To are both included.
+	// From and To are both included. To is by default now.
 	From, To time.Time
 	// Again runs the times that have had a run too, as new jobs. Their effects are repeated, unless they have a business key.
 	Again bool
@@ -206,7 +207,7 @@ type Backfilled struct {
 // Backfill gives a run to each past time that has had none, up to 1,000, the oldest first.
 // Unless overlaps are allowed, they run one at a time. It is safe to repeat, unless b.Again is set.
 func (c *Client) Backfill(ctx context.Context, name string, b Backfill) (done Backfilled, err error) {
-	if b.From.IsZero() || b.To.Before(b.From) {
+	if b.To = cmp.Or(b.To, time.Now()); b.From.IsZero() || b.To.Before(b.From) {
 		return done, operator.Invalid("a backfill needs a time to begin at, and one to end at that is no earlier")
 	}
 	var added []schedule.Run

@@ -29,7 +29,7 @@ func (j *job) enqueueChild(ctx context.Context, parent, origin string, child gra
 	ctx, cancel := context.WithTimeout(wire.WithLineage(ctx, wire.Lineage{Parent: parent, Origin: origin}), 5*time.Second)
 	defer cancel()
 	_, err := j.w.producer.Enqueue(ctx, child.Graph, child.Input, jobs.ID(child.ID), jobs.Queue(cmp.Or(child.Queue, j.stored.Queue)), jobs.At(child.At),
-		jobs.Priority(jobs.Level(child.Priority)))
+		jobs.Priority(cmp.Or(jobs.Level(child.Priority), j.stored.Priority)))
 	switch {
 	case errors.Is(err, jobs.ErrInvalid):
 		return failure.New(failure.Invalid, "the child is an "+err.Error())

@@ -332,6 +332,25 @@ func TestAJobWithNoKeyIsInvalidUntilAReplayGivesItOne(t *testing.T) {
 	j.want(t, "1 none")
 }
 
+func TestAJobWithABadFieldDiesInItsLineUnlessThatIsItsKey(t *testing.T) {
+	r := newRig(t)
+	type booking struct{ Account, Cents int }
+	g := pipeline.New[booking]("book")
+	g.Start(g.Node("only", nil))
+	g.Order(func(b booking) string { return strconv.Itoa(b.Account) }, pipeline.Order{})
+	g.Tenant(func(booking) string { panic("no tenant") })
+	r.start(worker.Config{}, g)
+	r.enqueue("book", "bad key", map[string]any{"Account": "x"})
+	r.enqueue("book", "zero", booking{})
+	r.enqueue("book", "bad cents", map[string]any{"Account": 7, "Cents": "x"})
+	r.enqueue("book", "next", booking{Account: 7})
+	if f := r.settled("bad key", jobs.Dead).Failure; !strings.Contains(f.Message, "no order key") {
+		t.Errorf("it failed with %+v", f)
+	}
+	r.settled("zero", jobs.Succeeded)
+	r.waitsFor("next", progress.Line, func(w progress.Wait) bool { return w.Behind == "bad cents" && w.Blocked })
+}
+
 func TestAMessageThatNoWorkerAdmitsKeepsItsPlace(t *testing.T) {
 	r, j := newRig(t), newJournal()
 	r.enqueue("line", "1", entry{Key: "a"})
@@ -424,6 +443,43 @@ func TestADeployKeepsTheOrder(t *testing.T) {
 		r.inLine("2", "1")
 		r.waitsFor("1", progress.Sleep, nil)
 	})
+	t.Run("the graph is new, and its jobs have died", func(t *testing.T) {
+		r, j := newRig(t), newJournal()
+		stop := r.start(worker.Config{UnknownGraphGrace: time.Millisecond}, j.graph("old"))
+		ids := []string{"1", "2", "3", "4"}
+		for _, id := range ids {
+			r.enqueue("line", id, entry{Key: "a"})
+			r.settled(id, jobs.Dead)
+		}
+		stop()
+		for _, id := range slices.Backward(ids) {
+			r.replay(id, deadletter.ReplayOptions{AtOnce: true})
+			r.reaches(id, jobs.Queued)
+		}
+		r.start(worker.Config{}, j.ordered(pipeline.Order{}))
+		r.settled("4", jobs.Succeeded)
+		j.want(t, "1 2 3 4")
+	})
+	t.Run("the order is new, and the jobs wait under a tenant", func(t *testing.T) {
+		r, j := newRig(t), newJournal()
+		shared := j.graph("line")
+		shared.Tenant(keyOf)
+		stop := r.start(worker.Config{Concurrency: 1, Drain: time.Millisecond}, shared)
+		r.enqueue("line", "1", entry{"a", "hold"})
+		testenv.Receive(t, "the first job", j.held)
+		for _, id := range []string{"2", "3"} {
+			r.enqueue("line", id, entry{Key: "a"})
+			r.waitsFor(id, progress.Slot, nil)
+		}
+		stop()
+		r.start(worker.Config{}, j.ordered(pipeline.Order{}))
+		r.inLine("2", "1")
+		r.inLine("3", "1")
+		close(j.letGo)
+		r.settled("3", jobs.Succeeded)
+		j.want(t, "1 2 3")
+		r.noTickets()
+	})
 	t.Run("the order is gone", func(t *testing.T) {
 		r, j := newRig(t), newJournal()
 		stop := r.start(worker.Config{Drain: time.Millisecond}, j.ordered(pipeline.Order{}))
@@ -450,7 +506,7 @@ func TestNoKeyOrTenantShowsASecret(t *testing.T) {
 	g := pipeline.New[card]("cards")
 	g.Start(g.Node("only", func(context.Context, *card) error { return failure.New(failure.Invalid, "no") }))
 	g.Order(func(c card) string { return c.Number }, pipeline.Order{})
-	g.Tenant(func(c card) string { return "t-" + c.Number })
+	g.Tenant(func(c card) string { return strings.Join(strings.SplitAfter(c.Number, "4242"), "-") })
 	r.start(worker.Config{}, g)
 	r.enqueue("cards", "1", card{"4242424242424242"})
 	r.enqueue("cards", "2", card{"4242424242424242"})

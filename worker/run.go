@@ -33,6 +33,9 @@ func (j *job) work() {
 		j.conclude(j.finish(j.stored.Skipped(t.For.ID, j.lease.Now()), j.retention()))
 	} else if g, lease, result := j.prepare(ctx); result != nil {
 		j.ran(*result)
+	} else if a := j.lineToJoin(g); a != nil {
+		j.leaveIsolation()
+		j.conclude(j.join(a))
 	} else {
 		j.run(ctx, g, lease)
 	}

@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -136,4 +137,21 @@ func TestABacklogPastItsLimitWaitsInNATS(t *testing.T) {
 	close(j.letGo)
 	r.settled("later29", jobs.Succeeded)
 	j.want(t, strings.Join(ids, " "))
+}
+
+func TestAChildHasItsParentsPriorityUnlessItIsGivenOne(t *testing.T) {
+	r := newRig(t)
+	parent := pipeline.New[entry]("parent")
+	parent.Start(parent.Node("spawn", func(ctx context.Context, _ *entry) error {
+		if _, err := pipeline.Enqueue(ctx, "heir", pipeline.Child{Graph: "work", ID: "heir"}); err != nil {
+			return err
+		}
+		_, err := pipeline.Enqueue(ctx, "other", pipeline.Child{Graph: "work", ID: "other", Priority: "normal"})
+		return err
+	}))
+	r.start(worker.Config{}, parent, newJournal().graph("work"))
+	r.enqueue("parent", "parent", entry{}, jobs.Priority(jobs.High))
+	if heir, other := r.settled("heir", jobs.Succeeded), r.settled("other", jobs.Succeeded); heir.Priority != jobs.High || other.Priority != "" {
+		t.Errorf("the priorities are %q and %q", heir.Priority, other.Priority)
+	}
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/internal/base/inflight"
+	"github.com/cairn/cairn/internal/engine"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/wire"
@@ -207,4 +209,25 @@ func (j *job) findSlot(ctx context.Context) error {
 	<-q.admitting
 	j.place = false
 	return nil
+}
+
+// lineToJoin is for a job that was admitted with only a tenant, before its graph had an order. One with no key runs as it is.
+func (j *job) lineToJoin(g *graph.Graph) *graph.Admission {
+	s := j.stored
+	if j.ticket == nil || g.Order == nil || s.Admission == nil || s.Admission.Line != "" {
+		return nil
+	}
+	a, _ := engine.Admission(j.w.running, g, &engine.Job{ID: s.ID, Input: s.Input, Records: s.Records, ScheduledAt: s.ScheduledAt})
+	return a
+}
+
+// join changes the ticket before the job, so that a crash in between makes the job join again, and never run outside its line.
+func (j *job) join(a *graph.Admission) error {
+	j.stored.Admission = a
+	if err := j.ticket.Front(j.w.storing, j.stored); err != nil {
+		return err
+	} else if err := j.release(store.Release{Status: jobs.Queued, Admitted: j.stored}); err != nil {
+		return err
+	}
+	return j.w.store.Offer(j.w.storing, j.stored) // in case its ticket was taken while it was leased
 }

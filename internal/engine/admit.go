@@ -2,17 +2,12 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-
-	"github.com/tidwall/gjson"
+	"strings"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/base/label"
-	"github.com/cairn/cairn/internal/base/redact"
 	"github.com/cairn/cairn/internal/graph"
-	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
 )
 
@@ -32,22 +27,10 @@ func Admission(ctx context.Context, g *graph.Graph, job *Job) (*graph.Admission,
 		return nil, invalid("the input is %v", err)
 	}
 	view, mask := graph.View{JobID: job.ID, ScheduledAt: job.scheduled(), State: g.Adopt(state)}, record.Records{}.Mask(g.Secret, input)
-	if mask != nil { // a key has a number in its plain form
-		for _, value := range redact.ValuesAt(input, g.Secret) {
-			if gjson.Valid(value) && gjson.Parse(value).Type == gjson.Number {
-				mask.Add(redact.Known{Values: []string{jsonx.PlainNumber(json.Number(value))}})
-			}
-		}
-	}
-	read := func(what string, from func(context.Context, graph.View) (string, error)) (value, shown string, err error) {
-		if err = guard(func() (err error) { value, err = from(ctx, view); return err }); err != nil {
-			safe := failure.Summarize(err).Message
-			failed := &failure.Error{Class: failure.Invalid, Message: mask.Text(fmt.Sprintf("the job has no %s: %s", what, safe))}
-			if err.Error() != safe {
-				failed.Err = errors.New(mask.Text(err.Error()))
-			}
-			return "", "", failed
-		} else if mask.Text(value) != value {
+	read := func(from func(context.Context, graph.View) (string, error)) (value, shown string, err error) {
+		if err = guard(func() (err error) { value, err = from(ctx, view); return err }); err != nil || value == "" {
+			return "", "", err
+		} else if mask != nil && (mask.Text(value) != value || withoutSecrets(ctx, g, view, mask.Typed(input), from) != value) {
 			return value, label.Hide(value), nil
 		}
 		return value, label.Fit(value), nil
@@ -55,17 +38,29 @@ func Admission(ctx context.Context, g *graph.Graph, job *Job) (*graph.Admission,
 	a := &graph.Admission{}
 	if g.Order != nil {
 		var key string
-		if key, a.Key, err = read("order key", g.Order.Key); err != nil {
-			return nil, err
+		if key, a.Key, err = read(g.Order.Key); err != nil {
+			safe := failure.Summarize(err).Message
+			failed := &failure.Error{Class: failure.Invalid, Message: mask.Text("the job has no order key: " + safe)}
+			if detail := strings.TrimPrefix(strings.TrimPrefix(err.Error(), safe), ": "); detail != "" {
+				failed.Err = errors.New(mask.Text(detail))
+			}
+			return nil, failed
 		} else if key == "" {
 			return nil, invalid("the job has no order key: it is empty")
 		}
 		a.Line, a.Rules = graph.LineOf(g.Name, key), g.Order.Rules
 	}
 	if g.Tenant != nil {
-		if _, a.Tenant, err = read("usable tenant", g.Tenant); err != nil {
-			return nil, err
-		}
+		_, a.Tenant, _ = read(g.Tenant) // with none it still runs, and keeps its place in its line
 	}
 	return a, nil
+}
+
+// withoutSecrets reads a key from an input whose secrets are hidden. If that changes it, it is made from one, in whatever form.
+func withoutSecrets(ctx context.Context, g *graph.Graph, view graph.View, hidden []byte, from func(context.Context, graph.View) (string, error)) (value string) {
+	if state, err := graph.ParseState(hidden); err == nil {
+		view.State = g.Adopt(state)
+		_ = guard(func() (err error) { value, err = from(ctx, view); return err }) // which leaves it empty
+	}
+	return value
 }

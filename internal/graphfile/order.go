@@ -23,7 +23,7 @@ func (c *Compiler) order(n *yaml.Node) *graph.Order {
 		f = c.Fields(n, "order", "key", "busy", "debounce", "on_dead")
 		key = f.Need("key")
 	}
-	o := &graph.Order{Key: c.grouping(key, "key", orderPart)}
+	o := &graph.Order{Key: c.grouping(key, "key")}
 	o.Busy = graph.Busy(c.Choice(f.Get("busy"), "a choice for busy", "queue", "skip", "latest"))
 	o.Continues = c.Choice(f.Get("on_dead"), "a choice for on_dead", "block", "continue") == "continue"
 	if quiet := f.Get("debounce"); quiet != nil && quiet.Kind == yaml.MappingNode {
@@ -44,22 +44,17 @@ func (c *Compiler) tenant(n *yaml.Node) func(context.Context, graph.View) (strin
 	} else if n.Kind == yaml.ScalarNode && !strings.Contains(n.Value, "${") && !forgottenBraces.MatchString(n.Value) {
 		c.Name(n) // all of the graph's jobs are one tenant, beside those of other graphs
 	}
-	return c.grouping(n, "tenant", func(i int, value any) (string, error) {
-		if value == nil || value == "" {
-			return "", nil
-		}
-		return orderPart(i, value)
-	})
+	return c.grouping(n, "tenant")
 }
 
 // grouping compiles the text by which jobs are told apart.
-func (c *Compiler) grouping(n *yaml.Node, what string, show func(int, any) (string, error)) func(context.Context, graph.View) (string, error) {
+func (c *Compiler) grouping(n *yaml.Node, what string) func(context.Context, graph.View) (string, error) {
 	if n != nil && forgottenBraces.MatchString(n.Value) {
 		c.Failf(n, "every job would have the %s %.60q; write ${%.60[2]s} for its value", what, n.Value)
 	}
 	text := c.Text(n)
 	return func(ctx context.Context, view graph.View) (string, error) {
-		return text.render(ctx, &Scope{view: &view}, show)
+		return text.render(ctx, &Scope{view: &view}, orderPart)
 	}
 }
 

@@ -2,11 +2,14 @@ package graphfile
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/schedule"
 )
 
@@ -27,10 +30,20 @@ func (c *Compiler) schedules(n *yaml.Node) (specs []schedule.Spec) {
 			return nil
 		} else if m, ok := errors.AsType[*schedule.Mistake](c.graph.ScheduleProblem(spec)); ok {
 			c.Failf(cmp.Or(f.Get(m.Field), name), "schedule %q: %s", name.Value, m.Problem)
+		} else if err := c.keyOfRuns(spec); err != nil {
+			c.Failf(cmp.Or(f.Get("input"), name), "schedule %q: its runs would have no order key: %v", name.Value, err)
 		}
 		specs = append(specs, spec)
 	}
 	return specs
+}
+
+func (c *Compiler) keyOfRuns(spec schedule.Spec) error {
+	state, err := graph.ParseState(spec.Input)
+	if err == nil && c.graph.Order != nil {
+		_, err = c.graph.Order.Key(context.Background(), graph.View{JobID: spec.Name, ScheduledAt: new(time.Unix(0, 0).UTC()), State: state})
+	}
+	return err
 }
 
 // refuseExpressions keeps one from being stored as text. The environment is ruled out too, since a schedule is kept in Redis.

@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -109,7 +108,6 @@ func (s *Server) backfill(c *call) error {
 	if err := c.decode(&r); err != nil {
 		return err
 	}
-	r.To = cmp.Or(r.To, time.Now())
 	done, err := s.schedules.Backfill(c.ctx, c.name(), schedules.Backfill(r))
 	if r.DryRun && err == nil {
 		return c.reply(http.StatusOK, done)

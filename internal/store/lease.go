@@ -195,6 +195,8 @@ type Release struct {
 	Batch  record.Batch
 	// Job, if set, has all the records that the run read or wrote, and lets the next run read only those that it needs.
 	Job *Job
+	// Admitted, if set, has the job's new admission.
+	Admitted *Job
 
 	MissingSince time.Time
 	Entry        uint64 // of a dead job
@@ -216,6 +218,9 @@ func (l *Lease) Release(ctx context.Context, r Release) (jobs.Status, []string, 
 	args := appendBatch([]any{l.id, l.token, string(move), millis(r.Due), firstSweep.Milliseconds(), l.confirmed.Load()}, r.Batch)
 	if !r.MissingSince.IsZero() {
 		args = append(args, "missing", millis(r.MissingSince))
+	}
+	if j := r.Admitted; j != nil {
+		args = append(args, "admission", j.stamp+string(encodeAdmission(j.Admission)))
 	}
 	if r.Job != nil && r.Status != jobs.Dead {
 		args = append(args, r.Job.needs(r.Batch)...)

@@ -45,11 +45,11 @@ func (s *Store) changeTicket(ctx context.Context, verb, ticket, token, detail st
 // Apply asks for the ticket of a job that a message at a sequence has admitted. With an order, the ticket is pending until
 // Look settles it. Once Apply has returned, the message may be acked.
 func (s *Store) Apply(ctx context.Context, c Claim, sequence uint64) (err error) {
-	j := c.Job
+	j, front := c.Job, c.Begun || c.Job.Generation > 0 // or it has been replayed
 	if j.Admission.Line == "" {
-		err = s.changeTicket(ctx, "enter", j.ticket(), "", j.application(c.Begun))
+		err = s.changeTicket(ctx, "enter", j.ticket(), "", j.application(front))
 	} else {
-		err = s.changeTicket(ctx, "apply", string(j.Lane()), j.size(), j.Graph+" "+sequenceText(sequence)+" "+j.application(c.Begun))
+		err = s.changeTicket(ctx, "apply", string(j.Lane()), j.size(), j.Graph+" "+sequenceText(sequence)+" "+j.application(front))
 	}
 	if err == nil && s.options.SyncLog {
 		if err = s.Sync(ctx, j.ID); err == nil {
@@ -147,6 +147,11 @@ func (t *Ticket) Leave(ctx context.Context) error {
 // Again has a job that was to be passed over come to its line anew.
 func (t *Ticket) Again(ctx context.Context, j *Job) error {
 	return t.answer(ctx, "again", j.application(false))
+}
+
+// Front is Again for a job that is older than its line.
+func (t *Ticket) Front(ctx context.Context, j *Job) error {
+	return t.answer(ctx, "again", j.application(true))
 }
 
 // RenewTickets keeps some for a time from now.

@@ -19,7 +19,7 @@ labels: {source: shop}
 retention: 7d
 keep: steps
 schedules:
-  nightly: {cron: "30 2 * * *", zone: Europe/Berlin, input: {full: true}, overlap: queue, catch_up: all, jitter: 1m, queue: slow, priority: low}
+  nightly: {cron: "30 2 * * *", zone: Europe/Berlin, input: {account: 1}, overlap: queue, catch_up: all, jitter: 1m, queue: slow, priority: low}
 order: {key: "${.account}", busy: latest, debounce: {for: 5s, at_most: 1m}, on_dead: continue}
 tenant: ${.company}
 nodes:

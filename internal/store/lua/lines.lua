@@ -14,7 +14,7 @@ local tickets, lanes, shares, pending, waiting, ready, turns, timers, lengths, b
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local format, match, concat = string.format, string.match, table.concat
-local NONE, MOST = '-', 1000
+local NONE, MOST, GATHER = '-', 1000, 100
 
 local stored = redis.call('HMGET', tickets, 'n', 'count')
 local counter, count, exists = tonumber(stored[1]) or 0, tonumber(stored[2]) or 0, stored[1]
@@ -226,6 +226,15 @@ local function enter(sequence, busy, debounce, atMost, size, lane, tenant, line,
     if debounce ~= '0' then
       t.burst, t.quiet = format('%d', burst), format('%d', math.min(accepted + debounce, atMost ~= '0' and burst + atMost or math.huge))
     end
+  end
+  if busy == 'front' and line ~= NONE then
+    -- Such jobs come together and in any order, so the first waits a moment for an older one.
+    local other = holder and entry(holder)
+    if other and other.state == 'quiet' and other.rank > t.rank then
+      move(other, 'lined')
+      holder = false
+    end
+    if not holder then t.quiet = format('%d', now + GATHER) end
   end
   if holder then move(t, 'lined') else hold(t) end
 end
