@@ -119,6 +119,9 @@ func (s *Store) Turn(ctx context.Context, j *Job, now time.Time) (*progress.Wait
 		}
 		return &progress.Wait{Reason: progress.Slot}, nil
 	case "quiet":
+		if j.Admission.Debounce == 0 { // it waits a moment at the front of its line
+			return &progress.Wait{Reason: progress.Slot}, nil
+		}
 		w.Reason, w.Until = progress.Debounce, fromMillis(int64(s.client.ZScore(ctx, keys.timers, j.ticket()).Val()))
 	case "lined":
 		line, err := s.Line(ctx, j.Admission.Line, 0)

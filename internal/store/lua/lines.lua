@@ -14,7 +14,7 @@ local tickets, lanes, shares, pending, waiting, ready, turns, timers, lengths, b
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local format, match, concat = string.format, string.match, table.concat
-local NONE, MOST, GATHER = '-', 1000, 100
+local NONE, MOST, GATHER = '-', 1000, 500
 
 local stored = redis.call('HMGET', tickets, 'n', 'count')
 local counter, count, exists = tonumber(stored[1]) or 0, tonumber(stored[2]) or 0, stored[1]
