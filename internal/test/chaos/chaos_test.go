@@ -58,7 +58,6 @@ func TestAShortRunBreaksNoGuarantee(t *testing.T) {
 }
 
 func TestTwoThousandJobsOverFiftyKeysKeepTheirOrderThroughFailuresAndKills(t *testing.T) {
-	t.Parallel()
 	v := dealOnce(t, plan{redis: topology.Single, nats: topology.Single, deck: slices.Repeat([]fault{killWorker}, 5), jobs: 2000, ordered: 1, linger: patience})
 	if len(v.violations) > 0 || v.inLine != 2000 || v.succeeded < 1800 || v.repeats < 100 {
 		t.Error("want every job in a line, calls that are repeated, and no violation")

@@ -44,7 +44,12 @@ var stories = []story{
 	{"yearly", jobs.Succeeded},
 }
 
-func storyGraphs(c caller) []pipeline.AnyGraph {
+func storyGraphs(c caller, name string) []pipeline.AnyGraph {
+	if name == "ordered" { // only there, since a worker with such a graph keeps looking for tickets
+		ordered := single(name, c.effect())
+		ordered.Order(func(order) string { return "one" }, pipeline.Order{})
+		return []pipeline.AnyGraph{ordered}
+	}
 	g := newGraph("saga")
 	g.Start(g.Node("reserve", c.plain)).
 		Then(g.Node("nap", sleeper(700*time.Millisecond))).
@@ -60,9 +65,7 @@ func storyGraphs(c caller) []pipeline.AnyGraph {
 		})).
 		Then(undone.Node("paid", listener("paid"))).
 		Then(undone.Node("rest", listener("never")))
-	ordered := single("ordered", c.effect())
-	ordered.Order(func(order) string { return "one" }, pipeline.Order{})
-	return []pipeline.AnyGraph{g, undone, ordered, single("yearly", c.effect()), single("child", c.effect()), single("doomed", c.plain), single("asleep", sleeper(time.Hour))}
+	return []pipeline.AnyGraph{g, undone, single("yearly", c.effect()), single("child", c.effect()), single("doomed", c.plain), single("asleep", sleeper(time.Hour))}
 }
 
 func listener(signal string) func(context.Context, *order) error {
@@ -153,7 +156,7 @@ func (tr *trial) replaceCrashed() {
 		}
 		tr.worker = newActor("worker", tr.Env, tr.wire)
 		config := worker.Config{NATS: tr.worker.nats, Redis: tr.worker.redis, Lease: time.Second}
-		_, tr.stopWorker = tr.start(config, storyGraphs(tr.caller())...)
+		_, tr.stopWorker = tr.start(config, storyGraphs(tr.caller(), tr.graph)...)
 	}
 	if tr.human == nil || tr.human.crashed.Load() {
 		tr.human = newActor("operator", tr.Env, tr.wire)
@@ -236,7 +239,7 @@ func (tr *trial) judgeUndone(record jobs.Record) {
 func TestAFaultAtEveryWrite(t *testing.T) {
 	servers := testenv.Env{NATS: testenv.StartNATS(t, nil), Redis: testenv.StartRealRedis(t)}
 	var trials errgroup.Group // not t.Parallel, whose limit suits tests that wait less
-	trials.SetLimit(24)
+	trials.SetLimit(16)
 	var tripped sync.Map
 	for _, s := range stories {
 		undisturbed := &tripwire{}
