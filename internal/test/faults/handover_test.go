@@ -235,6 +235,9 @@ func (tr *trial) judgeUndone(record jobs.Record) {
 	}
 }
 
+// asInTheSaga are the writes that touch neither a ticket nor a schedule.
+var asInTheSaga = []string{"commit", "pack", "swapeffect", "rollout", "tally", "letter", "delete"}
+
 // Not parallel: its trials keep every core busy, and would starve other tests' heartbeats until their leases ran out.
 func TestAFaultAtEveryWrite(t *testing.T) {
 	servers := testenv.Env{NATS: testenv.StartNATS(t, nil), Redis: testenv.StartRealRedis(t)}
@@ -245,6 +248,9 @@ func TestAFaultAtEveryWrite(t *testing.T) {
 		undisturbed := &tripwire{}
 		t.Run(s.graph, func(t *testing.T) { runTrial(t, servers, s, undisturbed) })
 		for _, w := range undisturbed.writes() {
+			if (s.graph == "ordered" || s.graph == "yearly") && slices.Contains(asInTheSaga, w.kind) {
+				continue
+			}
 			for _, f := range faults {
 				if f == lostReply && (w.kind == "ack" || w.kind == "nak") {
 					continue // these have no reply

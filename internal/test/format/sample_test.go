@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -86,7 +87,11 @@ func (s sample) restore(ctx context.Context, js jetstream.JetStream, db *redis.C
 	}
 	for key, index := range s.Indexes {
 		for _, entry := range index {
-			pipe.Do(ctx, "ZADD", key, entry.Score, entry.ID)
+			var score any = entry.Score
+			if strings.Contains(key, ":finished:") { // its expiry, which must agree with the key's, or a sweep drops it
+				score = time.Now().Add(time.Hour).UnixMilli()
+			}
+			pipe.Do(ctx, "ZADD", key, score, entry.ID)
 		}
 	}
 	_, err := pipe.Exec(ctx)
