@@ -2,6 +2,7 @@ package cairntest
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,7 +27,7 @@ type config struct {
 
 func configure(t testing.TB, options []Option) config {
 	t.Helper()
-	c := config{job: sim.Job{Answers: map[string][]json.RawMessage{}}}
+	c := config{job: sim.Job{Answers: map[string][]json.RawMessage{}, Takers: map[string]sim.Taker{}}}
 	for _, option := range options {
 		if option.apply != nil {
 			must(t, option.apply(&c))
@@ -61,6 +62,24 @@ func Answer(question string, answer any) Option {
 		data, err := typed.Encode(fmt.Sprintf("the answer to %q", question), &answer)
 		c.job.Answers[question] = append(c.job.Answers[question], data)
 		return err
+	}}
+}
+
+// Task stands in for the takers of a task. run gets its input and its idempotency key, and can use a [Provider].
+func Task[I, R any](name string, run func(ctx context.Context, input I, key string) (R, error)) Option {
+	return Option{func(c *config) error {
+		c.job.Takers[name] = func(ctx context.Context, data json.RawMessage, key string) (json.RawMessage, error) {
+			input, err := typed.DecodeValue[I](fmt.Sprintf("the input of task %q", name), data)
+			if err != nil {
+				return nil, err
+			}
+			result, err := run(ctx, input, key)
+			if err != nil {
+				return nil, err
+			}
+			return typed.Encode(fmt.Sprintf("the result of task %q", name), &result)
+		}
+		return nil
 	}}
 }
 

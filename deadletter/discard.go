@@ -105,7 +105,7 @@ func (ch *change) undo(ctx context.Context, l letter, j *store.Job) error {
 	return ch.wake(ctx, l, j)
 }
 
-func isOpen(e record.Effect) bool { return e.State == record.EffectStarted }
+func isOpen(e record.Effect) bool { return e.State == record.EffectStarted && !e.Repeatable }
 
 // close amends a job, deletes its entry and starts its retention. If it gets no
 // further than the amendment, the sweep has a worker do the rest.

@@ -195,6 +195,9 @@ func (c *Client) checkUndoDoubts(ctx context.Context, j *store.Job) error {
 
 func (c *Client) checkResolved(ctx context.Context, j *store.Job, effects []record.Effect, fresh bool) error {
 	for _, e := range effects {
+		if fresh && e.Offer != nil && e.Pending() {
+			return operator.Refuse("job %q has %s still with a taker; let that end before a fresh replay, which would make it again", j.ID, e.Title())
+		}
 		// A replay asks the provider about an effect that can be reconciled. A fresh one would never come to it.
 		open := e.NeedsResolving() || fresh && e.InDoubt()
 		if open && !fresh && e.Shared != "" {

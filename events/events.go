@@ -35,6 +35,9 @@ const (
 	WaitExpired   Kind = "wait_expired"   // no signal came in time
 	ChildEnqueued Kind = "child_enqueued" // Message is the child's id
 	Undoing       Kind = "undoing"        // the job has failed in a class that undoes it
+	TaskOffered   Kind = "task_offered"   // it waits for a taker; Message is its name
+	TaskTaken     Kind = "task_taken"
+	TaskLost      Kind = "task_lost" // its taker's beats stopped
 )
 
 // What people do to a job. By says who.
@@ -66,4 +69,12 @@ type Event struct {
 	Message string          `json:"message,omitempty"`
 	By      string          `json:"by,omitempty"`
 	Data    json.RawMessage `json:"data,omitempty"`
+}
+
+// Piece is the Data of a Progress event with a part of a model's reply. Offset is the bytes
+// of the reply before Text, so a watcher can tell a lost event, or a reply that begins again.
+type Piece struct {
+	Turn   int    `json:"turn"`
+	Offset int    `json:"offset"`
+	Text   string `json:"text"`
 }

@@ -42,17 +42,21 @@ func Do[T any](ctx context.Context, name string, call func(ctx context.Context, 
 	if err != nil {
 		return none, err
 	}
-	recorded, err := try.Effect(ctx, effect, func(ctx context.Context, key string, _ graph.Mode) (graph.Result, error) {
+	return perform[T](ctx, try, effect, func(ctx context.Context, key string, _ graph.Mode) (graph.Result, error) {
 		result, err := call(ctx, key)
 		if err != nil {
 			return graph.Result{}, err
 		}
 		return encode(name, &result)
 	})
+}
+
+func perform[T any](ctx context.Context, try *graph.Try, effect graph.Effect, call graph.Call) (none T, _ error) {
+	recorded, err := try.Effect(ctx, effect, call)
 	if err != nil {
 		return none, err
 	}
-	result, err := typed.DecodeValue[T](fmt.Sprintf("the recorded result of effect %q", name), recorded.Value)
+	result, err := typed.DecodeValue[T](fmt.Sprintf("the recorded result of effect %q", effect.Name), recorded.Value)
 	if err != nil {
 		return none, try.Misread(err)
 	}

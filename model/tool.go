@@ -16,7 +16,7 @@ import (
 	"github.com/cairn/cairn/pipeline"
 )
 
-// Tool is something that an [Agent] may call. Make one with [Func], [Effect],
+// Tool is something that an [Agent] may call. Make one with [Func], [Effect], [Task],
 // [Ask] or [Subgraph]. One tool can serve many agents.
 //
 // A tool's failure is retried under its policy, and then goes back to the model.
@@ -108,6 +108,23 @@ func Effect[S, A, R any](name, description string, run func(ctx context.Context,
 			return run(ctx, state, args, key)
 		}, options...)
 	})
+}
+
+// Task is [Effect] for a call that a taker makes; see [idempotency.Task]. input builds what the taker gets, and the
+// model gets its result. It has no time limit unless the tool has its own.
+func Task[S, A, I any](name, description, task string, input func(state S, args A) I, options ...idempotency.Option) Tool[S] {
+	if input == nil {
+		return Tool[S]{name: name}
+	}
+	tool := Func(name, description, func(ctx context.Context, state S, args A) (json.RawMessage, error) {
+		return idempotency.Task[json.RawMessage](ctx, "call", task, input(state, args), options...)
+	})
+	define := tool.define
+	tool.define = func(d *typed.Draft) toolRun {
+		d.Node.Kind = graph.TaskKind
+		return define(d)
+	}
+	return tool
 }
 
 // Ask makes a tool that puts the model's question to a person, after question's

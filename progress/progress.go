@@ -52,6 +52,7 @@ const (
 	Retry       Reason = "retry"
 	Sleep       Reason = "sleep"
 	Signal      Reason = "signal"
+	Task        Reason = "task" // a taker, or its result
 	Dependency  Reason = "dependency"
 	BusinessKey Reason = "business_key" // another job's call under the same key
 	OpenCall    Reason = "open_call"    // a call that may still land, before the provider is asked about it
@@ -80,6 +81,10 @@ type Wait struct {
 	// Signals has the names of which any ends the wait, if it is sent under Key.
 	Signals []string `json:"signals,omitempty"`
 	Key     string   `json:"key,omitempty"`
+	// Task is the name under which takers ask for it, and Key is then its idempotency key. TakenAt is set while one has it.
+	Task     string          `json:"task,omitempty"`
+	TakenAt  time.Time       `json:"taken_at,omitzero"`
+	Progress json.RawMessage `json:"progress,omitempty"` // the last that a taker reported
 	// Behind is the job that has the turn in the line of Key. Blocked says that it is dead.
 	Behind  string `json:"behind,omitempty"`
 	Blocked bool   `json:"blocked,omitempty"`
@@ -130,7 +135,7 @@ type Step struct {
 
 // Call is something that a step sent.
 type Call struct {
-	Kind string          `json:"kind"` // "http", "nats" or "prompt"
+	Kind string          `json:"kind"` // "http", "nats", "task" or "prompt"
 	Sent json.RawMessage `json:"sent"`
 	// Size is set if it was too large to keep. Sent is then a string with its start.
 	Size int `json:"size,omitempty"`

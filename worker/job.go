@@ -17,6 +17,7 @@ import (
 	"github.com/cairn/cairn/internal/base/inflight"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/handover"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/wire"
 )
@@ -52,6 +53,7 @@ type job struct {
 	lease  *store.Lease
 	stop   context.CancelCauseFunc
 	span   trace.Span
+	offers handover.Offers
 	// unread is the size of a large job until its records are read.
 	unread int
 	// whole says that stored has every record that the run has written.

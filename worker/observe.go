@@ -46,6 +46,11 @@ func (j *job) observe(e events.Event) {
 			j.measure(e)
 			return
 		}
+	case events.Progress:
+		if p, is := wire.PieceOf(&e); is {
+			w.streamed.add(e, p, j.emit)
+			return
+		}
 	case events.Retry:
 		j.logTo(w.log.Info()).Str("node", e.Node).Int("attempt", e.Attempt).Str("class", string(e.Class)).
 			Stringer("wait", e.Wait.Round(time.Millisecond)).Msg("retrying")

@@ -13,6 +13,7 @@ import (
 	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/engine"
 	"github.com/cairn/cairn/internal/graph"
+	"github.com/cairn/cairn/internal/handover"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/jobs"
@@ -135,6 +136,7 @@ func (j *job) run(ctx context.Context, g *graph.Graph, lease engine.Store) {
 		j.emit(events.Event{Kind: events.JobStarted})
 		w.metrics.Load().Started(j.envelope.Queue, j.lease.Now().Sub(started))
 	}
+	j.offers = handover.Offers{Client: w.handover, Store: w.store, Lease: j.lease, Job: stored.ID}
 	engine.Start(ctx, g, &engine.Job{
 		Format: stored.Format, Namespace: string(w.handover.Namespace), ID: stored.ID, Input: stored.Input, Records: stored.Records, Unread: stored.Unread,
 		Subgraphs: stored.Subgraphs, Secret: stored.Secret, Labels: stored.Labels, Started: started, Deadline: stored.Deadline, TakenOver: stored.TakenOver,
@@ -142,7 +144,7 @@ func (j *job) run(ctx context.Context, g *graph.Graph, lease engine.Store) {
 	}, &engine.Options{
 		Store: lease, Gate: w.gate, Graphs: w.graphs, Retry: w.config.Retry, Limits: graph.Limits(w.config.Limits),
 		Clock: clock.Func(j.lease.Now), Program: w.program, ShortWait: shortWait, Drain: w.draining, Account: j.account,
-		Observe: j.observe, Around: j.around, Abandoned: j.countAbandoned, Mail: &w.courier.Mail, Enqueue: j.enqueueChild,
+		Observe: j.observe, Around: j.around, Abandoned: j.countAbandoned, Mail: &w.courier.Mail, Enqueue: j.enqueueChild, Offers: &j.offers,
 	}, func(rest func()) { w.runners.start(j, rest) }, j.ran)
 }
 

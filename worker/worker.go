@@ -30,6 +30,7 @@ import (
 	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/store/deps"
+	"github.com/cairn/cairn/internal/takers"
 	"github.com/cairn/cairn/internal/telemetry/metrics"
 	"github.com/cairn/cairn/internal/telemetry/tracing"
 	"github.com/cairn/cairn/internal/wire"
@@ -53,6 +54,7 @@ type Worker struct {
 	gate      *deps.Gate
 	sweeper   *handover.Sweeper
 	courier   *handover.Courier
+	takers    *takers.Service
 	producer  *jobs.Client // of child jobs
 	memory    *inflight.Budget
 	admission *admission
@@ -83,6 +85,7 @@ type Worker struct {
 	isolation *isolation
 	peers     peers
 	watched   watchList
+	streamed  streamed
 	started   atomic.Bool
 	consumers atomic.Int64 // queues whose consumer is known to exist
 	abandoned atomic.Int64 // tries that ignored their context and still run
@@ -147,6 +150,7 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 		Mail: handover.Mail{Client: w.handover, Store: w.store}, Log: w.log, Count: func(f handover.Fate) { w.metrics.Load().Signal(f) },
 		Limits: store.MailLimits{Lifetime: config.SignalLifetime, Signals: config.MailboxSignals, Bytes: config.MailboxBytes},
 	}
+	w.takers = takers.New(w.handover, func(err error) { w.outageLog.Warn().Err(err).Msg("cannot serve tasks") })
 	w.sweeper = w.handover.NewSweeper(config.Retention)
 	w.memory = inflight.NewBudget(cmp.Or(config.InFlightBytes, inflight.MemoryLimit()/2))
 	w.gate = deps.NewGate(w.store, w.handover.Namespace, config.Lease, mathrand.Float64)
@@ -190,6 +194,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	w.startQueues(ctx, &pulls)
 	pulls.Go(func() { w.courier.Run(ctx) })
 	pulls.Go(func() { w.handover.FireSchedules(ctx, w.log) })
+	pulls.Go(func() { w.takers.Sweep(ctx, false) })
 	go w.heartbeat()
 	go w.repair(ctx)
 	go w.announce(ctx)
@@ -269,7 +274,7 @@ func (w *Worker) within(work func()) {
 	}
 }
 
-// listen answers producers and takes the notices that all workers get.
+// listen answers producers and takers, and takes the notices that all workers get.
 func (w *Worker) listen() (stop func(), err error) {
 	ns, conn := w.handover.Namespace, w.config.NATS
 	producers := operator.Client{Client: w.handover}
@@ -277,10 +282,15 @@ func (w *Worker) listen() (stop func(), err error) {
 	if err != nil {
 		return nil, fmt.Errorf("serving %s: %w", ns.API("*"), err)
 	}
+	stopTakers, err := w.takers.ServeNATS()
+	if err != nil {
+		stopServing()
+		return nil, err
+	}
 	cancels, errCancels := conn.Subscribe(ns.CancelNotice(), func(m *nats.Msg) { w.noticeCancel(string(m.Data)) })
-	watches, errWatches := conn.Subscribe(ns.WatchNotice(), func(m *nats.Msg) { w.watched.add(string(m.Data), time.Now()) })
+	watches, errWatches := conn.Subscribe(ns.WatchNotice(), w.noticeWatch)
 	// These fail only on a closed connection, which has no subscriptions left.
-	stop = func() { stopServing(); _, _ = cancels.Unsubscribe(), watches.Unsubscribe() }
+	stop = func() { stopServing(); stopTakers(); _, _ = cancels.Unsubscribe(), watches.Unsubscribe() }
 	if err := errors.Join(errCancels, errWatches); err != nil {
 		stop()
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/agent/llm"
 	"github.com/cairn/cairn/internal/graph"
@@ -20,7 +21,7 @@ func (l *loop) call(ctx context.Context, t *graph.Try, p progress, r llm.Request
 	providers := l.Providers[min(p.Provider, len(l.Providers)-1):] // a deploy may have removed some
 	var wait error
 	for i, provider := range providers {
-		s := &stream{try: t, last: !l.RetryStreamed, piece: piece{Turn: p.Turns + 1}}
+		s := &stream{try: t, last: !l.RetryStreamed, Piece: events.Piece{Turn: p.Turns + 1}}
 		if streams {
 			r.OnText = s.send
 		}
@@ -89,15 +90,7 @@ func providersFault(cause failure.Summary) bool {
 type stream struct {
 	try  *graph.Try
 	last bool // a try that has streamed is the last
-	piece
-}
-
-// piece is the data of a progress event. Offset is the bytes of the reply before
-// Text, so a watcher can tell a lost event, or a reply that begins again.
-type piece struct {
-	Turn   int    `json:"turn"`
-	Offset int    `json:"offset"`
-	Text   string `json:"text"`
+	events.Piece
 }
 
 func (s *stream) send(text string) {
@@ -105,6 +98,6 @@ func (s *stream) send(text string) {
 		s.try.Last()
 	}
 	s.Text = text
-	s.try.Progress(jsonx.Must(s.piece))
+	s.try.Progress(jsonx.Must(s.Piece))
 	s.Offset += len(text)
 }

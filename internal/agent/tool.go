@@ -80,7 +80,7 @@ func (l *loop) tool(name string) *Tool {
 func (l *loop) toolNode(tool Tool, timeout time.Duration) *graph.Node {
 	n := *tool.Node
 	subgraph := n.Subgraph != ""
-	if n.Uses = ""; !subgraph { // whose limit would span all its steps and waits
+	if n.Uses = ""; !subgraph && n.Kind != graph.TaskKind { // whose limits would span all of a long piece of work
 		n.Timeout = cmp.Or(n.Timeout, timeout)
 	}
 	n.Run = l.step(func(ctx context.Context, t *graph.Try, c *conversation) error {

@@ -37,16 +37,18 @@ func (t *try) Use(ctx context.Context, name string, call func() error) (err erro
 		o.down, o.wait.InLine = delay.Down, delay.InLine
 		return o
 	}
-	var permit graph.Permit
 	var delay graph.Delay
 	var probed bool
 	last := t.waitedFor
 	caller := graph.Caller{Probes: t.probes, InLine: last != nil && last.InLine && last.Dependency == name && last.Per == shownPer}
-	if err := t.store(func() (err error) {
-		permit, delay, err = r.Gate.Enter(r.ctx, d, per, caller)
-		return r.haltOn(err)
-	}); err != nil {
-		return err
+	gate, permit := t.gateOffers(ctx, d, per)
+	if permit == nil {
+		if err := t.store(func() (err error) {
+			permit, delay, err = r.Gate.Enter(r.ctx, d, per, caller)
+			return r.haltOn(err)
+		}); err != nil {
+			return err
+		}
 	}
 	if permit == nil {
 		return heldBack(delay).asError()
@@ -58,6 +60,8 @@ func (t *try) Use(ctx context.Context, name string, call func() error) (err erro
 	result := err
 	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
 		result = cutOffBy(ctx).asError()
+	} else if gate.offered.Load() {
+		result = graph.ErrUnused // the take is the call
 	}
 	asked = r.Clock.Now()
 	leave := func() error { delay.For, probed = permit.Leave(context.WithoutCancel(ctx), result); return nil }

@@ -9,7 +9,7 @@ import (
 )
 
 // dispatcher is the part of a step that says which tasks run now. A task that
-// waits holds no goroutine, and no place among its node's parallel items.
+// waits holds no goroutine, and no place among its node's parallel items unless takers have its work.
 type dispatcher struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc // nil if the step has one task
@@ -33,14 +33,14 @@ func (l *loop) startStep(s *step, ended func(outcome)) {
 	l.openItems += s.items
 	for _, g := range s.groups {
 		for _, t := range g.tasks {
-			switch {
+			switch l.holdPlace(t); {
 			case t.record.Done:
 				continue
 			case t.record.Failed != nil:
 				l.endStep(s, failedWith(t.record.Failed))
 				return
 			case t.wake.IsZero():
-				g.ready = append(g.ready, t)
+				g.makeReady(t)
 			default:
 				s.park(t)
 			}
@@ -83,19 +83,36 @@ func (l *loop) wakeDue(s *step) {
 	for len(s.waiting) > 0 && !s.waiting[0].wake.After(l.Clock.Now()) {
 		t := s.waiting[0]
 		s.waiting = s.waiting[1:]
-		t.group.ready = append(t.group.ready, t)
+		t.group.makeReady(t)
+	}
+}
+
+// makeReady puts a task that holds a place first, since it needs none to start.
+func (g *group) makeReady(t *task) {
+	if t.holds {
+		g.ready = slices.Insert(g.ready, 0, t)
+	} else {
+		g.ready = append(g.ready, t)
+	}
+}
+
+func (l *loop) holdPlace(t *task) {
+	if t.holds = t.index >= 0 && !t.record.Done && l.ledger.offered(t.path); t.holds {
+		t.group.holding++
 	}
 }
 
 // dispatch starts the tasks that have a place. If none is running then, it ends the step or waits.
 func (l *loop) dispatch(s *step) {
 	for _, g := range s.groups {
-		for !s.stop.ends() && len(g.ready) > 0 && g.running < g.parallel && (!l.Serial || s.running == 0) {
+		for !s.stop.ends() && len(g.ready) > 0 && (g.running+g.holding < g.parallel || g.ready[0].holds) && (!l.Serial || s.running == 0) {
 			if s.stop = l.mayStart(s); s.stop.ends() {
 				break
 			}
 			t := g.ready[0]
-			g.ready = g.ready[1:]
+			if g.ready = g.ready[1:]; t.holds {
+				g.holding--
+			}
 			g.running++
 			s.running++
 			l.announce(s, g)
@@ -133,7 +150,7 @@ func (l *loop) mayStart(s *step) outcome {
 // record, so a large step that left for each short wait would cost the square of its size.
 func (l *loop) patience(s *step) time.Duration {
 	const tasksPerShortWait, mostShortWaits = 50, 20
-	if len(l.questions)+len(l.listening) > 0 { // an answer or a signal is seen only when the run ends
+	if len(l.questions)+len(l.listening)+l.ledger.offers > 0 { // an answer, a signal or a taker's result is seen only when the run ends
 		return l.ShortWait
 	}
 	return l.ShortWait * time.Duration(min(max(s.tasks/tasksPerShortWait, 1), mostShortWaits))
@@ -163,7 +180,7 @@ func (l *loop) taskEnded(s *step, t *task, o outcome) {
 	g := t.group
 	g.running--
 	s.running--
-	switch o.status {
+	switch l.holdPlace(t); o.status {
 	case Succeeded:
 		if g.unfinished--; g.unfinished == 0 {
 			l.completed(s, g)

@@ -21,7 +21,15 @@ const callLimit = 5 * time.Minute
 
 // Effect follows effect_table.go from event to event, until a move gives the node something.
 func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (graph.Result, error) {
+	if spec.Offer != nil {
+		if err := t.checkOffer(&spec); err != nil {
+			return graph.Result{}, err
+		}
+	}
 	s, err := t.openSlot(spec, t.run.inputDigest())
+	if err == nil && s.record.Repeatable {
+		err = s.renewRepeatable()
+	}
 	if err != nil {
 		return graph.Result{}, err
 	}
@@ -39,10 +47,13 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (g
 	for on := reached; ; {
 		k.now, k.draining, k.tryError, k.callTime = t.Now(), t.run.draining(), cmp.Or(ctx.Err(), t.stepCtx.Err()), t.callTime(ctx)
 		if on == leaseChecked {
-			k.leftAt = k.now
+			k.leftAt, k.offer = k.now, t.newOffer(&spec)
 		}
 		d := decideEffect(on, &s.record, k)
 		taken, err := s.write(d.write)
+		if s.ended != nil && err == nil && d.action != takeOutcome {
+			err = s.dropOffer(ctx, d.write)
+		}
 		switch {
 		case err != nil:
 			return graph.Result{}, err
@@ -66,6 +77,16 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (g
 			if k.err == nil {
 				k.err = t.checkLease()
 			}
+		case d.action == offer:
+			return graph.Result{}, t.putOffer(ctx, &s.record, &spec)
+		case d.action == readOffer:
+			if on, err = offerSeen, t.readOffer(ctx, s, k); err != nil {
+				return graph.Result{}, err
+			}
+		case d.action == takeOutcome:
+			on = callReturned
+		case d.action == reachAgain:
+			on = reached
 		case d.action == send:
 			on = callReturned
 			// It lands by the deadline on record or never, and nothing cancels it early.
@@ -125,6 +146,9 @@ func (t *try) returnedErrors(err error) (names []string) {
 }
 
 func (t *try) effectEnded(s *slot, d *effectDecision) (graph.Result, error) {
+	if d.action == returnCrash {
+		d.ends.err = &failure.NodeError{Node: t.node.Name, Attempts: t.info.Attempt - 1, Err: d.ends.err}
+	}
 	if d.ends.interrupts() {
 		return graph.Result{}, t.raise(d.ends)
 	}
@@ -134,7 +158,7 @@ func (t *try) effectEnded(s *slot, d *effectDecision) (graph.Result, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.skippable = t.skippable && d.action == returnNull
-	if t.acted = t.acted || d.ends.status == Succeeded; d.ends.err != nil {
+	if t.acted = t.acted || d.ends.status == Succeeded && !s.record.Repeatable; d.ends.err != nil {
 		t.effectErrors = append(t.effectErrors, effectError{s.record.Name, d.ends.err})
 	}
 	return graph.Result{Value: d.ends.output, Reply: s.record.Reply}, d.ends.err

@@ -27,6 +27,7 @@ const (
 	keyTaken                        // another job stored its intent for the business key first
 	intentStored                    // the intent is stored, as durably as its mode needs
 	callCutOff                      // the try's context ends while the call is out
+	offerSeen                       // the call was left to takers, and its offer has been read
 	callReturned
 	tryLeftCall // the try ends, and its call has no recorded outcome
 )
@@ -66,6 +67,11 @@ const (
 	earlierCall // an earlier call under this key may have had one
 	happened    // the provider says that the earlier call happened
 	deferred    // that call's failure has not been counted yet
+
+	offered    // the open call is with takers
+	offerLeft  // its offer has ended with no outcome
+	takersDied // its offer has ended because too many of them died
+	forTakers  // the node leaves its call to them
 )
 
 // effectWrite is what becomes of the effect's record.
@@ -88,6 +94,7 @@ const (
 	storeKeyUsed   effectWrite = "in doubt, since the key may have been used"
 	storeToAsk     effectWrite = "that the provider must be asked"
 	storeUnknown   effectWrite = "that the outcome is unknown"
+	storeOfferEnd  effectWrite = "that the offer has ended, and whether anyone took it"
 )
 
 type effectAction string
@@ -98,6 +105,12 @@ const (
 	checkLease    effectAction = "check the lease, to call"
 	syncIntent    effectAction = "check the lease again, once an unkeyed intent is durable"
 	send          effectAction = "call"
+	offer         effectAction = "store the offer, and park"
+	readOffer     effectAction = "read its offer"
+	awaitTaker    effectAction = "park"
+	reachAgain    effectAction = "reach the effect again"
+	takeOutcome   effectAction = "go on as if the call had returned"
+	returnCrash   effectAction = "fail the job as `crash`"
 	cancelCall    effectAction = "cancel the call; if the job runs again, it repeats the call under its key"
 	letRun        effectAction = "let the call run to its deadline, or until the process exits"
 	returnResult  effectAction = "return the result"
@@ -124,6 +137,7 @@ var effectTable = [...]table[effectFacts, move]{
 	reached: {
 		{when: withheld, then: move{keep, waitForOwner}},
 		{when: recordedDone, then: move{keep, useRecord}},
+		{when: offered, then: move{keep, readOffer}},
 		{when: uncalled | refusalStands, then: move{keep, returnRefusal}},
 		{when: uncalled, then: move{keep, stopThere}},
 		{when: recordedOpen | foreign | mayLand, then: move{keep, waitForOwner}},
@@ -162,11 +176,18 @@ var effectTable = [...]table[effectFacts, move]{
 		{when: tryOver, then: move{withdrawIntent, giveUp}},
 		{when: keyLapsed, then: move{withdrawIntent, lookAgain}},
 		{when: late, then: move{extendIntent, syncIntent}},
+		{when: forTakers, then: move{keep, offer}},
 		{then: move{keep, send}},
 	},
 	callCutOff: {
 		{when: keyed | givenUp, then: move{keep, cancelCall}},
 		{then: move{keep, letRun}},
+	},
+	offerSeen: {
+		{when: offered, then: move{keep, awaitTaker}},
+		{when: offerLeft, then: move{storeOfferEnd, reachAgain}},
+		{when: takersDied, then: move{storeOfferEnd, returnCrash}},
+		{then: move{keep, takeOutcome}},
 	},
 	// A refusal says nothing about an earlier call, unless the provider weighed the same request and declined.
 	// One that may be about the key must not pass for a decline, or a handler would undo what is paid for.
@@ -194,6 +215,9 @@ const (
 	latestLook  = 10 * time.Second
 )
 
+// offerTime stands for the deadline of a call that is with takers, which has none until its offer ends.
+const offerTime = 100 * 365 * 24 * time.Hour
+
 // knowledge is what bears on an effect, beside its record.
 type knowledge struct {
 	spec     graph.Effect // with its KeyTTL set
@@ -217,6 +241,9 @@ type knowledge struct {
 	// These two are from just before the intent.
 	earlierCall bool
 	leftAt      time.Time
+	// offer is the one that the next intent names, and ended says how the last one ended.
+	offer *record.Offer
+	ended record.EndKind
 
 	// What the last call, question or write gave.
 	result   graph.Result
@@ -266,7 +293,8 @@ func (k *knowledge) facts(e *record.Effect) effectFacts {
 		fact(skips, k.spec.SkipUnknown && mode == graph.AtMostOnce && !k.settling) |
 		fact(draining, k.draining) | fact(givenUp, k.givenUp) | fact(tryOver, k.tryError != nil) |
 		fact(keyLapsed, k.earlierCall && e.KeyExpired(k.now)) | fact(late, e.Deadline.Sub(k.now) < k.callTime-k.callTime/10) |
-		fact(earlierCall, k.earlierCall) | fact(happened, k.happened) | fact(deferred, k.deferred != nil)
+		fact(earlierCall, k.earlierCall) | fact(happened, k.happened) | fact(deferred, k.deferred != nil) |
+		fact(offered, e.Offer != nil) | fact(offerLeft, k.ended == record.EndLeft) | fact(takersDied, k.ended == record.EndCrash) | fact(forTakers, k.spec.Offer != nil)
 	if k.err == nil {
 		return facts
 	}
@@ -298,6 +326,9 @@ func (k *knowledge) refusalStands(e *record.Effect) bool {
 
 // intend makes the record that of an effect whose call is about to leave.
 func (k *knowledge) intend(e *record.Effect) {
+	if e.Request != k.request() {
+		e.Resume = nil
+	}
 	if !k.earlierCall {
 		e.Request = k.request()
 	} else if e.Request != k.request() || k.foreign && k.spec.Request == "" {
@@ -308,12 +339,17 @@ func (k *knowledge) intend(e *record.Effect) {
 			e.First, e.Lifetime = k.now, 0
 		}
 		e.State, e.Mode, e.Refusal, e.Attempt = record.EffectStarted, k.spec.Mode, nil, ""
+		e.Repeatable = k.spec.Repeatable
 	}
 	if e.Mode == graph.Keyed {
 		e.Lifetime = cmp.Or(e.Lifetime, k.spec.KeyTTL)
 	}
 	if e.Deadline, e.Held, e.Borrowed = k.now.Add(k.callTime), "", false; k.spec.Child != nil {
 		e.Child = k.spec.Child(e.Key())
+	}
+	if k.offer != nil {
+		e.Offer, e.Deadline = k.offer, k.now.Add(offerTime)
+		e.Offer.Repeats, e.Offer.KnownKey = k.earlierCall, k.earlierCall || e.First.Before(k.now)
 	}
 }
 
@@ -343,12 +379,17 @@ func (k *knowledge) write(w effectWrite, e *record.Effect) {
 	case extendIntent: // twice the time so far, so that even a store that stays slow is soon allowed for
 		e.Deadline = k.now.Add(k.callTime + 2*min(k.now.Sub(k.leftAt), k.callTime+time.Minute))
 	case withdrawIntent:
+		if e.Offer != nil {
+			e.Offer, e.Deadline = nil, k.now
+		}
 		if !k.earlierCall {
 			e.State = record.EffectClear
 		}
 	case storeResult:
 		e.State, e.Result, e.Reply, e.Held = record.EffectDone, k.result.Value, k.result.Reply, ""
-		e.Borrowed = false
+		if e.Borrowed, e.Resume = false, nil; e.Repeatable {
+			e.Attempt = k.attempt
+		}
 	case storeClear:
 		k.clear(e)
 	case storeDecline:
@@ -397,6 +438,10 @@ func decideEffect(on effectEvent, e *record.Effect, k *knowledge) effectDecision
 		d.ends = waitsFor(progress.Wait{Reason: progress.BusinessKey, Until: k.now.Add(soonestLook)}, k.now)
 	case waitToLand:
 		d.ends = waitsFor(progress.Wait{Reason: progress.OpenCall, Until: e.Deadline}, k.now)
+	case awaitTaker:
+		d.ends = withTakers
+	case returnCrash:
+		d.ends = abortedBy(k.err)
 	case handBack:
 		d.ends = drained
 	}

@@ -11,6 +11,7 @@ import (
 type ledger struct {
 	all    []*entry
 	byPath map[string]*taskEffects
+	offers int // the effects that are with takers
 }
 
 // entry is an effect's record without its result.
@@ -30,8 +31,8 @@ type taskEffects struct {
 
 // trace is what the other effects of a task need to know of one.
 type trace struct {
-	name, request string // see record.Effect
-	acted, open   bool
+	name, request        string // see record.Effect
+	acted, open, offered bool
 }
 
 // track takes an effect's record as it has just been stored.
@@ -47,8 +48,13 @@ func (l *ledger) track(e *record.Effect) {
 		}
 	}
 	tracked := task.own[i]
-	tracked.Effect, tracked.bulky = *e, e.Bulk()
-	if tracked.Result, tracked.Reply = nil, nil; e.State == record.EffectClear {
+	if tracked.Offer != nil {
+		l.offers--
+	}
+	if tracked.Effect, tracked.bulky = *e, e.Bulk(); e.Offer != nil {
+		l.offers++
+	}
+	if tracked.Result, tracked.Reply = nil, nil; e.State == record.EffectClear || e.Repeatable {
 		return
 	}
 	for _, path := range lineage {
@@ -88,9 +94,14 @@ func (l *ledger) under(path string) []*entry {
 
 func (l *ledger) traces(path string) (traces []trace) {
 	for _, e := range l.of(path) {
-		traces = append(traces, trace{e.Name, e.Request, e.State != record.EffectClear, e.State == record.EffectStarted})
+		traces = append(traces, trace{e.Name, e.Request, e.State != record.EffectClear && !e.Repeatable, e.State == record.EffectStarted, e.Offer != nil})
 	}
 	return traces
+}
+
+// offered reports whether an effect at or below path is with takers.
+func (l *ledger) offered(path string) bool {
+	return l.offers > 0 && slices.ContainsFunc(l.under(path), func(e *entry) bool { return e.Offer != nil })
 }
 
 // doubt returns an effect in doubt at or below path, or nil.

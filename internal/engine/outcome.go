@@ -23,7 +23,7 @@ const (
 	Failed                      // Failure is set and committed
 	Waiting                     // run again at Until
 	Paused                      // run again after an answer, or at Until if that is set
-	Parked                      // run again after a signal, or at Until if that is set. Only a Result has it; an outcome is Paused
+	Parked                      // run again after a signal or a taker, or at Until if that is set. Only a Result has it; an outcome is Paused
 	Undone                      // its undos have run; Failure is set if one began them
 	Missing                     // this worker lacks a subgraph or node; Err says which
 	Stopped                     // drained, cancelled or cut off from the store; Err says which

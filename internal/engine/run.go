@@ -64,8 +64,9 @@ type Options struct {
 	Retry  failure.Policy
 	Limits graph.Limits
 	Gate   graph.Gate // without one, dependencies hold nothing back
-	// Without Mail, no signal comes. Without Enqueue, a node that enqueues a job fails.
+	// Without Mail, no signal comes. Without Offers or Enqueue, a node that offers a task or enqueues a job fails.
 	Mail    Mail
+	Offers  Offers
 	Enqueue Enqueue
 	// Account, if set, is the job's share of its worker's memory.
 	Account *inflight.Account
@@ -196,6 +197,9 @@ func (l *loop) rootEnded(o outcome) {
 
 // result turns the job's outcome into the run's result, and commits it if it is a new failure.
 func (l *loop) result() Result {
+	if l.ledger.offers > 0 && l.ctx.Err() == nil {
+		l.recallAtEnd()
+	}
 	result := l.conclude(l.ended)
 	if l.root != nil {
 		result.State = l.root.State

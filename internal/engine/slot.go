@@ -24,6 +24,8 @@ type slot struct {
 
 	skipped     bool   // an earlier try has passed its call over
 	own, shared []byte // the records as last read or written
+	// ended is the record as it was with an offer that has ended, until that is dropped.
+	ended *record.Effect
 }
 
 // admit refuses an effect that the try must not reach.
@@ -106,6 +108,11 @@ func (s *slot) readShared(id, sharedID string, spec graph.Effect) error {
 		}
 		s.foreign = e.ID != id || e.Input != r.inputDigest()
 		e.Borrowed, e.Undoing = s.foreign, e.Undoing && s.foreign
+		if own := s.record.Offer; e.Offer != nil && (own == nil || own.ID != e.Offer.ID) {
+			if e.Offer = nil; !s.foreign { // the job that made it is gone, and had this one's id
+				e.Deadline = t.Now()
+			}
+		}
 		same := record.NodeOf(e.Path) == record.NodeOf(t.path) && e.Name == spec.Name && record.InUndo(e.Path) == record.InUndo(t.path)
 		if e.Job == r.job.ID && !same {
 			return structural("its business key is also that of effect %q in node %q; give each effect its own", e.Name, e.Node)

@@ -47,6 +47,7 @@ type group struct {
 
 	ready      []*task
 	running    int
+	holding    int // see task
 	unfinished int
 	announced  bool
 	began      time.Time
@@ -62,6 +63,8 @@ type task struct {
 	wake   time.Time
 	// behind says that the stored record has an earlier wait, since this one was not worth a commit.
 	behind bool
+	// holds says that it has work with takers, and so keeps its place among its node's parallel items while it waits.
+	holds bool
 }
 
 // name is the node's name, with the item's index in a fan-out.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"time"
 
@@ -16,6 +17,17 @@ type Mail interface {
 	Take(ctx context.Context, job string, w record.SignalWait, expire bool) (signal *graph.Signal, expired bool, err error)
 	// Withdraw takes a wait out of line. The signal that it has on record is read; any other goes back to the mailbox.
 	Withdraw(ctx context.Context, w record.SignalWait) error
+}
+
+// Offers is a job's way to takers. Like a Store, it rides out outages, and its errors end the run.
+// Each method takes the effect's record with its Offer, as that is stored.
+type Offers interface {
+	// Put stores the offer, if the lease is still held. Its end wakes the job.
+	Put(ctx context.Context, e *record.Effect, terms record.Terms, input json.RawMessage) error
+	// Look returns how the offer has ended, or nil if it goes on. room is asked before a large result is read, and may be nil.
+	Look(ctx context.Context, e *record.Effect, recall record.Recall, room func(bytes int)) (*record.OfferEnd, error)
+	// Drop frees an offer that the job's record no longer names. If it fails, something else does so later.
+	Drop(ctx context.Context, e *record.Effect)
 }
 
 // Enqueue publishes a child, which has its id. Of those with one origin, only the first may become a job.

@@ -20,6 +20,11 @@ func (l *loop) tryEnded(s *step, t *task, result *tried) {
 // decideAndAct gathers the facts about a try, has task_table.go decide, and returns what act does.
 func (l *loop) decideAndAct(s *step, t *task, result *tried) (next outcome, storing bool) {
 	s.needsClearing = s.needsClearing || result.usedEngine
+	if result.status == Failed && l.ledger.offered(t.path) {
+		if err := l.recallAfter(t.path, result); err != nil {
+			return stoppedBy(err), false
+		}
+	}
 	e := ending{
 		standing: standing{record: t.record, stored: t.stored, alone: s.tasks == 1, item: t.item, errorBytes: l.Limits.ErrorBytes},
 		tried:    *result, changes: l.budget.Changes(), cutOff: cutOffBy(s.ctx), doubt: l.ledger.doubt(t.path),

@@ -76,6 +76,7 @@ type try struct {
 	sent         []progress.Call   // see Keep
 	inEngine     int               // store calls and subgraphs under way
 	calls        []context.Context // the time limits of the effect calls under way
+	gate         *offerGate        // see Use
 }
 
 func (l *loop) startTry(s *step, task *task) {

@@ -70,6 +70,11 @@ type unwinding struct {
 func (l *loop) unwind() {
 	u := &unwinding{loop: l, loaded: map[string]*frame{}}
 	l.frames++
+	// A task that has an undo is told to stop by its beat, and its outcome is awaited.
+	if err := l.recall("", func(e *entry) record.Recall { return l.recallOf(e, !e.Offer.Undoing) }); err != nil {
+		u.stop(stoppedBy(err))
+		return
+	}
 	undoing, errUndoing := l.records.Undoing()
 	all, err := l.records.Undos()
 	if u.edited = undoing.Edited; cmp.Or(errUndoing, err) != nil {
@@ -107,6 +112,10 @@ func (u *unwinding) settleEach(rest []record.Work) {
 			u.runStep(s, func() record.Batch { return record.Batch{} }, func() { u.settleEach(rest[i+1:]) })
 			return
 		}
+	}
+	if err := u.recall("", func(e *entry) record.Recall { return recallAllUnless(record.InUndo(e.Path)) }); err != nil {
+		u.stop(stoppedBy(err))
+		return
 	}
 	all, err := u.records.Undos()
 	if err != nil {
@@ -150,7 +159,7 @@ func (u *unwinding) settlingStep(w record.Undo) (*step, outcome) {
 
 // settle says how a settling try has ended. It gets another only while it has a call open, and has failed at that.
 func (e *ending) settle(open bool) {
-	passed := e.status == Succeeded || e.status == Paused
+	passed := e.status == Succeeded || e.status == Paused && !errors.Is(e.err, withTakers.err)
 	if passed && open && e.effectError != nil { // the node has dropped the call's error
 		e.outcome, passed = failedWith(e.effectError), false
 	}

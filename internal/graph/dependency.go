@@ -2,7 +2,10 @@ package graph
 
 import (
 	"context"
+	"errors"
 	"time"
+
+	"github.com/cairn/cairn/failure"
 )
 
 // Dependency is a provider that all workers guard together, by name.
@@ -36,10 +39,23 @@ type Delay struct {
 	InLine bool // the caller has a place in the line for the rate
 }
 
+// ErrUnused is the result of a permit under which no call was made. Its place in the rate is given back.
+var ErrUnused = errors.New("no call was made")
+
 // Permit is the right to make one call.
 type Permit interface {
 	// Leave reports how the call went; an [Interrupt] says nothing about the provider.
 	// If it returns a wait, the failure is put down to an outage, and spends no attempt.
 	// probed says that the call was a breaker's probe.
 	Leave(ctx context.Context, result error) (wait time.Duration, probed bool)
+}
+
+// ProvidersClasses names the classes that a provider's answer can have. The others are Cairn's own verdicts.
+func ProvidersClasses() (names []string) {
+	for _, class := range []failure.Class{
+		failure.Transient, failure.RateLimited, failure.Timeout, failure.Invalid, failure.Auth, failure.Quota, failure.Wedged, failure.Conflict, failure.Expired, failure.Unclassified,
+	} {
+		names = append(names, string(class))
+	}
+	return names
 }

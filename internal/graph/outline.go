@@ -64,7 +64,7 @@ func (g *Graph) describe() {
 // Form is what decides the paths and names of a node's effects. A half-done task whose form changes would make them anew.
 func (n *Node) Form() string {
 	form := n.Sub().Name
-	if n.Kind == "http" || n.Kind == "nats" {
+	if n.Kind == "http" || n.Kind == "nats" || n.Kind == TaskKind {
 		form = "request"
 	}
 	if n.Kind == "enqueue" {

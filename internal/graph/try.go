@@ -34,7 +34,7 @@ type Try struct {
 // Runtime is what the engine does for a try. Once the try has returned or been
 // abandoned, its methods refuse. Any of their errors may be an [Interrupt].
 type Runtime interface {
-	// Effect returns the effect's recorded result, or makes the call and records it.
+	// Effect returns the effect's recorded result, or makes the call and records it. With an Offer, call is nil.
 	Effect(ctx context.Context, e Effect, call Call) (Result, error)
 	// Misread reports that the node cannot use a result. If that is an effect's, the job fails
 	// past every handler, which would take the error for a refusal and undo work that is paid for.
@@ -141,7 +141,20 @@ type Effect struct {
 	Secret bool
 	// Unread says that the node makes no use of the result, and so can go on if that was erased.
 	Unread bool
+	// Offer leaves the call to a taker. The task is parked meanwhile, and its node runs again from its top.
+	Offer *Offer
+	// Repeatable is for an Offer that is no effect to its author. No view shows it, and a try that fails forgets it.
+	Repeatable bool
 }
+
+// Offer is work for a taker: a program outside the worker, which asks for it by name. Users call it a task.
+type Offer struct {
+	Name  string
+	Input json.RawMessage
+}
+
+// TaskKind is the Kind of a node whose only call is an [Offer].
+const TaskKind = "task"
 
 // Result is what an effect's call gave. Both parts are JSON.
 type Result struct {

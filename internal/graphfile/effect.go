@@ -87,6 +87,7 @@ type call struct {
 	quotesKey          bool // request reads $key, so it is rendered again once that is known
 	repeatable         bool // it says so, and so may change something
 	businessKey        *Text
+	offer              func(context.Context, *Scope) (*graph.Offer, error) // in place of request, for a task
 	redact             func(error) error
 	tokens             func() *oauth.Source // or nil; known once all files are loaded
 	// lastWeight is that of its latest reply. The next call waits for as much before it leaves, which costs the provider nothing.
@@ -156,6 +157,11 @@ func (c *Compiler) keyTTL(n *yaml.Node) time.Duration {
 	return c.Duration(n)
 }
 
+func (k *call) asCall(ctx context.Context, s *Scope, name string) (json.RawMessage, error) {
+	a, err := k.do(ctx, s, name)
+	return a.result, err
+}
+
 func (k *call) do(ctx context.Context, s *Scope, name string) (answer, error) {
 	kept, err := k.act(ctx, s, name)
 	if err != nil {
@@ -173,8 +179,8 @@ func (k *call) act(ctx context.Context, s *Scope, name string) (none graph.Resul
 		return none, err
 	}
 	e := k.Effect
-	if k.repeatable && s.Try.Undoable { // an undo must know whether it happened
-		e.Mode, e.KeyTTL = graph.Keyed, graph.Forever
+	if k.repeatable && (s.Try.Undoable || k.offer != nil) { // an undo must know whether it happened, and an offer needs a record
+		e.Mode, e.KeyTTL, e.Repeatable = graph.Keyed, graph.Forever, !s.Try.Undoable
 	} else if k.Mode == "" && !s.Try.Acted {
 		return k.exchange(ctx, s, k.request, delivery{})
 	}
@@ -182,6 +188,17 @@ func (k *call) act(ctx context.Context, s *Scope, name string) (none graph.Resul
 	e.Name, e.Mode, e.Secret, e.Unread = name, cmp.Or(e.Mode, graph.AtMostOnce), k.secret, !k.result && !k.response
 	if e.BusinessKey, err = k.businessKey.render(ctx, s, keyPart); err != nil {
 		return none, err
+	}
+	if k.reconcile.prepare != nil {
+		e.Reconcile = func(ctx context.Context, key string) (graph.Result, bool, error) {
+			return k.ask(ctx, withKey(s, key), key)
+		}
+	}
+	if k.offer != nil {
+		if e.Offer, err = k.offer(ctx, s); err != nil {
+			return none, k.redact(err)
+		}
+		return s.Try.Effect(ctx, e, nil)
 	}
 	// A template that fails must do so before the ledger notes a call, or the
 	// failure would be taken for the provider's answer.
@@ -192,11 +209,6 @@ func (k *call) act(ctx context.Context, s *Scope, name string) (none graph.Resul
 	}
 	if err != nil {
 		return none, k.redact(err)
-	}
-	if k.reconcile.prepare != nil {
-		e.Reconcile = func(ctx context.Context, key string) (graph.Result, bool, error) {
-			return k.ask(ctx, withKey(s, key), key)
-		}
 	}
 	return s.Try.Effect(ctx, e, func(ctx context.Context, key string, mode graph.Mode) (graph.Result, error) {
 		d := delivery{key: key, sendsKey: mode != graph.AtMostOnce, once: mode != graph.Keyed}

@@ -3,7 +3,6 @@ package graphfile
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
@@ -25,11 +24,7 @@ var httpKeys = []string{"method", "url", "query", "headers", "body", "form", "te
 // HTTP compiles an http request and its effect, which may be nil for a GET or HEAD.
 // The Call gives the reply's body, and has no time limit but its context's.
 func (c *Compiler) HTTP(spec, effect *yaml.Node) Call {
-	k := c.http(spec, effect, &needs{result: true})
-	return func(ctx context.Context, s *Scope, name string) (json.RawMessage, error) {
-		a, err := k.do(ctx, s, name)
-		return a.result, err
-	}
+	return c.http(spec, effect, &needs{result: true}).asCall
 }
 
 func (c *Compiler) http(spec, effect *yaml.Node, needs *needs) *call {

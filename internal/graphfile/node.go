@@ -24,7 +24,7 @@ import (
 const CallTimeout = 5 * time.Minute
 
 var (
-	builtinKinds = []string{"http", "nats", "graph", "ask", "sleep", "wait", "enqueue", "fail", "model", "agent"}
+	builtinKinds = []string{"http", "nats", "task", "graph", "ask", "sleep", "wait", "enqueue", "fail", "model", "agent"}
 	nodeKeys     = []string{
 		"set", "next", "route", "join", "effect", "version", "input", "fresh", "each", "parallel", "tolerate", "on_item_error",
 		"retry", "timeout", "on_error", "undo", "uses", "was", "skippable", "description",
@@ -47,7 +47,7 @@ func (c *Compiler) compileNode(key, spec *yaml.Node) *graph.Node {
 	}
 	f := c.Fields(spec, fmt.Sprintf("node %q", name), slices.Concat(kinds, nodeKeys)...)
 	kind, work := f.OneOf(kinds...)
-	f.onlyWith(kind == "http" || kind == "nats", "http or nats", "effect")
+	f.onlyWith(kind == "http" || kind == "nats" || kind == graph.TaskKind, "http, nats or task", "effect")
 	f.onlyWith(kind == "graph", "graph", "version", "input", "fresh")
 	f.onlyWith(f.Get("each") != nil, "each", "parallel", "tolerate", "on_item_error")
 	f.onlyWith(f.Get("tolerate") != nil, "tolerate", "on_item_error")
@@ -131,6 +131,9 @@ func (c *Compiler) action(kind string, spec *yaml.Node, f Fields, node *graph.No
 		return func(ctx context.Context, s *Scope) (json.RawMessage, error) { return ask(ctx, s, "") }
 	case "graph":
 		return c.subgraph(spec, f, node)
+	case graph.TaskKind:
+		task := c.task(spec, f.Get("effect"), needs)
+		return func(ctx context.Context, s *Scope) (json.RawMessage, error) { return task.asCall(ctx, s, "call") }
 	case "sleep":
 		return c.sleep(spec)
 	case "wait":

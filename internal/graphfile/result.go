@@ -80,13 +80,7 @@ func (c *Compiler) form(n *yaml.Node) reply.Form {
 var statusKey = regexp.MustCompile(`^[2-5]([0-9][0-9]|xx)$`)
 
 func (c *Compiler) statuses(n *yaml.Node) reply.Statuses {
-	meanings := []string{reply.OK}
-	for _, class := range []failure.Class{
-		failure.Transient, failure.RateLimited, failure.Timeout, failure.Invalid, failure.Auth, failure.Quota, failure.Wedged, failure.Conflict, failure.Expired, failure.Unclassified,
-	} {
-		meanings = append(meanings, string(class))
-	}
-	all := reply.Statuses{}
+	meanings, all := append([]string{reply.OK}, graph.ProvidersClasses()...), reply.Statuses{}
 	for status, meaning := range c.Pairs(n, "statuses") {
 		if !statusKey.MatchString(status.Value) {
 			c.Failf(status, "%.60q is not a status such as 404, or a range such as 4xx", status.Value)

@@ -7,10 +7,13 @@ import (
 	"github.com/cairn/cairn/internal/store"
 )
 
-// LetGo gives up what a job that is about to be closed holds outside its own records: its places in mailboxes and its line, and
-// the business keys of work that it was to undo and leaves standing.
+// LetGo gives up what a job that is about to be closed holds outside its own records: its offers, its places in mailboxes and
+// its line, and the business keys of work that it was to undo and leaves standing.
 func (c *Client) LetGo(ctx context.Context, j *store.Job) error {
 	c.withdrawWaits(ctx, j)
+	if err := c.recallOffers(ctx, j); err != nil {
+		return err
+	}
 	if err := c.Store.Leave(ctx, j); err != nil {
 		return err
 	}

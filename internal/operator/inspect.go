@@ -26,6 +26,9 @@ func (c *Client) Explain(ctx context.Context, j *store.Job) (jobs.Record, error)
 		return jobs.Record{}, err
 	}
 	r := j.Inspect(shape, time.Now())
+	if err := c.withTakers(ctx, j, &r); err != nil {
+		return jobs.Record{}, err
+	}
 	if j.Status == jobs.Queued || j.Status == jobs.Waiting {
 		if r.Waits, err = c.withTurn(ctx, j, r.Waits); err != nil {
 			return jobs.Record{}, err

@@ -137,8 +137,5 @@ func (c *Client) answer(verb string, body []byte, do func(context.Context, wire.
 }
 
 func errorReply(code, message string) *nats.Msg {
-	return &nats.Msg{
-		Header: nats.Header{micro.ErrorHeader: {message}, micro.ErrorCodeHeader: {code}},
-		Data:   jsonx.Must(wire.ErrorReply{Message: message, Code: code}),
-	}
+	return wire.ErrorReply{Message: message, Code: code}.Msg()
 }

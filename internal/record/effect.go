@@ -101,6 +101,12 @@ type Effect struct {
 	Refusal *failure.Summary `json:"refusal,omitempty"`
 	Attempt string           `json:"attempt,omitempty"`
 
+	// Offer is set while the open call is with takers. Resume is what their earlier tries have left.
+	Offer  *Offer  `json:"offer,omitempty"`
+	Resume *Resume `json:"resume,omitempty"`
+	// Repeatable is that of graph.Effect. Attempt then says which attempt has the result.
+	Repeatable bool `json:"repeatable,omitempty"`
+
 	Shared string        `json:"shared,omitempty"` // the id of the business key's record
 	Job    string        `json:"job,omitempty"`    // its owner
 	Keep   time.Duration `json:"keep,omitempty"`
@@ -148,6 +154,7 @@ func (e *Effect) Key() string {
 func (e Effect) WithNewKey() Effect {
 	e.State, e.Held, e.Declined, e.First = EffectClear, "", false, time.Time{}
 	e.Rekeyed, e.Refusal, e.Skipped = e.Rekeyed+1, nil, false
+	e.Offer, e.Resume = nil, nil
 	return e
 }
 
@@ -175,6 +182,9 @@ func (e Effect) Freed() Effect {
 
 // ByKey yields the effect once for each key under which it was called, oldest first.
 func (e Effect) ByKey(yield func(Effect) bool) {
+	if e.Repeatable {
+		return
+	}
 	for n := e.Spent; n < e.Rekeyed; n++ {
 		earlier := e
 		earlier.State, earlier.Result, earlier.Rekeyed, earlier.First, earlier.Dropped = EffectClear, nil, n, time.Time{}, 0
@@ -198,13 +208,13 @@ func (e Effect) NeedsResolving() bool {
 	return e.InDoubt() && (e.Mode == graph.AtMostOnce || e.Held == KeyExpired)
 }
 
-// InDoubt reports whether the effect may have happened and is unsafe to repeat.
+// InDoubt reports whether the effect may have happened and is unsafe to repeat. One that is with takers has its outcome still to come.
 func (e Effect) InDoubt() bool {
-	return e.Pending() && (e.Mode != graph.Keyed || e.Held != "")
+	return e.Pending() && e.Offer == nil && (e.Mode != graph.Keyed || e.Held != "")
 }
 
 // Pending reports whether the effect has an open call that the job has not passed over.
-func (e *Effect) Pending() bool { return e.State == EffectStarted && !e.Skipped }
+func (e *Effect) Pending() bool { return e.State == EffectStarted && !e.Skipped && !e.Repeatable }
 
 // Doubt returns the failure of a task that leaves the effect in doubt. cause may be nil.
 func (e Effect) Doubt(cause error) error {
@@ -285,6 +295,9 @@ func earlier(a, b *Effect) int {
 	return cmp.Or(a.First.Compare(b.First), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Name, b.Name))
 }
 
+// EffectKey is the key of an effect's record.
+func EffectKey(id string) string { return prefixEffect + id }
+
 // IsEffect reports whether key is that of an effect.
 func IsEffect(key string) bool { return strings.HasPrefix(key, prefixEffect) }
 
@@ -293,7 +306,7 @@ func IsEffect(key string) bool { return strings.HasPrefix(key, prefixEffect) }
 func (r Records) Unsettled() *Effect {
 	effects, _ := r.Effects() // the run reports any damage
 	for _, e := range effects {
-		if e.Pending() && r.Unfinished(e.Path) {
+		if (e.Pending() || e.Offer != nil) && r.Unfinished(e.Path) {
 			return &e
 		}
 	}
@@ -317,7 +330,7 @@ func (e Effect) Title() string {
 
 // WithoutResult returns the record of a business key with only what keeps its call from being repeated.
 func (e Effect) WithoutResult() Effect {
-	if e.Refusal, e.Request, e.Input = nil, "", ""; e.State == EffectDone {
+	if e.Refusal, e.Resume, e.Request, e.Input = nil, nil, "", ""; e.State == EffectDone {
 		e.Result, e.Reply, e.Erased = json.RawMessage("null"), nil, true
 	}
 	return e

@@ -38,7 +38,13 @@ func (e *Effect) encode() []byte {
 	if e.Refusal != nil {
 		m = m.Raw("refusal", jsonx.Must(e.Refusal))
 	}
-	return m.Text("attempt", e.Attempt).Text("shared", e.Shared).Text("job", e.Job).Int("keep", int64(e.Keep)).End()
+	if m = m.Text("attempt", e.Attempt); e.Offer != nil {
+		m = m.Raw("offer", jsonx.Must(e.Offer))
+	}
+	if e.Resume != nil {
+		m = m.Raw("resume", jsonx.Must(e.Resume))
+	}
+	return m.Flag("repeatable", e.Repeatable).Text("shared", e.Shared).Text("job", e.Job).Int("keep", int64(e.Keep)).End()
 }
 
 func (c *Cursor) encode() []byte {

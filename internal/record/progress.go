@@ -40,7 +40,7 @@ func (c *Cursor) Passed() []progress.Node {
 
 // Progress returns the nodes that the job has reached, by id, and its tasks that wait. It reads what it can.
 func (r Records) Progress(a Activity, now time.Time) ([]progress.Node, []progress.Wait) {
-	s := survey{records: r, activity: a, now: now, tasks: map[string][]string{}, asks: map[string]bool{}, listens: map[string]SignalWait{}}
+	s := survey{records: r, activity: a, now: now, tasks: map[string][]string{}, asks: map[string]bool{}, listens: map[string]SignalWait{}, offers: map[string]Effect{}}
 	budget, _ := r.Budget()
 	commands, _ := r.Commands()
 	for _, c := range commands {
@@ -74,6 +74,7 @@ type survey struct {
 	tasks    map[string][]string   // the paths that have a record, a frame or a question, by their visit's
 	asks     map[string]bool       // the paths with an open question
 	listens  map[string]SignalWait // the open waits, by their tasks' paths
+	offers   map[string]Effect     // the effects that are with takers, by the same
 	waits    []progress.Wait
 }
 
@@ -91,6 +92,9 @@ func (s *survey) index() {
 		if w.Open() {
 			s.listens[w.Task()], paths[w.Task()] = w, true
 		}
+	}
+	for _, e := range s.records.Offered() {
+		s.offers[e.Path], paths[e.Path] = e, true
 	}
 	for path := range paths {
 		s.tasks[VisitOf(path)] = append(s.tasks[VisitOf(path)], path)
@@ -173,6 +177,9 @@ func (s *survey) task(t *tally, path, name, round string) {
 	case s.listens[path].ID != "" && s.activity < Halted:
 		w := s.listens[path]
 		t.waiting, s.waits = true, append(s.waits, progress.Wait{Node: name, Reason: progress.Signal, Until: w.Expires, Signals: w.Names, Key: w.Key})
+	case s.offers[path].Offer != nil && s.activity < Halted:
+		e := s.offers[path]
+		t.waiting, s.waits = true, append(s.waits, progress.Wait{Node: name, Reason: progress.Task, Task: e.Offer.Name, Key: e.Key()})
 	case waits:
 		wait.Node, t.waiting = name, true
 		s.waits = append(s.waits, wait)

@@ -19,7 +19,7 @@ func (e Effect) Resolved(happened bool, result json.RawMessage) Effect {
 			result = json.RawMessage("null")
 		}
 		e.State, e.Result, e.Reply, e.Held, e.Erased, e.Dropped = EffectDone, result, nil, "", false, 0
-		e.Skipped = false
+		e.Skipped, e.Offer, e.Resume = false, nil, nil
 		return e
 	}
 	return e.WithNewKey()

@@ -142,6 +142,7 @@ func (r Records) hidden(key string, m *redact.Mask) json.RawMessage {
 		if effect.Result = m.Typed(effect.Result); effect.Secret && effect.Result != nil {
 			effect.Result, effect.Reply = json.RawMessage("null"), nil
 		}
+		effect.Resume = nil // a taker's progress may hold what is not yet known as a secret
 		effect.Request = "" // the run will send another, and a short secret could be guessed from its digest
 		return m.Values(jsonx.Must(effect))
 	}

@@ -15,28 +15,34 @@ import (
 
 // Access says who may do what. With no token, whoever reaches the server is an operator.
 type Access struct {
-	ProducerToken, OperatorToken string
+	ProducerToken, OperatorToken, TaskToken string
 	// Hosts are the names that the server is reached by, besides localhost and IP addresses.
 	Hosts []string
 }
 
-// role is what a caller may do. Each includes those before it.
+// role is what a caller may do. An operator may do what any other may.
 type role int
 
 const (
 	noRole role = iota
+	takerRole
 	producerRole
 	operatorRole
 )
 
-func (a Access) open() bool { return a.ProducerToken == "" && a.OperatorToken == "" }
+func (a Access) open() bool {
+	return a.ProducerToken == "" && a.OperatorToken == "" && a.TaskToken == ""
+}
 
 // Check refuses settings that would lock everyone out or let too many in.
 func (a Access) Check(address string) error {
 	if a.ProducerToken != "" && a.ProducerToken == a.OperatorToken {
 		return errors.New("--producer-token and --operator-token are the same, which would make every producer an operator")
 	}
-	for flag, token := range map[string]string{"--producer-token": a.ProducerToken, "--operator-token": a.OperatorToken} {
+	if a.TaskToken != "" && (a.TaskToken == a.ProducerToken || a.TaskToken == a.OperatorToken) {
+		return errors.New("--task-token is the same as another token, which would let takers do more than take")
+	}
+	for flag, token := range map[string]string{"--task-token": a.TaskToken, "--producer-token": a.ProducerToken, "--operator-token": a.OperatorToken} {
 		if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 			return fmt.Errorf("%s has a space, a line break or a character outside ASCII, so no client could send it", flag)
 		}
@@ -74,6 +80,8 @@ func (a Access) roleOf(r *http.Request) role {
 		return operatorRole
 	case sameToken(token, a.ProducerToken):
 		return producerRole
+	case sameToken(token, a.TaskToken):
+		return takerRole
 	}
 	return noRole
 }
@@ -87,23 +95,27 @@ func sameToken(given, want string) bool {
 // admit returns the caller's role, or why it is not enough.
 func (a Access) admit(r *http.Request, need role) (role, error) {
 	switch has := a.roleOf(r); {
-	case has >= need:
+	case has == need, has == operatorRole, need == noRole:
 		return has, nil
 	case need == operatorRole && a.OperatorToken == "":
 		return has, refuse(http.StatusForbidden, "this needs an operator, and the server was started without --operator-token")
+	case need == takerRole && a.TaskToken == "":
+		return has, refuse(http.StatusForbidden, "this needs a taker, and the server was started without --task-token")
 	case has == noRole:
 		return has, refuse(http.StatusUnauthorized, "the token is missing or wrong; send it as `Authorization: Bearer TOKEN`")
 	default:
-		return has, refuse(http.StatusForbidden, "this needs the operator's token, not the producer's")
+		return has, refuse(http.StatusForbidden, "this needs the %s's token, not the %s's", need, has)
 	}
 }
+
+func (r role) String() string { return [...]string{"", "taker", "producer", "operator"}[r] }
 
 // session tells a caller what its token is worth.
 func (s *Server) session(c *call) error {
 	return c.reply(http.StatusOK, struct {
 		Role   string `json:"role"`
 		Tokens bool   `json:"tokens"`
-	}{map[role]string{producerRole: "producer", operatorRole: "operator"}[c.role], !s.config.Access.open()})
+	}{c.role.String(), !s.config.Access.open()})
 }
 
 // knowsHost stops DNS rebinding, in which another site points its own name at

@@ -1,10 +1,8 @@
 package serve
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"iter"
@@ -85,35 +83,18 @@ func (c *call) by() string {
 }
 
 // decode reads the body into a struct, and refuses fields that it lacks.
-func (c *call) decode(into any) error {
-	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.request.Body, bodyLimit))
+func (c *call) decode(into any) error { return c.decodeUpTo(bodyLimit, into) }
+
+func (c *call) decodeUpTo(limit int, into any) error {
+	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.request.Body, int64(limit)))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return refuse(http.StatusRequestEntityTooLarge, "the body is over the limit of %d bytes", bodyLimit)
+		return refuse(http.StatusRequestEntityTooLarge, "the body is over the limit of %d bytes", limit)
 	} else if err != nil {
 		return badRequest("reading the body: %v", err)
-	}
-	if body, err = jsonx.Object(body); err != nil {
-		return badRequest("the body is %v", err)
-	}
-	err = decodeStrictly(body, into)
-	if misfit, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return badRequest("the field %q cannot be a JSON %s", misfit.Field, misfit.Value)
-	} else if misread, ok := errors.AsType[*time.ParseError](err); ok {
-		return badTime(misread.Value)
-	} else if err != nil {
-		return badRequest("the body does not fit: %s", strings.TrimPrefix(err.Error(), "json: "))
+	} else if err := jsonx.DecodeRequest(body, into); err != nil {
+		return badRequest("%v", err)
 	}
 	return nil
-}
-
-func decodeStrictly(data []byte, into any) error {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	return decoder.Decode(into)
-}
-
-func badTime(text string) error {
-	return badRequest("%.40q is not an RFC 3339 time, such as 2030-01-31T09:00:00Z", text)
 }
 
 func (c *call) reply(status int, body any) error {

@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -26,7 +27,9 @@ func (s *selected) UnmarshalJSON(data []byte) error {
 			return errors.New("select." + name + " is empty; give it a value or leave it out")
 		}
 	}
-	return decodeStrictly(data, &s.Selection)
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(&s.Selection)
 }
 
 type replayRequest struct {

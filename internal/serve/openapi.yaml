@@ -3,8 +3,8 @@ info:
   title: Cairn
   version: "1"
   description: |
-    The API of `cairn serve`. `x-role` is the least role that an operation needs;
-    an operator may do all that a producer may. A parameter or field that is not
+    The API of `cairn serve`. `x-role` is the role that an operation needs;
+    an operator may do all that a producer or a taker may. A parameter or field that is not
     listed here is refused. Operators may send their name, percent-encoded, in
     the header `Cairn-Operator`, and it is kept in the history of the jobs they change.
 security: [{token: []}]
@@ -29,16 +29,22 @@ paths:
   /demand:
     get:
       operationId: demand
-      summary: The jobs that workers could be busy with now, for an autoscaler
+      summary: The jobs that workers could be busy with now, or the tasks that takers could, for an autoscaler
       security: []
       parameters:
         - {name: queue, in: query, description: "Names, separated by commas. Default: every queue.", schema: {type: string}}
+        - {name: task, in: query, description: "Names of tasks, separated by commas, in place of `queue`.", schema: {type: string}}
       responses:
         "200":
-          description: Ready, running and due jobs. In an outage the answer is 503, never 0.
+          description: Ready, running and due jobs, or ready and running tasks. In an outage the answer is 503, never 0.
           content:
             application/json:
-              schema: {type: object, required: [demand], properties: {demand: {type: integer}}}
+              schema:
+                type: object
+                required: [demand]
+                properties:
+                  demand: {type: integer}
+                  tasks: {type: object, description: "With no parameter, each task's own demand.", additionalProperties: {type: integer}}
         default: {$ref: "#/components/responses/Error"}
 
   /api/v1/session:
@@ -133,6 +139,23 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Job"}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/job/events:
+    get:
+      operationId: watchJob
+      summary: Stream a job's events so far, and then as they happen, until it has ended
+      x-role: producer
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - {name: Last-Event-ID, in: header, description: The id of the last event that the reader has., schema: {type: string}}
+        - {name: after, in: query, description: "The same, for a reader that cannot set a header.", schema: {type: string}}
+      responses:
+        "200":
+          description: |
+            Server-sent events with no name. Each has an `id`, and an `Event` as its `data`. The stream waits for a job that
+            no worker has seen, and stays open through a pause. If it closes before `job_ended`, ask again with the last id.
+          content: {text/event-stream: {schema: {type: string}}}
+        "204": {description: The last id was that of the job's end.}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/job/cancel:
     post:
       operationId: cancelJob
@@ -163,6 +186,108 @@ paths:
                 merge: {$ref: "#/components/schemas/Object"}
       responses:
         "200": {$ref: "#/components/responses/Job"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/tasks/take:
+    post:
+      operationId: takeTasks
+      summary: Take the oldest ready tasks of a name, waiting for the first
+      description: Ask for no more than you can start at once, since each one's lease and time limit begin here.
+      x-role: taker
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              properties:
+                name: {$ref: "#/components/schemas/Name"}
+                max: {type: integer, minimum: 1, maximum: 1000, default: 1}
+                wait: {type: string, default: 20s, description: From 0s to 5m.}
+      responses:
+        "200":
+          description: The tasks. There are none if the wait is over, or the server is stopping.
+          content:
+            application/json:
+              schema: {type: object, required: [items], properties: {items: {type: array, items: {$ref: "#/components/schemas/TakenTask"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/tasks/beat:
+    post:
+      operationId: beatTask
+      summary: Keep a task for another lease, and report its progress
+      description: Send one every `beat_ms`. A progress that is refused, with 400 or 413, still renews the lease.
+      x-role: taker
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [token]
+              properties:
+                token: {type: string}
+                progress: {$ref: "#/components/schemas/TaskProgress"}
+      responses:
+        "200":
+          description: Whether to go on.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [stop]
+                properties:
+                  stop: {type: boolean, description: "The task is cancelled, has timed out or is someone else's. Stop the work, and then finish it all the same."}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/tasks/finish:
+    post:
+      operationId: finishTask
+      summary: End a task with exactly one of `result`, `error` and `unstarted`
+      x-role: taker
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [token]
+              properties:
+                token: {type: string}
+                result: {description: "Any JSON value, up to the graph's limit on its state: 16 MiB by default.", nullable: true}
+                error:
+                  type: object
+                  nullable: true
+                  properties:
+                    class: {type: string, enum: [transient, rate_limited, timeout, invalid, auth, quota, wedged, conflict, expired, error], default: error}
+                    message: {type: string, description: Only operators see it.}
+                    retry_after_ms: {type: number, minimum: 0}
+                    outcome:
+                      type: string
+                      enum: [did_not_happen, may_have_happened]
+                      description: By default nothing has happened after rate_limited, invalid, auth and quota, and something may have after any other class.
+                unstarted: {type: boolean, description: Gives back a task whose work never began. It must have had no beat.}
+                progress: {$ref: "#/components/schemas/TaskProgress"}
+      responses:
+        "200":
+          description: It is stored. A repeat within an hour gets the same answer, and changes nothing.
+          content: {application/json: {schema: {type: object}}}
+        "409":
+          description: The token is stale, and the outcome is dropped.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        default:
+          description: After 400 or 413 the task is still the taker's, to finish with an error. After 503, keep beating and send it again.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+  /api/v1/tasks:
+    get:
+      operationId: listTasks
+      summary: Count the tasks of each name that jobs offer or takers ask for
+      x-role: operator
+      responses:
+        "200":
+          description: By name.
+          content:
+            application/json:
+              schema: {type: object, required: [items, more], properties: {items: {type: array, items: {$ref: "#/components/schemas/Task"}}, more: {type: boolean}}}
         default: {$ref: "#/components/responses/Error"}
 
   /api/v1/signals:
@@ -781,10 +906,13 @@ components:
       required: [reason]
       properties:
         node: {type: string, description: "The task, such as price[3]. Absent if the job as a whole waits."}
-        reason: {type: string, enum: [retry, sleep, signal, dependency, business_key, open_call, outage, delay, missing_graph, dead_letter, queue_paused, no_worker, line, debounce, slot]}
+        reason: {type: string, enum: [retry, sleep, signal, task, dependency, business_key, open_call, outage, delay, missing_graph, dead_letter, queue_paused, no_worker, line, debounce, slot]}
         until: {$ref: "#/components/schemas/Time"}
         signals: {$ref: "#/components/schemas/Names"}
-        key: {type: string, description: "Of those signals, or of its line."}
+        key: {type: string, description: "Of those signals, or of its line; or its task's idempotency key."}
+        task: {type: string, description: The name that takers ask for.}
+        taken_at: {$ref: "#/components/schemas/Time"}
+        progress: {$ref: "#/components/schemas/Value"}
         behind: {type: string, description: The job that has the turn in its line.}
         blocked: {type: boolean, description: Whether that job is dead.}
         dependency: {type: string}
@@ -873,6 +1001,8 @@ components:
       properties:
         kind: {type: string}
         at: {$ref: "#/components/schemas/Time"}
+        id: {type: string, description: "The job's, in a stream."}
+        graph: {type: string}
         node: {type: string}
         attempt: {type: integer}
         class: {type: string}
@@ -933,6 +1063,32 @@ components:
         oldest_ready: {$ref: "#/components/schemas/Time"}
         workers: {type: integer}
         missing_graphs: {$ref: "#/components/schemas/Names"}
+    TakenTask:
+      type: object
+      required: [token, job, node, input, key, attempt, beat_ms, progress]
+      properties:
+        token: {type: string, description: For this take's beats and its finish.}
+        job: {type: string, description: The job's id.}
+        node: {type: string}
+        input: {$ref: "#/components/schemas/Value"}
+        key: {type: string, description: "The idempotency key, which is the same for every taker and attempt."}
+        attempt: {type: integer, description: From 1. A taker's death does not raise it.}
+        beat_ms: {type: integer, description: A third of the lease.}
+        timeout_ms: {type: integer, description: "The time limit from now, if the node has one."}
+        progress: {description: "The last that a taker reported, to resume from, or null.", nullable: true}
+        traceparent: {type: string}
+    TaskProgress: {description: "Any JSON value up to 64 KiB. With none, or null, the last one stands.", nullable: true}
+    Task:
+      type: object
+      required: [task, ready, running, held, demand]
+      properties:
+        task: {type: string}
+        ready: {type: integer}
+        running: {type: integer}
+        held: {type: integer, description: Those that their dependency holds back.}
+        demand: {type: integer}
+        oldest_ready: {$ref: "#/components/schemas/Time"}
+        asked_at: {$ref: "#/components/schemas/Time"}
     Tenant:
       type: object
       required: [queue, tenant, ready, running]

@@ -1,11 +1,14 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/nats-io/nats.go"
 )
 
 type health struct {
@@ -27,34 +30,67 @@ func (s *Server) ready(c *call) error {
 	return s.live(c)
 }
 
-// maxDemandQueues bounds the work of a request that needs no token.
-const maxDemandQueues = 32
+// maxDemandNames bounds the work of a request that needs no token.
+const maxDemandNames = 32
 
 type demand struct {
 	Demand int64 `json:"demand"`
+	// Tasks has each task's own, beside that of all queues.
+	Tasks map[string]int64 `json:"tasks,omitempty"`
 }
 
 // demand fails in an outage rather than answer 0, on which an autoscaler would remove the fleet.
 func (s *Server) demand(c *call) error {
-	var queues []string
-	if c.query.Has("queue") {
-		queues = slices.Compact(slices.Sorted(strings.SplitSeq(c.query.Get("queue"), ",")))
-	}
-	if len(queues) > maxDemandQueues {
-		return badRequest("%d queues are named; the limit is %d", len(queues), maxDemandQueues)
-	}
-	for _, queue := range queues {
-		if err := checkName("queue", queue); err != nil {
-			return err
-		}
-	}
-	stats, err := s.operator.Stats(c.ctx, queues...)
-	if err != nil {
+	queues, errQueues := c.names("queue")
+	tasks, errTasks := c.names("task")
+	if err := cmp.Or(errQueues, errTasks); err != nil {
 		return err
+	} else if queues != nil && tasks != nil {
+		return badRequest("workers and takers scale apart; name either queues or tasks")
 	}
 	var total demand
-	for _, q := range stats {
-		total.Demand += q.Demand
+	if queues == nil {
+		stats, err := s.operator.Tasks(c.ctx, tasks...)
+		if err != nil {
+			return err
+		}
+		total.Tasks = map[string]int64{}
+		for _, t := range stats {
+			if tasks != nil {
+				total.Demand += t.Demand
+			} else if t.Offered {
+				total.Tasks[t.Task] = t.Demand
+			}
+		}
+	}
+	if tasks == nil {
+		if !s.config.NATS.IsConnected() {
+			return nats.ErrDisconnected
+		}
+		stats, err := s.operator.Stats(c.ctx, queues...)
+		if err != nil {
+			return err
+		}
+		for _, q := range stats {
+			total.Demand += q.Demand
+		}
 	}
 	return c.reply(http.StatusOK, total)
+}
+
+// names reads a parameter that lists some, with commas between.
+func (c *call) names(what string) ([]string, error) {
+	if !c.query.Has(what) {
+		return nil, nil
+	}
+	names := slices.Compact(slices.Sorted(strings.SplitSeq(c.query.Get(what), ",")))
+	if len(names) > maxDemandNames {
+		return nil, badRequest("%d %ss are named; the limit is %d", len(names), what, maxDemandNames)
+	}
+	for _, name := range names {
+		if err := checkName(what, name); err != nil {
+			return nil, err
+		}
+	}
+	return names, nil
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/cairn/cairn/internal/store/deps"
+	"github.com/cairn/cairn/internal/takers"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/schedules"
@@ -47,6 +48,8 @@ func (p *problem) write(w http.ResponseWriter) {
 func (s *Server) explain(c *call, err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
+	} else if r, ok := errors.AsType[*takers.Refusal](err); ok {
+		return &problem{r.Status, r.Message}
 	}
 	switch {
 	case errors.Is(err, jobs.ErrInvalid):
@@ -64,7 +67,7 @@ func (s *Server) explain(c *call, err error) *problem {
 	switch {
 	case s.stopping.Err() != nil:
 		return refuse(http.StatusServiceUnavailable, "this server is stopping; try again")
-	case c.role < operatorRole:
+	case c.role != operatorRole:
 		return refuse(http.StatusServiceUnavailable, "NATS or Redis cannot be reached just now; try again")
 	case !s.config.NATS.IsConnected():
 		return refuse(http.StatusServiceUnavailable, "NATS is unreachable: %v", err)

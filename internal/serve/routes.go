@@ -26,7 +26,7 @@ const (
 // route is one operation of openapi.yaml.
 type route struct {
 	pattern string
-	// need is the least role. A noRole's route is for probes, which come under any Host.
+	// need is the role. A noRole's route is for probes, which come under any Host.
 	need role
 	// query lists the parameters. Others are refused: a misspelt filter must not select more.
 	query  string
@@ -41,17 +41,23 @@ func (s *Server) routes() []route {
 	return []route{
 		{pattern: "GET /healthz", handle: s.live},
 		{pattern: "GET /readyz", handle: s.ready},
-		{pattern: "GET /demand", query: "queue", handle: s.demand, nats: true},
+		{pattern: "GET /demand", query: "queue task", handle: s.demand},
 
 		{pattern: "GET /api/v1/session", need: producerRole, handle: s.session},
 		{pattern: "POST /api/v1/jobs", need: producerRole, handle: s.enqueue, nats: true},
 		{pattern: "GET /api/v1/job", need: producerRole, query: "id", handle: s.get},
 		{pattern: "GET /api/v1/job/wait", need: producerRole, query: "id timeout", handle: s.wait, long: true},
+		{pattern: "GET /api/v1/job/events", need: producerRole, query: "id after", handle: s.events, long: true, nats: true},
 		{pattern: "POST /api/v1/job/cancel", need: producerRole, query: "id undo", handle: s.cancel},
 		{pattern: "POST /api/v1/job/resume", need: producerRole, query: "id", handle: s.resume},
 
 		{pattern: "POST /api/v1/signals", need: producerRole, handle: s.sendSignal, nats: true},
 
+		{pattern: "POST /api/v1/tasks/take", need: takerRole, handle: s.take, long: true},
+		{pattern: "POST /api/v1/tasks/beat", need: takerRole, handle: s.beat},
+		{pattern: "POST /api/v1/tasks/finish", need: takerRole, handle: s.finish},
+
+		{pattern: "GET /api/v1/tasks", need: operatorRole, handle: s.tasks},
 		{pattern: "GET /api/v1/signals", need: operatorRole, query: "name key limit", handle: s.listSignals, nats: true},
 		{pattern: "GET /api/v1/jobs", need: operatorRole, query: "status graph queue label search since until asking after limit", handle: s.list, nats: true},
 		{pattern: "POST /api/v1/jobs/erase", need: operatorRole, handle: s.erase, nats: true, long: true},

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/internal/base/label"
+	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/jobs"
 )
@@ -52,7 +53,7 @@ func (c *call) labels() (map[string]string, error) {
 
 func (c *call) time(name string) (t time.Time, err error) {
 	if text := c.query.Get(name); text != "" && t.UnmarshalText([]byte(text)) != nil {
-		return t, badTime(text)
+		return t, badRequest("%v", jsonx.BadTime(text))
 	}
 	return t, nil
 }

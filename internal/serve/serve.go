@@ -22,6 +22,7 @@ import (
 	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/store/deps"
+	"github.com/cairn/cairn/internal/takers"
 	"github.com/cairn/cairn/internal/telemetry/metrics"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/schedules"
@@ -58,6 +59,7 @@ type Server struct {
 	dead      *deadletter.Client
 	schedules *schedules.Client
 	deps      *deps.Deps
+	takers    *takers.Service
 	signals   metrics.Signals
 	listener  net.Listener
 	log       zerolog.Logger
@@ -90,6 +92,7 @@ func Listen(config Config) (*Server, error) {
 		return nil, err
 	}
 	s.deps = deps.New(config.Redis, s.operator.Namespace)
+	s.takers = takers.New(s.operator.Client, func(err error) { s.outageLog.Warn().Err(err).Msg("cannot serve tasks") })
 	if s.listener, err = net.Listen("tcp", config.Address); err != nil {
 		return nil, err
 	}
@@ -114,6 +117,10 @@ func (s *Server) Run(ctx context.Context) error {
 		return errors.Join(fmt.Errorf("answering over NATS: %w", err), s.listener.Close())
 	}
 	defer stopServing()
+	stopTakers, err := s.takers.ServeNATS()
+	if err != nil {
+		return errors.Join(err, s.listener.Close())
+	}
 
 	server := &http.Server{
 		Handler:           s.handler(),
@@ -126,6 +133,7 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	var upkeep sync.WaitGroup
 	upkeep.Go(func() { s.repair(s.stopping) })
+	upkeep.Go(func() { s.takers.Sweep(s.stopping, true); stopTakers() })
 	courier := handover.Courier{Mail: handover.Mail{Client: s.operator.Client, Store: s.operator.Store}, Limits: s.config.Mail, Log: s.log, Count: s.signals.Count}
 	upkeep.Go(func() { courier.Run(s.stopping) })
 	upkeep.Go(func() { s.operator.FireSchedules(s.stopping, s.log) })

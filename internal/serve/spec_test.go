@@ -74,7 +74,7 @@ func init() {
 
 func TestSpecListsEveryRoute(t *testing.T) {
 	describe := func(pattern string, need role, query []string) string {
-		return pattern + " " + []string{"noRole", "producer", "operator"}[need] + " ?" + strings.Join(slices.Sorted(slices.Values(query)), "&")
+		return pattern + " " + need.String() + " ?" + strings.Join(slices.Sorted(slices.Values(query)), "&")
 	}
 	var served, documented []string
 	for _, r := range new(Server).routes() {
@@ -88,7 +88,7 @@ func TestSpecListsEveryRoute(t *testing.T) {
 					query = append(query, p.Value.Name)
 				}
 			}
-			need := map[any]role{"producer": producerRole, "operator": operatorRole}[operation.Extensions["x-role"]]
+			need := map[any]role{"taker": takerRole, "producer": producerRole, "operator": operatorRole}[operation.Extensions["x-role"]]
 			documented = append(documented, describe(method+" "+path, need, query))
 		}
 	}

@@ -23,6 +23,7 @@ type Driver struct {
 	Memory *Memory
 	// Options need a Clock. Their Store is Memory, unless it is set.
 	Options engine.Options
+	Takers  *Takers // or nil
 
 	// Wait spends a long wait, and may move the clock to do so. Nil sleeps.
 	Wait func(ctx context.Context, until time.Time) error
@@ -56,6 +57,9 @@ func (d *Driver) runOnce(ctx context.Context) (result engine.Result, again bool,
 	if o.Store == nil {
 		o.Store = d.Memory
 	}
+	if d.Takers != nil {
+		d.Takers.now, o.Offers = o.Clock.Now, d.Takers
+	}
 	d.Job.Records = d.Memory.Records()
 	if d.shift != nil {
 		result, again = d.shift(ctx, o)
@@ -67,6 +71,8 @@ func (d *Driver) runOnce(ctx context.Context) (result engine.Result, again bool,
 
 	switch {
 	case again:
+	case (result.Status == engine.Paused || result.Status == engine.Parked) && d.Takers != nil && d.Takers.finished():
+		again = true
 	case result.Status == engine.Waiting, result.Status == engine.Parked && d.Paused == nil && !result.Until.IsZero():
 		if result.Err = d.WaitUntil(ctx, result.Until); result.Err != nil {
 			result.Status = engine.Stopped

@@ -30,6 +30,7 @@ type Job struct {
 	// that has none left expires if it can, and otherwise ends the run as paused.
 	Answers map[string][]json.RawMessage
 	Cues    []Cue
+	Takers  map[string]Taker
 	Graphs  graph.Registry // where subgraphs are found
 	Start   time.Time      // default now
 	// ScheduledAt makes it a schedule's run.
@@ -139,6 +140,15 @@ func run(ctx context.Context, source, next graph.Source, job Job, at Point) (*Re
 		Store: w.store, Graphs: job.Graphs, Serial: !job.Concurrent,
 		Clock: clock.Func(w.readClock), Retry: failure.Policy{NoJitter: true}, Random: func() float64 { return 0.5 },
 		Observe: w.observe, AroundCall: w.call, Abandoned: w.zombies.Add, Mail: disturbedMail{&w.mail, w.store}, Enqueue: w.enqueue,
+	}
+	w.Takers = &Takers{
+		ByName: job.Takers, around: w.call,
+		Missing: func(name string) string {
+			return fmt.Sprintf("the test has no taker for it; add cairntest.Task(%q, …)", name)
+		},
+		store: func(apply func()) error {
+			return w.store.write(func() string { return "the offer of a task" }, true, apply)
+		},
 	}
 	w.cueTimed()
 	ended, err := w.Run(ctx)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -188,6 +189,9 @@ func (s *Store) Interrupted(d time.Duration) bool {
 	last := s.trouble.Load()
 	return last != nil && time.Since(*last) < d
 }
+
+// LastTrouble is when a call to Redis last failed or stalled, or zero.
+func (s *Store) LastTrouble() time.Time { return *cmp.Or(s.trouble.Load(), &time.Time{}) }
 
 // run runs a script that only reads, or whose write may be lost. It shares a round trip with other callers.
 func (s *Store) run(ctx context.Context, script *Script, keys []string, args ...any) (*redis.Cmd, error) {

@@ -140,7 +140,7 @@ func (j *Job) progress(history []events.Event, now time.Time) ([]progress.Node, 
 		return nodes, waits
 	}
 	for i, w := range waits {
-		if w.Reason != progress.Signal && w.Until.Before(j.Due) && w.Until.Before(now) { // a short wait's time is not kept up to date
+		if w.Reason != progress.Signal && w.Reason != progress.Task && w.Until.Before(j.Due) && w.Until.Before(now) { // a short wait's time is not kept up to date
 			waits[i].Until = j.Due
 		}
 	}

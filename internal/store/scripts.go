@@ -45,6 +45,9 @@ var (
 	behindScript     = script("behind", "")
 	tallyScript      = script("tally", "")
 	mailScript       = script("mail", "")
+	offerScript      = script("offer", "unpack")
+	taskListScript   = script("tasklist", "")
+	taskUnlistScript = script("taskunlist", "")
 	turnsScript      = script("turns", "")
 )
 
@@ -67,6 +70,7 @@ func script(name, includes string, makes ...Move) *Script {
 		"JOB_FIELDS", "'"+strings.Join(jobFields, "', '")+"'",
 		"HEADING_BYTES", strconv.Itoa(32*headingBytes),
 		"MOST_KINDS", strconv.Itoa(mostKinds), "MOST_NOTES", strconv.Itoa(mostNotes),
+		"SUSPECT_LOSSES", strconv.Itoa(SuspectLosses), "MOST_LOSSES", strconv.Itoa(MostLosses),
 		"LARGE_JOB", strconv.Itoa(largeJob),
 		"UNDOES_FIELD", strconv.Quote(recordPrefix+record.KeyUndoes), "UNDOING_FIELD", strconv.Quote(recordPrefix+record.KeyUndoing),
 		"CURSOR_FIELD", strconv.Quote(recordPrefix+record.KeyCursor),

@@ -14,6 +14,7 @@
 //	ns:{0}:schedule:NAME, schedules…    see schedules.go
 //	ns:{shard}:effect:HASH              string: a business key's record
 //	ns:{shard}:mail:…                   signals and the waits for them: see lua/mail.lua
+//	ns:{shard}:offer…, ns:{0}:tasks…    work for takers: see offers.go
 //	ns:{shard}:replicas                 hash: those of the shard's primary; see replicas.go
 //	ns:workers, ns:graphs               hashes: live workers and their graphs' shapes; expire
 //
@@ -74,6 +75,7 @@ type Store struct {
 	slotsMatter atomic.Bool // see together
 	memory      memory
 	shelfKeys   sync.Map // see indexKeys
+	listedTasks sync.Map // see listTask
 	// trouble is when an exchange last failed or stalled.
 	trouble atomic.Pointer[time.Time]
 }

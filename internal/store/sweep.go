@@ -143,7 +143,7 @@ func (s *Store) TakeTurns(ctx context.Context, chore string, queues []string, ev
 	}
 	keys := make([]string, len(queues))
 	for i, queue := range queues {
-		keys[i] = s.prefixes[0] + "turn:" + chore + queue
+		keys[i] = s.turnKey(chore + queue)
 	}
 	result, err := s.run(ctx, turnsScript, keys, every.Milliseconds())
 	if err != nil {
@@ -157,6 +157,8 @@ func (s *Store) TakeTurns(ctx context.Context, chore string, queues []string, ev
 	}
 	return taken, err
 }
+
+func (s *Store) turnKey(chore string) string { return s.prefixes[0] + "turn:" + chore }
 
 // NoteWake tells the sweep that a job has a message at a sequence.
 func (s *Store) NoteWake(ctx context.Context, id string, sequence uint64) error {

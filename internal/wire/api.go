@@ -3,6 +3,11 @@ package wire
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/micro"
+
+	"github.com/cairn/cairn/internal/jsonx"
 )
 
 // Request is the body of a request to the job API.
@@ -27,6 +32,11 @@ type OutputPart struct {
 type ErrorReply struct {
 	Message string `json:"error"`
 	Code    string `json:"code"`
+}
+
+// Msg returns the reply as a message.
+func (r ErrorReply) Msg() *nats.Msg {
+	return &nats.Msg{Header: nats.Header{micro.ErrorHeader: {r.Message}, micro.ErrorCodeHeader: {r.Code}}, Data: jsonx.Must(r)}
 }
 
 // The codes of an ErrorReply.

@@ -71,6 +71,12 @@ func (n Namespace) Event(graph, idToken, kind string) string {
 // API is the subject of a request about a job: "get", "cancel" or "resume".
 func (n Namespace) API(verb string) string { return string(n) + ".api.job." + verb }
 
+// TaskAPI is the subject of a taker's request: "take", "beat" or "finish".
+func (n Namespace) TaskAPI(verb string) string { return string(n) + ".api.task." + verb }
+
+// TaskNotice tells whoever waits for a task of a name that one is ready.
+func (n Namespace) TaskNotice(name string) string { return string(n) + ".control.task." + name }
+
 // IsInbox reports whether an answer may go to a subject. NATS does not hold a reply subject to its sender's
 // permissions, so a producer could otherwise publish with a worker's. A server puts _R_ in place of another account's inbox.
 func (n Namespace) IsInbox(subject string) bool {

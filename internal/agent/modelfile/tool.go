@@ -12,7 +12,7 @@ import (
 	"github.com/cairn/cairn/internal/graphfile"
 )
 
-var toolKeys = []string{"description", "args", "http", "effect", "ask", "graph", "version", "input", "fresh", "retry", "timeout", "uses", "was"}
+var toolKeys = []string{"description", "args", "http", "task", "effect", "ask", "graph", "version", "input", "fresh", "retry", "timeout", "uses", "was"}
 
 // work is one try of a tool.
 type work func(ctx context.Context, s *graphfile.Scope, args json.RawMessage) (json.RawMessage, error)
@@ -43,8 +43,11 @@ func compileTool(c *graphfile.Compiler, name, n *yaml.Node) agent.Tool {
 }
 
 func compileWork(c *graphfile.Compiler, name *yaml.Node, f graphfile.Fields, node *graph.Node) work {
-	kind, spec := f.OneOf("http", "ask", "graph")
-	for _, rule := range [][2]string{{"effect", "http"}, {"version", "graph"}, {"input", "graph"}, {"fresh", "graph"}} {
+	kind, spec := f.OneOf("http", graph.TaskKind, "ask", "graph")
+	if n := f.Get("effect"); n != nil && kind != "http" && kind != graph.TaskKind {
+		c.Failf(n, `"effect" goes only with http or task`)
+	}
+	for _, rule := range [][2]string{{"version", "graph"}, {"input", "graph"}, {"fresh", "graph"}} {
 		if n := f.Get(rule[0]); n != nil && kind != rule[1] {
 			c.Failf(n, "%q goes only with %s", rule[0], rule[1])
 		}
@@ -52,12 +55,15 @@ func compileWork(c *graphfile.Compiler, name *yaml.Node, f graphfile.Fields, nod
 	switch kind {
 	case "http":
 		return named(c.HTTP(spec, f.Get("effect")), "call") // part of the effect's key, so it can never change
+	case graph.TaskKind:
+		node.Kind = kind
+		return named(c.Task(spec, f.Get("effect")), "call")
 	case "ask":
 		return named(c.Ask(spec), "")
 	case "graph":
 		return subgraph(c.Subgraph(spec, f, node), c.Value(f.Get("input")))
 	}
-	c.Failf(name, "tool %q needs one of http, ask and graph", name.Value)
+	c.Failf(name, "tool %q needs one of http, task, ask and graph", name.Value)
 	return nil
 }
 

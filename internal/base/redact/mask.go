@@ -2,6 +2,7 @@ package redact
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -63,6 +64,16 @@ func (m *Mask) Fields() []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return slices.Sorted(slices.Values(m.fields))
+}
+
+// Known returns all that the mask has taken in.
+func (m *Mask) Known() Known {
+	if m == nil {
+		return Known{}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return Known{Fields: slices.Clone(m.fields), Values: slices.Sorted(maps.Keys(m.values))}
 }
 
 // ValuesAt lists the strings and numbers in the fields of valid JSON.

@@ -27,10 +27,10 @@ import (
 )
 
 type runFlags struct {
-	graphs, answers, signals []string
-	graph, id, from          string
-	skipWaits                bool
-	scheduledAt              string
+	graphs, answers, signals, tasks []string
+	graph, id, from                 string
+	skipWaits                       bool
+	scheduledAt                     string
 }
 
 func graphRunCommand(server *cli.NATS, o graphfile.Options) *cobra.Command {
@@ -41,8 +41,8 @@ func graphRunCommand(server *cli.NATS, o graphfile.Options) *cobra.Command {
 		Long: `Run one job in memory. Events go to standard error and the output to standard output.
 JSON is the input: {} if left out, or - to read it from standard input.
 
-The graph's calls are real, nothing is stored, and no child job starts.
-With --from, the job goes on from
+The graph's calls are real, nothing is stored, no child job starts, and no taker
+gets a task. With --from, the job goes on from
 its checkpoint under its own keys, and the dead letter does not learn what happened:
 point the graph's env at a test provider.`,
 		Example: `  cairn graph run order.yaml '{"items": ["tea"]}'
@@ -62,6 +62,7 @@ point the graph's env at a test provider.`,
 	flags.StringVar(&f.id, "id", "", "the job's `ID`, from which the keys of its effects derive (default random)")
 	flags.StringArrayVar(&f.answers, "answer", nil, "`[QUESTION=]JSON` that answers one question; repeatable")
 	flags.StringArrayVar(&f.signals, "signal", nil, "`NAME[=JSON]` that is sent when the job waits for it, under any key; repeatable")
+	flags.StringArrayVar(&f.tasks, "task", nil, "`NAME=JSON`, the result of every task of that name; repeatable")
 	flags.BoolVar(&f.skipWaits, "skip-waits", false, "pass over sleeps, backoff, and the expiry of questions and waits that get nothing")
 	flags.StringVar(&f.scheduledAt, "scheduled-at", "", "the `TIME` that $job.scheduled_at gives, as in a schedule's run")
 	flags.StringVar(&f.from, "from", "", "go on with the job in `FILE`, a line of \"cairn dlq export\"; - is standard input")
@@ -80,6 +81,10 @@ func (f *runFlags) run(cmd *cobra.Command, path string, input []string, o graphf
 	if err != nil {
 		return err
 	}
+	takers, err := parseTasks(f.tasks)
+	if err != nil {
+		return err
+	}
 	paths := append([]string{path}, f.graphs...)
 	o.Complete, o.Warn = anyFolder(paths...), func(e *graphfile.Error) { warn(cmd, "%v", e) }
 	graphs, err := graphfile.Load(paths, o)
@@ -87,6 +92,7 @@ func (f *runFlags) run(cmd *cobra.Command, path string, input []string, o graphf
 		return err
 	}
 	s := &session{cmd: cmd, graphs: graph.Registry{}, answers: answers, signals: signals, skipWaits: f.skipWaits}
+	s.Takers = takers
 	for _, g := range graphs {
 		if err := s.graphs.Add(g); err != nil {
 			return err

@@ -74,7 +74,7 @@ func (f *follower) follow(timeout *cli.Timeout, t *timeline) error {
 	err := f.servers.Operator.Namespace.Follow(ctx, f.servers.NATS, f.id, func() (bool, error) {
 		settled, err := f.load(ctx, t != nil && !t.begun)
 		if t != nil {
-			t.begin(f.record.History)
+			t.begin(f.record)
 		}
 		return settled, err
 	}, watch)
@@ -136,15 +136,20 @@ type moment struct {
 
 func momentOf(e events.Event) moment { return moment{e.Kind, e.Node, e.At.UnixMilli()} }
 
-func (t *timeline) begin(history []events.Event) {
+func (t *timeline) begin(r jobs.Record) {
 	if t.begun {
 		return
 	}
 	t.begun = true
-	for _, e := range history {
+	for _, e := range r.History {
 		t.print(e)
 	}
-	for _, e := range history {
+	for _, w := range r.Waits {
+		if w.Progress != nil {
+			t.print(events.Event{Kind: events.Progress, At: time.Now(), Graph: r.Graph, Node: w.Node, Data: w.Progress})
+		}
+	}
+	for _, e := range r.History {
 		t.told[momentOf(e)] = true
 	}
 }

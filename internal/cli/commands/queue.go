@@ -27,11 +27,13 @@ func Queue(where *servers.Flags) *cobra.Command {
 	}
 	cmd.AddCommand(&cobra.Command{
 		Use:   "stats [NAME...]",
-		Short: "Count each queue's jobs and workers",
-		Long: `Count each queue's jobs and workers.
+		Short: "Count each queue's jobs and workers, and the tasks for takers",
+		Long: `Count each queue's jobs and workers, and the tasks for takers.
 
 READY jobs wait for a worker, and OLDEST is the age of the first of them.
-WAITING is for a retry, a delay, a sleep, a signal or a turn, and PAUSED is for an answer.`,
+WAITING is for a retry, a delay, a sleep, a signal, a task or a turn, and PAUSED is for an answer.
+
+Tasks belong to no queue. With --json they follow the queues, unless queues are named.`,
 		Example: "  cairn queue stats\n  cairn queue stats default --json",
 		Args:    checkQueueNames,
 		RunE:    where.With(queueStats),
@@ -125,18 +127,27 @@ func queueStats(cmd *cobra.Command, s *servers.Servers, names []string) error {
 	if err != nil {
 		return err
 	}
+	tasks, err := s.Operator.Tasks(cmd.Context())
+	if err != nil {
+		return err
+	}
 	if !cli.JSON(cmd) {
 		if len(queues) == 0 {
 			fmt.Fprintf(cmd.ErrOrStderr(), "Namespace %s has no queues yet. The first job or worker makes one.\n", s.Operator.Namespace)
 		}
-		return printQueueStats(cmd.OutOrStdout(), queues, time.Now())
+		return cmp.Or(printQueueStats(cmd.OutOrStdout(), queues, time.Now()), printTaskStats(cmd.OutOrStdout(), tasks, time.Now()))
 	}
 	for _, q := range queues {
 		if err := cli.PrintJSON(cmd.OutOrStdout(), q); err != nil {
 			return err
 		}
 	}
-	return nil
+	for _, t := range tasks {
+		if len(names) == 0 && err == nil {
+			err = cli.PrintJSON(cmd.OutOrStdout(), t)
+		}
+	}
+	return err
 }
 
 func printQueueStats(w io.Writer, queues []operator.QueueStats, now time.Time) error {
@@ -155,6 +166,10 @@ func printQueueStats(w io.Writer, queues []operator.QueueStats, now time.Time) e
 			fmt.Sprint(q.Dead), oldest, fmt.Sprint(q.Workers))
 		notes = append(notes, queueNotes(q)...)
 	}
+	return flushWithNotes(w, table, notes)
+}
+
+func flushWithNotes(w io.Writer, table *term.Table, notes []string) error {
 	if err := table.Flush(); err != nil || len(notes) == 0 {
 		return err
 	}

@@ -34,7 +34,7 @@ func Serve(where *servers.Flags) *cobra.Command {
 		Short: "Serve the operator's page and the HTTP API",
 		Long: `Serve the operator's page and the HTTP API.
 
-It also answers producers over NATS, delivers signals and wakes overdue jobs, so
+It also answers producers and takers over NATS, delivers signals and wakes overdue jobs, so
 all that goes on while no worker is alive.
 /healthz, /readyz, /demand and /metrics need no token.
 
@@ -48,6 +48,7 @@ With no token, whoever reaches it is an operator, so it listens on loopback only
 	flags.StringVar(&s.listen, "listen", serve.DefaultAddress, "the `address` to listen on")
 	flags.StringVar(&s.access.ProducerToken, "producer-token", "",
 		"the `token` to enqueue, get, wait, cancel, resume and signal; safer in CAIRN_PRODUCER_TOKEN")
+	flags.StringVar(&s.access.TaskToken, "task-token", "", "the `token` to take, beat and finish tasks, and nothing else; safer in CAIRN_TASK_TOKEN")
 	flags.StringVar(&s.access.OperatorToken, "operator-token", "", "the `token` for everything; safer in CAIRN_OPERATOR_TOKEN")
 	flags.StringSliceVar(&s.access.Hosts, "allow-host", nil, "a `name` that clients reach this server by, besides localhost; repeatable")
 	cli.Duration(flags, &s.retention, "retention", serve.DefaultRetention, "how long a job that was cancelled before it started is kept")

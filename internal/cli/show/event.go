@@ -24,7 +24,7 @@ func kindColour(words string) term.Colour {
 	switch events.Kind(strings.ReplaceAll(words, " ", "_")) {
 	case events.NodeFailed, events.EffectInDoubt, events.EditRefused:
 		return term.Red
-	case events.Retry, events.JobPaused, events.FreshStart, events.TakenOver, events.HandedBack, events.EffectUnknown, events.WaitExpired, events.Undoing:
+	case events.Retry, events.JobPaused, events.FreshStart, events.TakenOver, events.HandedBack, events.EffectUnknown, events.WaitExpired, events.Undoing, events.TaskLost:
 		return term.Yellow
 	case events.NodeCompleted:
 		return term.Green

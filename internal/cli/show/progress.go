@@ -39,6 +39,7 @@ func Wait(w progress.Wait, now time.Time) string {
 		progress.Retry:        fmt.Sprintf("retries %s, after attempt %d failed", when, w.Attempt),
 		progress.Sleep:        "sleeps, and wakes " + when,
 		progress.Signal:       signal,
+		progress.Task:         taskWait(w, now),
 		progress.Dependency:   "waits for the dependency " + dependency + ", and asks again " + when,
 		progress.BusinessKey:  "waits for another job's call under the same business key, and looks again " + when,
 		progress.OpenCall:     "has a call that may still land, and asks the provider about it " + when,
@@ -62,6 +63,24 @@ func Wait(w progress.Wait, now time.Time) string {
 		w.Node = "the job"
 	}
 	return join(": ", w.Node+" "+text, w.Message)
+}
+
+func taskWait(w progress.Wait, now time.Time) string {
+	text := "waits for a taker of the task " + w.Task
+	switch {
+	case !w.TakenAt.IsZero():
+		if text = "has the task " + w.Task + " with a taker, who took it " + term.Ago(w.TakenAt, now); !w.Until.IsZero() {
+			text += ", and times out " + term.Ago(w.Until, now)
+		}
+	case w.Dependency != "":
+		text = "has the task " + w.Task + " held back by the dependency " + w.Dependency
+	case w.Message != "":
+		text = "has the task " + w.Task
+	}
+	if w.Progress != nil {
+		text += fmt.Sprintf("; its progress is %.300s", w.Progress)
+	}
+	return text
 }
 
 // UndoNote explains an undo's state, where that takes more than its name.

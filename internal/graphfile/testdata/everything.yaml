@@ -53,7 +53,8 @@ nodes:
     next: child
   child: {join: true, graph: everything, input: {}, fresh: true, next: rest}
   rest: {sleep: 1h, next: paid}
-  paid: {wait: {signal: [paid, declined], key: "${.id}", expires: 3d, default: late}, next: invoice}
+  paid: {wait: {signal: [paid, declined], key: "${.id}", expires: 3d, default: late}, next: extract}
+  extract: {task: {name: docs-extract, input: {id: "${.id}"}}, effect: keyed, timeout: 2h, next: invoice}
   invoice: {enqueue: {graph: invoice, input: {}, id: "invoice-${.id}", queue: slow, delay: 1h, priority: high}}
   recall: {nats: {subject: recalls, body: "${$undone.key}"}, effect: keyed}
   stop:

@@ -6,6 +6,7 @@ import { loadQueues, samplesOf } from "./fleet.js";
 import { count, plural } from "./format.js";
 import { live } from "./live.js";
 import { actions, badge, button, code, dim, empty, heading, href, notice, when } from "./parts.js";
+import { tasksPanel } from "./tasks.js";
 
 const figures = [
   { field: "ready", tone: "plain", link: (queue) => href("jobs", { queue, status: "queued" }) },
@@ -19,9 +20,10 @@ export function queuesView(_, signal) {
   const none = () => empty("No queues yet", "One appears with its first job or worker. Try ", code("enqueue GRAPH '{}'"), ".");
   return [
     h("div", { class: "title" },
-      heading("Queues", "Waiting jobs are between tries, delayed or in line. Paused jobs wait for an answer."),
+      heading("Queues", "Waiting jobs are between tries, delayed, in line or with a taker. Paused jobs wait for an answer."),
       actions(h("a", { href: href("lines") }, "Lines"), h("a", { href: href("tenants") }, "Tenants"))),
     live(signal, loadQueues, (queues) => (queues.length ? queues.map(queueCard) : none())),
+    tasksPanel(signal),
   ];
 }
 

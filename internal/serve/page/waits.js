@@ -12,6 +12,7 @@ export function describeWait(w) {
     retry: ["retries ", time, `, after attempt ${w.attempt} failed`, w.class && ` as ${words(w.class)}`],
     sleep: ["sleeps, and wakes ", time],
     signal: ["waits for the signal ", w.signals?.map((name, i) => [i > 0 && " or ", code(name)]), ", under the key ", code(w.key), w.until && [", and expires ", time]],
+    task: [taskWait(w, dependency, time), w.progress !== undefined && ["; its progress is ", code(JSON.stringify(w.progress).slice(0, 300))]],
     dependency: ["waits for the dependency ", dependency, ", and asks again ", time],
     business_key: ["waits for another job's call under the same business key, and looks again ", time],
     open_call: ["has a call that may still land, and asks the provider about it ", time],
@@ -27,6 +28,12 @@ export function describeWait(w) {
     no_worker: "waits for a worker, and its queue has none",
   }[w.reason] ?? `waits (${w.reason})`;
   return [w.node ? code(w.node) : "The job", " ", text, w.message && dim(`: ${w.message}`)];
+}
+
+function taskWait(w, dependency, time) {
+  if (w.taken_at) return ["has the task ", code(w.task), " with a taker, who took it ", when(w.taken_at), w.until && [", and times out ", time]];
+  if (w.dependency) return ["has the task ", code(w.task), " held back by the dependency ", dependency];
+  return [w.message ? "has the task " : "waits for a taker of the task ", code(w.task)];
 }
 
 const mostListed = 5;

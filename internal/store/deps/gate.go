@@ -61,20 +61,14 @@ func NewGate(store *store.Store, namespace wire.Namespace, lease time.Duration, 
 
 // Enter implements graph.Gate.
 func (g *Gate) Enter(ctx context.Context, d *graph.Dependency, per string, c graph.Caller) (graph.Permit, graph.Delay, error) {
-	if err := g.list(ctx, d.Name); err != nil {
-		return nil, graph.Delay{}, err
+	p := g.Permit(d, per, cryptorand.Text(), g.lease, time.Time{})
+	if delay, err := p.Enter(ctx, c); err != nil || delay.For != 0 {
+		return nil, delay, err
 	}
-	per = Shorten(per)
-	p := &permit{gate: g, dependency: d, keys: g.keys.gate(d.Name, per), args: []any{cryptorand.Text(), per, g.lease.Milliseconds()}}
-	wait, inLine, err := p.eval(ctx, enterScript, d.Failures, d.Concurrency, d.Rate, max(d.RatePer.Milliseconds(), 1), g.random(), c.Probes, c.InLine)
-	if err != nil || wait != 0 {
-		return nil, graph.Delay{For: wait.Abs(), Down: wait < 0, InLine: inLine}, err
-	}
-	p.began = time.Now()
 	// Not ctx: a call can outlast its job's lease, and holds its place for as long as it runs.
 	var held context.Context
 	held, p.letGo = context.WithCancel(context.WithoutCancel(ctx))
-	go p.renew(held)
+	go p.keep(held)
 	return p, graph.Delay{}, nil
 }
 
@@ -87,7 +81,9 @@ func (g *Gate) list(ctx context.Context, name string) error {
 	return err
 }
 
-type permit struct {
+// Permit is the place of one call. Any process that knows its token can renew it, or leave it.
+type Permit struct {
+	lease      time.Duration
 	gate       *Gate
 	dependency *graph.Dependency
 	keys       []string
@@ -96,8 +92,31 @@ type permit struct {
 	letGo      context.CancelFunc
 }
 
+// Permit returns the one with a token, whether or not that has entered. began is when it did.
+func (g *Gate) Permit(d *graph.Dependency, per, token string, lease time.Duration, began time.Time) *Permit {
+	per = Shorten(per)
+	return &Permit{gate: g, lease: lease, dependency: d, keys: g.keys.gate(d.Name, per), args: []any{token, per, lease.Milliseconds()}, began: began, letGo: func() {}}
+}
+
+// Enter takes the place for one lease, or returns when to ask again.
+func (p *Permit) Enter(ctx context.Context, c graph.Caller) (graph.Delay, error) {
+	d := p.dependency
+	if err := p.gate.list(ctx, d.Name); err != nil {
+		return graph.Delay{}, err
+	}
+	wait, inLine, err := p.eval(ctx, enterScript, d.Failures, d.Concurrency, d.Rate, max(d.RatePer.Milliseconds(), 1), p.gate.random(), c.Probes, c.InLine)
+	p.began = time.Now()
+	return graph.Delay{For: wait.Abs(), Down: wait < 0, InLine: inLine}, err
+}
+
+// Renew keeps the place for another lease.
+func (p *Permit) Renew(ctx context.Context) error {
+	_, _, err := p.eval(ctx, renewScript)
+	return err
+}
+
 // eval reads a reply that is a wait, or a list of one for a wait with a place in line.
-func (p *permit) eval(ctx context.Context, script *store.Script, args ...any) (wait time.Duration, inLine bool, err error) {
+func (p *Permit) eval(ctx context.Context, script *store.Script, args ...any) (wait time.Duration, inLine bool, err error) {
 	result, err := p.gate.store.Eval(ctx, script, p.keys, append(p.args[:len(p.args):len(p.args)], args...)...)
 	if err != nil {
 		return 0, false, err
@@ -109,15 +128,15 @@ func (p *permit) eval(ctx context.Context, script *store.Script, args ...any) (w
 	return time.Duration(ms) * time.Millisecond, false, err
 }
 
-func (p *permit) renew(ctx context.Context) {
-	ticker := time.NewTicker(p.gate.lease / 3)
+func (p *Permit) keep(ctx context.Context) {
+	ticker := time.NewTicker(p.lease / 3)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			if _, _, err := p.eval(ctx, renewScript); err != nil {
+			if p.Renew(ctx) != nil {
 				return
 			}
 		}
@@ -125,9 +144,9 @@ func (p *permit) renew(ctx context.Context) {
 }
 
 // Leave implements graph.Permit.
-func (p *permit) Leave(ctx context.Context, result error) (wait time.Duration, probed bool) {
+func (p *Permit) Leave(ctx context.Context, result error) (wait time.Duration, probed bool) {
 	p.letGo()
-	ctx, cancel := context.WithTimeout(ctx, p.gate.lease) // by then the permit has expired anyway
+	ctx, cancel := context.WithTimeout(ctx, p.lease) // by then the permit has expired anyway
 	defer cancel()
 	verdict, class, hold := judge(result, time.Now())
 	d := p.dependency
@@ -139,12 +158,14 @@ func (p *permit) Leave(ctx context.Context, result error) (wait time.Duration, p
 // longestHold keeps one reply from stopping the fleet for days. The job that got it still waits in full.
 const longestHold = time.Hour
 
-// judge says what a call's result tells about its provider: up, down or none.
+// judge says what a call's result tells about its provider: up, down, none or unused.
 func judge(result error, now time.Time) (verdict string, class failure.Class, hold time.Duration) {
 	if result == nil {
 		return "up", "", 0
 	}
-	if graph.IsInterrupt(result) {
+	if errors.Is(result, graph.ErrUnused) {
+		return "unused", "", 0
+	} else if graph.IsInterrupt(result) {
 		return "none", "", 0
 	}
 	c := failure.Classify(result)

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -54,6 +55,7 @@ func (f *fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		g.dependencies(s.gates)
 		g.turns(s.queues, s.tenants)
 		g.schedules(s.schedules)
+		g.tasks(s.tasks, now)
 		if m := f.operator.Store.Memory(r.Context()); m.Limit > 0 {
 			g.vec("cairn_redis_memory_ratio", "The share of maxmemory that the fullest Redis primary uses. Over 0.8, new jobs wait in NATS.").
 				WithLabelValues().Set(float64(m.Used) / float64(m.Limit))
@@ -69,6 +71,7 @@ type snapshot struct {
 
 	tenants   []operator.TenantStats
 	schedules scheduleHealth
+	tasks     []operator.TaskStats
 }
 
 func (f *fleet) read(scrape context.Context) (s snapshot, err error) {
@@ -86,6 +89,9 @@ func (f *fleet) read(scrape context.Context) (s snapshot, err error) {
 		return s, err
 	}
 	if s.tenants, err = f.operator.Tenants(ctx, ""); err != nil {
+		return s, err
+	}
+	if s.tasks, err = f.operator.Tasks(ctx); err != nil {
 		return s, err
 	}
 	if s.schedules, err = readSchedules(ctx, f.operator.Store); err != nil {
@@ -139,6 +145,24 @@ func (g gauges) queues(all []operator.QueueStats, now time.Time) {
 			oldest[name] = max(oldest[name], now.Sub(q.OldestReady))
 		}
 		age.WithLabelValues(name).Set(oldest[name].Seconds())
+	}
+}
+
+func (g gauges) tasks(all []operator.TaskStats, now time.Time) {
+	var (
+		demand = g.vec("cairn_task_demand", "Tasks that a taker could be busy with now: ready or running.", "task")
+		tasks  = g.vec("cairn_tasks", "Unfinished tasks.", "task", "status")
+		age    = g.vec("cairn_task_oldest_ready_seconds", "For how long the oldest ready task has waited for a taker, or 0.", "task")
+	)
+	for _, t := range all {
+		if !t.Offered { // any taker can make one of these up
+			continue
+		}
+		demand.WithLabelValues(t.Task).Set(float64(t.Demand))
+		for status, count := range map[string]int64{"ready": t.Ready, "running": t.Running, "held": t.Held} {
+			tasks.WithLabelValues(t.Task, status).Set(float64(count))
+		}
+		age.WithLabelValues(t.Task).Set(max(now.Sub(cmp.Or(t.OldestReady, now)), 0).Seconds())
 	}
 }
 

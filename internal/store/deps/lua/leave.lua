@@ -1,11 +1,17 @@
 -- Returns a permit, and learns from how its call went.
--- ARGV: token, per, lease, breaker's failures, cooldown, verdict (up, down or none), the
+-- ARGV: token, per, lease, breaker's failures, cooldown, verdict (up, down, none or unused), the
 -- failure's class, Retry-After, the call's duration.
 -- Returns 0, or how long to wait if the failure is put down to the outage. That is negated for a probe.
 local lease, threshold, cooldown, verdict, class, retryAfter, took =
   tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5]), ARGV[6], ARGV[7], tonumber(ARGV[8]), tonumber(ARGV[9])
 local open = number('open_until') > 0
 local probe = open and g.probe == token
+
+if verdict == 'unused' then
+  redis.call('ZREM', calls, token)
+  redis.call('ZREM', recent, token)
+  return 0
+end
 
 -- Only the first run of this script finds the permit, so nothing is counted twice.
 if redis.call('ZREM', calls, token) == 1 then

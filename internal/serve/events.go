@@ -1,0 +1,265 @@
+package serve
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/cairn/cairn/events"
+	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/jobs"
+)
+
+// A stream has three sources: the job's history, the text that its worker keeps, and the live events. It mends nothing
+// as it goes. Whenever it may have missed an event it closes, and its reader comes back with the last id.
+
+const (
+	keepAlive = 15 * time.Second
+	// A worker that has the job answers at once. If none has, the text may still be with the last one, or with nobody.
+	textWait, spareTextWait = 2 * time.Second, 200 * time.Millisecond
+	// backlogBytes is how far a reader may fall behind.
+	backlogBytes = 4 << 20
+)
+
+// eventStream is one reader's.
+type eventStream struct {
+	*call
+	server *Server
+	job    string
+	live   *nats.Subscription
+
+	from, at cursor
+	told     map[moment]bool
+	paused   bool
+	wrote    time.Time
+}
+
+// moment is as much of an event as the history keeps exactly.
+type moment struct {
+	mark uint32
+	ms   int64
+}
+
+func (s *Server) events(c *call) error {
+	id, err := c.id()
+	if err != nil {
+		return err
+	}
+	last := cmp.Or(c.request.Header.Get("Last-Event-ID"), c.query.Get("after"))
+	from, ok := parseCursor(last)
+	if last == endCursor {
+		c.w.WriteHeader(http.StatusNoContent) // which keeps a browser from coming back
+		return nil
+	} else if !ok {
+		return badRequest("%.60q is not the id of an event", last)
+	}
+	st := &eventStream{call: c, server: s, job: id, from: from, at: from, told: map[moment]bool{}}
+	reconnects := s.config.NATS.Stats().Reconnects
+	if st.live, err = s.config.NATS.SubscribeSync(s.operator.Namespace.Event("*", wire.IDToken(id), "*")); err != nil {
+		return err
+	}
+	defer st.live.Unsubscribe() //nolint:errcheck // fails only on a closed connection
+	text, errText := st.textSoFar()
+	r, err := st.read()
+	if err = cmp.Or(errText, err, st.live.SetPendingLimits(-1, backlogBytes)); err != nil {
+		return err
+	}
+	c.w.Header().Set("Content-Type", "text/event-stream")
+	c.w.Header().Set("X-Accel-Buffering", "no")
+	st.write("retry: 1000\n\n")
+	// The record is read once more after a second, for an event that was published before this began and stored after.
+	for ended, first := st.catchUp(r, append(text, st.reports(r)...), nil), true; !ended && s.config.NATS.Stats().Reconnects == reconnects; first = false {
+		end, open := st.relay(time.Second)
+		if !open {
+			break
+		} else if end == nil && !first && !st.changed() {
+			continue
+		} else if r, err = st.read(); err == nil {
+			ended = st.catchUp(r, nil, end)
+		} else if end != nil {
+			break
+		}
+	}
+	return nil
+}
+
+func (st *eventStream) textSoFar() ([]events.Event, error) {
+	o, wait := st.server.operator, spareTextWait
+	j, err := o.Store.Peek(st.ctx, st.job)
+	if errors.Is(err, jobs.ErrUnknown) || err == nil && j.Final != nil && !j.Final.ErasedAt.IsZero() {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	} else if j.Leased {
+		wait = textWait
+	}
+	ctx, cancel := context.WithTimeout(st.ctx, wait)
+	defer cancel()
+	pieces, err := o.Namespace.TextAfter(ctx, o.Conn, st.job, st.from.text)
+	return slices.DeleteFunc(pieces, func(e events.Event) bool { return e.At.Before(j.Enqueued.Add(-time.Second)) }), err // an earlier job's, with this id
+}
+
+// read returns the zero record for a job that no worker has seen.
+func (st *eventStream) read() (jobs.Record, error) {
+	o := st.server.operator
+	_ = o.Conn.Publish(o.Namespace.WatchNotice(), []byte(st.job)) // if it is lost, the history has what matters
+	ctx, cancel := context.WithTimeout(st.ctx, requestLimit)
+	defer cancel()
+	r, err := o.Inspect(ctx, st.job)
+	if errors.Is(err, jobs.ErrUnknown) {
+		return r, nil
+	}
+	return r, err
+}
+
+// changed reports whether the job has ended or paused, and the reader has not been told. It also renews the watch.
+func (st *eventStream) changed() bool {
+	o := st.server.operator
+	_ = o.Conn.Publish(o.Namespace.WatchNotice(), []byte(st.job)) // as above
+	j, err := o.Store.Peek(st.ctx, st.job)
+	return err == nil && j.Status.Settled() && (j.Status != jobs.Paused || !st.paused)
+}
+
+// reports returns the last progress of the job's tasks.
+func (st *eventStream) reports(r jobs.Record) (reports []events.Event) {
+	for _, w := range r.Waits {
+		if e := (events.Event{Kind: events.Progress, At: time.Now().UTC(), Node: w.Node, Data: w.Progress}); e.Data != nil && mark(&e) != st.from.report {
+			reports = append(reports, e)
+		}
+	}
+	return reports
+}
+
+// catchUp sends what the reader lacks of a record, of some events and of those that have come meanwhile, in the order of their
+// times. end is the event of the job's end, if that has come. It reports whether the stream is over.
+func (st *eventStream) catchUp(r jobs.Record, batch []events.Event, end *events.Event) (ended bool) {
+	var latest time.Time
+	for _, e := range r.History {
+		if latest = e.At; slices.Contains(kept, e.Kind) && !st.from.covers(&e) {
+			batch = append(batch, e)
+		}
+	}
+	for pending, _, _ := st.live.Pending(); pending > 0; pending-- {
+		e, err := st.next(st.ctx)
+		if err != nil {
+			return true
+		} else if e.Kind == events.JobEnded {
+			end = &e
+		} else {
+			batch = append(batch, e)
+		}
+	}
+	slices.SortStableFunc(batch, func(a, b events.Event) int { return sortTime(&a).Compare(sortTime(&b)) })
+	if r.Status == jobs.Paused && end == nil {
+		pause := events.Event{Kind: events.JobPaused, At: latest, Status: string(r.Status)}
+		for _, q := range r.Questions {
+			if q.AskedAt.After(pause.At) {
+				pause.At = q.AskedAt
+			}
+		}
+		at := slices.IndexFunc(batch, func(e events.Event) bool { return sortTime(&e).After(sortTime(&pause)) })
+		if st.from.covers(&pause) {
+			st.paused = true
+		} else if at < 0 { // or it has gone on since
+			batch = append(batch, pause)
+		}
+	}
+	for _, e := range batch {
+		e.Graph = cmp.Or(e.Graph, r.Graph)
+		st.send(e)
+	}
+	if end == nil && r.Status != "" && r.Status != jobs.Paused && r.Status.Settled() {
+		if end = (&events.Event{Kind: events.JobEnded, At: cmp.Or(r.EndedAt, time.Now().UTC()), Graph: r.Graph, Status: string(r.Status)}); r.Status == jobs.Dead && r.Failure != nil {
+			end.Node, end.Class, end.Message = r.Failure.Node, r.Failure.Class, r.Failure.Message
+		}
+	}
+	if end != nil {
+		st.send(*end)
+	}
+	return !st.flush() || end != nil
+}
+
+// sortTime puts an event that the history has, to the millisecond, after the pieces of that millisecond.
+func sortTime(e *events.Event) time.Time {
+	if slices.Contains(kept, e.Kind) {
+		return e.At.Truncate(time.Millisecond).Add(time.Millisecond - 1)
+	}
+	return e.At
+}
+
+// next gives the zero event for a message that is none, since any client of NATS may publish there.
+func (st *eventStream) next(ctx context.Context) (e events.Event, err error) {
+	m, err := st.live.NextMsgWithContext(ctx)
+	if dropped, _ := st.live.Dropped(); dropped > 0 {
+		return e, nats.ErrSlowConsumer
+	} else if err == nil && json.Unmarshal(m.Data, &e) != nil {
+		return events.Event{}, nil
+	}
+	return e, err
+}
+
+// relay sends live events for a time, or up to the job's end, which it returns.
+func (st *eventStream) relay(span time.Duration) (end *events.Event, open bool) {
+	ctx, cancel := context.WithTimeout(st.ctx, span)
+	defer cancel()
+	for {
+		e, err := st.next(ctx)
+		if errors.Is(err, context.DeadlineExceeded) {
+			if time.Since(st.wrote) >= keepAlive {
+				st.write(":\n\n")
+			}
+			return nil, st.flush()
+		} else if err != nil {
+			return nil, false
+		} else if e.Kind == events.JobEnded {
+			return &e, true
+		}
+		st.send(e)
+		if pending, _, _ := st.live.Pending(); pending == 0 && !st.flush() {
+			return nil, false
+		}
+	}
+}
+
+// send leaves out what the reader has had.
+func (st *eventStream) send(e events.Event) {
+	_, isPiece := wire.PieceOf(&e)
+	at := moment{mark(&e), e.At.UnixMilli()}
+	switch {
+	case e.Kind == "", isPiece && e.At.UnixNano() <= st.at.text, e.Kind == events.JobPaused && st.paused:
+		return
+	case !slices.Contains(kept, e.Kind):
+	case st.told[at]:
+		return
+	default:
+		st.told[at], st.paused = true, e.Kind == events.JobPaused
+	}
+	if e.Job = st.job; st.role != operatorRole {
+		e.By = "" // an operator's name and address, or a worker's
+	}
+	st.at = st.at.after(&e)
+	id := st.at.String()
+	if e.Kind == events.JobEnded {
+		id = endCursor
+	}
+	st.write(fmt.Sprintf("id: %s\ndata: %s\n\n", id, jsonx.Must(e)))
+}
+
+func (st *eventStream) write(text string) {
+	renewWriteLimit(st.w)
+	_, _ = st.w.Write([]byte(text)) // the next flush fails too
+	st.wrote = time.Now()
+}
+
+func (st *eventStream) flush() bool {
+	renewWriteLimit(st.w)
+	return http.NewResponseController(st.w).Flush() == nil
+}

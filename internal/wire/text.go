@@ -1,0 +1,66 @@
+package wire
+
+import (
+	"context"
+	"encoding/json"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/tidwall/gjson"
+
+	"github.com/cairn/cairn/events"
+)
+
+// A worker keeps for a while the text that it has streamed. A watch notice with a reply subject asks for it: the worker
+// answers with events, and then with an empty message. One that has neither the job nor any of its text says nothing.
+
+// headerAfter has the time, in nanoseconds since 1970, up to which the asker has the text.
+const headerAfter = "Cairn-After"
+
+// PieceOf reports whether an event has a piece of a reply.
+func PieceOf(e *events.Event) (p events.Piece, ok bool) {
+	if e.Kind != events.Progress {
+		return p, false
+	}
+	members := 0
+	for name, value := range gjson.ParseBytes(e.Data).ForEach {
+		switch members++; {
+		case name.Str == "turn" && value.Type == gjson.Number:
+			p.Turn = int(value.Int())
+		case name.Str == "offset" && value.Type == gjson.Number:
+			p.Offset = int(value.Int())
+		case name.Str == "text" && value.Type == gjson.String:
+			p.Text = value.Str
+		default:
+			return p, false
+		}
+	}
+	return p, members == 3
+}
+
+// TextWanted returns the time after which a watch notice asks for text, and whether it asks.
+func (n Namespace) TextWanted(notice *nats.Msg) (after time.Time, asks bool) {
+	nanos, _ := strconv.ParseInt(notice.Header.Get(headerAfter), 10, 64) // with none, it wants all
+	return time.Unix(0, nanos), n.IsInbox(notice.Reply)
+}
+
+// TextAfter returns the pieces that a job has streamed since a time. It returns what it has when ctx ends, since no worker may have any.
+func (n Namespace) TextAfter(ctx context.Context, conn *nats.Conn, id string, afterNanos int64) (pieces []events.Event, err error) {
+	answers, err := conn.SubscribeSync(conn.NewInbox())
+	if err != nil {
+		return nil, err
+	}
+	defer answers.Unsubscribe() //nolint:errcheck // fails only on a closed connection
+	notice := &nats.Msg{Subject: n.WatchNotice(), Reply: answers.Subject, Data: []byte(id), Header: nats.Header{headerAfter: {strconv.FormatInt(afterNanos, 10)}}}
+	if err := conn.PublishMsg(notice); err != nil {
+		return nil, err
+	}
+	for {
+		var e events.Event
+		if m, err := answers.NextMsgWithContext(ctx); err != nil || json.Unmarshal(m.Data, &e) != nil {
+			return pieces, nil //nolint:nilerr // the last message, no worker, or no more time
+		}
+		pieces = append(pieces, e)
+	}
+}
