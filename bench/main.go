@@ -35,6 +35,7 @@ func trials() []trial {
 	return []trial{
 		{"rate", rateMeasurements()},
 		{"signals", signalMeasurements()},
+		{"tasks", taskMeasurements()},
 		{"order", orderMeasurements()},
 		{"schedules", []measurement{manySchedules(1), manySchedules(100_000)}},
 		{"cpu", cpuMeasurements()},

@@ -47,7 +47,7 @@ func newWorkshop(ctx context.Context, profile, checkout string) (*workshop, erro
 		w.close()
 		return nil, err
 	}
-	for module, program := range map[string]string{filepath.Join(checkout, "bench"): "./goworker", checkout: "./cmd/worker"} {
+	for program, module := range map[string]string{"./goworker": filepath.Join(checkout, "bench"), "./cmd/worker": checkout, "./cmd/cairn": checkout} {
 		if output, err := exec.CommandContext(ctx, "go", "build", "-C", module, "-overlay", overlay, "-o", dir, program).CombinedOutput(); err != nil {
 			w.close()
 			return nil, fmt.Errorf("building %s: %w\n%s", program, err, output)

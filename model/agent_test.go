@@ -306,3 +306,20 @@ func TestACrashAnywhereChangesNothing(t *testing.T) {
 	}))
 	equal(t, "result", succeeds(t, result).Result, model.Result[string]{Answer: "hello there", Model: "anthropic-test", Turns: 7, Tokens: spent(7)})
 }
+
+func TestATaskIsAToolWhoseRefusalReachesTheModel(t *testing.T) {
+	eachAPI(t, func(t *testing.T, api model.API) {
+		f := serve(t, api, llmtest.Steps(llmtest.Use("scan", `{"id": "A1"}`), llmtest.Use("scan", `{"id": "B2"}`), llmtest.Reply{Text: "done"}))
+		scan := model.Task("scan", "Scans an order.", "ocr", func(t ticket, o order) string { return t.Customer + "/" + o.ID })
+		succeeds(t, cairntest.Run(t, agentGraph(f.request(), tools(scan)), question, cairntest.Task("ocr", func(_ context.Context, input, _ string) (map[string]string, error) {
+			if input == "c-7/A1" {
+				return nil, failure.New(failure.Invalid, "no such order")
+			}
+			return map[string]string{"read": input}, nil
+		})))
+		equal(t, "the results", f.last().Results[1], `{"read":"c-7/B2"}`)
+		if refusal := f.last().Results[0]; !strings.Contains(refusal, "no such order") {
+			t.Errorf("the model was told %q", refusal)
+		}
+	})
+}

@@ -100,11 +100,14 @@ func TestPromisesAboutEffects(t *testing.T) {
 	})
 	for on, rows := range effectTable {
 		always(t, rows, 0, "every call waits for its intent", func(_ has, m move) bool {
-			return m.action != send || effectEvent(on) == intentStored
+			return m.action != send && m.action != offer || effectEvent(on) == intentStored
 		})
 	}
 	always(t, effectTable[intentStored], erred|tryOver|keyLapsed, "no call leaves without the lease, after its try or under a lapsed key", func(has has, m move) bool {
-		return m.action != send || !has(erred|tryOver|keyLapsed)
+		return m.action != send && m.action != offer || !has(erred|tryOver|keyLapsed)
+	})
+	always(t, effectTable[reached], offered, "a call that takers have is neither repeated, asked about nor put in doubt", func(has has, m move) bool {
+		return !has(offered) || has(recordedDone|withheld) || m == move{keep, readOffer}
 	})
 	always(t, effectTable[callCutOff], keyed, "a call without a key is never cancelled", func(has has, m move) bool {
 		return m.action != cancelCall || has(keyed)
@@ -128,7 +131,7 @@ var taskWords = map[taskFacts]string{
 var eventWords = [len(effectTable)]string{
 	reached: "A node reaches the effect", answered: "The provider was asked", leaseChecked: "The lease was checked",
 	keyTaken: "Another job took the business key", intentStored: "The intent was stored", callCutOff: "The call is cut off",
-	callReturned: "The call returns", tryLeftCall: "The try ends with the call still out",
+	offerSeen: "Its offer was read", callReturned: "The call returns", tryLeftCall: "The try ends with the call still out",
 }
 
 var effectWords = map[effectFacts]string{
@@ -144,6 +147,7 @@ var effectWords = map[effectFacts]string{
 	tryOver: "the try is over", erred: "there is an error", refused: "the call was refused", declined: "the class is `invalid` or `quota`",
 	withheld: "the business key's owner is undoing its call", skips: "it is at-most-once with `unknown: skip`", settling: "the try is to settle calls before an undo",
 	uncalled: "the try is to settle calls, and this effect has none open",
+	offered:  "takers have the call", offerLeft: "it was taken back, or its taker died and no other may have it", takersDied: "too many takers died", forTakers: "it is a task's",
 	happened: "the call happened", deferred: "the call's failure is not yet counted",
 }
 

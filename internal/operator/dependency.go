@@ -16,7 +16,7 @@ import (
 	"github.com/cairn/cairn/progress"
 )
 
-// Release releases a dependency, or one value of its per, and wakes the jobs that wait for it. It returns how many those were.
+// Release releases a dependency, or one value of its per, and wakes the jobs and the tasks that wait for it. It returns how many jobs those were.
 func (c *Client) Release(ctx context.Context, d *deps.Deps, name, per string) (int, error) {
 	if err := d.Release(ctx, name, per); err != nil {
 		return 0, err
@@ -25,6 +25,9 @@ func (c *Client) Release(ctx context.Context, d *deps.Deps, name, per string) (i
 	gates, errGates := d.List(ctx)
 	queues, errQueues := c.Queues(ctx)
 	if err := errors.Join(errNow, errGates, errQueues); err != nil {
+		return 0, err
+	}
+	if err := c.Store.ReleaseOffers(ctx, name, now); err != nil {
 		return 0, err
 	}
 	held, gatesOfPer := map[string]bool{}, deps.GatesOf(per)

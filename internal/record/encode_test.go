@@ -40,7 +40,7 @@ func TestEffectEncodingAgreesWithTheEncoder(t *testing.T) {
 		case value.CanInt():
 			value.SetInt(int64(len(field.Name)))
 		}
-		for _, sample := range []any{true, time.Date(2026, 1, 2, 3, 4, 5, 600, time.UTC), json.RawMessage(`{"a":[1]}`), &failure.Summary{Class: failure.Auth}} {
+		for _, sample := range []any{true, time.Date(2026, 1, 2, 3, 4, 5, 600, time.UTC), json.RawMessage(`{"a":[1]}`), &failure.Summary{Class: failure.Auth}, &Offer{ID: "o"}, &Resume{Losses: 1}} {
 			if reflect.TypeOf(sample) == field.Type {
 				value.Set(reflect.ValueOf(sample))
 			}

@@ -21,7 +21,7 @@ import (
 	"github.com/cairn/cairn/worker"
 )
 
-var tokens = Access{ProducerToken: "producer-token", OperatorToken: "operator-token"}
+var tokens = Access{ProducerToken: "producer-token", OperatorToken: "operator-token", TaskToken: "task-token"}
 
 // rig is a server on a NATS and a Redis of its own.
 type rig struct {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
 )
 
 // taskList is a sorted set of tasks' names in the first shard, by when each was last offered or asked for.
@@ -119,6 +120,24 @@ func (s *Store) ReadyOffers(ctx context.Context, name string, count int) (refs [
 	}
 	now, errNow := s.Now(ctx)
 	return refs, now, cmp.Or(errNow, err)
+}
+
+// ReleaseOffers lets each offer that a dependency has put off ask it again at once.
+func (s *Store) ReleaseOffers(ctx context.Context, dependency string, now time.Time) error {
+	names, err := s.OfferedTasks(ctx)
+	var all errgroup.Group
+	all.SetLimit(64)
+	for name := range names {
+		held, failed := s.readOffers(ctx, func(prefix string) string { return readyOffers(prefix, name) }, redis.ZRangeBy{Min: strconv.FormatInt(now.UnixMilli(), 10), Max: "+inf"})
+		for _, ref := range held {
+			all.Go(func() error {
+				_, err := s.offer(ctx, ref, false, s.offerCall(ref, "release", dependency))
+				return err
+			})
+		}
+		err = cmp.Or(err, failed)
+	}
+	return cmp.Or(all.Wait(), err)
 }
 
 // DueOffers returns some of the offers that the sweep should look at by a time.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -103,6 +104,8 @@ func (s *Service) Finish(ctx context.Context, r FinishRequest) error {
 		if progress != nil && string(progress) != string(o.Progress) {
 			s.emit(o, events.Event{Kind: events.Progress, Data: o.Shown(progress)})
 		}
+	} else if o.Kind == record.EndLeft && o.Secret == t.secret {
+		s.letGo(ctx, o, t.secret, errStopped)
 	}
 	verdict, err := s.client.Store.FinishOffer(ctx, t.OfferRef, t.secret, kind, outcome, progress)
 	switch verdict {
@@ -121,6 +124,9 @@ func (s *Service) Finish(ctx context.Context, r FinishRequest) error {
 	return err
 }
 
+// errStopped has no class, and so says nothing about a dependency. Otherwise a wave of cancels would open its breaker.
+var errStopped = errors.New("the taker was told to stop")
+
 // weigh checks an outcome, tells the task's dependency of it, and returns it as it is stored.
 func (s *Service) weigh(ctx context.Context, o *store.Offer, kind record.EndKind, r *FinishRequest) (json.RawMessage, error) {
 	const still = "; the task is still this taker's, to finish with an error"
@@ -132,7 +138,11 @@ func (s *Service) weigh(ctx context.Context, o *store.Offer, kind record.EndKind
 		if err != nil {
 			return nil, err
 		}
-		failed.Outage, failed.Probed = s.letGo(ctx, o, o.Secret, failed.Err(o.Name, time.Now()))
+		if o.Verdict == store.OfferStop {
+			s.letGo(ctx, o, o.Secret, errStopped)
+		} else {
+			failed.Outage, failed.Probed = s.letGo(ctx, o, o.Secret, failed.Err(o.Name, time.Now()))
+		}
 		return jsonx.Must(failed), nil
 	case len(r.Result) > o.Bytes:
 		return nil, refuse(http.StatusRequestEntityTooLarge, "the result is %d bytes; the limit is %d"+still, len(r.Result), o.Bytes)

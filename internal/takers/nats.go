@@ -80,6 +80,9 @@ func respond[R any](m *nats.Msg, do func(R) (any, error)) error {
 // takeOverNATS answers with a request of its own, since only so does the server say that the taker has gone while it waited.
 func (s *Service) takeOverNATS(ctx context.Context, m *nats.Msg) error {
 	return respond(m, func(r TakeRequest) (any, error) {
+		if s.witness.thawing() {
+			return Items{Items: []Item{}}, nil
+		}
 		got, err := s.Take(ctx, r, store.NATS)
 		if len(got.Items) == 0 {
 			return got, err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -27,16 +26,19 @@ const (
 // overHTTP says that this process takes beats by that door too. It returns when ctx ends.
 func (s *Service) Sweep(ctx context.Context, overHTTP bool) {
 	defer s.dropLines(0)
-	w := newWitness(s, overHTTP)
+	door := store.NATS
+	if overHTTP {
+		door = store.HTTP
+	}
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	watching.Go(func() { w.watch(ctx) })
+	watching.Go(func() { s.witness.watch(ctx) })
 	ticker := time.NewTicker(sweepEvery)
 	defer ticker.Stop()
 	for round, listed := 0, false; ; round++ {
 		if s.dropLines(keepLine); s.used.Swap(false) || listed || round%idleRounds == 0 {
 			var err error
-			if listed, err = s.sweep(ctx, w); err != nil && ctx.Err() == nil {
+			if listed, err = s.sweep(ctx, door); err != nil && ctx.Err() == nil {
 				s.report(err)
 			}
 		}
@@ -49,7 +51,7 @@ func (s *Service) Sweep(ctx context.Context, overHTTP bool) {
 }
 
 // sweep looks at each offer that is due before the next round, at its time.
-func (s *Service) sweep(ctx context.Context, w *witness) (listed bool, _ error) {
+func (s *Service) sweep(ctx context.Context, door store.Door) (listed bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, workLimit)
 	defer cancel()
 	db := s.client.Store
@@ -57,7 +59,7 @@ func (s *Service) sweep(ctx context.Context, w *witness) (listed bool, _ error) 
 	offered, err := db.OfferedTasks(ctx)
 	if err == nil && len(offered) == 0 {
 		return false, nil
-	} else if own, err := db.TakeTurn(ctx, w.chore(), sweepEvery-sweepEvery/10); err == nil && !own {
+	} else if own, err := db.TakeTurn(ctx, "offers:"+string(door), sweepEvery-sweepEvery/10); err == nil && !own { // by door, since a worker does nothing for takers over HTTP
 		return true, nil
 	}
 	now, err := db.Now(ctx)
@@ -73,7 +75,7 @@ func (s *Service) sweep(ctx context.Context, w *witness) (listed bool, _ error) 
 			break
 		}
 		all.Go(func() error {
-			o, err := db.CheckOffer(ctx, ref, w.steady())
+			o, err := db.CheckOffer(ctx, ref, s.witness.steady(door == store.HTTP))
 			if err == nil && o.Verdict == store.OfferWaiting {
 				// Only a run can tell whether a deploy has given it another name.
 				if last, err := asked(); err == nil && now.Sub(last[ref.Name]) > unasked {
@@ -96,60 +98,4 @@ func (s *Service) checked(ctx context.Context, o *store.Offer) {
 	if o.Kind != "" {
 		s.ended(ctx, o)
 	}
-}
-
-// witness knows for how long this process could have had every beat. A taker is not to blame for the time in which
-// `cairn serve` was being deployed, or a server was away.
-type witness struct {
-	service  *Service
-	overHTTP bool
-	// These are when it last saw the time move on evenly, since when that has been so, and since when NATS has been connected.
-	seen, running, connected atomic.Pointer[time.Time]
-}
-
-// frozen is the shortest stop of the process that it tells from a busy machine.
-const frozen = 2 * sweepEvery
-
-func newWitness(s *Service, overHTTP bool) *witness {
-	w, now := &witness{service: s, overHTTP: overHTTP}, time.Now()
-	w.seen.Store(&now)
-	w.running.Store(&now)
-	w.connected.Store(&now)
-	return w
-}
-
-// chore differs by door, since a worker's turn does nothing for the takers over HTTP.
-func (w *witness) chore() string {
-	if w.overHTTP {
-		return "offers:" + string(store.HTTP)
-	}
-	return "offers:" + string(store.NATS)
-}
-
-func (w *witness) watch(ctx context.Context) {
-	conn := w.service.client.Conn
-	for reconnects := conn.Stats().Reconnects; clock.Sleep(ctx, sweepEvery) == nil; {
-		now, was := time.Now(), reconnects
-		if now.Sub(*w.seen.Load()) > sweepEvery+frozen {
-			w.running.Store(&now)
-		}
-		if reconnects = conn.Stats().Reconnects; reconnects != was || !conn.IsConnected() {
-			w.connected.Store(&now)
-		}
-		w.seen.Store(&now)
-	}
-}
-
-func (w *witness) steady() (steady store.Steady) {
-	if time.Since(*w.seen.Load()) > sweepEvery+frozen {
-		return steady
-	}
-	all := min(time.Since(*w.running.Load()), time.Since(w.service.client.Store.LastTrouble()))
-	if w.service.client.Conn.IsConnected() {
-		steady.NATS = min(all, time.Since(*w.connected.Load()))
-	}
-	if w.overHTTP {
-		steady.HTTP = all
-	}
-	return steady
 }

@@ -78,15 +78,16 @@ func (s *Service) Take(ctx context.Context, r TakeRequest, door store.Door) (Ite
 	l := s.join(lineKey{r.Name, door})
 	defer s.leave(l)
 	for fresh := true; len(got.Items) == 0 && err == nil && ctx.Err() == nil; {
+		if time.Since(began) > wait+contestFor { // by now its taker may have given up
+			break
+		}
 		var picked []store.OfferRef
 		if picked, err = l.pick(ctx, most, fresh); len(picked) > 0 {
 			got.Items, err = s.claimAll(ctx, picked, l)
 		} else if err == nil && !l.await(ctx, wait-time.Since(began)) {
 			return got, l.oversize()
 		}
-		if fresh = len(picked) > 0; time.Since(began) > wait+contestFor {
-			break
-		}
+		fresh = len(picked) > 0
 	}
 	if len(got.Items) > 0 || ctx.Err() != nil {
 		err = nil

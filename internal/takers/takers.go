@@ -26,8 +26,9 @@ const workLimit = 20 * time.Second
 
 // Service is one process's part. It is safe for concurrent use.
 type Service struct {
-	client *handover.Client
-	gate   *deps.Gate
+	client  *handover.Client
+	gate    *deps.Gate
+	witness witness
 	// report gets the errors that takers are not told in full.
 	report func(error)
 	// used says that a task has been taken here since the sweep last looked.
@@ -39,7 +40,7 @@ type Service struct {
 
 // New returns a service, which needs Sweep to be running.
 func New(c *handover.Client, report func(error)) *Service {
-	return &Service{client: c, gate: deps.NewGate(c.Store, c.Namespace, 0, rand.Float64), report: report, lines: map[lineKey]*line{}}
+	return &Service{client: c, gate: deps.NewGate(c.Store, c.Namespace, 0, rand.Float64), witness: witness{client: c}, report: report, lines: map[lineKey]*line{}}
 }
 
 // Refusal is an error that a taker may read. Its status is HTTP's.

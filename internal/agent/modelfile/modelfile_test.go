@@ -228,7 +228,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"agent:|" + good + "summarize: true":                                                      ":6: an agent needs tools",
 		"agent:|" + good + "tools: {model: {description: d, ask: q}}":                             `:10: the name "model" is reserved`,
 		"agent:|" + good + "tools: {t: {ask: q}}":                                                 `:10: tool "t" needs "description"`,
-		"agent:|" + good + "tools: {t: {description: d}}":                                         `:10: tool "t" needs one of http, ask and graph`,
+		"agent:|" + good + "tools: {t: {description: d}}":                                         `:10: tool "t" needs one of http, task, ask and graph`,
 		"agent:|" + good + "tools: {t: {description: d, ask: q, fresh: true}}":                    `:10: "fresh" goes only with graph`,
 		"agent:|" + good + "tools: {t: {description: d, graph: absent}}":                          `:10: no file defines the graph "absent"`,
 		"agent:|" + good + "tools: {t: {description: d, http: {method: POST, url: 'http://a/'}}}": ":10: a POST must state its effect",

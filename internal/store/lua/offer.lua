@@ -9,7 +9,7 @@
 --   lease, limit   how long a beat keeps it; the time limit of each take, or 0
 --   life, first    how long after its first use the key holds, or 0 if no call may be repeated; that first use
 --   repeats, known, undoing   see record.Offer
---   guarded, sync  a dependency must admit each take; a take must be in Redis's log before its taker has it
+--   gate, sync     the dependency that must admit each take, or ''; a take must be in Redis's log before its taker has it
 --   state          ready, taken, ended, or done once the job has its end and only a repeated finish needs it
 --   since          when it was offered, which is its place among the ready
 --   held, in_line  until when a take is put off; see graph.Delay
@@ -22,7 +22,7 @@ local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local SOON, MINUTE, HOUR = 2000, 60000, 3600000
 
-local o, names = {}, {'entry', 'field', 'lease', 'limit', 'life', 'first', 'repeats', 'known', 'undoing', 'guarded', 'state', 'since', 'held', 'in_line',
+local o, names = {}, {'entry', 'field', 'lease', 'limit', 'life', 'first', 'repeats', 'known', 'undoing', 'gate', 'state', 'since', 'held', 'in_line',
   'token', 'door', 'taken', 'expires', 'beaten', 'takes', 'lost', 'losses', 'mark', 'kind', 'size', 'ended'}
 for i, value in ipairs(redis.call('HMGET', offer, unpack(names))) do o[names[i]] = value end
 
@@ -110,8 +110,11 @@ if verb == 'look' then
   return reply('ended', 'progress', number('size') <= tonumber(most) and 'outcome' or nil)
 end
 
--- Changes nothing.
-if verb == 'read' then return reply('ok', 'terms', ARGV[3] == '1' and 'progress' or nil) end
+-- Returns ok, or stop if a taker that has it is told to.
+if verb == 'read' then
+  local stands = o.state == 'taken' and standing()
+  return reply((stands == 'live' or stands == 'dead') and 'ok' or 'stop', 'terms', ARGV[3] == '1' and 'progress' or nil)
+end
 
 -- Returns taken; guarded if the caller must ask first; ended; or no.
 if verb == 'take' then
@@ -123,7 +126,7 @@ if verb == 'take' then
     close('left')
     return reply('ended')
   end
-  if cleared ~= '1' and (o.guarded == '1' or number('losses') >= SUSPECT_LOSSES) then return reply('guarded', 'terms') end
+  if cleared ~= '1' and (o.gate ~= '' or number('losses') >= SUSPECT_LOSSES) then return reply('guarded', 'terms') end
   if not called() and o.known ~= '1' then set('first', now) end
   set('state', 'taken', 'token', token, 'taken', now, 'takes', number('takes') + 1, 'beaten', 0, 'held', 0, 'in_line', 0)
   renew(door)
@@ -136,6 +139,13 @@ if verb == 'hold' then
   if o.state ~= 'ready' then return {'no'} end
   set('held', now + ARGV[3], 'in_line', ARGV[4])
   score(ready, number('held'))
+  return {'ok'}
+end
+
+if verb == 'release' then
+  if o.state ~= 'ready' or o.gate ~= ARGV[3] then return {'no'} end
+  set('held', 0, 'in_line', 0)
+  score(ready, number('since'))
   return {'ok'}
 end
 
@@ -182,7 +192,7 @@ if not o.state or o.state == 'done' or not named(o.field) then
   if o.kind == 'result' or o.kind == 'error' then
     set('state', 'done')
     redis.call('PEXPIRE', offer, HOUR)
-    redis.call('HDEL', offer, 'entry', 'field', 'terms', 'outcome', 'progress', 'lease', 'limit', 'life', 'first', 'repeats', 'known', 'undoing', 'guarded', 'sync',
+    redis.call('HDEL', offer, 'entry', 'field', 'terms', 'outcome', 'progress', 'lease', 'limit', 'life', 'first', 'repeats', 'known', 'undoing', 'gate', 'sync',
       'since', 'held', 'in_line', 'door', 'taken', 'expires', 'beaten', 'takes', 'lost', 'losses', 'mark', 'size', 'ended')
   else
     redis.call('DEL', offer)

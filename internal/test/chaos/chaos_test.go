@@ -52,7 +52,7 @@ func dealOnce(t *testing.T, p plan) *verdict {
 }
 
 func TestAShortRunBreaksNoGuarantee(t *testing.T) {
-	if v := shortRun(t, patience); len(v.violations) > 0 || v.succeeded == 0 || v.cancelled == 0 || v.refunded == 0 || v.inLine == 0 || v.ticks == 0 || len(v.dealt) != 7 {
+	if v := shortRun(t, patience); len(v.violations) > 0 || v.succeeded == 0 || v.cancelled == 0 || v.refunded == 0 || v.inLine == 0 || v.ticks == 0 || v.taken == 0 || len(v.dealt) != 7 {
 		t.Error("want every kind of fault, jobs that succeed, jobs that are cancelled and refunded, and no violation")
 	}
 }

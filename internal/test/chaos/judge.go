@@ -52,7 +52,7 @@ type verdict struct {
 	took  time.Duration
 
 	succeeded, inDoubt, cancelled, refunded int
-	inLine, ticks                           int
+	inLine, ticks, taken                    int
 	// repeats are calls of a node that had not been committed, or that the provider had refused.
 	calls, repeats, stragglers int
 	violations                 []violation
@@ -253,6 +253,7 @@ func (v *verdict) print(w io.Writer, p plan) {
 	line(v.inDoubt, "dead-lettered as in_doubt, with an at-most-once call cut off")
 	line(v.ticks, "times of a schedule")
 	line(v.calls, "calls")
+	line(v.taken, "made by takers")
 	line(v.repeats, "repeated before their node was committed")
 	line(v.stragglers, "arrived late from a try that was frozen")
 	fmt.Fprintln(w)

@@ -149,15 +149,11 @@ func (r role) node(node int) func(context.Context, *order) error {
 			c.After = o.Marks[len(o.Marks)-1]
 		}
 		o.Marks = append(o.Marks, rand.Text()[:10])
-		send := func(ctx context.Context, key string) (bool, error) {
-			c.Key = key
-			return true, r.send(ctx, c)
-		}
 		switch node {
 		case charge:
-			_, err = idempotency.Do(ctx, "charge", send)
+			err = r.effect(ctx, o, "charge", c)
 		case notify:
-			_, err = idempotency.Do(ctx, "notify", send, idempotency.AtMostOnce())
+			err = r.effect(ctx, o, "notify", c, idempotency.AtMostOnce())
 		default:
 			err = r.send(ctx, c)
 		}
@@ -179,12 +175,10 @@ func listen(ctx context.Context, o *order) error {
 // refund shows the provider the key of the charge that it takes back.
 func (r role) refund(ctx context.Context, o *order) error {
 	charged, err := idempotency.Undone[bool](ctx, "charge")
-	if err == nil {
-		_, err = idempotency.Do(ctx, "refund", func(ctx context.Context, key string) (bool, error) {
-			return true, r.send(ctx, call{Job: o.Job, Node: refund, Worker: r.Worker, Key: key, After: charged.Key})
-		})
+	if err != nil {
+		return err
 	}
-	return err
+	return r.effect(ctx, o, "refund", call{Job: o.Job, Node: refund, Worker: r.Worker, After: charged.Key})
 }
 
 func (r role) send(ctx context.Context, c call) error {

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -41,6 +42,7 @@ type run struct {
 	cancels map[int]bool
 	// failedReshards has the last that redis-cli said of each.
 	failedReshards []string
+	taken          atomic.Int64 // the calls that takers have made
 }
 
 func (p plan) run(ctx context.Context, dir string, progress io.Writer) (*verdict, error) {
@@ -72,6 +74,10 @@ func (p plan) run(ctx context.Context, dir string, progress io.Writer) (*verdict
 		return nil, errors.Join(err, errProducer)
 	}
 
+	for range 4 {
+		go r.take(ctx, server.URL)
+	}
+
 	v, began := &verdict{dealt: map[fault]int{}}, time.Now()
 	if err := r.storm(ctx, v.dealt, progress); err != nil {
 		return nil, err
@@ -87,7 +93,7 @@ func (p plan) run(ctx context.Context, dir string, progress io.Writer) (*verdict
 	if err := r.await(ctx, r.linger, func() bool { return r.settled(ctx) }); err != nil && !errors.Is(err, errStalled) {
 		return nil, err
 	}
-	v.took = time.Since(began)
+	v.took, v.taken = time.Since(began), int(r.taken.Load())
 	r.judgeClock(ctx, v, ticks)
 	return v, r.judge(ctx, v)
 }

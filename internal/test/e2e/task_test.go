@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/agent/llm/llmtest"
 	"github.com/cairn/cairn/internal/takers"
 	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
@@ -169,8 +170,9 @@ func TestACancelReachesATaskAndLeavesItOnRecord(t *testing.T) {
 name: saga
 start: charge
 retry: {backoff: 1ms}
+dependencies: {bank: {breaker: {failures: 1, cooldown: 1h}}} # which a task that was stopped must not open
 nodes:
-  charge: {task: charge, effect: keyed, undo: refund, next: ship}
+  charge: {task: charge, effect: keyed, uses: bank, undo: refund, next: ship}
   refund: {task: {name: refund, input: "${$undone.result}"}, effect: keyed}
   ship: {task: ship, effect: keyed}`
 	k, worker := newTaker(t, nil, oneTask("g", "effect: at_most_once"), saga)
@@ -322,12 +324,11 @@ func TestALargeOrMalformedOutcomeIsRefusedAndTheTaskStays(t *testing.T) {
 	const large = `
 name: large
 start: grow
-limits: {state_bytes: 5000000}
 output: ${.n}
 nodes:
   grow: {task: grow, effect: repeatable, set: {text: "${$result}"}, next: count}
   count: {task: {name: count, input: "${.text}"}, effect: keyed, set: {n: "${$result}"}}`
-	k, _ := newTaker(t, nil, large)
+	k, _ := newTaker(t, []string{"--max-state-bytes", "5000000"}, large)
 	k.enqueue("large", "--id", "j")
 	item, text := k.take("grow"), func(n int) string { return `"` + strings.Repeat("x", n) + `"` }
 	k.finish(item, `"result": `+text(5_000_000), http.StatusRequestEntityTooLarge, "5000002 bytes; the limit is 5000000")
@@ -419,4 +420,40 @@ func TestGraphRunTakesATasksResultFromAFlag(t *testing.T) {
 	s := newSite(t, oneTask("g", "effect: keyed"))
 	wantText(t, s.cairn("graph", "run", s.graphs, "--task", `work={"pages": 3}`), `{"pages":3}`)
 	wantText(t, s.Command("cairn", "graph", "run", s.graphs).Run(t).Stderr, "--task", "work=JSON")
+}
+
+func TestAnAgentsToolIsATaskUnderItsOwnDependencyAndTimeLimit(t *testing.T) {
+	model := llmtest.Start(llmtest.Steps(llmtest.Use("scan", `{"page": 7}`), llmtest.Reply{Text: "done"}))
+	t.Cleanup(model.Close)
+	k, _ := newTaker(t, nil, fmt.Sprintf(`
+name: g
+start: a
+dependencies: {ocr: {concurrency: 1}}
+nodes:
+  a:
+    timeout: 1m
+    agent:
+      api: openai
+      model: m
+      url: %s
+      prompt: Read it.
+      tools:
+        scan: {description: Scans a page., args: {type: object}, task: {name: work, input: "${$args}"}, effect: keyed, uses: ocr}`, model.BaseURL("openai")))
+	k.enqueue("g", "--id", "j")
+	item := k.take("work")
+	k.enqueue("g", "--id", "cancelled")
+	k.awaitDemand("work", 2)
+	k.wantNone("work")
+	if wantJSON(t, "the input", item.Input, `{"page": 7}`); item.Node != "a/scan" || item.TimeoutMS != 0 {
+		t.Errorf("the task is %+v", item)
+	}
+	k.succeed(item, `"seven words"`)
+	k.settled("j", jobs.Succeeded)
+	item = k.take("work")
+	if k.cairn("job", "cancel", "cancelled"); !k.beat(item, "null") {
+		t.Error("the tool is not told to stop")
+	}
+	if last := model.Requests()[2]; len(model.Requests()) != 3 || last.Results[0] != "seven words" {
+		t.Errorf("the model had %d requests, and the results %q", len(model.Requests()), last.Results)
+	}
 }

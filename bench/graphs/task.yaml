@@ -1,0 +1,4 @@
+name: task
+start: work
+nodes:
+  work: {task: {name: noop, input: "${.}"}, effect: keyed}
