@@ -41,6 +41,7 @@ services:
     environment:
       <<: *servers
       CAIRN_OPERATOR_TOKEN: ${CAIRN_OPERATOR_TOKEN:?choose a token for the page}
+      CAIRN_TASK_TOKEN: # for takers, if it is set
     ports: ["127.0.0.1:8080:8080"]
 
 volumes:

@@ -30,6 +30,7 @@ func troubledGraphs(down string) map[string]string {
 		"fine":    `{name: fine, start: a, nodes: {a: {set: {done: true}}}}`,
 		"failing": `{name: failing, start: a, retry: {attempts: 2, backoff: 1ms}, nodes: {a: {http: {url: "` + down + `"}}}}`,
 		"unsure":  `{name: unsure, start: a, nodes: {a: {http: {method: POST, url: "` + down + `"}, effect: at_most_once}}}`,
+		"untaken": `{name: untaken, start: a, nodes: {a: {task: scan, effect: keyed}}}`,
 		"ticking": `{name: ticking, start: a, order: all, schedules: {tick: {every: 1s}}, nodes: {a: {fail: broken}}}`,
 		"guarded": `{name: guarded, start: a, dependencies: {bank: {breaker: {failures: 1, cooldown: 1h}}},
 		             nodes: {a: {http: {url: "` + down + `"}, uses: bank}}}`,
@@ -45,7 +46,7 @@ func TestAlertsAndDashboardWorkOnRealMetrics(t *testing.T) {
 	serve, worker, client := c.start("cairn-serve"), c.start("cairn-worker"), c.producer()
 	prometheus := startPrometheus(t, c.objects.find(t, "PrometheusRule", "cairn"), serve, worker)
 	for graph, queue := range map[string]string{
-		"fine": "default", "failing": "default", "unsure": "default", "guarded": "default",
+		"fine": "default", "failing": "default", "unsure": "default", "guarded": "default", "untaken": "default",
 		"undeployed": "default", "stranded": "unserved",
 	} {
 		_, err := client.Enqueue(t.Context(), graph, struct{}{}, jobs.Queue(queue))

@@ -3,6 +3,7 @@ package deploy_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -10,6 +11,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
@@ -38,7 +41,8 @@ dependencies:
 nodes:
   nap: {sleep: 600ms, next: approve}
   approve: {ask: Go on, next: paid}
-  paid: {wait: paid, next: charge}
+  paid: {wait: paid, next: scan}
+  scan: {task: scan, effect: keyed, uses: bank, next: charge}
   charge:
     http: {method: POST, url: "${env.BANK}"}
     effect: {mode: keyed, key: "${$job.id}"}
@@ -75,6 +79,10 @@ func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 	_, err = client.Signal(t.Context(), jobs.Signal{Name: "paid", Key: "replayed"})
 	check(t, err)
 	operator("signal", "send", "paid", "discarded")
+	api := "http://" + address + "/api/v1/"
+	for range 2 {
+		takeAndFinish(t, api+"tasks/")
+	}
 	s.await(client, "dead", "replayed", "discarded")
 
 	for _, command := range []string{
@@ -91,6 +99,8 @@ func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 	operator("dlq", "replay", "replayed")
 	s.await(client, "succeeded", "replayed")
 	operator("job", "wait", "replayed")
+	_, err = get(api+"job/events?id=replayed", nil)
+	check(t, err)
 	operator("queue", "pause", "default")
 	s.as("producer", "enqueue", "approval", "{}", "--id", "unfetched", "--label", "customer=7").Must(t)
 	for _, command := range []string{"dlq rollouts", "job list --label customer=7", "job cancel unfetched", "job erase --label customer=7", "job erase replayed"} {
@@ -112,8 +122,25 @@ func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 	}
 }
 
-func TestJobsRunUnderPermissionsThatKnowNoSignals(t *testing.T) {
-	s := startSecuredWith(t, regexp.MustCompile(`(?i)"[^"]*signals[^"]*",?`).ReplaceAllString(read(t, natsUsers), ""))
+func takeAndFinish(t *testing.T, api string) {
+	post := func(verb, body string) string {
+		reply, err := http.Post(api+verb, "application/json", strings.NewReader(body))
+		check(t, err)
+		defer reply.Body.Close()
+		text, err := io.ReadAll(reply.Body)
+		if err != nil || reply.StatusCode != http.StatusOK {
+			t.Fatalf("%s: %s %s (%v)", verb, reply.Status, text, err)
+		}
+		return string(text)
+	}
+	token := gjson.Get(post("take", `{"name": "scan"}`), "items.0.token").Raw
+	post("beat", `{"token": `+token+`, "progress": 1}`)
+	post("finish", `{"token": `+token+`, "result": 1}`)
+}
+
+func TestJobsRunUnderPermissionsThatKnowNoSignalsAndNoTasks(t *testing.T) {
+	users := regexp.MustCompile(`(?i)"[^"]*(signals|task)[^"]*",?`).ReplaceAllString(read(t, natsUsers), "")
+	s := startSecuredWith(t, strings.ReplaceAll(users, "cairn.control.>", "cairn.control.*"))
 	if setup := s.as("operator", "cairn", "setup").Run(t); setup.Status != 0 || !strings.Contains(setup.Stderr, "no signal can be sent") {
 		t.Fatalf("setup: %+v", setup)
 	}

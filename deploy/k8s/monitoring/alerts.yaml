@@ -58,6 +58,13 @@ spec:
             summary: "Queue {{ $labels.queue }} has jobs of a graph that none of its workers has."
             runbook_url: https://github.com/cairn/cairn/blob/main/docs/runbook.md#no-workers
         # It must last longer than the window, so that one lost node does not set it off.
+        - alert: CairnTasksUntaken
+          expr: max by (namespace, task) (cairn_task_oldest_ready_seconds) > 600
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "A task {{ $labels.task }} has waited {{ $value | humanizeDuration }} for a taker."
+            runbook_url: https://github.com/cairn/cairn/blob/main/docs/runbook.md#untaken-tasks
         - alert: CairnLostLeases
           expr: >-
             sum by (namespace) (increase(cairn_leases_lost_total[15m])) > 0

@@ -35,4 +35,5 @@ secret cairn-serve \
   NATS_URL "nats://operator:$nats_operator@cairn-nats.cairn:4222" \
   REDIS_URL "redis://operator:$redis_operator@cairn-redis.cairn:6379" \
   CAIRN_PRODUCER_TOKEN "$(random)" \
+  CAIRN_TASK_TOKEN "$(random)" \
   CAIRN_OPERATOR_TOKEN "$(random)"
