@@ -17,7 +17,8 @@ type dispatcher struct {
 
 	running int     // tasks whose try has begun, and whose outcome is not stored yet
 	waiting []*task // by wake time
-	asked   outcome // Paused, if any task waits for an answer or a signal
+	asked   outcome // Paused, if any task waits for an answer or a signal alone
+	lookout
 	// stop ends the step once the running tasks have returned.
 	stop  outcome
 	alarm alarm
@@ -150,7 +151,7 @@ func (l *loop) mayStart(s *step) outcome {
 // record, so a large step that left for each short wait would cost the square of its size.
 func (l *loop) patience(s *step) time.Duration {
 	const tasksPerShortWait, mostShortWaits = 50, 20
-	if len(l.questions)+len(l.listening)+l.ledger.offers > 0 { // an answer, a signal or a taker's result is seen only when the run ends
+	if len(l.questions)+len(l.listening)+l.ledger.offers > 0 { // an answer, a signal or the result of another step's task is seen only when the run ends
 		return l.ShortWait
 	}
 	return l.ShortWait * time.Duration(min(max(s.tasks/tasksPerShortWait, 1), mostShortWaits))
@@ -161,16 +162,16 @@ func (l *loop) idle(s *step) outcome {
 	switch {
 	case s.stop.ends():
 		return s.stop
-	case len(s.waiting) == 0 && !s.asked.ends():
+	case len(s.waiting)+len(s.away) == 0 && !s.asked.ends():
 		return succeeded
-	case len(s.waiting) > 0 && s.waiting[0].wake.Sub(l.Clock.Now()) <= l.patience(s) && !l.draining():
+	case len(s.waiting) > 0 && s.waiting[0].wake.Sub(l.Clock.Now()) <= l.patience(s) && !l.draining(), l.lingers(s):
 		return cutOffBy(s.ctx)
 	case l.overdue():
 		return pastDeadline
 	case len(s.waiting) == 0:
-		return s.asked
-	case s.asked.ends():
-		return s.asked.wakingBy(s.waiting[0].wake)
+		return s.pause()
+	case s.pause().ends():
+		return s.pause().wakingBy(s.waiting[0].wake)
 	}
 	return waitsUntil(s.waiting[0].wake)
 }
@@ -189,7 +190,11 @@ func (l *loop) taskEnded(s *step, t *task, o outcome) {
 		t.wake = o.until
 		s.park(t)
 	case Paused:
-		s.asked = o.wakingBy(s.asked.until)
+		if l.ledger.offered(t.path) {
+			s.leave(t, o, l.Clock.Now())
+		} else {
+			s.asked = o.wakingBy(s.asked.until)
+		}
 	case Failed, aborted:
 		if s.cancel != nil {
 			s.cancel(siblingFailed.asError())
@@ -225,12 +230,14 @@ func (a *alarm) clear() {
 }
 
 func (l *loop) setAlarm(s *step) {
-	idle := s.running == 0
-	if s.stop.ends() || len(s.waiting) == 0 || l.Serial && !idle {
+	idle, at := s.running == 0, l.nextLook(s)
+	if len(s.waiting) > 0 && (at.IsZero() || s.waiting[0].wake.Before(at)) {
+		at = s.waiting[0].wake
+	}
+	if s.stop.ends() || at.IsZero() || l.Serial && !idle {
 		s.alarm.clear()
 		return
 	}
-	at := s.waiting[0].wake
 	if s.alarm.cleared != nil && s.alarm.at.Equal(at) && s.alarm.idle == idle {
 		return
 	}
@@ -254,6 +261,7 @@ func (l *loop) setAlarm(s *step) {
 			if s.alarm.cleared == cleared {
 				s.alarm.clear()
 				l.wakeDue(s)
+				l.lookIfDue(s)
 				l.dispatch(s)
 			}
 		})

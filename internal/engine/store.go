@@ -20,12 +20,14 @@ type Mail interface {
 }
 
 // Offers is a job's way to takers. Like a Store, it rides out outages, and its errors end the run.
-// Each method takes the effect's record with its Offer, as that is stored.
+// An effect's record comes with its Offer, as that is stored.
 type Offers interface {
 	// Put stores the offer, if the lease is still held. Its end wakes the job.
 	Put(ctx context.Context, e *record.Effect, terms record.Terms, input json.RawMessage) error
 	// Look returns how the offer has ended, or nil if it goes on. room is asked before a large result is read, and may be nil.
 	Look(ctx context.Context, e *record.Effect, recall record.Recall, room func(bytes int)) (*record.OfferEnd, error)
+	// Ended returns those of the offers, by their ids, that Look would find ended. It is a hint, and so has no error.
+	Ended(ctx context.Context, ids []string) []string
 	// Drop frees an offer that the job's record no longer names. If it fails, something else does so later.
 	Drop(ctx context.Context, e *record.Effect)
 }

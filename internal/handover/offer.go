@@ -35,6 +35,11 @@ func (o *Offers) Look(ctx context.Context, e *record.Effect, recall record.Recal
 	return o.Store.LookAtOffer(ctx, o.Job, e, recall, room)
 }
 
+// Ended implements engine.Offers.
+func (o *Offers) Ended(ctx context.Context, ids []string) []string {
+	return o.Store.EndedOffers(ctx, o.Job, ids)
+}
+
 // Drop implements engine.Offers.
 func (o *Offers) Drop(ctx context.Context, e *record.Effect) { o.Client.dropOffer(ctx, o.Job, e) }
 

@@ -82,6 +82,9 @@ func (t *Takers) Look(_ context.Context, e *record.Effect, _ record.Recall, _ fu
 	return &record.OfferEnd{Kind: record.EndLeft, LandsBy: t.now()}, nil
 }
 
+// Ended implements engine.Offers.
+func (*Takers) Ended(_ context.Context, ids []string) []string { return ids }
+
 // Drop implements engine.Offers.
 func (t *Takers) Drop(_ context.Context, e *record.Effect) {
 	t.mu.Lock()

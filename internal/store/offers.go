@@ -99,10 +99,11 @@ type Offer struct {
 
 func (s *Store) offerCall(ref OfferRef, verb string, args ...any) call {
 	prefix := s.prefix(ref.Job)
-	keys := []string{prefix + "offer:" + ref.ID, prefix + "job:" + ref.Job, readyOffers(prefix, ref.Name), takenOffers(prefix, ref.Name), dueOffers(prefix)}
+	keys := []string{offerKey(prefix, ref.ID), prefix + "job:" + ref.Job, readyOffers(prefix, ref.Name), takenOffers(prefix, ref.Name), dueOffers(prefix)}
 	return call{script: offerScript, keys: keys, args: append([]any{verb, ref.ID}, args...)}
 }
 
+func offerKey(prefix, id string) string      { return prefix + "offer:" + id }
 func readyOffers(prefix, name string) string { return prefix + "offers:" + name + ":ready" }
 func takenOffers(prefix, name string) string { return prefix + "offers:" + name + ":taken" }
 func dueOffers(prefix string) string         { return prefix + "offers:due" }

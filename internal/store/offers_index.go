@@ -122,6 +122,21 @@ func (s *Store) ReadyOffers(ctx context.Context, name string, count int) (refs [
 	return refs, now, cmp.Or(errNow, err)
 }
 
+// EndedOffers returns those of a job's offers that have ended, as far as it can read them.
+func (s *Store) EndedOffers(ctx context.Context, job string, ids []string) (ended []string) {
+	pipe, prefix, states := s.client.Pipeline(), s.prefix(job), make([]*redis.StringCmd, len(ids))
+	for i, id := range ids {
+		states[i] = pipe.HGet(ctx, offerKey(prefix, id), "state")
+	}
+	_ = execute(ctx, pipe) // the end of each also wakes the job
+	for i, state := range states {
+		if state.Val() == "ended" {
+			ended = append(ended, ids[i])
+		}
+	}
+	return ended
+}
+
 // ReleaseOffers lets each offer that a dependency has put off ask it again at once.
 func (s *Store) ReleaseOffers(ctx context.Context, dependency string, now time.Time) error {
 	names, err := s.OfferedTasks(ctx)

@@ -3,13 +3,16 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/agent/llm/llmtest"
@@ -303,6 +306,45 @@ func TestParallelAndDependenciesBoundTheTasksInProgress(t *testing.T) {
 	k.succeed(k.take("work"), "2")
 	k.settled("1", jobs.Succeeded)
 	k.settled("2", jobs.Succeeded)
+}
+
+func TestAFanOutOfTasksGoesOnBesideASlowCall(t *testing.T) {
+	release := make(chan struct{})
+	slow := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-release }))
+	defer slow.Close()
+	letGo := sync.OnceFunc(func() { close(release) })
+	defer letGo()
+	k, _ := newTaker(t, nil, `{name: inner, start: a, nodes: {a: {task: {name: page, input: "${.n}"}, effect: keyed, retry: {attempts: 2, backoff: 1ms}, set: {n: "${$result}"}}}}`,
+		`{name: outer, start: [a, b], merge: {got: append}, output: "${.got}", nodes: {b: {http: "`+slow.URL+`"},
+  a: {each: [1, 2, 3], parallel: 1, graph: inner, input: {n: "${$item}"}, set: {got: ["${$result.n}"]}}}}`)
+	k.enqueue("outer", "--id", "o")
+	k.fail(k.take("page"), "transient")
+	for range 3 {
+		item := k.take("page")
+		k.succeed(item, string(item.Input))
+	}
+	letGo()
+	wantJSON(t, "the output", k.settled("o", jobs.Succeeded).Output, "[1, 2, 3]")
+	k.wantNoOffers()
+}
+
+func TestALargeFanOutStaysWhileResultsComeAndThenFreesItsSlot(t *testing.T) {
+	k, _ := newTaker(t, nil, `{name: many, start: a, merge: {n: sum}, output: {n: "${.n}"}, nodes: {a: {each: "${[range(600)]}", parallel: 4, task: one, effect: keyed, set: {n: 1}}}}`)
+	k.enqueue("many", "--id", "m")
+	for i := range 600 {
+		if i == 300 {
+			k.reaches("m", jobs.Waiting)
+		}
+		k.succeed(k.take("one"), "1")
+	}
+	wantJSON(t, "the output", k.settled("m", jobs.Succeeded).Output, `{"n": 600}`)
+	js, err := jetstream.New(k.NATS.Connect())
+	must(t, err)
+	queue, err := js.Consumer(t.Context(), "CAIRN_JOBS", "default")
+	must(t, err)
+	if n := queue.CachedInfo().Delivered.Consumer; n < 2 || n > 30 {
+		t.Errorf("the job had %d runs; each reads the record of every item", n)
+	}
 }
 
 func TestABusinessKeyRunsOneTaskAndIsFreedByACancel(t *testing.T) {
