@@ -38,84 +38,59 @@ export interface Request {
   /** JSON. With it the request is a POST. */
   body?: string;
   headers?: Record<string, string>;
-  /** For the whole reply, or in a stream for each part of it. */
+  /** For sending the request and getting the reply's start, and then for each part of the reply. */
   limitMs: number;
   signal?: AbortSignal;
 }
 
 /** Returns the reply's body. */
 export async function send(server: Server, request: Request): Promise<string> {
-  const exchange = new Exchange(server, request);
-  try {
-    return await exchange.within(async () => (await exchange.open()).text());
-  } finally {
-    exchange.close();
-  }
+  let text = "";
+  for await (const part of stream(server, request)) text += part;
+  return text;
 }
 
-/** Yields the reply's body as it comes. A 204 yields nothing. Any other success yields "" first. */
-export async function* stream(server: Server, request: Request): AsyncGenerator<string, void> {
-  const exchange = new Exchange(server, request);
+/**
+ * Yields the reply's body as it comes. A 204 yields nothing, and any other success yields "" first.
+ * It throws a CairnError, or the reason of the request's signal.
+ */
+export async function* stream({ url, token }: Server, request: Request): AsyncGenerator<string, void> {
+  const { route, body, headers, limitMs, signal } = request;
+  const controller = new AbortController();
+  const abort = () => controller.abort();
+  const inTime = <T>(step: Promise<T>): Promise<T> => {
+    const timer = setTimeout(abort, limitMs);
+    return step.finally(() => clearTimeout(timer));
+  };
+  let whole = false;
+  signal?.throwIfAborted();
+  signal?.addEventListener("abort", abort);
   try {
-    const { body } = await exchange.within(() => exchange.open());
-    if (!body) return;
+    const response = await inTime(
+      fetch(`${url}/api/v1/${route}`, {
+        method: body === undefined ? "GET" : "POST",
+        headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }), ...headers },
+        body,
+        redirect: "manual", // following one would turn a POST into a GET
+        signal: controller.signal,
+      }),
+    );
+    if (!response.ok) throw new CairnError(await inTime(complaint(response)), response.status);
+    if (!response.body) return;
     yield "";
-    const reader = body.pipeThrough(new TextDecoderStream()).getReader();
-    for (;;) {
-      const { done, value } = await exchange.within(() => reader.read());
-      if (done) return;
-      yield value;
-    }
+    const reader = (response.body as ReadableStream<Uint8Array>).getReader();
+    const decoder = new TextDecoder();
+    for (let part; !(part = await inTime(reader.read())).done; ) yield decoder.decode(part.value, { stream: true });
+    whole = true;
+  } catch (error) {
+    signal?.throwIfAborted();
+    if (error instanceof CairnError) throw error;
+    const { cause, message } = error as Error & { cause?: NodeJS.ErrnoException };
+    const why = controller.signal.aborted ? "timed out" : cause?.message || cause?.code || message;
+    throw new CairnError(`no answer from ${url}: ${why}`, 0, { cause: error });
   } finally {
-    exchange.close();
-  }
-}
-
-class Exchange {
-  private readonly controller = new AbortController();
-  private readonly abort = () => this.controller.abort();
-
-  constructor(
-    private readonly server: Server,
-    private readonly request: Request,
-  ) {
-    request.signal?.throwIfAborted();
-    request.signal?.addEventListener("abort", this.abort);
-  }
-
-  async open(): Promise<Response> {
-    const { url, token } = this.server;
-    const { route, body, headers } = this.request;
-    const response = await fetch(`${url}/api/v1/${route}`, {
-      method: body === undefined ? "GET" : "POST",
-      headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }), ...headers },
-      body,
-      redirect: "manual", // following one would turn a POST into a GET
-      signal: this.controller.signal,
-    });
-    if (!response.ok) throw new CairnError(await complaint(response), response.status);
-    return response;
-  }
-
-  /** Runs a step under the time limit. It throws a CairnError, or the reason of the caller's signal. */
-  async within<T>(step: () => Promise<T>): Promise<T> {
-    const timer = setTimeout(this.abort, this.request.limitMs);
-    try {
-      return await step();
-    } catch (error) {
-      this.request.signal?.throwIfAborted();
-      if (error instanceof CairnError) throw error;
-      const { cause, message } = error as Error & { cause?: NodeJS.ErrnoException };
-      const why = this.controller.signal.aborted ? "timed out" : cause?.message || cause?.code || message;
-      throw new CairnError(`no answer from ${this.server.url}: ${why}`, 0, { cause: error });
-    } finally {
-      clearTimeout(timer);
-    }
-  }
-
-  close(): void {
-    this.request.signal?.removeEventListener("abort", this.abort);
-    this.abort();
+    signal?.removeEventListener("abort", abort);
+    if (!whole) abort(); // or a stream whose reader has left would stay open
   }
 }
 

@@ -13,7 +13,9 @@ export interface Link {
 }
 
 const progressGapMs = 250;
-const finishLimitMs = 60_000;
+const finishLimitMs = 30_000;
+/** A large result gets more time, enough for this rate. */
+const slowBytesPerMs = 50;
 /** A timer that is set for longer fires at once. The server's stop enforces such a limit. */
 const longestTimerMs = 2 ** 31 - 1;
 
@@ -107,7 +109,7 @@ export class Lease {
     const body = this.body({ ...fields, progress });
     for (const began = performance.now(); ; await sleep(this.retryMs)) {
       try {
-        await this.link.post("finish", body, finishLimitMs);
+        await this.link.post("finish", body, finishLimitMs + body.length / slowBytesPerMs);
         return undefined;
       } catch (error) {
         // A shutdown does not wait longer than a lease to give a task back.

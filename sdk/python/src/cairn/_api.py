@@ -47,7 +47,7 @@ class Server:
 
     @contextmanager
     def open(self, route: str, body: str | None, limit: float, headers: dict[str, str]) -> Iterator[HTTPResponse]:
-        """Gives a reply whose status is a success. The limit is on each silence, in seconds.
+        """Gives a reply whose status is a success. The limit, in seconds, is on sending and on each silence.
 
         Each request has its own connection, so none is ever sent down one that has died in a pool.
         """

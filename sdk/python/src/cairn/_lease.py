@@ -11,7 +11,8 @@ from ._failure import WireError, unusable_result
 from ._json import dumps
 
 _PROGRESS_GAP = 0.25
-_FINISH_LIMIT = 60.0
+_FINISH_LIMIT = 30.0
+_SLOW_BYTES_PER_SECOND = 50_000  # a large result gets more time, enough for this rate
 _MALFORMED = (400, 413)
 
 
@@ -113,7 +114,7 @@ class Lease:
         """Tries through any outage, and returns the server's refusal if there is one."""
         while True:
             try:
-                self._link.post("finish", body, _FINISH_LIMIT)
+                self._link.post("finish", body, _FINISH_LIMIT + len(body) / _SLOW_BYTES_PER_SECOND)
                 return None
             except CairnError as error:
                 if error.status in (400, 401, 403, 409, 413) or time.monotonic() > deadline:
