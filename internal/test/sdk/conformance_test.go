@@ -48,6 +48,7 @@ var cases = []struct {
 	{errorClasses, "error_classes", "", true, ""},
 	{unusableResults, "unusable_results", "", false, ""},
 	{progressReports, "progress", "", false, ""},
+	{progressFlood, "progress_flood", atMostOnce, false, ""},
 	{concurrency, "concurrency", "", true, ""},
 	{cancelStops, "cancel_stops", "", true, ""},
 	{timeoutStops, "timeout_stops", limited, true, ""},

@@ -95,6 +95,17 @@ func progressReports(r *rig) {
 	}
 }
 
+// progressFlood has a busy loop report as fast as it can, which must not crowd out the beats.
+func progressFlood(r *rig) {
+	gate, open := r.gate()
+	t, id := r.take(1), r.enqueue(object{"do": "flood", "gate": gate})
+	t.awaitBegan(id)
+	r.front.awaitMore(r.T, "tasks/beat", 6)
+	open()
+	reports := r.settled(id, jobs.Succeeded).Output
+	wantText(r.T, strings.Join(append(r.front.sent("tasks/beat"), r.front.sent("tasks/finish")...), "\n"), `"progress":`+string(reports))
+}
+
 func concurrency(r *rig) {
 	firstGate, openFirst := r.gate()
 	gate, open := r.gate()

@@ -6,6 +6,7 @@ import { parentPort } from "node:worker_threads";
 
 import { hasStatus, send } from "./api";
 import { Lease, type Link } from "./lease";
+import { Mailbox } from "./mailbox";
 import { Stop, type Item, type Opening, type Order, type Report } from "./messages";
 
 /** A take is never aborted, since its reply may hold a task. So this is how long a shutdown waits for one. */
@@ -29,7 +30,7 @@ class Keeper implements Link {
         this.draining = true;
         break;
       case "progress":
-        this.leases.get(order.token)?.report(order.json);
+        this.leases.get(order.token)?.report(new Mailbox(order.memory));
         break;
       case "finish":
         void this.leases.get(order.token)?.finish(order.ending).then(() => {

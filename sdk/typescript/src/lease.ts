@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import { hasStatus, type CairnError } from "./api";
 import { unusableResult } from "./failure";
+import type { Mailbox } from "./mailbox";
 import { Stop, type Ending, type Item } from "./messages";
 
 export interface Link {
@@ -20,7 +21,9 @@ const slowBytesPerMs = 50;
 const longestTimerMs = 2 ** 31 - 1;
 
 export class Lease {
-  /** The latest progress, until the server has it. */
+  /** Is set while it holds progress. It is emptied only for a request, so the handler sends one message for each. */
+  private mailbox?: Mailbox;
+  /** What was last taken from the mailbox, until the server has it. */
   private unsent?: string;
   private over = false;
   private wake = () => {};
@@ -33,8 +36,8 @@ export class Lease {
     this.retryMs = Math.min(item.beat_ms / 4, 1000);
   }
 
-  report(progress: string): void {
-    this.unsent = progress;
+  report(mailbox: Mailbox): void {
+    this.mailbox = mailbox;
     this.wake();
   }
 
@@ -57,7 +60,7 @@ export class Lease {
 
   /** Returns once the server has accepted the ending or a substitute, or never will. */
   async finish(ending: Ending): Promise<void> {
-    const progress = this.unsent;
+    const progress = this.latestProgress();
     let refusal = await this.deliver(ending, progress);
     if (hasStatus(refusal, 400, 413) && progress !== undefined) refusal = await this.deliver(ending);
     if (hasStatus(refusal, 400, 413) && !("unstarted" in ending)) {
@@ -72,9 +75,15 @@ export class Lease {
     this.wake();
   }
 
+  private latestProgress(): string | undefined {
+    this.unsent = this.mailbox?.take() ?? this.unsent;
+    this.mailbox = undefined;
+    return this.unsent;
+  }
+
   /** Waits for so long, or for progress or the end. */
   private async idle(ms: number): Promise<void> {
-    if (this.unsent !== undefined || this.over) return;
+    if (this.mailbox || this.over) return;
     let timer;
     await new Promise<void>((resolve) => {
       this.wake = resolve;
@@ -84,7 +93,7 @@ export class Lease {
   }
 
   private async beat(stop: (why: Stop) => void): Promise<boolean> {
-    let progress = this.unsent;
+    let progress = this.latestProgress();
     let answered = false;
     try {
       // A lease is three beats, so one that hangs leaves time for another.

@@ -17,7 +17,8 @@ export type Ending = { result: string } | { error: WireError } | { unstarted: tr
 export type Order =
   | { kind: "take"; max: number }
   | { kind: "drain" }
-  | { kind: "progress"; token: string; json: string }
+  /** The task's mailbox, which is in `memory`, is no longer empty. */
+  | { kind: "progress"; token: string; memory: SharedArrayBuffer }
   | { kind: "finish"; token: string; ending: Ending };
 
 export type Report =

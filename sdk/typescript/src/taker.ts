@@ -4,6 +4,7 @@ import { MessageChannel, Worker, type MessagePort } from "node:worker_threads";
 import { CairnError, locate, type Server } from "./api";
 import { classify, TaskError, unusableResult } from "./failure";
 import { parse, stringify, type Json } from "./json";
+import { Mailbox, maxProgressBytes } from "./mailbox";
 import { Stop, type Ending, type Item, type Opening, type Order, type Report } from "./messages";
 import { drainAll, drainOnSignal } from "./shutdown";
 
@@ -58,7 +59,6 @@ export function handle(name: string, ...rest: [Handler] | [HandleOptions, Handle
 }
 
 const maxTake = 1000;
-const maxProgressBytes = 64 << 10;
 
 class RunningTaker implements Taker {
   readonly done: Promise<void>;
@@ -156,10 +156,12 @@ class RunningTaker implements Taker {
       if (why === Stop.ByServer) controller.abort(new TaskError("transient", "the task was told to stop"));
       return why !== Stop.No;
     };
+    let mailbox: Mailbox | undefined;
     const progress = (value: Json) => {
       const json = stringify(value);
-      if (Buffer.byteLength(json) <= maxProgressBytes) this.order({ kind: "progress", token, json });
-      else this.log(`job ${JSON.stringify(job)}: its progress was dropped: it is over 64 KiB`);
+      mailbox ??= new Mailbox();
+      if (Buffer.byteLength(json) > maxProgressBytes) this.log(`job ${JSON.stringify(job)}: its progress was dropped: it is over 64 KiB`);
+      else if (mailbox.put(json)) this.order({ kind: "progress", token, memory: mailbox.memory });
     };
     this.running.set(token, stopped);
     const lastProgress = item.progress as Json;

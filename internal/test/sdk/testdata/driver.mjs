@@ -81,6 +81,11 @@ const actions = {
     say({ stopped: task.job });
     task.signal.throwIfAborted();
   },
+  flood({ gate }, task) {
+    let reports = 0;
+    while (reports % 10_000 !== 0 || !existsSync(gate)) task.progress(++reports);
+    return reports;
+  },
   block({ seconds }) {
     block(1000 * seconds);
   },

@@ -91,6 +91,14 @@ def spin(_, task):
     task.raise_if_stopped()
 
 
+def flood(input, task):
+    reports = 0
+    while reports % 10_000 or not os.path.exists(input["gate"]):
+        reports += 1
+        task.progress(reports)
+    return reports
+
+
 def block(input, _):
     ctypes.PyDLL(None).sleep(input["seconds"])  # PyDLL keeps the GIL, as a slow regular expression does
 
@@ -100,7 +108,7 @@ ACTIONS = {
     "add": lambda input, _: input["value"] + 0.25,
     "text": lambda input, _: "x" * input["size"],
     "call": lambda input, _: urllib.request.build_opener(urllib.request.ProxyHandler({})).open(input["url"]),
-    **{action.__name__: action for action in (describe, unusable, crash, fail, hold, spin, block)},
+    **{action.__name__: action for action in (describe, unusable, crash, fail, hold, spin, flood, block)},
 }
 
 
