@@ -22,6 +22,7 @@ const (
 	producerToken = "producer-0123456789abcdef"
 	taskToken     = "taker-0123456789abcdef"
 	operatorToken = "operator-0123456789abcdef"
+	traceID       = "4bf92f3577b34da6a3ce929d0e0e4736"
 )
 
 type object = map[string]any
@@ -65,6 +66,7 @@ func (r *rig) ask(route string, body any) (status int, reply []byte) {
 	request, err := http.NewRequestWithContext(r.Context(), method, r.site.url+"/api/v1/"+route, bytes.NewReader(data))
 	must(r.T, err)
 	request.Header.Set("Authorization", "Bearer "+operatorToken)
+	request.Header.Set("Traceparent", "00-"+traceID+"-00f067aa0ba902b7-01")
 	response, err := (&http.Client{Timeout: testenv.Patience}).Do(request)
 	must(r.T, err)
 	defer response.Body.Close()

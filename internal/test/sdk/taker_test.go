@@ -13,9 +13,9 @@ import (
 
 // description is the result of the drivers' action "describe".
 type description struct {
-	Key, Job, Node string
-	Attempt        int
-	LastProgress   json.RawMessage `json:"last_progress"`
+	Key, Job, Node, Traceparent string
+	Attempt                     int
+	LastProgress                json.RawMessage `json:"last_progress"`
 }
 
 func (r *rig) described(id string) description {
@@ -48,6 +48,7 @@ func results(r *rig) {
 	want(r.T, "the node", d.Node, "a")
 	want(r.T, "the attempt", d.Attempt, 1)
 	want(r.T, "the key", d.Key, r.settled(id, jobs.Succeeded).Effects[0].Key)
+	wantText(r.T, d.Traceparent, traceID)
 	wantJSON(r.T, d.LastProgress, "null")
 }
 

@@ -47,4 +47,5 @@ export interface Item {
   beat_ms: number;
   progress: unknown;
   timeout_ms?: number;
+  traceparent?: string;
 }

@@ -17,6 +17,8 @@ export interface Task<Progress = Json> {
   readonly node: string;
   /** From 1. A takeover does not raise it. */
   readonly attempt: number;
+  /** The job's W3C trace, if it has one. */
+  readonly traceparent?: string;
   /** The last progress that was stored before this run, or null. Resume from it. */
   readonly lastProgress: Progress | null;
   /** Reports up to 64 KiB of JSON. It returns at once, and of reports in quick succession only the last is sent. */
@@ -148,7 +150,7 @@ class RunningTaker implements Taker {
   }
 
   private async run(item: Item, readStop: () => Stop): Promise<void> {
-    const { token, key, job, node, attempt } = item;
+    const { token, key, job, node, attempt, traceparent } = item;
     const controller = new AbortController();
     const stopped = () => {
       const why = readStop();
@@ -164,8 +166,8 @@ class RunningTaker implements Taker {
       else if (mailbox.put(json)) this.order({ kind: "progress", token, memory: mailbox.memory });
     };
     this.running.set(token, stopped);
-    const lastProgress = item.progress as Json;
-    const ending = await this.call(item.input as Json, { key, job, node, attempt, lastProgress, progress, signal: controller.signal, stopped });
+    const task = { key, job, node, attempt, traceparent, lastProgress: item.progress as Json, progress, signal: controller.signal, stopped };
+    const ending = await this.call(item.input as Json, task);
     this.order({ kind: "finish", token, ending });
     if ("error" in ending) this.log(`job ${JSON.stringify(job)} failed as ${ending.error.class}: ${ending.error.message}`);
   }

@@ -41,7 +41,7 @@ def produce():
 
 
 def describe(_, task):
-    return {name: getattr(task, name) for name in ("key", "job", "node", "attempt", "last_progress")}
+    return {name: getattr(task, name) for name in ("key", "job", "node", "attempt", "traceparent", "last_progress")}
 
 
 def unusable(input, _):

@@ -22,6 +22,7 @@ class Item:
     beat_ms: int
     progress: Any
     timeout_ms: int | None
+    traceparent: str | None
 
 
 @dataclass

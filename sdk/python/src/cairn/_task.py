@@ -27,6 +27,8 @@ class Task:
         self.node = item.node
         self.attempt = item.attempt
         """From 1. A takeover does not raise it."""
+        self.traceparent = item.traceparent
+        """The job's W3C trace, if it has one."""
         self.last_progress: Any = item.progress
         """The last progress that was stored before this run, or None. Resume from it."""
         self.signal = threading.Event()
