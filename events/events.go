@@ -37,7 +37,8 @@ const (
 	Undoing       Kind = "undoing"        // the job has failed in a class that undoes it
 	TaskOffered   Kind = "task_offered"   // it waits for a taker; Message is its name
 	TaskTaken     Kind = "task_taken"
-	TaskLost      Kind = "task_lost" // its taker's beats stopped
+	TaskLost      Kind = "task_lost"   // its taker's beats stopped
+	HistoryCut    Kind = "history_cut" // only in the HTTP API's stream: events that its reader lacks are no longer kept
 )
 
 // What people do to a job. By says who.

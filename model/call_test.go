@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/cairn/cairn/cairntest"
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
@@ -188,6 +190,21 @@ func TestStreaming(t *testing.T) {
 			})
 		}
 	})
+}
+
+func TestASecretIsHiddenAcrossThePiecesOfAStream(t *testing.T) {
+	type payer struct {
+		Card string `json:"card" secret:"true"`
+	}
+	provider := serve(t, model.OpenAI, inTurn(llmtest.Reply{Text: "It is 4242 4242 4242 and not 4242 1 or 4242"})).request().Provider
+	g := pipeline.New[payer]("pay")
+	g.Start(model.Call(g, "say", model.Request[payer]{Provider: provider, Stream: true, Prompt: func(payer) string { return "Which card?" }}, func(*payer, model.Result[string]) {}))
+	text := ""
+	for _, data := range eventData(cairntest.Run(t, g, payer{"4242 4242 4242"}).Events, events.Progress) {
+		equal(t, "offset", int(gjson.Get(data, "offset").Int()), len(text))
+		text += gjson.Get(data, "text").Str
+	}
+	equal(t, "text", text, "It is [secret] and not 4242 1 or 4242")
 }
 
 func TestFallback(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
 	"github.com/cairn/cairn/events"
@@ -17,7 +18,9 @@ import (
 	"github.com/cairn/cairn/internal/wire"
 )
 
-func (j *job) emit(e events.Event) {
+func (j *job) emit(e events.Event) { j.emitWith(e, nil) }
+
+func (j *job) emitWith(e events.Event, header nats.Header) {
 	e.Job, e.Graph = j.stored.ID, j.stored.Graph
 	if e.At.IsZero() {
 		e.At = j.lease.Now()
@@ -26,7 +29,7 @@ func (j *job) emit(e events.Event) {
 	if j.subject == "" {
 		j.subject = j.w.handover.EventsOf(e.Graph, e.Job)
 	}
-	j.w.handover.EmitUnder(j.subject, &e)
+	j.w.handover.EmitUnder(j.subject, &e, header)
 }
 
 // measure gives an event to the metrics and the trace.
@@ -48,7 +51,7 @@ func (j *job) observe(e events.Event) {
 		}
 	case events.Progress:
 		if p, is := wire.PieceOf(&e); is {
-			w.streamed.add(e, p, j.emit)
+			w.streamed.add(e, p, j.emitWith)
 			return
 		}
 	case events.Retry:

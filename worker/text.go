@@ -12,6 +12,7 @@ import (
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/wire"
 )
 
 const (
@@ -46,9 +47,10 @@ type piece struct {
 }
 
 // add keeps an event's piece, and has publish send it. A watcher tells by their times which pieces it has, so those rise, and go out in order.
-func (s *streamed) add(e events.Event, p events.Piece, publish func(events.Event)) {
+func (s *streamed) add(e events.Event, p events.Piece, publish func(events.Event, nats.Header)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	var header nats.Header
 	t := s.jobs[e.Job]
 	if t == nil {
 		if t = (&jobText{graph: e.Graph, lengths: map[string]int{}}); s.jobs == nil {
@@ -56,8 +58,11 @@ func (s *streamed) add(e events.Event, p events.Piece, publish func(events.Event
 			time.AfterFunc(keepText/4, s.expire)
 		}
 		s.jobs[e.Job] = t
-	} else if last := t.pieces[len(t.pieces)-1].at; !e.At.Round(0).After(last) {
-		e.At = last.Add(time.Nanosecond)
+	} else {
+		last := t.pieces[len(t.pieces)-1].at
+		if header = wire.PieceAfter(last); !e.At.Round(0).After(last) {
+			e.At = last.Add(time.Nanosecond)
+		}
 	}
 	if length, known := t.lengths[e.Node]; known && p.Offset > 0 && p.Offset != length { // a secret was hidden in an earlier piece
 		p.Offset = length
@@ -70,7 +75,7 @@ func (s *streamed) add(e events.Event, p events.Piece, publish func(events.Event
 			s.drop(oldest[0])
 		}
 	}
-	publish(e)
+	publish(e, header)
 }
 
 func (s *streamed) drop(id string) {

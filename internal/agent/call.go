@@ -31,7 +31,9 @@ func (l *loop) call(ctx context.Context, t *graph.Try, p progress, r llm.Request
 			if t.Keeps {
 				t.Keep("prompt", prompt(r))
 			}
-			reply, failed = provider.Client.Send(ctx, r)
+			if reply, failed = provider.Client.Send(ctx, r); failed == nil {
+				s.report(s.held)
+			}
 			return failed
 		})
 		switch {
@@ -89,12 +91,20 @@ func providersFault(cause failure.Summary) bool {
 // stream reports one reply's text as it arrives.
 type stream struct {
 	try  *graph.Try
-	last bool // a try that has streamed is the last
+	last bool   // a try that has streamed is the last
+	held string // may be the start of a secret, which a model sends a few letters at a time
 	events.Piece
 }
 
 func (s *stream) send(text string) {
-	if s.last {
+	text, s.held = s.try.Hide(s.held + text)
+	s.report(text)
+}
+
+func (s *stream) report(text string) {
+	if text == "" {
+		return
+	} else if s.last {
 		s.try.Last()
 	}
 	s.Text = text

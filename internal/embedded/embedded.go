@@ -52,6 +52,21 @@ func Redis(port int) (*miniredis.Miniredis, error) {
 	if err := m.StartAddr("127.0.0.1:" + strconv.Itoa(port)); err != nil {
 		return nil, fmt.Errorf("starting Redis: %w", err)
 	}
-	m.ClockTTL(true)
+	go expire(m)
 	return m, nil
+}
+
+// expire stands in for ClockTTL, which sorts every key at each command. A key may expire a tick early or late.
+func expire(m *miniredis.Miniredis) {
+	ticker := time.NewTicker(25 * time.Millisecond)
+	defer ticker.Stop()
+	for last := time.Now(); ; {
+		select {
+		case now := <-ticker.C:
+			m.FastForward(now.Sub(last))
+			last = now
+		case <-m.Ctx.Done():
+			return
+		}
+	}
 }

@@ -112,3 +112,5 @@ func (t *try) Misread(err error) error {
 func (t *try) Progress(data json.RawMessage) {
 	t.run.emit(events.Event{Kind: events.Progress, Node: t.name, Attempt: t.info.Attempt, Data: data})
 }
+
+func (t *try) Hide(text string) (shown, held string) { return t.run.mask.Load().Streamed(text) }

@@ -94,6 +94,9 @@ func (c *Compiler) compileNode(key, spec *yaml.Node) *graph.Node {
 		field, _, _ := strings.Cut(path, ".")
 		return node.Writes.Has(field) || node.Writes.Has(path)
 	})
+	if needs.secret && needs.shown != nil {
+		c.Failf(needs.shown, "node %q sets a secret field, which its stream would show to producers; drop stream, or set that field in another node", name)
+	}
 	node.Run = c.runner(act, set, kind != "graph", needs.secret, node.Undo != "")
 	return node
 }
@@ -144,11 +147,14 @@ func (c *Compiler) action(kind string, spec *yaml.Node, f Fields, node *graph.No
 		return c.failure(spec)
 	}
 	if compile := c.options.Kinds[kind]; compile != nil {
-		return compile(c, spec, node)
+		return compile(c.but(func(c *Compiler) { c.needs = needs }), spec, node)
 	}
 	c.Failf(spec, "this program cannot run %s nodes; the stock worker can", kind)
 	return nil
 }
+
+// Streams notes that the node's result is shown as it arrives, because of the key at.
+func (c *Compiler) Streams(at *yaml.Node) { c.needs.shown = at }
 
 // runner joins a node's action to its set. A subgraph's errors need no redacting:
 // its own nodes have done that, and the engine must find its failure in them.

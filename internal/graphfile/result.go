@@ -29,6 +29,8 @@ type needs struct {
 	fields bool
 	// secret means that the set writes a secret field.
 	secret bool
+	// shown is the key, if any, by which producers see the result as it arrives.
+	shown *yaml.Node
 }
 
 // resultCopy is a field that a node sets to its whole result.

@@ -50,7 +50,7 @@ func New(conn *nats.Conn, client redis.UniversalClient, namespace, domain string
 }
 
 // Emit publishes an event, best effort.
-func (c *Client) Emit(e events.Event) { c.EmitUnder(c.EventsOf(e.Graph, e.Job), &e) }
+func (c *Client) Emit(e events.Event) { c.EmitUnder(c.EventsOf(e.Graph, e.Job), &e, nil) }
 
 // EventsOf returns the start of the subjects of a job's events.
 func (c *Client) EventsOf(graph, id string) string {
@@ -58,6 +58,6 @@ func (c *Client) EventsOf(graph, id string) string {
 }
 
 // EmitUnder is Emit for a caller that has kept the result of EventsOf.
-func (c *Client) EmitUnder(start string, e *events.Event) {
-	_ = c.Conn.Publish(start+string(e.Kind), record.AppendEvent(make([]byte, 0, 160), *e))
+func (c *Client) EmitUnder(start string, e *events.Event, header nats.Header) {
+	_ = c.Conn.PublishMsg(&nats.Msg{Subject: start + string(e.Kind), Header: header, Data: record.AppendEvent(make([]byte, 0, 160), *e)})
 }

@@ -315,6 +315,9 @@ func (r Records) Unsettled() *Effect {
 
 // EditRefusal says why no edit is taken beside the open call.
 func (e Effect) EditRefusal() string {
+	if e.Offer != nil {
+		return fmt.Sprintf("task %q of node %q has been offered with the data as it is; an edit must wait until a taker has finished it", e.Offer.Name, e.Node)
+	}
 	return e.Title() + " may have happened with the data as it is; " +
 		"an edit must wait until its call returns, or until `cairn dlq resolve` has recorded the outcome"
 }

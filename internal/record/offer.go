@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/base/redact"
+	"github.com/cairn/cairn/internal/graph"
 )
 
 // An offer is an effect's call that a taker makes. It stands for as long as the effect's record names it, so
@@ -110,7 +112,9 @@ type OfferEnd struct {
 	Takes, Lost int
 	// First is when the key was first used, and At when the offer ended. LandsBy is when its last call can no longer land.
 	First, At, LandsBy time.Time
-	Limit              time.Duration // of each take
+	// HeardBy is when a taker that lives has been told to stop.
+	HeardBy time.Time
+	Limit   time.Duration // of each take
 	Resume
 }
 
@@ -193,6 +197,9 @@ func (e Effect) EndOffer(ctx context.Context, store SharedStore, end *OfferEnd) 
 	}
 	if e.Shared == "" {
 		return e, nil
+	} else if end.Kind == EndLeft && (e.Mode == graph.AtMostOnce || e.Mode == graph.Keyed && !e.KeyExpired(e.Deadline)) {
+		// No outcome will be recorded and nobody will ask for it, so other jobs wait only as long as for a takeover.
+		e.Deadline = clock.Earlier(e.Deadline, end.HeardBy)
 	}
 	_, err := store.SwapShared(ctx, e.Shared, intent, e.Record().Value, e.Retention())
 	return e, err

@@ -18,8 +18,8 @@ import (
 	"github.com/cairn/cairn/jobs"
 )
 
-// A stream has three sources: the job's history, the text that its worker keeps, and the live events. It mends nothing
-// as it goes. Whenever it may have missed an event it closes, and its reader comes back with the last id.
+// A stream has three sources: the job's history, the text that its worker keeps, and the live events. Where a piece of text
+// may be missing it asks the worker. When its own connection has broken it closes, and its reader comes back with the last id.
 
 const (
 	keepAlive = 15 * time.Second
@@ -35,6 +35,10 @@ type eventStream struct {
 	server *Server
 	job    string
 	live   *nats.Subscription
+	// reconnects is the count of the connection to NATS when the stream began.
+	reconnects uint64
+	// unsure says that a piece has come since the worker was last asked, and so a later one may be lost.
+	unsure bool
 
 	from, at cursor
 	told     map[moment]bool
@@ -61,8 +65,7 @@ func (s *Server) events(c *call) error {
 	} else if !ok {
 		return badRequest("%.60q is not the id of an event", last)
 	}
-	st := &eventStream{call: c, server: s, job: id, from: from, at: from, told: map[moment]bool{}}
-	reconnects := s.config.NATS.Stats().Reconnects
+	st := &eventStream{call: c, server: s, job: id, from: from, at: from, told: map[moment]bool{}, reconnects: s.config.NATS.Stats().Reconnects}
 	if st.live, err = s.config.NATS.SubscribeSync(s.operator.Namespace.Event("*", wire.IDToken(id), "*")); err != nil {
 		return err
 	}
@@ -75,8 +78,11 @@ func (s *Server) events(c *call) error {
 	c.w.Header().Set("Content-Type", "text/event-stream")
 	c.w.Header().Set("X-Accel-Buffering", "no")
 	st.write("retry: 1000\n\n")
+	if first := slices.IndexFunc(r.History, func(e events.Event) bool { return e.By == "" }); r.HistoryCut && first >= 0 && from.ms < r.History[first].At.UnixMilli() {
+		st.send(events.Event{Kind: events.HistoryCut, At: r.History[first].At, Graph: r.Graph})
+	}
 	// The record is read once more after a second, for an event that was published before this began and stored after.
-	for ended, first := st.catchUp(r, append(text, st.reports(r)...), nil), true; !ended && s.config.NATS.Stats().Reconnects == reconnects; first = false {
+	for ended, first := st.catchUp(r, append(text, st.reports(r)...), nil), true; !ended && st.unbroken(); first = false {
 		end, open := st.relay(time.Second)
 		if !open {
 			break
@@ -91,6 +97,11 @@ func (s *Server) events(c *call) error {
 	return nil
 }
 
+func (st *eventStream) unbroken() bool {
+	return st.server.config.NATS.Stats().Reconnects == st.reconnects
+}
+
+// textSoFar returns the pieces that the reader lacks.
 func (st *eventStream) textSoFar() ([]events.Event, error) {
 	o, wait := st.server.operator, spareTextWait
 	j, err := o.Store.Peek(st.ctx, st.job)
@@ -103,7 +114,7 @@ func (st *eventStream) textSoFar() ([]events.Event, error) {
 	}
 	ctx, cancel := context.WithTimeout(st.ctx, wait)
 	defer cancel()
-	pieces, err := o.Namespace.TextAfter(ctx, o.Conn, st.job, st.from.text)
+	pieces, err := o.Namespace.TextAfter(ctx, o.Conn, st.job, st.at.text)
 	return slices.DeleteFunc(pieces, func(e events.Event) bool { return e.At.Before(j.Enqueued.Add(-time.Second)) }), err // an earlier job's, with this id
 }
 
@@ -148,16 +159,19 @@ func (st *eventStream) catchUp(r jobs.Record, batch []events.Event, end *events.
 		}
 	}
 	for pending, _, _ := st.live.Pending(); pending > 0; pending-- {
-		e, err := st.next(st.ctx)
+		e, follows, err := st.next(st.ctx)
 		if err != nil {
 			return true
-		} else if e.Kind == events.JobEnded {
+		} else if st.unsure = st.unsure || follows > 0; e.Kind == events.JobEnded {
 			end = &e
 		} else {
 			batch = append(batch, e)
 		}
 	}
-	slices.SortStableFunc(batch, func(a, b events.Event) int { return sortTime(&a).Compare(sortTime(&b)) })
+	if st.unsure || st.at.text > 0 && r.Status.Settled() {
+		batch = st.withAllText(batch)
+	}
+	sortEvents(batch)
 	if r.Status == jobs.Paused && end == nil {
 		pause := events.Event{Kind: events.JobPaused, At: latest, Status: string(r.Status)}
 		for _, q := range r.Questions {
@@ -187,6 +201,23 @@ func (st *eventStream) catchUp(r jobs.Record, batch []events.Event, end *events.
 	return !st.flush() || end != nil
 }
 
+// withAllText replaces the pieces among some events by all that the reader lacks, if a worker still has them.
+func (st *eventStream) withAllText(batch []events.Event) []events.Event {
+	st.unsure = false
+	text, _ := st.textSoFar() // without them, the offsets show the gap
+	if len(text) == 0 {
+		return batch
+	}
+	return append(text, slices.DeleteFunc(batch, func(e events.Event) bool {
+		_, isPiece := wire.PieceOf(&e)
+		return isPiece && !e.At.After(text[len(text)-1].At)
+	})...)
+}
+
+func sortEvents(batch []events.Event) {
+	slices.SortStableFunc(batch, func(a, b events.Event) int { return sortTime(&a).Compare(sortTime(&b)) })
+}
+
 // sortTime puts an event that the history has, to the millisecond, after the pieces of that millisecond.
 func sortTime(e *events.Event) time.Time {
 	if slices.Contains(kept, e.Kind) {
@@ -195,15 +226,15 @@ func sortTime(e *events.Event) time.Time {
 	return e.At
 }
 
-// next gives the zero event for a message that is none, since any client of NATS may publish there.
-func (st *eventStream) next(ctx context.Context) (e events.Event, err error) {
+// next gives the zero event for a message that is none, since any client of NATS may publish there. For follows, see wire.Follows.
+func (st *eventStream) next(ctx context.Context) (e events.Event, follows int64, err error) {
 	m, err := st.live.NextMsgWithContext(ctx)
-	if dropped, _ := st.live.Dropped(); dropped > 0 {
-		return e, nats.ErrSlowConsumer
-	} else if err == nil && json.Unmarshal(m.Data, &e) != nil {
-		return events.Event{}, nil
+	if dropped, _ := st.live.Dropped(); dropped > 0 || !st.unbroken() {
+		return e, 0, nats.ErrSlowConsumer
+	} else if err != nil || json.Unmarshal(m.Data, &e) != nil {
+		return events.Event{}, 0, err
 	}
-	return e, err
+	return e, wire.Follows(m), nil
 }
 
 // relay sends live events for a time, or up to the job's end, which it returns.
@@ -211,7 +242,7 @@ func (st *eventStream) relay(span time.Duration) (end *events.Event, open bool) 
 	ctx, cancel := context.WithTimeout(st.ctx, span)
 	defer cancel()
 	for {
-		e, err := st.next(ctx)
+		e, follows, err := st.next(ctx)
 		if errors.Is(err, context.DeadlineExceeded) {
 			if time.Since(st.wrote) >= keepAlive {
 				st.write(":\n\n")
@@ -222,7 +253,16 @@ func (st *eventStream) relay(span time.Duration) (end *events.Event, open bool) 
 		} else if e.Kind == events.JobEnded {
 			return &e, true
 		}
-		st.send(e)
+		_, isPiece := wire.PieceOf(&e)
+		batch := []events.Event{e}
+		if follows > st.at.text || st.unsure && slices.Contains(kept, e.Kind) {
+			batch = st.withAllText(batch)
+		}
+		st.unsure = st.unsure || isPiece
+		sortEvents(batch)
+		for _, e := range batch {
+			st.send(e)
+		}
 		if pending, _, _ := st.live.Pending(); pending == 0 && !st.flush() {
 			return nil, false
 		}

@@ -9,10 +9,15 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
@@ -171,5 +176,65 @@ func TestAStreamGivesATasksLastProgressOnceAndOutlivesAnEarlierDeath(t *testing.
 	finish(token, `"result": 1`)
 	if w.until(events.JobEnded, ""); strings.Count(w.raw, "page 2") != 1 || !strings.Contains(w.raw, `"succeeded"`) {
 		t.Errorf("the stream is\n%s", w.raw)
+	}
+}
+
+func TestAStreamFetchesThePiecesThatNATSHasLost(t *testing.T) {
+	r, words := newRig(t, Access{}), make(chan string)
+	close(words)
+	r.work(chatGraph(words))
+	r.brings("chat", "j", `{}`, jobs.Paused)
+
+	// The test stands in for a worker whose second and last pieces get lost.
+	conn, ns, began := r.NATS.Connect(), wire.Namespace("cairn"), time.Now()
+	var mu sync.Mutex
+	var kept []events.Event
+	must(conn.Subscribe(ns.WatchNotice(), func(notice *nats.Msg) {
+		mu.Lock()
+		defer mu.Unlock()
+		if after, asks := ns.TextWanted(notice); asks {
+			for _, e := range kept {
+				if e.At.After(after) {
+					_ = notice.Respond(jsonx.Must(e))
+				}
+			}
+			_ = notice.Respond(nil)
+		}
+	}))
+	must(0, conn.Flush())
+	w := r.producer.watch("j")
+	publish := func(e events.Event, header nats.Header) {
+		must(0, conn.PublishMsg(&nats.Msg{Subject: ns.Event("chat", wire.IDToken("j"), string(e.Kind)), Header: header, Data: jsonx.Must(e)}))
+	}
+	stream := func(text string, lost bool) {
+		mu.Lock()
+		defer mu.Unlock()
+		n := len(kept)
+		e := events.Event{Kind: events.Progress, At: began.Add(time.Duration(n) * time.Millisecond), Node: "reply", Data: jsonx.Must(events.Piece{Turn: 1, Offset: n, Text: text})}
+		if kept = append(kept, e); !lost {
+			publish(e, wire.PieceAfter(e.At.Add(-time.Millisecond)))
+		}
+	}
+	stream("a", false)
+	w.until(events.Progress, "a")
+	stream("b", true)
+	stream("c", false)
+	w.until(events.Progress, "abc")
+	stream("d", true)
+	publish(events.Event{Kind: events.NodeCompleted, At: began.Add(time.Second), Node: "other"}, nil)
+	w.until(events.NodeCompleted, "abcd")
+}
+
+func TestAStreamSaysWhenTheHistoryLacksWhatItsReaderMissed(t *testing.T) {
+	r := newRig(t, Access{})
+	r.workOn(r.provider(), `{name: long, start: a, nodes: {a: {set: {n: "${(.n // 0) + 1}"}, route: [{if: "${.n < 210}", to: a}, {to: b}]}, b: {ask: More}}}`)
+	r.brings("long", "j", `{}`, jobs.Paused)
+	w := r.producer.watch("j")
+	w.until(events.JobPaused, "")
+	w.hangUp()
+	w.connect()
+	r.operator.post(byID("/api/v1/job/resume", "j"), `{"answer": true}`).want(http.StatusOK)
+	if w.until(events.JobEnded, ""); w.got[0].Kind != events.HistoryCut || strings.Count(w.raw, "history_cut") != 1 {
+		t.Errorf("the reader got %q", w.story())
 	}
 }

@@ -52,7 +52,7 @@ func (s *Server) finish(c *call) error {
 	if len(start) == bodyLimit {
 		result := s.takers.ResultLimit(c.ctx, gjson.GetBytes(start, "token").Str)
 		if limit += 2 * result; c.request.ContentLength > int64(limit) { // twice, for its white space
-			return refuse(http.StatusRequestEntityTooLarge, "the body is %d bytes, and the limit of a result is %d; the task is still this taker's, to finish with an error", c.request.ContentLength, result)
+			return refuse(http.StatusRequestEntityTooLarge, "the body is %d bytes, and the limit of a result is %d", c.request.ContentLength, result)
 		}
 		_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(largeBodyTime)) // on a closed connection the read fails too
 	}

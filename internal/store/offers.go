@@ -144,12 +144,11 @@ func parseOffer(ref OfferRef, reply []string) (*Offer, error) {
 	end := record.OfferEnd{
 		Kind: record.EndKind(fields["kind"]), Outcome: raw("outcome"), Takes: int(number("takes")), Lost: int(number("lost")),
 		First: fromMillis(number("first")), At: fromMillis(number("ended")), Limit: time.Duration(number("limit")) * time.Millisecond,
-		Resume: record.Resume{Progress: raw("progress"), Losses: int(number("losses"))},
+		HeardBy: fromMillis(number("ended") + number("lease")), Resume: record.Resume{Progress: raw("progress"), Losses: int(number("losses"))},
 	}
-	// A function that was told to stop needs a beat to hear of it.
 	if end.LandsBy = end.At.Add(landTime); end.Limit > 0 {
 		left := min(o.TakenAt.Add(end.Limit).Sub(end.At), landTime)
-		end.LandsBy = end.At.Add(max(left, time.Duration(number("lease"))*time.Millisecond))
+		end.LandsBy = end.At.Add(max(left, end.HeardBy.Sub(end.At)))
 	}
 	if o.OfferEnd = end; fields["terms"] != "" {
 		if err := json.Unmarshal([]byte(fields["terms"]), &o.Terms); err != nil {

@@ -129,7 +129,6 @@ var errStopped = errors.New("the taker was told to stop")
 
 // weigh checks an outcome, tells the task's dependency of it, and returns it as it is stored.
 func (s *Service) weigh(ctx context.Context, o *store.Offer, kind record.EndKind, r *FinishRequest) (json.RawMessage, error) {
-	const still = "; the task is still this taker's, to finish with an error"
 	switch {
 	case kind == store.Unstarted:
 		return nil, nil
@@ -145,10 +144,10 @@ func (s *Service) weigh(ctx context.Context, o *store.Offer, kind record.EndKind
 		}
 		return jsonx.Must(failed), nil
 	case len(r.Result) > o.Bytes:
-		return nil, refuse(http.StatusRequestEntityTooLarge, "the result is %d bytes; the limit is %d"+still, len(r.Result), o.Bytes)
+		return nil, refuse(http.StatusRequestEntityTooLarge, "the result is %d bytes; the limit is %d", len(r.Result), o.Bytes)
 	}
 	if err := jsonx.CheckNesting(r.Result, o.Nesting); err != nil {
-		return nil, refuse(http.StatusBadRequest, "the result is %v"+still, err)
+		return nil, refuse(http.StatusBadRequest, "the result is %v", err)
 	}
 	s.letGo(ctx, o, o.Secret, nil)
 	return r.Result, nil

@@ -18,6 +18,17 @@ import (
 // headerAfter has the time, in nanoseconds since 1970, up to which the asker has the text.
 const headerAfter = "Cairn-After"
 
+// PieceAfter is the header of a piece's event. It has the time of the piece before, which shows a watcher whether it has missed any.
+func PieceAfter(previous time.Time) nats.Header {
+	return nats.Header{headerAfter: {strconv.FormatInt(previous.UnixNano(), 10)}}
+}
+
+// Follows returns that time in nanoseconds, or 0 for a first piece and for any other event.
+func Follows(m *nats.Msg) int64 {
+	nanos, _ := strconv.ParseInt(m.Header.Get(headerAfter), 10, 64)
+	return nanos
+}
+
 // PieceOf reports whether an event has a piece of a reply.
 func PieceOf(e *events.Event) (p events.Piece, ok bool) {
 	if e.Kind != events.Progress {
@@ -41,8 +52,7 @@ func PieceOf(e *events.Event) (p events.Piece, ok bool) {
 
 // TextWanted returns the time after which a watch notice asks for text, and whether it asks.
 func (n Namespace) TextWanted(notice *nats.Msg) (after time.Time, asks bool) {
-	nanos, _ := strconv.ParseInt(notice.Header.Get(headerAfter), 10, 64) // with none, it wants all
-	return time.Unix(0, nanos), n.IsInbox(notice.Reply)
+	return time.Unix(0, Follows(notice)), n.IsInbox(notice.Reply)
 }
 
 // TextAfter returns the pieces that a job has streamed since a time. It returns what it has when ctx ends, since no worker may have any.
@@ -52,7 +62,7 @@ func (n Namespace) TextAfter(ctx context.Context, conn *nats.Conn, id string, af
 		return nil, err
 	}
 	defer answers.Unsubscribe() //nolint:errcheck // fails only on a closed connection
-	notice := &nats.Msg{Subject: n.WatchNotice(), Reply: answers.Subject, Data: []byte(id), Header: nats.Header{headerAfter: {strconv.FormatInt(afterNanos, 10)}}}
+	notice := &nats.Msg{Subject: n.WatchNotice(), Reply: answers.Subject, Data: []byte(id), Header: PieceAfter(time.Unix(0, afterNanos))}
 	if err := conn.PublishMsg(notice); err != nil {
 		return nil, err
 	}

@@ -68,6 +68,9 @@ func install(c *graphfile.Compiler, n *yaml.Node, f graphfile.Fields, node *grap
 		spec.Providers = append(spec.Providers, provider(c, fallback, c.Fields(fallback, "a fallback", fallbackKeys...)))
 	}
 	spec.Stream, spec.RetryStreamed = c.Bool(f.Get("stream")), c.Bool(f.Get("retry_streamed"))
+	if spec.Stream {
+		c.Streams(f.Get("stream"))
+	}
 	if spec.RetryStreamed && !spec.Stream {
 		c.Failf(f.Get("retry_streamed"), `"retry_streamed" goes only with stream: true`)
 	}

@@ -245,6 +245,14 @@ func TestMistakesNameTheirLine(t *testing.T) {
 	}
 }
 
+func TestANodeThatSetsASecretCannotStream(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "g.yaml")
+	must(0, os.WriteFile(path, []byte(`{name: g, start: n, secret: [pin], nodes: {n: {set: {pin: "${$result.answer}"}, model: {api: openai, model: m, key: k, prompt: hi, stream: true}}}}`), 0o600))
+	if _, err := graphfile.Load([]string{path}, graphfile.Options{Kinds: Kinds()}); err == nil || !strings.Contains(err.Error(), "sets a secret field") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestTheEditorsSchemaAgreesWithTheLoader(t *testing.T) {
 	t.Parallel()
 	text := must(os.ReadFile(filepath.Join(testenv.Root(), "docs", "graph.schema.json")))

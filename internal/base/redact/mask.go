@@ -194,6 +194,27 @@ func (m *Mask) Text(text string) string {
 	return found.Replace(text)
 }
 
+// Streamed hides the values in the start of a text that is still to grow. It holds back an end that may be the beginning of one,
+// and that can be shown, through JSON, once the text is whole.
+func (m *Mask) Streamed(text string) (shown, held string) {
+	if m == nil {
+		return text, ""
+	}
+	inData, cut := m.forData(), len(text)
+	for secret := range inData.labels {
+		for i := max(len(text)-len(secret)+1, 0); i < cut; i++ {
+			if strings.HasPrefix(secret, text[i:]) {
+				cut = i
+			}
+		}
+	}
+	shown, held = inData.replaceUsual(text[:cut]), text[cut:]
+	if held != "" && shown+inData.replaceUsual(held) != inData.replaceUsual(text) { // the cut lies inside a value
+		return "", text
+	}
+	return shown, held
+}
+
 // JSON hides the fields in a value, and their values anywhere in it. It gives Hidden for what is not valid JSON.
 func (m *Mask) JSON(data []byte) json.RawMessage {
 	return m.json(data, func(gjson.Result) string { return `"` + Hidden + `"` })

@@ -1,6 +1,9 @@
 package redact
 
-import "testing"
+import (
+	"slices"
+	"testing"
+)
 
 func TestReplace(t *testing.T) {
 	var s Secrets
@@ -27,6 +30,23 @@ func TestReplace(t *testing.T) {
 	} {
 		if got := s.Replace(text); got != want {
 			t.Errorf("%s became %s; want %s", text, got, want)
+		}
+	}
+}
+
+func TestATextIsHiddenAlikeWhereverItIsCut(t *testing.T) {
+	var m Mask
+	m.Add(Known{Values: []string{"abcabcab", "abcabcab-longer", "Grü😀 cret"}})
+	const text, want = "abcabcab, abcabcab-longer and Grü😀 cret but abc", "[secret], [secret] and [secret] but abc"
+	for size := 1; size < 20; size++ {
+		all, held := "", ""
+		for piece := range slices.Chunk([]rune(text), size) {
+			var shown string
+			shown, held = m.Streamed(held + string(piece))
+			all += shown
+		}
+		if all+held != want {
+			t.Errorf("in pieces of %d it is %q", size, all+held)
 		}
 	}
 }

@@ -362,6 +362,17 @@ func TestABusinessKeyRunsOneTaskAndIsFreedByACancel(t *testing.T) {
 	k.wantNone("work")
 }
 
+func TestACancelledTakerHoldsItsBusinessKeyForALease(t *testing.T) {
+	k, _ := newTaker(t, []string{"--lease", "2s"}, oneTask("g", `effect: {mode: keyed, key: "pay:${.order}"}`))
+	k.enqueue("g", `{"order": 7}`, "--id", "1")
+	first := k.take("work")
+	k.cairn("job", "cancel", "1")
+	k.enqueue("g", `{"order": 7}`, "--id", "2")
+	if second := k.take("work"); second.Key != first.Key || second.Job != "2" {
+		t.Errorf("got %+v after %+v", second, first)
+	}
+}
+
 func TestALargeOrMalformedOutcomeIsRefusedAndTheTaskStays(t *testing.T) {
 	const large = `
 name: large
