@@ -69,6 +69,8 @@ func (c *Client) Resolve(ctx context.Context, s Selection, o ResolveOptions) (_ 
 			if effect, err = toCorrect(j, o, err); err != nil {
 				return err
 			}
+		} else if effect.Offer != nil {
+			return operator.Refuse("job %q has %s still with a taker, which will record its outcome; let that end, or stop the taker", j.ID, effect.Title())
 		}
 		return c.resolve(ctx, j, effect, o)
 	})

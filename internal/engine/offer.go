@@ -66,6 +66,9 @@ func (t *try) putOffer(ctx context.Context, e *record.Effect, spec *graph.Effect
 		Graph: r.graph.Name, Node: t.name, Attempt: t.info.Attempt, Key: e.Key(), TimeLimit: t.node.Timeout,
 		Bytes: t.scope.limits.StateBytes, Nesting: t.scope.limits.Nesting, Hidden: e.Secret, Mask: r.mask.Load().Known(),
 	}
+	if !t.scope.undoing {
+		terms.Until = t.scope.deadline
+	}
 	if gate := t.offerGate(); gate != nil {
 		terms.Gate = &gate.Gate
 		gate.offered.Store(true)

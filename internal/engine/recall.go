@@ -13,6 +13,15 @@ func (l *loop) recall(path string, pick func(*entry) record.Recall) error {
 	if l.ledger.offers == 0 || l.Offers == nil {
 		return nil
 	}
+	if l.records[record.KeyUndoing] != nil { // their beats have told them to stop, and no undo should begin beside them
+		var stopping []record.Effect
+		for _, tracked := range l.ledger.under(path) {
+			if tracked.Offer != nil && !tracked.Offer.Undoing && pick(tracked) == record.RecallAll {
+				stopping = append(stopping, tracked.Effect)
+			}
+		}
+		l.Offers.Await(l.ctx, stopping)
+	}
 	for _, tracked := range l.ledger.under(path) {
 		if tracked.Offer == nil {
 			continue

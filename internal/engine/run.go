@@ -168,6 +168,7 @@ func (l *loop) startRoot() {
 	ctx := l.ctx
 	if l.deadline = deadlineOf(l.job, l.Limits.Time, l.budget.Renewed); !l.deadline.IsZero() {
 		ctx, l.releaseDeadline = l.Clock.WithTimeout(ctx, l.deadline.Sub(l.Clock.Now()), pastDeadline.asError())
+		l.root.deadline = l.deadline
 	}
 	l.start(ctx, l.root, l.rootEnded)
 }

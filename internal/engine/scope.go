@@ -23,6 +23,8 @@ type scope struct {
 	retry  failure.Policy
 	limits graph.Limits
 	keeps  bool // its steps
+	// deadline is the job's, or that of a node above the graph if it is sooner. It may be zero.
+	deadline time.Time
 	// undoable says that a node above the graph has an undo, and undoing that the graph runs for a job that is being undone.
 	undoable, undoing bool
 	undoneAt          time.Time // in an undo, when the work that it takes back was done

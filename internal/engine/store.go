@@ -28,6 +28,8 @@ type Offers interface {
 	Look(ctx context.Context, e *record.Effect, recall record.Recall, room func(bytes int)) (*record.OfferEnd, error)
 	// Ended returns those of the offers, by their ids, that Look would find ended. It is a hint, and so has no error.
 	Ended(ctx context.Context, ids []string) []string
+	// Await gives takers that have been told to stop some time to finish.
+	Await(ctx context.Context, offered []record.Effect)
 	// Drop frees an offer that the job's record no longer names. If it fails, something else does so later.
 	Drop(ctx context.Context, e *record.Effect)
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"strconv"
 
+	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graph/policy"
 	"github.com/cairn/cairn/internal/record"
@@ -102,7 +103,7 @@ func (l *loop) loadChild(caller *try, sub graph.Sub) (*frame, outcome) {
 		job: parent.job, graph: g, parent: parent, label: caller.name + "/", depth: parent.depth + 1,
 		round: parent.round + "." + strconv.Itoa(caller.info.Attempt-1),
 		retry: policy.Inherit(g.Retry, l.Retry), limits: g.Limits.Inherit(parent.limits), keeps: g.KeepSteps || parent.keeps,
-		undoable: caller.info.Undoable, undoing: parent.undoing, undoneAt: parent.undoneAt,
+		undoable: caller.info.Undoable, undoing: parent.undoing, undoneAt: parent.undoneAt, deadline: clock.Earlier(parent.deadline, caller.tried.deadline),
 	}
 	if inner {
 		s.depth, s.retry = parent.depth, policy.Inherit(g.Retry, parent.retry)

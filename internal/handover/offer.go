@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"time"
 
+	"github.com/cairn/cairn/internal/base/clock"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/telemetry/tracing"
@@ -38,6 +40,11 @@ func (o *Offers) Look(ctx context.Context, e *record.Effect, recall record.Recal
 // Ended implements engine.Offers.
 func (o *Offers) Ended(ctx context.Context, ids []string) []string {
 	return o.Store.EndedOffers(ctx, o.Job, ids)
+}
+
+// Await implements engine.Offers.
+func (o *Offers) Await(ctx context.Context, offered []record.Effect) {
+	o.Client.AwaitTakers(ctx, o.Job, offered, o.Lease.Length())
 }
 
 // Drop implements engine.Offers.
@@ -97,6 +104,23 @@ func (c *Client) endOffer(ctx context.Context, id string, e record.Effect, recal
 		return nil, err
 	}
 	return new(e.Record()), nil
+}
+
+// AwaitTakers gives the takers of a cancelled job's tasks some time to stop and say what they have done, as its worker's own calls would.
+// So their outcomes are on record, and neither the job's undos nor its line go on beside them.
+func (c *Client) AwaitTakers(ctx context.Context, job string, offered []record.Effect, wait time.Duration) {
+	var taken []string
+	for _, e := range offered {
+		if end, err := c.Store.LookAtOffer(ctx, job, &e, record.RecallUntaken, nil); end == nil && err == nil {
+			taken = append(taken, e.Offer.ID)
+		}
+	}
+	const lookEvery = 100 * time.Millisecond
+	for ; len(taken) > 0 && wait > 0 && clock.Sleep(ctx, lookEvery) == nil; wait -= lookEvery {
+		if len(c.Store.EndedOffers(ctx, job, taken)) == len(taken) {
+			return
+		}
+	}
 }
 
 // recallOffers gives a job that is about to be closed the ends of all its offers, in memory. They stay stored

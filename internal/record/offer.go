@@ -46,6 +46,8 @@ type Terms struct {
 
 	Lease     time.Duration `json:"lease"`
 	TimeLimit time.Duration `json:"time_limit,omitempty"`
+	// Until is the deadline of the job, or of a subgraph above the task. It holds with no worker alive.
+	Until time.Time `json:"-"`
 	// These bound the result.
 	Bytes   int `json:"bytes"`
 	Nesting int `json:"nesting"`
@@ -77,7 +79,7 @@ func (t *Terms) Shown(progress json.RawMessage) json.RawMessage {
 	}
 	var m redact.Mask
 	m.Add(t.Mask)
-	return m.JSON(progress)
+	return m.Sent(progress)
 }
 
 // Recall says which offers to take back.
@@ -197,8 +199,8 @@ func (e Effect) EndOffer(ctx context.Context, store SharedStore, end *OfferEnd) 
 	}
 	if e.Shared == "" {
 		return e, nil
-	} else if end.Kind == EndLeft && (e.Mode == graph.AtMostOnce || e.Mode == graph.Keyed && !e.KeyExpired(e.Deadline)) {
-		// No outcome will be recorded and nobody will ask for it, so other jobs wait only as long as for a takeover.
+	} else if e.Mode == graph.AtMostOnce || e.Mode == graph.Keyed && !e.KeyExpired(e.Deadline) {
+		// No other outcome will come and nobody will ask for one, so other jobs wait only as long as for a takeover.
 		e.Deadline = clock.Earlier(e.Deadline, end.HeardBy)
 	}
 	_, err := store.SwapShared(ctx, e.Shared, intent, e.Record().Value, e.Retention())

@@ -85,6 +85,9 @@ func (t *Takers) Look(_ context.Context, e *record.Effect, _ record.Recall, _ fu
 // Ended implements engine.Offers.
 func (*Takers) Ended(_ context.Context, ids []string) []string { return ids }
 
+// Await implements engine.Offers. These have finished.
+func (*Takers) Await(context.Context, []record.Effect) {}
+
 // Drop implements engine.Offers.
 func (t *Takers) Drop(_ context.Context, e *record.Effect) {
 	t.mu.Lock()

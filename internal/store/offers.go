@@ -171,7 +171,7 @@ func (l *Lease) PutOffer(ctx context.Context, e *record.Effect, terms record.Ter
 	}
 	resume := cmp.Or(e.Resume, &record.Resume{})
 	c := s.offerCall(ref, "put", l.token, "entry", ref.entry(), "field", effectField(e), "terms", []byte(jsonx.Must(terms)), "input", []byte(input),
-		"lease", roundUp(terms.Lease), "limit", roundUp(terms.TimeLimit), "life", life, "first", millis(e.First),
+		"lease", roundUp(terms.Lease), "limit", roundUp(terms.TimeLimit), "wanted", millis(terms.Until), "life", life, "first", millis(e.First),
 		"repeats", e.Offer.Repeats, "known", e.Offer.KnownKey, "undoing", e.Offer.Undoing, "gate", cmp.Or(terms.Gate, &record.Gate{}).Name,
 		"sync", s.options.SyncLog, "progress", []byte(resume.Progress), "losses", resume.Losses)
 	c.large = l.ifLarge(c.args)

@@ -7,6 +7,7 @@
 --   entry, field   its member of the three sets; the job's field that must name it
 --   terms, input   see record.Terms; the input goes when the offer ends
 --   lease, limit   how long a beat keeps it; the time limit of each take, or 0
+--   wanted         until when its job has use for it, or 0
 --   life, first    how long after its first use the key holds, or 0 if no call may be repeated; that first use
 --   repeats, known, undoing   see record.Offer
 --   gate, sync     the dependency that must admit each take, or ''; a take must be in Redis's log before its taker has it
@@ -22,7 +23,7 @@ local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local SOON, MINUTE, HOUR = 2000, 60000, 3600000
 
-local o, names = {}, {'entry', 'field', 'lease', 'limit', 'life', 'first', 'repeats', 'known', 'undoing', 'gate', 'state', 'since', 'held', 'in_line',
+local o, names = {}, {'entry', 'field', 'lease', 'limit', 'wanted', 'life', 'first', 'repeats', 'known', 'undoing', 'gate', 'state', 'since', 'held', 'in_line',
   'token', 'door', 'taken', 'expires', 'beaten', 'takes', 'lost', 'losses', 'mark', 'kind', 'size', 'ended'}
 for i, value in ipairs(redis.call('HMGET', offer, unpack(names))) do o[names[i]] = value end
 
@@ -54,12 +55,12 @@ local function named(field)
   return type(effect) == 'string' and string.find(effect, id, 1, true)
 end
 
--- standing is live, dead, undoing, or over if the job has no more use for the offer's end.
+-- standing is live; dead; stopping, if the job wants no more work but would record an outcome; or over.
 local function standing()
   if not named(o.field) then return 'over' end
   local status = redis.call('HGET', job, 'status')
-  if status == 'cancelled' or status == 'discarded' then return 'over' end
-  if o.undoing ~= '1' and redis.call('HEXISTS', job, ENDING_FIELD) + redis.call('HEXISTS', job, UNDOING_FIELD) > 0 then return 'undoing' end
+  if status == 'cancelled' or status == 'discarded' or number('wanted') > 0 and now >= number('wanted') then return 'stopping' end
+  if o.undoing ~= '1' and redis.call('HEXISTS', job, ENDING_FIELD) + redis.call('HEXISTS', job, UNDOING_FIELD) > 0 then return 'stopping' end
   return status == 'dead' and 'dead' or 'live'
 end
 
@@ -106,6 +107,7 @@ if verb == 'look' then
   local field, recall, most = unpack(ARGV, 3)
   if not o.state or o.state == 'done' then return {named(field) and 'missing' or 'changed'} end
   if o.state == 'ready' and recall ~= 'none' or o.state == 'taken' and recall == 'all' then close('left') end
+  if o.state == 'taken' and recall ~= 'none' then set('wanted', 0) end -- it is kept for a replay, which renews the deadline
   if o.state ~= 'ended' then return {'open'} end
   return reply('ended', 'progress', number('size') <= tonumber(most) and 'outcome' or nil)
 end
@@ -162,7 +164,7 @@ if verb == 'beat' then
   end
   set('beaten', 1)
   renew(door)
-  return reply(stands == 'undoing' and 'stop' or moved and 'moved' or 'ok', 'terms')
+  return reply(stands == 'stopping' and 'stop' or moved and 'moved' or 'ok', 'terms')
 end
 
 -- Returns ended; ready or begun, for one that is given back; again; no_room; or stale.
@@ -192,7 +194,7 @@ if not o.state or o.state == 'done' or not named(o.field) then
   if o.kind == 'result' or o.kind == 'error' then
     set('state', 'done')
     redis.call('PEXPIRE', offer, HOUR)
-    redis.call('HDEL', offer, 'entry', 'field', 'terms', 'outcome', 'progress', 'lease', 'limit', 'life', 'first', 'repeats', 'known', 'undoing', 'gate', 'sync',
+    redis.call('HDEL', offer, 'entry', 'field', 'terms', 'outcome', 'progress', 'lease', 'limit', 'wanted', 'life', 'first', 'repeats', 'known', 'undoing', 'gate', 'sync',
       'since', 'held', 'in_line', 'door', 'taken', 'expires', 'beaten', 'takes', 'lost', 'losses', 'mark', 'size', 'ended')
   else
     redis.call('DEL', offer)

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -189,11 +190,12 @@ nodes:
 	if k.wantNone("work"); !k.beat(item, "null") {
 		t.Error("with no worker alive, the taker is not told to stop")
 	}
-	k.finish(item, `"result": 1`, http.StatusConflict)
 	k.worker("--lease", "5m")
+	testenv.Eventually(t, "the other job to be closed", func() bool { return !k.show("untaken").EndedAt.IsZero() })
+	k.succeed(item, "1")
 	k.drained()
 	k.wantNoOffers()
-	wantEffects(t, k.show("taken"), `{"a": ["in_doubt"]}`)
+	wantEffects(t, k.show("taken"), `{"a": ["done"]}`)
 	wantEffects(t, k.show("untaken"), `{"a": ["refused"]}`)
 
 	undone := func(id, result, effects string) {
@@ -230,8 +232,13 @@ nodes:
 
 	k.enqueue("saga", "--id", "later")
 	k.succeed(k.take("charge"), `"ch_3"`)
-	cancelTaken("later", k.take("ship"))
-	undone("later", `"ch_3"`, `{"charge": ["done"], "ship": ["uncertain"], "refund": ["done"]}`)
+	item = k.take("ship")
+	cancelTaken("later", item)
+	if early := k.takeUpTo("refund", 1, time.Second); len(early) > 0 {
+		t.Fatal("the refund has begun beside a task that has yet to stop")
+	}
+	k.succeed(item, "null")
+	undone("later", `"ch_3"`, `{"charge": ["done"], "ship": ["done"], "refund": ["done"]}`)
 
 	k.enqueue("saga", "--id", "early")
 	k.awaitDemand("charge", 1)
@@ -258,6 +265,7 @@ nodes:
 	}
 	k.awaitDemand("idle", 0)
 	wantText(t, k.Command("cairn", "dlq", "replay", "j", "--fresh", "--yes").Run(t).Stderr, "still with a taker")
+	wantText(t, k.Command("cairn", "dlq", "resolve", "j", "--did-not-happen", "--yes").Run(t).Stderr, "still with a taker")
 	k.succeed(long, "7")
 	wantEffects(t, k.show("j"), `{"long": ["done"], "idle": ["refused"], "bad": ["refused"]}`)
 	k.cairn("dlq", "replay", "j", "--detach")
@@ -371,6 +379,40 @@ func TestACancelledTakerHoldsItsBusinessKeyForALease(t *testing.T) {
 	if second := k.take("work"); second.Key != first.Key || second.Job != "2" {
 		t.Errorf("got %+v after %+v", second, first)
 	}
+	k.finish(first, `"result": 1`, http.StatusConflict)
+	wantEffects(t, k.show("1"), `{"a": ["uncertain"]}`)
+}
+
+func TestALineWaitsForACancelledTaskToStop(t *testing.T) {
+	k, _ := newTaker(t, nil, strings.Replace(oneTask("g", `effect: {mode: at_most_once, key: "pay:${.order}"}`), "start:", "order: all, start:", 1))
+	for i, order := range []string{"7", "7", "8"} {
+		k.enqueue("g", `{"order": `+order+`}`, "--id", strconv.Itoa(i))
+	}
+	first := k.take("work")
+	k.cairn("job", "cancel", "0")
+	if got := k.takeUpTo("work", 1, time.Second); len(got) > 0 || !k.beat(first, "null") {
+		t.Errorf("the line has gone on to %+v, or its holder is not told to stop", got)
+	}
+	k.succeed(first, `"paid"`)
+	wantJSON(t, "the output", k.settled("1", jobs.Succeeded).Output, `"paid"`)
+	k.succeed(k.take("work"), "1")
+}
+
+func TestADeadlineHoldsForTasksWithNoWorkerAlive(t *testing.T) {
+	k, worker := newTaker(t, nil, oneTask("g", "effect: at_most_once"), `{name: outer, start: a, nodes: {a: {graph: g, timeout: 6s}}}`)
+	k.enqueue("g", "--id", "untaken", "--deadline", "5s")
+	untaken := k.take("work")
+	k.enqueue("g", "--id", "taken", "--deadline", "5s")
+	k.enqueue("outer", "--id", "inner")
+	items := []takers.Item{k.take("work"), k.take("work")}
+	k.finish(untaken, `"unstarted": true`, http.StatusOK)
+	worker.Stop(syscall.SIGTERM)
+	for _, item := range items {
+		testenv.Eventually(t, "a stop for "+item.Job, func() bool { return k.beat(item, "null") })
+	}
+	k.wantNone("work")
+	k.worker()
+	wantEffects(t, k.settled("untaken", jobs.Dead), `{"a": ["refused"]}`)
 }
 
 func TestALargeOrMalformedOutcomeIsRefusedAndTheTaskStays(t *testing.T) {
@@ -456,10 +498,10 @@ func TestATasksProgressHidesSecrets(t *testing.T) {
 	k, _ := newTaker(t, nil, strings.Replace(oneTask("g", "effect: keyed"), "start:", "secret: [card], start:", 1))
 	seen, err := k.NATS.Connect().SubscribeSync("cairn.events.g.*.progress")
 	must(t, err)
-	k.enqueue("g", `{"card": "4242424242424242"}`, "--id", "j")
+	k.enqueue("g", `{"card": "é4242424242424242"}`, "--id", "j")
 	item := k.take("work")
 	wantText(t, string(item.Input), "4242424242424242")
-	k.beat(item, `"charging 4242424242424242"`)
+	k.beat(item, `"charging é4242424242424242, or \\u00e94242424242424242"`)
 	event, err := seen.NextMsg(testenv.Patience)
 	must(t, err)
 	k.fail(item, "error")

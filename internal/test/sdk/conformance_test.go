@@ -33,6 +33,8 @@ var cases = []struct {
 	{serverRestart, "server_restart", atMostOnce, false, "2s"},
 	{killedTaker, "killed_taker", "", false, "2s"},
 	{frozenTaker, "frozen_taker", "", false, "2s"},
+	{lateTake, "late_take", atMostOnce, false, "2s"},
+	{blockedTakerGivesBack, "blocked_taker_gives_back", atMostOnce, true, ""},
 
 	{enqueueGetWait, "enqueue_get_wait", echo, false, ""},
 	{oddIDs, "odd_ids", echo, false, ""},

@@ -38,7 +38,7 @@ func TestDocumentsExample(t *testing.T) {
 	extractor, submitter := step(python(t, "extract.py"), "python extract.py"), step(python(t, "submit.py"), "python submit.py")
 
 	worker := testenv.Command{Program: "worker", Args: []string{"--dev-nats-port=0", "--dev-redis-port=0", "--dev-page-port=0"}}
-	url := "CAIRN_URL=" + loopbackURL.FindString(step(worker, "cmd/worker ").Start(t).Await("serving the page"))
+	url := "CAIRN_URL=" + loopbackURL.FindString(step(worker, "\nworker ").Start(t).Await("serving the page"))
 	step(node(t), "\nnode ").With(url).Start(t)
 	first := extractor.With(url).Start(t)
 	submit := submitter.With(url).Start(t)

@@ -5,6 +5,7 @@ import (
 	"net/http/httptest"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -90,6 +91,39 @@ func frozenTaker(r *rig) {
 	t.Await("not accepted")
 	open()
 	wantJSON(r.T, r.described(id).LastProgress, `{"page": 7}`)
+}
+
+// lateTake holds a take's reply back, as a freeze of its taker would, until the task is no longer that taker's.
+func lateTake(r *rig) {
+	release := make(chan struct{})
+	var held atomic.Bool
+	r.front.on("tasks/take", func(_ int, w http.ResponseWriter, request *http.Request, pass func(http.ResponseWriter)) {
+		reply, late := httptest.NewRecorder(), time.After(4200*time.Millisecond)
+		if pass(reply); strings.Contains(reply.Body.String(), "token") && !held.Swap(true) {
+			<-late
+			select {
+			case <-release:
+			case <-request.Context().Done():
+			}
+		}
+		_, _ = w.Write(reply.Body.Bytes())
+	})
+	t := r.take(1)
+	r.settled(r.enqueue(object{"do": "echo"}), jobs.Dead)
+	close(release)
+	r.settled(r.enqueue(object{"do": "echo"}), jobs.Succeeded)
+	want(r.T, "runs", t.runs(), 1)
+}
+
+func blockedTakerGivesBack(r *rig) {
+	blocked := r.take(2)
+	blocked.awaitBegan(r.enqueue(object{"do": "block", "seconds": 300, "after": 0.5}))
+	blocked.Await(`"blocking"`)
+	id := r.enqueue(object{"do": "echo"}) // for the take that is already out
+	r.front.await(r.T, "tasks/finish", "unstarted")
+	r.take(1)
+	r.settled(id, jobs.Succeeded)
+	want(r.T, "runs", blocked.runs(), 1)
 }
 
 func unreliableNetwork(r *rig) {

@@ -27,13 +27,17 @@ export class Lease {
   private unsent?: string;
   private over = false;
   private wake = () => {};
+  private finishing?: Promise<void>;
   private readonly retryMs: number;
+  /** A task that its taker is too busy to begin by then goes back, before its first beat and its time limit. */
+  readonly startWithinMs: number;
 
   constructor(
     private readonly link: Link,
     private readonly item: Item,
   ) {
     this.retryMs = Math.min(item.beat_ms / 4, 1000);
+    this.startWithinMs = Math.min(item.beat_ms, (item.timeout_ms ?? Infinity) / 2, 1000);
   }
 
   report(mailbox: Mailbox): void {
@@ -41,11 +45,18 @@ export class Lease {
     this.wake();
   }
 
-  /** Beats until the finish is over, also after a stop. */
-  async keep(stop: (why: Stop) => void): Promise<void> {
+  /** Returns once the server has said whether the task is still ours. */
+  async confirm(stop: (why: Stop) => void): Promise<void> {
+    while (!(await this.beat(stop))) await sleep(this.retryMs);
+  }
+
+  /** Beats until the finish is over, also after a stop. `withdraw` succeeds if the handler has not begun, and then it never will. */
+  async keep(stop: (why: Stop) => void, withdraw: () => boolean): Promise<void> {
     const { beat_ms, timeout_ms = Infinity } = this.item;
     const timer = timeout_ms <= longestTimerMs ? setTimeout(stop, timeout_ms, Stop.TimedOut) : undefined;
-    await this.idle(beat_ms);
+    await this.idle(this.startWithinMs);
+    if (withdraw()) await this.finish({ unstarted: true });
+    await this.idle(beat_ms - this.startWithinMs);
     while (!this.over) {
       const began = performance.now();
       if (await this.beat(stop)) {
@@ -59,7 +70,11 @@ export class Lease {
   }
 
   /** Returns once the server has accepted the ending or a substitute, or never will. */
-  async finish(ending: Ending): Promise<void> {
+  finish(ending: Ending): Promise<void> {
+    return (this.finishing ??= this.finishOnce(ending));
+  }
+
+  private async finishOnce(ending: Ending): Promise<void> {
     const progress = this.latestProgress();
     let refusal = await this.deliver(ending, progress);
     if (hasStatus(refusal, 400, 413) && progress !== undefined) refusal = await this.deliver(ending);

@@ -22,8 +22,8 @@ export type Order =
   | { kind: "finish"; token: string; ending: Ending };
 
 export type Report =
-  /** Answers a take. `stops` is shared memory, with a {@link Stop} for each item of `reply`. */
-  | { kind: "taken"; reply: string; stops: Int32Array }
+  /** Answers a take. `stops` and `starts` are shared memory, with a {@link Stop} and a {@link Start} for each item of `reply`. */
+  | { kind: "taken"; reply: string; stops: Int32Array; starts: Int32Array; startBy: number[] }
   /** Answers a take that can never succeed. */
   | { kind: "refused"; message: string; status: number }
   | { kind: "stopped"; token: string }
@@ -34,6 +34,17 @@ export enum Stop {
   No,
   ByServer,
   TimedOut,
+}
+
+/** Both threads may move a task on from Pending, and only the first does. One that starts late could be another taker's by then. */
+export enum Start {
+  Pending,
+  Begun,
+  GivenBack,
+}
+
+export function decideStart(starts: Int32Array, i: number, to: Start): boolean {
+  return Atomics.compareExchange(starts, i, Start.Pending, to) === Number(Start.Pending);
 }
 
 /** An item of a take's reply. */

@@ -5,7 +5,7 @@ import { CairnError, locate, type Server } from "./api";
 import { classify, TaskError, unusableResult } from "./failure";
 import { parse, stringify, type Json } from "./json";
 import { Mailbox, maxProgressBytes } from "./mailbox";
-import { Stop, type Ending, type Item, type Opening, type Order, type Report } from "./messages";
+import { decideStart, Start, Stop, type Ending, type Item, type Opening, type Order, type Report } from "./messages";
 import { drainAll, drainOnSignal } from "./shutdown";
 
 /** What a handler gets beside its input. */
@@ -125,8 +125,14 @@ class RunningTaker implements Taker {
   private hear(report: Report): void {
     switch (report.kind) {
       case "taken": {
+        const begins = (i: number) => Date.now() < (report.startBy[i] ?? 0) && decideStart(report.starts, i, Start.Begun);
+        const first = begins(0); // now, since a large reply may take too long to parse
         const { items } = parse(report.reply) as unknown as { items: Item[] };
-        items.forEach((item, i) => void this.run(item, () => Atomics.load(report.stops, i)));
+        items.forEach((item, i) => {
+          if (i === 0 ? first : begins(i)) return void this.run(item, () => Atomics.load(report.stops, i));
+          this.running.set(item.token, () => true);
+          this.order({ kind: "finish", token: item.token, ending: { unstarted: true } });
+        });
         this.taking = false;
         break;
       }
@@ -174,7 +180,6 @@ class RunningTaker implements Taker {
 
   private async call(input: Json, task: Task): Promise<Ending> {
     const reason = () => (task.stopped() ? (task.signal.reason as TaskError) : undefined);
-    // Another handler may have blocked the thread since this task was taken.
     if (task.stopped()) return { error: { ...classify(reason()), outcome: "did_not_happen" } };
     let result;
     try {

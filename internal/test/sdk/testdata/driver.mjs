@@ -86,7 +86,9 @@ const actions = {
     while (reports % 10_000 !== 0 || !existsSync(gate)) task.progress(++reports);
     return reports;
   },
-  block({ seconds }) {
+  async block({ seconds, after }) {
+    if (after) await sleep(1000 * after);
+    say({ blocking: true });
     block(1000 * seconds);
   },
 };

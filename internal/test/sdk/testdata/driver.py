@@ -100,6 +100,8 @@ def flood(input, task):
 
 
 def block(input, _):
+    time.sleep(input.get("after", 0))
+    say(blocking=True)
     ctypes.PyDLL(None).sleep(input["seconds"])  # PyDLL keeps the GIL, as a slow regular expression does
 
 

@@ -20,12 +20,15 @@ from typing import Any
 
 from . import _messages as m
 from ._api import CairnError, Server
+from ._failure import WireError
 from ._json import dumps
 from ._lease import Lease
 
 # A take is never aborted, since its reply may hold a task. So this is how long a shutdown waits for one.
 _TAKE_WAIT = "2s"
 _TAKE_LIMIT = 30.0
+# A reply that takes longer may have waited for a frozen process, while its tasks went to others.
+_LATE_REPLY = 4.0
 _OUTAGE_LOG_GAP = 30.0
 _PARENT_CHECK_GAP = 0.2
 
@@ -48,6 +51,8 @@ class Keeper:
                 _spawn(lambda: self._take(order))
             case m.Drain():
                 self._draining = True
+            case m.Start():
+                self.report(m.Started(order.token, self._leases[order.token].decide_start(asked=True)))
             case m.Progress() if lease := self._leases.get(order.token):
                 lease.report(order.json)
             case m.Finish():
@@ -72,6 +77,7 @@ class Keeper:
         return stat.rpartition(b") ")[2].startswith(b"T")
 
     def _take(self, order: m.Take) -> None:
+        asked = time.time()
         try:
             reply = self.post("take", dumps({"name": order.name, "max": order.max, "wait": _TAKE_WAIT}), _TAKE_LIMIT)
         except CairnError as error:
@@ -88,13 +94,20 @@ class Keeper:
                 thread.join()
             self.report(m.Taken(order.name, []))
             return
+        if time.time() - asked > _LATE_REPLY:
+            for token in [token for token, lease in leases.items() if not lease.confirm()]:
+                leases.pop(token).finish(WireError("transient", "the task was told to stop", "did_not_happen"))
         self._leases.update(leases)
+        items = [item for item in items if item.token in leases]
         self.report(m.Taken(order.name, items))  # before any beat can bring a stop
         for lease in leases.values():
             _spawn(lease.keep)
 
     def _finish(self, order: m.Finish) -> None:
-        self._leases[order.token].finish(order.ending)
+        if order.ending is None:
+            self._leases[order.token].await_end()
+        else:
+            self._leases[order.token].finish(order.ending)
         del self._leases[order.token]
         self.report(m.Finished(order.token))
 

@@ -34,6 +34,24 @@ class Lease:
         self._changed = threading.Condition()
         self._unsent: str | None = None  # the latest progress, until the server has it
         self._over = False
+        # A task that its taker is too busy to begin by then goes back, before its first beat and its time limit.
+        self._start_within = min(self._beat_gap, (self._timeout or math.inf) / 2, 1)
+        self._start_by = time.time() + self._start_within
+        self._may_start: bool | None = None
+
+    def confirm(self) -> bool:
+        """Returns whether the task is still ours, once the server has said so. It can then no longer be given back."""
+        while (stop := self._beat()) is None:
+            time.sleep(self._retry_gap)
+        self._may_start = True
+        return not stop
+
+    def decide_start(self, asked: bool) -> bool:
+        """The first call decides whether the handler may begin."""
+        with self._changed:
+            if self._may_start is None:
+                self._may_start = asked and time.time() < self._start_by
+            return self._may_start
 
     def report(self, progress: str) -> None:
         with self._changed:
@@ -47,11 +65,14 @@ class Lease:
             timed_out = m.Stopped(self._token, "timeout", "the task's time is up")
             timer = threading.Timer(self._timeout, self._link.report, [timed_out])
             timer.start()
-        self._idle(self._beat_gap)
+        self._idle(self._start_within)
+        if not self.decide_start(asked=False):
+            self.give_back()
+        self._idle(self._beat_gap - self._start_within)
         while not self._over:
             began = time.monotonic()
             # A parent that has been stopped does no work, so its tasks should go to others.
-            if not self._link.parent_is_frozen() and self._beat():
+            if not self._link.parent_is_frozen() and self._beat() is not None:
                 _sleep_until(began + min(_PROGRESS_GAP, self._beat_gap))
                 self._idle(began + self._beat_gap - time.monotonic())
             else:
@@ -75,20 +96,29 @@ class Lease:
             refusal = self._deliver(self._body(error=dumps(error.fields())))
         if refusal:
             self._log(f"its outcome was not accepted: {refusal}")
-        with self._changed:
-            self._over = True
-            self._changed.notify()
+        self._end()
 
     def give_back(self) -> None:
         """Is for a task that has had no beat. A shutdown does not wait longer than a lease for it."""
         if refusal := self._deliver(self._body(unstarted="true"), time.monotonic() + 3 * self._beat_gap):
             self._log(f"it could not be given back: {refusal}")
+        self._end()
+
+    def await_end(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._over)
+
+    def _end(self) -> None:
+        with self._changed:
+            self._over = True
+            self._changed.notify_all()
 
     def _idle(self, seconds: float) -> None:
         with self._changed:
             self._changed.wait_for(lambda: self._over or self._unsent is not None, seconds)
 
-    def _beat(self) -> bool:
+    def _beat(self) -> bool | None:
+        """Returns whether the task is to stop, or None if there was no answer."""
         progress = self._unsent
         try:
             # A lease is three beats, so one that hangs leaves time for another.
@@ -99,11 +129,11 @@ class Lease:
                 self._forget(progress)
             else:
                 self._link.log_outage(error)
-            return False
+            return None
         self._forget(progress)
         if reply["stop"]:
             self._link.report(m.Stopped(self._token, "transient", "the task was told to stop"))
-        return True
+        return bool(reply["stop"])
 
     def _forget(self, progress: str | None) -> None:
         with self._changed:

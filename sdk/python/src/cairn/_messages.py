@@ -36,6 +36,13 @@ class Drain:
 
 
 @dataclass
+class Start:
+    """Asks whether a handler may begin. A task that starts late could be another taker's by then."""
+
+    token: str
+
+
+@dataclass
 class Progress:
     token: str
     json: str
@@ -44,11 +51,11 @@ class Progress:
 @dataclass
 class Finish:
     token: str
-    ending: str | WireError
-    """The result as JSON, or the error."""
+    ending: str | WireError | None
+    """The result as JSON, the error, or None if it was not allowed to begin."""
 
 
-Order = Take | Drain | Progress | Finish
+Order = Take | Drain | Start | Progress | Finish
 
 
 @dataclass
@@ -64,6 +71,12 @@ class Refused:
     name: str
     message: str
     status: int
+
+
+@dataclass
+class Started:
+    token: str
+    allowed: bool
 
 
 @dataclass
@@ -83,7 +96,7 @@ class Log:
     message: str
 
 
-Report = Taken | Refused | Stopped | Finished | Log
+Report = Taken | Refused | Started | Stopped | Finished | Log
 
 
 def write(pipe: IO[bytes], message: object) -> None:

@@ -97,6 +97,8 @@ class Taker:
                     stopping = True
                     keeper.send(m.Drain())
                     log.info("stopping, with %d running", len(runs))
+                case m.Started(token, allowed):
+                    runs[token].allow(allowed)
                 case m.Stopped(token, error_class, message) if token in runs:
                     runs[token].stop(TaskError(error_class, message))
                 case m.Finished(token):
@@ -106,6 +108,7 @@ class Taker:
                 case None:
                     for run in runs.values():
                         run.stop(TaskError("transient", "the task's beats have ended"))
+                        run.allow(False)
                     raise RuntimeError("the process that sends Cairn's beats has ended")
         if refusal:
             raise refusal

@@ -5,6 +5,7 @@ import inspect
 import logging
 import threading
 from collections.abc import Awaitable, Callable
+from queue import SimpleQueue
 from typing import Any
 
 from . import _messages as m
@@ -52,6 +53,10 @@ class Task:
 Handler = Callable[[Any, Task], object]
 
 
+class _GivenBackError(Exception):
+    """The task has gone back to the server, so its handler must not begin."""
+
+
 class Run:
     """Calls a handler on a thread of its own, and sends its finish. What is awaitable goes on to the loop."""
 
@@ -63,6 +68,8 @@ class Run:
         self._task = Task(item, lambda json: send(m.Progress(item.token, json)))
         self._stopped: TaskError | None = None
         self._awaiting: asyncio.Task[Any] | None = None  # used only on the loop
+        self._begun = False
+        self._allowed: SimpleQueue[bool] = SimpleQueue()
 
     def start(self, handler: Handler) -> None:
         def run() -> None:
@@ -70,20 +77,28 @@ class Run:
 
         threading.Thread(target=run, name=f"cairn {self.name}", daemon=True).start()
 
+    def allow(self, allowed: bool) -> None:
+        self._allowed.put(allowed)
+
     def stop(self, why: TaskError) -> None:
         if not self._stopped:  # a second cancellation would cut the handler's clean-up short
             self._stopped = why
             self._task.signal.set()
             self._loop.call_soon_threadsafe(lambda: self._awaiting and self._awaiting.cancel(str(why)))
 
-    def _call(self, handler: Handler) -> str | WireError:
+    def _call(self, handler: Handler) -> str | WireError | None:
         try:
-            self._refuse_if_stopped()
-            result = handler(self._item.input, self._task)
+            if inspect.iscoroutinefunction(handler):
+                result: object = self._begin_on_loop(handler)
+            else:
+                self._begin()
+                result = handler(self._item.input, self._task)
             if inspect.isawaitable(result):
                 result, raised = asyncio.run_coroutine_threadsafe(self._await(result), self._loop).result()
                 if raised:
                     raise raised
+        except _GivenBackError:
+            return None
         except BaseException as raised:  # even sys.exit() ends only the task
             error = classify(raised, self._stopped)
             trace = raised if error.error_class == "error" else None
@@ -98,14 +113,21 @@ class Run:
     async def _await(self, awaitable: Awaitable[object]) -> tuple[object, BaseException | None]:
         """Returns what is raised, since a SystemExit that got out would stop the loop."""
         try:
-            if self._stopped and inspect.iscoroutine(awaitable):
-                awaitable.close()
-            self._task.raise_if_stopped()  # another handler may have blocked the loop until now
             self._awaiting = asyncio.current_task()
+            if self._stopped and self._begun and self._awaiting:  # a plain handler has returned it
+                self._awaiting.cancel()
             return await awaitable, None
         except BaseException as raised:
             return None, raised
 
-    def _refuse_if_stopped(self) -> None:
+    async def _begin_on_loop(self, handler: Callable[[Any, Task], Awaitable[object]]) -> object:
+        self._begin()  # only now, since another handler may have blocked the loop
+        return await handler(self._item.input, self._task)
+
+    def _begin(self) -> None:
+        self._send(m.Start(self._item.token))
+        if not self._allowed.get():
+            raise _GivenBackError
         if why := self._stopped:
             raise TaskError(why.error_class, why.message, outcome="did_not_happen")
+        self._begun = True
