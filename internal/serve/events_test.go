@@ -34,15 +34,15 @@ type reader struct {
 	raw, text string
 }
 
-func (c caller) watch(job string) *reader {
-	r := &reader{caller: c, job: job}
+func (c caller) watch() *reader {
+	r := &reader{caller: c, job: "j"}
 	r.connect()
 	return r
 }
 
 func (r *reader) connect() {
 	r.t.Helper()
-	answer := must((&http.Client{Timeout: testenv.Patience}).Do(r.with("Last-Event-ID", r.last).request(http.MethodGet, byID("/api/v1/job/events", r.job), "")))
+	answer := must((&http.Client{Timeout: testenv.Patience}).Do(r.with("Last-Event-ID", r.last).request(http.MethodGet, byID("/api/v1/job/events", r.job), ""))) //nolint:bodyclose // hangUp does
 	r.lines, r.hangUp = bufio.NewScanner(answer.Body), func() { answer.Body.Close() }
 	if r.t.Cleanup(r.hangUp); answer.Header.Get("Content-Type") != "text/event-stream" {
 		r.t.Fatalf("the stream's status is %d", answer.StatusCode)
@@ -109,14 +109,14 @@ func chatGraph(words <-chan string) *pipeline.Graph[chat] {
 
 func TestAReaderThatJoinsLateOrComesBackMissesNothing(t *testing.T) {
 	r, words := newRig(t, tokens), make(chan string)
-	steady := r.producer.watch("j")
+	steady := r.producer.watch()
 	r.work(chatGraph(words))
 	r.enqueue("chat", "j", map[string]any{})
 	words <- "The refund "
 	words <- "is é\n"
 	steady.until(events.Progress, "The refund is é\n")
 
-	late, flaky := r.producer.watch("j"), r.producer.watch("j")
+	late, flaky := r.producer.watch(), r.producer.watch()
 	late.until(events.Progress, "The refund is é\n")
 	flaky.until(events.Progress, "The refund is é\n")
 	flaky.hangUp()
@@ -147,7 +147,7 @@ func TestAReaderThatJoinsLateOrComesBackMissesNothing(t *testing.T) {
 	}
 	r.producer.with("Last-Event-ID", flaky.last).get(byID("/api/v1/job/events", "j")).want(http.StatusNoContent)
 	r.producer.get(byID("/api/v1/job/events", "j") + "&after=nonsense").want(http.StatusBadRequest)
-	after := r.operator.watch("j")
+	after := r.operator.watch()
 	if after.until(events.JobEnded, whole); !strings.Contains(after.raw, "ana") {
 		t.Errorf("an operator got\n%s", after.raw)
 	}
@@ -160,16 +160,16 @@ func TestAStreamGivesATasksLastProgressOnceAndOutlivesAnEarlierDeath(t *testing.
 	finish := func(token, outcome string) {
 		r.operator.post("/api/v1/tasks/finish", fmt.Sprintf(`{"token": %q, %s}`, token, outcome)).want(http.StatusOK)
 	}
-	finish(r.operator.takeOne("extract").Token, `"error": {"class": "auth", "message": "raw error"}`)
-	dead := r.producer.watch("j")
+	finish(r.operator.takeOne().Token, `"error": {"class": "auth", "message": "raw error"}`)
+	dead := r.producer.watch()
 	if dead.until(events.JobEnded, ""); !strings.Contains(dead.raw, `"status":"dead"`) || strings.Contains(dead.raw, "raw error") {
 		t.Errorf("the stream of a dead job is\n%s", dead.raw)
 	}
 	r.reaches("j", jobs.Dead)
 	r.operator.post("/api/v1/dead-letters/replay", `{"select": {"ids": ["j"]}, "detach": true}`).want(http.StatusOK)
-	token := r.operator.takeOne("extract").Token
+	token := r.operator.takeOne().Token
 	r.operator.post("/api/v1/tasks/beat", fmt.Sprintf(`{"token": %q, "progress": "page 2"}`, token)).want(http.StatusOK)
-	w := r.producer.watch("j")
+	w := r.producer.watch()
 	w.until(events.Progress, "")
 	w.hangUp()
 	w.connect()
@@ -202,7 +202,7 @@ func TestAStreamFetchesThePiecesThatNATSHasLost(t *testing.T) {
 		}
 	}))
 	must(0, conn.Flush())
-	w := r.producer.watch("j")
+	w := r.producer.watch()
 	publish := func(e events.Event, header nats.Header) {
 		must(0, conn.PublishMsg(&nats.Msg{Subject: ns.Event("chat", wire.IDToken("j"), string(e.Kind)), Header: header, Data: jsonx.Must(e)}))
 	}
@@ -229,7 +229,7 @@ func TestAStreamSaysWhenTheHistoryLacksWhatItsReaderMissed(t *testing.T) {
 	r := newRig(t, Access{})
 	r.workOn(r.provider(), `{name: long, start: a, nodes: {a: {set: {n: "${(.n // 0) + 1}"}, route: [{if: "${.n < 210}", to: a}, {to: b}]}, b: {ask: More}}}`)
 	r.brings("long", "j", `{}`, jobs.Paused)
-	w := r.producer.watch("j")
+	w := r.producer.watch()
 	w.until(events.JobPaused, "")
 	w.hangUp()
 	w.connect()

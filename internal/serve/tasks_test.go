@@ -12,9 +12,9 @@ import (
 
 const taskFile = `{name: doc, start: read, nodes: {read: {task: {name: extract, input: "${.}"}, effect: keyed, timeout: 1h}}}`
 
-func (c caller) takeOne(name string) takers.Item {
+func (c caller) takeOne() takers.Item {
 	c.t.Helper()
-	return read[takers.Items](c.post("/api/v1/tasks/take", fmt.Sprintf(`{"name": %q}`, name))).Items[0]
+	return read[takers.Items](c.post("/api/v1/tasks/take", `{"name": "extract"}`)).Items[0]
 }
 
 func TestATakersTokenTakesTasksAndDoesNothingElse(t *testing.T) {
@@ -39,7 +39,7 @@ func TestATakersTokenTakesTasksAndDoesNothingElse(t *testing.T) {
 
 	r.workOn(r.provider(), taskFile)
 	r.brings("doc", "j", `{}`, jobs.Waiting)
-	token := fmt.Sprintf(`{"token": %q, `, taker.takeOne("extract").Token)
+	token := fmt.Sprintf(`{"token": %q, `, taker.takeOne().Token)
 	taker.post("/api/v1/tasks/beat", token+`"progress": {"page": 2}}`).want(http.StatusOK, `"stop":false`)
 	r.operator.get("/api/v1/tasks").want(http.StatusOK, `"task":"extarct","ready":0,"running":0`, `"task":"extract","ready":0,"running":1`)
 	r.operator.get(byID("/api/v1/job", "j")).want(http.StatusOK, `"progress":{"page":2}`, `"state":"running"`)
@@ -62,7 +62,7 @@ func TestPageShowsTasksAndTheirProgress(t *testing.T) {
 	b.shoot("tasks")
 	b.openJob("j")
 	b.sees("read waits for a taker of the task extract")
-	r.operator.post("/api/v1/tasks/beat", fmt.Sprintf(`{"token": %q, "progress": {"page": "<b>2</b>"}}`, r.operator.takeOne("extract").Token)).want(http.StatusOK)
+	r.operator.post("/api/v1/tasks/beat", fmt.Sprintf(`{"token": %q, "progress": {"page": "<b>2</b>"}}`, r.operator.takeOne().Token)).want(http.StatusOK)
 	b.sees("with a taker", `its progress is {"page":"<b>2</b>"}`)
 	b.shoot("job-task")
 }

@@ -230,7 +230,7 @@ func (s *Store) BeatOffer(ctx context.Context, ref OfferRef, secret string, door
 	return s.offer(ctx, ref, false, s.offerCall(ref, "beat", secret, string(door), []byte(progress)))
 }
 
-// Unstarted, as the kind of a finish, gives back a take that has had no beat.
+// Unstarted is the kind of a finish that gives back a take that has had no beat.
 const Unstarted record.EndKind = "unstarted"
 
 // FinishOffer ends a take.

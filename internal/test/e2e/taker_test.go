@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -127,7 +126,7 @@ func wantEffects(t *testing.T, r jobs.Record, want string) {
 	for _, e := range r.Effects {
 		states[e.Node] = append(states[e.Node], e.Status)
 	}
-	wantJSON(t, "the effects of "+r.ID, json.RawMessage(jsonx.Must(states)), want)
+	wantJSON(t, "the effects of "+r.ID, jsonx.Must(states), want)
 }
 
 // oneTask is a graph whose node has more keys, and whose output is the task's result.

@@ -479,15 +479,15 @@ func TestTakersOverNATSAndTakersThatHaveGone(t *testing.T) {
 
 func TestAMendedGraphReachesATaskThatWaitsOrWasMisread(t *testing.T) {
 	const graph = `{name: g, start: [a, b], nodes: {a: {task: %s, effect: repeatable, set: {n: "${$result + 1}"}}, b: {wait: go}}}`
-	k, worker := newTaker(t, nil, fmt.Sprintf(graph, "wrok"))
+	k, worker := newTaker(t, nil, fmt.Sprintf(graph, "other"))
 	k.enqueue("g", "--id", "j")
-	k.awaitDemand("wrok", 1)
+	k.awaitDemand("other", 1)
 	worker.Stop(syscall.SIGTERM)
 	writeFile(t, filepath.Join(k.graphs, "0.yaml"), fmt.Sprintf(graph, "work"))
 	k.worker()
 	k.cairn("signal", "send", "go", "j") // in place of the sweep, which wakes it after a minute
 	k.succeed(k.take("work"), `"text"`)
-	k.awaitDemand("wrok", 0)
+	k.awaitDemand("other", 0)
 	k.settled("j", jobs.Dead)
 	k.cairn("dlq", "replay", "j", "--detach")
 	k.succeed(k.take("work"), "1")
