@@ -196,15 +196,20 @@ func TestASecretIsHiddenAcrossThePiecesOfAStream(t *testing.T) {
 	type payer struct {
 		Card string `json:"card" secret:"true"`
 	}
-	provider := serve(t, model.OpenAI, inTurn(llmtest.Reply{Text: "It is 4242 4242 4242 and not 4242 1 or 4242"})).request().Provider
-	g := pipeline.New[payer]("pay")
-	g.Start(model.Call(g, "say", model.Request[payer]{Provider: provider, Stream: true, Prompt: func(payer) string { return "Which card?" }}, func(*payer, model.Result[string]) {}))
-	text := ""
-	for _, data := range eventData(cairntest.Run(t, g, payer{"4242 4242 4242"}).Events, events.Progress) {
-		equal(t, "offset", int(gjson.Get(data, "offset").Int()), len(text))
-		text += gjson.Get(data, "text").Str
+	for _, c := range []struct{ secret, reply, want string }{
+		{"4242 4242 4242", "It is 4242 4242 4242 and not 4242 1 or 4242", "It is [secret] and not 4242 1 or 4242"},
+		{"48 21", "48 21", "[secret]"},
+	} {
+		provider := serve(t, model.OpenAI, inTurn(llmtest.Reply{Text: c.reply})).request().Provider
+		g := pipeline.New[payer]("pay")
+		g.Start(model.Call(g, "say", model.Request[payer]{Provider: provider, Stream: true, Prompt: func(payer) string { return "Which card?" }}, func(*payer, model.Result[string]) {}))
+		text := ""
+		for _, data := range eventData(cairntest.Run(t, g, payer{c.secret}).Events, events.Progress) {
+			equal(t, "offset", int(gjson.Get(data, "offset").Int()), len(text))
+			text += gjson.Get(data, "text").Str
+		}
+		equal(t, "text", text, c.want)
 	}
-	equal(t, "text", text, "It is [secret] and not 4242 1 or 4242")
 }
 
 func TestFallback(t *testing.T) {

@@ -105,8 +105,7 @@ func (j *job) close() error {
 		j.whole = false
 		return j.release(store.Release{Status: jobs.Queued})
 	}
-	lease := j.w.config.Lease
-	j.w.handover.AwaitTakers(j.w.running, stored.ID, stored.Records.Offered(), min(lease, stored.Records.Ending().At.Add(lease).Sub(j.lease.Now())))
+	j.w.handover.AwaitTakers(j.w.running, stored.ID, stored.Records.Offered())
 	if err := j.w.handover.LetGo(ctx, stored); err != nil {
 		return err
 	}

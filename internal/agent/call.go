@@ -97,7 +97,7 @@ type stream struct {
 }
 
 func (s *stream) send(text string) {
-	text, s.held = s.try.Hide(s.held + text)
+	text, s.held = s.try.Hide(s.held+text, s.Offset == 0)
 	s.report(text)
 }
 

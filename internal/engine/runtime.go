@@ -113,4 +113,6 @@ func (t *try) Progress(data json.RawMessage) {
 	t.run.emit(events.Event{Kind: events.Progress, Node: t.name, Attempt: t.info.Attempt, Data: data})
 }
 
-func (t *try) Hide(text string) (shown, held string) { return t.run.mask.Load().Streamed(text) }
+func (t *try) Hide(text string, first bool) (shown, held string) {
+	return t.run.mask.Load().Streamed(text, first)
+}

@@ -70,7 +70,7 @@ type Runtime interface {
 	// Progress sends watchers a report, which must be valid JSON.
 	Progress(data json.RawMessage)
 	// Hide takes the job's secrets out of a text that comes in pieces. What it holds back must come before the next piece.
-	Hide(text string) (shown, held string)
+	Hide(text string, first bool) (shown, held string)
 	// Keep adds what the node is about to send to its step. It must be valid JSON, with no secret from the environment.
 	Keep(kind string, sent json.RawMessage)
 }

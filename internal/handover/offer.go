@@ -44,7 +44,7 @@ func (o *Offers) Ended(ctx context.Context, ids []string) []string {
 
 // Await implements engine.Offers.
 func (o *Offers) Await(ctx context.Context, offered []record.Effect) {
-	o.Client.AwaitTakers(ctx, o.Job, offered, o.Lease.Length())
+	o.Client.AwaitTakers(ctx, o.Job, offered)
 }
 
 // Drop implements engine.Offers.
@@ -108,16 +108,17 @@ func (c *Client) endOffer(ctx context.Context, id string, e record.Effect, recal
 
 // AwaitTakers gives the takers of a cancelled job's tasks some time to stop and say what they have done, as its worker's own calls would.
 // So their outcomes are on record, and neither the job's undos nor its line go on beside them.
-func (c *Client) AwaitTakers(ctx context.Context, job string, offered []record.Effect, wait time.Duration) {
+func (c *Client) AwaitTakers(ctx context.Context, job string, offered []record.Effect) {
 	var taken []string
 	for _, e := range offered {
 		if end, err := c.Store.LookAtOffer(ctx, job, &e, record.RecallUntaken, nil); end == nil && err == nil {
 			taken = append(taken, e.Offer.ID)
 		}
 	}
-	const lookEvery = 100 * time.Millisecond
-	for ; len(taken) > 0 && wait > 0 && clock.Sleep(ctx, lookEvery) == nil; wait -= lookEvery {
-		if len(c.Store.EndedOffers(ctx, job, taken)) == len(taken) {
+	// The sweep ends the take of one that has died. The limit is for when no beat can arrive at all.
+	const lookEvery, longest = 100 * time.Millisecond, 5 * time.Minute
+	for wait := longest; len(taken) > 0 && wait > 0 && c.Store.Stopping(ctx, job, taken); wait -= lookEvery {
+		if clock.Sleep(ctx, lookEvery) != nil {
 			return
 		}
 	}

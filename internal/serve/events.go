@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -27,6 +28,8 @@ const (
 	textWait, spareTextWait = 2 * time.Second, 200 * time.Millisecond
 	// backlogBytes is how far a reader may fall behind.
 	backlogBytes = 4 << 20
+	// rejoinTime is how long after this server a worker may take to be back on NATS.
+	rejoinTime = 5 * time.Second
 )
 
 // eventStream is one reader's.
@@ -44,6 +47,23 @@ type eventStream struct {
 	told     map[moment]bool
 	paused   bool
 	wrote    time.Time
+}
+
+// outages remembers when a stream first noticed the last reconnect to NATS.
+type outages struct {
+	mu         sync.Mutex
+	reconnects uint64
+	noticed    time.Time
+}
+
+// over reports whether the workers have had time to come back from the last.
+func (o *outages) over(conn *nats.Conn, now time.Time) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if n := conn.Stats().Reconnects; n != o.reconnects {
+		o.reconnects, o.noticed = n, now
+	}
+	return conn.IsConnected() && now.Sub(o.noticed) >= rejoinTime
 }
 
 // moment is as much of an event as the history keeps exactly.
@@ -195,7 +215,10 @@ func (st *eventStream) catchUp(r jobs.Record, batch []events.Event, end *events.
 			end.Node, end.Class, end.Message = r.Failure.Node, r.Failure.Class, r.Failure.Message
 		}
 	}
-	if end != nil {
+	if end != nil && !st.server.outages.over(st.server.config.NATS, time.Now()) {
+		st.flush()
+		return true // without the end, since text may be on its way
+	} else if end != nil {
 		st.send(*end)
 	}
 	return !st.flush() || end != nil

@@ -238,3 +238,39 @@ func TestAStreamSaysWhenTheHistoryLacksWhatItsReaderMissed(t *testing.T) {
 		t.Errorf("the reader got %q", w.story())
 	}
 }
+
+func TestAStreamDoesNotEndWithoutTheTextOfAnOutage(t *testing.T) {
+	r, words := newRig(t, Access{}), make(chan string)
+	g := pipeline.New[chat]("chat")
+	g.Start(g.Node("reply", func(ctx context.Context, _ *chat) (err error) {
+		p := events.Piece{Turn: 1}
+		for p.Text = range words {
+			err, p.Offset = errors.Join(err, pipeline.Progress(ctx, p)), p.Offset+len(p.Text)
+		}
+		return err
+	}))
+	r.work(g)
+	r.enqueue("chat", "j", map[string]any{})
+	w := r.producer.watch()
+	words <- "before "
+	w.until(events.Progress, "before ")
+	r.NATS.Stop()
+	words <- "during"
+	close(words)
+	for w.lines.Scan() {
+		if strings.Contains(w.lines.Text(), "job_ended") {
+			t.Fatal("the stream has ended without its text")
+		}
+	}
+	r.NATS.Start()
+	testenv.Eventually(t, "the whole stream", func() bool {
+		body := ""
+		for w.connect(); w.lines.Scan(); {
+			body += w.lines.Text() + "\n"
+		}
+		if strings.Contains(body, "job_ended") && !strings.Contains(body, "during") {
+			t.Fatalf("the stream is\n%s", body)
+		}
+		return strings.Contains(body, "job_ended")
+	})
+}

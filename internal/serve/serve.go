@@ -68,6 +68,7 @@ type Server struct {
 	// stopping ends at shutdown, and with it the requests that could otherwise last for minutes.
 	stopping context.Context
 	stop     context.CancelFunc
+	outages  outages
 }
 
 // Listen checks the configuration and opens its address, which Run closes. It does not talk to the servers.

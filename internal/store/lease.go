@@ -285,6 +285,3 @@ func (l *Lease) end(reply string) (string, []string, error) {
 	l.ended.Store(fence(verdict) == nil)
 	return verdict, strings.Fields(subjects), fence(verdict)
 }
-
-// Length is how long each renewal keeps the lease.
-func (l *Lease) Length() time.Duration { return l.length }

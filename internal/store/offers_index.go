@@ -137,6 +137,23 @@ func (s *Store) EndedOffers(ctx context.Context, job string, ids []string) (ende
 	return ended
 }
 
+// Stopping reports whether one of a job's offers has a taker that has not yet had a lease to stop in, since it was told to.
+func (s *Store) Stopping(ctx context.Context, job string, ids []string) bool {
+	pipe, prefix, replies := s.client.Pipeline(), s.prefix(job), make([]*redis.SliceCmd, len(ids))
+	for i, id := range ids {
+		replies[i] = pipe.HMGet(ctx, offerKey(prefix, id), "state", "told", "lease")
+	}
+	now, err := s.Now(ctx)
+	return cmp.Or(err, execute(ctx, pipe)) != nil || slices.ContainsFunc(replies, func(reply *redis.SliceCmd) bool {
+		var o struct {
+			State string `redis:"state"`
+			Told  int64  `redis:"told"`
+			Lease int64  `redis:"lease"`
+		}
+		return reply.Scan(&o) == nil && o.State == "taken" && (o.Told == 0 || now.UnixMilli() < o.Told+o.Lease)
+	})
+}
+
 // ReleaseOffers lets each offer that a dependency has put off ask it again at once.
 func (s *Store) ReleaseOffers(ctx context.Context, dependency string, now time.Time) error {
 	names, err := s.OfferedTasks(ctx)

@@ -172,6 +172,17 @@ func (m *Mask) knows(value string) bool {
 	return m.values[value] != nil
 }
 
+func (m *Mask) begins(text string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for value := range m.values {
+		if strings.HasPrefix(value, text) {
+			return true
+		}
+	}
+	return false
+}
+
 // Text hides the values in a message. It builds no table of them all, since a fan-out may add one between any two messages.
 func (m *Mask) Text(text string) string {
 	if m == nil || text == "" {
@@ -196,9 +207,12 @@ func (m *Mask) Text(text string) string {
 
 // Streamed hides the values in the start of a text that is still to grow. It holds back an end that may be the beginning of one,
 // and that can be shown, through JSON, once the text is whole.
-func (m *Mask) Streamed(text string) (shown, held string) {
+// first says that none of it has been shown, so that it may yet be a short value as a whole.
+func (m *Mask) Streamed(text string, first bool) (shown, held string) {
 	if m == nil {
 		return text, ""
+	} else if first && m.begins(text) {
+		return "", text
 	}
 	inData, cut := m.forData(), len(text)
 	for secret := range inData.labels {

@@ -42,7 +42,7 @@ func TestATextIsHiddenAlikeWhereverItIsCut(t *testing.T) {
 		all, held := "", ""
 		for piece := range slices.Chunk([]rune(text), size) {
 			var shown string
-			shown, held = m.Streamed(held + string(piece))
+			shown, held = m.Streamed(held+string(piece), all == "")
 			all += shown
 		}
 		if all+held != want {

@@ -15,6 +15,7 @@
 --   since          when it was offered, which is its place among the ready
 --   held, in_line  until when a take is put off; see graph.Delay
 --   token, door, taken, expires, beaten   the last take's secret, its transport, its time and the end of its lease; whether it has had a beat
+--   told           when a beat first said to stop
 --   takes, lost, losses, mark   its takers; those that died; those of them in a row; the progress at the last loss
 --   progress, kind, outcome, size, ended
 local offer, job, ready, taken, due = unpack(KEYS)
@@ -24,7 +25,7 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local SOON, MINUTE, HOUR = 2000, 60000, 3600000
 
 local o, names = {}, {'entry', 'field', 'lease', 'limit', 'wanted', 'life', 'first', 'repeats', 'known', 'undoing', 'gate', 'state', 'since', 'held', 'in_line',
-  'token', 'door', 'taken', 'expires', 'beaten', 'takes', 'lost', 'losses', 'mark', 'kind', 'size', 'ended'}
+  'token', 'door', 'taken', 'expires', 'beaten', 'told', 'takes', 'lost', 'losses', 'mark', 'kind', 'size', 'ended'}
 for i, value in ipairs(redis.call('HMGET', offer, unpack(names))) do o[names[i]] = value end
 
 local function number(field) return tonumber(o[field]) or 0 end
@@ -163,6 +164,7 @@ if verb == 'beat' then
     return reply('timeout', 'terms')
   end
   set('beaten', 1)
+  if stands == 'stopping' and not o.told then set('told', now) end
   renew(door)
   return reply(stands == 'stopping' and 'stop' or moved and 'moved' or 'ok', 'terms')
 end
@@ -195,7 +197,7 @@ if not o.state or o.state == 'done' or not named(o.field) then
     set('state', 'done')
     redis.call('PEXPIRE', offer, HOUR)
     redis.call('HDEL', offer, 'entry', 'field', 'terms', 'outcome', 'progress', 'lease', 'limit', 'wanted', 'life', 'first', 'repeats', 'known', 'undoing', 'gate', 'sync',
-      'since', 'held', 'in_line', 'door', 'taken', 'expires', 'beaten', 'takes', 'lost', 'losses', 'mark', 'size', 'ended')
+      'since', 'held', 'in_line', 'door', 'taken', 'expires', 'beaten', 'told', 'takes', 'lost', 'losses', 'mark', 'size', 'ended')
   else
     redis.call('DEL', offer)
   end

@@ -20,7 +20,7 @@ const (
 	dieEvery = 50
 )
 
-// byTasks reports whether takers make a job's effects. A cancelled job's taker can outlast its turn in a line, so those have none.
+// byTasks reports whether takers make a job's effects. A taker that is slower than the lease can outlast its job's turn in a line, so those have none.
 func (o *order) byTasks() bool { return o.Job%5 < 2 && o.Key == "" }
 
 func (r role) effect(ctx context.Context, o *order, name string, c call, options ...idempotency.Option) (err error) {

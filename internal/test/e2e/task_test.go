@@ -383,6 +383,28 @@ func TestACancelledTakerHoldsItsBusinessKeyForALease(t *testing.T) {
 	wantEffects(t, k.show("1"), `{"a": ["uncertain"]}`)
 }
 
+func TestACancelledTaskReportsAfterAnOutageOfServe(t *testing.T) {
+	k, _ := newTaker(t, []string{"--lease", "2s"}, oneTask("g", "effect: at_most_once"), `{name: nap, start: a, nodes: {a: {sleep: 3s}}}`)
+	k.enqueue("g", "--id", "j")
+	item := k.take("work")
+	k.server.Stop(syscall.SIGKILL)
+	k.cairn("job", "cancel", "j")
+	k.enqueue("nap", "--wait")
+	k.serve()
+	k.succeed(item, "1")
+	k.drained()
+	wantEffects(t, k.show("j"), `{"a": ["done"]}`)
+}
+
+func TestATakerThatIgnoresItsStopIsGivenUpAfterALease(t *testing.T) {
+	k, _ := newTaker(t, []string{"--lease", "2s"}, oneTask("g", "effect: keyed"))
+	k.enqueue("g", "--id", "j")
+	item := k.take("work")
+	k.cairn("job", "cancel", "j")
+	testenv.Eventually(t, "the job to be closed", func() bool { return k.beat(item, "null") && !k.show("j").EndedAt.IsZero() })
+	k.finish(item, `"result": 1`, http.StatusConflict)
+}
+
 func TestALineWaitsForACancelledTaskToStop(t *testing.T) {
 	k, _ := newTaker(t, nil, strings.Replace(oneTask("g", `effect: {mode: at_most_once, key: "pay:${.order}"}`), "start:", "order: all, start:", 1))
 	for i, order := range []string{"7", "7", "8"} {

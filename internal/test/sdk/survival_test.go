@@ -113,6 +113,7 @@ func lateTake(r *rig) {
 	close(release)
 	r.settled(r.enqueue(object{"do": "echo"}), jobs.Succeeded)
 	want(r.T, "runs", t.runs(), 1)
+	t.Await("before its handler began")
 }
 
 func blockedTakerGivesBack(r *rig) {

@@ -180,7 +180,7 @@ class RunningTaker implements Taker {
 
   private async call(input: Json, task: Task): Promise<Ending> {
     const reason = () => (task.stopped() ? (task.signal.reason as TaskError) : undefined);
-    if (task.stopped()) return { error: { ...classify(reason()), outcome: "did_not_happen" } };
+    if (task.stopped()) return { error: { ...classify(reason()), message: "it was told to stop before its handler began", outcome: "did_not_happen" } };
     let result;
     try {
       result = await this.handler(input, task);

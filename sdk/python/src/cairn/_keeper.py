@@ -20,7 +20,6 @@ from typing import Any
 
 from . import _messages as m
 from ._api import CairnError, Server
-from ._failure import WireError
 from ._json import dumps
 from ._lease import Lease
 
@@ -95,8 +94,7 @@ class Keeper:
             self.report(m.Taken(order.name, []))
             return
         if time.time() - asked > _LATE_REPLY:
-            for token in [token for token, lease in leases.items() if not lease.confirm()]:
-                leases.pop(token).finish(WireError("transient", "the task was told to stop", "did_not_happen"))
+            leases = {token: lease for token, lease in leases.items() if lease.confirm()}
         self._leases.update(leases)
         items = [item for item in items if item.token in leases]
         self.report(m.Taken(order.name, items))  # before any beat can bring a stop

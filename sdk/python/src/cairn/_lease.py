@@ -44,6 +44,9 @@ class Lease:
         while (stop := self._beat()) is None:
             time.sleep(self._retry_gap)
         self._may_start = True
+        if stop:
+            self._log(m.NOT_BEGUN)
+            self.finish(WireError("transient", m.NOT_BEGUN, "did_not_happen"))
         return not stop
 
     def decide_start(self, asked: bool) -> bool:

@@ -8,6 +8,8 @@ from typing import IO, Any
 
 from ._failure import ErrorClass, WireError
 
+NOT_BEGUN = "it was told to stop before its handler began"
+
 
 @dataclass
 class Item:

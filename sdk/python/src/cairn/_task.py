@@ -129,5 +129,5 @@ class Run:
         if not self._allowed.get():
             raise _GivenBackError
         if why := self._stopped:
-            raise TaskError(why.error_class, why.message, outcome="did_not_happen")
+            raise TaskError(why.error_class, m.NOT_BEGUN, outcome="did_not_happen")
         self._begun = True
