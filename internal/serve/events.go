@@ -23,7 +23,9 @@ import (
 // may be missing it asks the worker. When its own connection has broken it closes, and its reader comes back with the last id.
 
 const (
-	keepAlive = 15 * time.Second
+	eventsRoute = "GET /api/v1/job/events"
+	eventsType  = "text/event-stream"
+	keepAlive   = 15 * time.Second
 	// A worker that has the job answers at once. If none has, the text may still be with the last one, or with nobody.
 	textWait, spareTextWait = 2 * time.Second, 200 * time.Millisecond
 	// backlogBytes is how far a reader may fall behind.
@@ -95,9 +97,7 @@ func (s *Server) events(c *call) error {
 	if err = cmp.Or(errText, err, st.live.SetPendingLimits(-1, backlogBytes)); err != nil {
 		return err
 	}
-	c.w.Header().Set("Content-Type", "text/event-stream")
-	c.w.Header().Set("X-Accel-Buffering", "no")
-	st.write("retry: 1000\n\n")
+	st.write(beginEvents(c.w))
 	if first := slices.IndexFunc(r.History, func(e events.Event) bool { return e.By == "" }); r.HistoryCut && first >= 0 && from.ms < r.History[first].At.UnixMilli() {
 		st.send(events.Event{Kind: events.HistoryCut, At: r.History[first].At, Graph: r.Graph})
 	}
@@ -115,6 +115,13 @@ func (s *Server) events(c *call) error {
 		}
 	}
 	return nil
+}
+
+// beginEvents sets the headers of a stream, and returns its first lines.
+func beginEvents(w http.ResponseWriter) string {
+	w.Header().Set("Content-Type", eventsType)
+	w.Header().Set("X-Accel-Buffering", "no")
+	return "retry: 1000\n\n"
 }
 
 func (st *eventStream) unbroken() bool {

@@ -42,7 +42,7 @@ func (c caller) watch() *reader {
 
 func (r *reader) connect() {
 	r.t.Helper()
-	answer := must((&http.Client{Timeout: testenv.Patience}).Do(r.with("Last-Event-ID", r.last).request(http.MethodGet, byID("/api/v1/job/events", r.job), ""))) //nolint:bodyclose // hangUp does
+	answer := must((&http.Client{Timeout: testenv.Patience}).Do(r.with("Accept", eventsType).with("Last-Event-ID", r.last).request(http.MethodGet, byID("/api/v1/job/events", r.job), ""))) //nolint:bodyclose // hangUp does
 	r.lines, r.hangUp = bufio.NewScanner(answer.Body), func() { answer.Body.Close() }
 	if r.t.Cleanup(r.hangUp); answer.Header.Get("Content-Type") != "text/event-stream" {
 		r.t.Fatalf("the stream's status is %d", answer.StatusCode)
@@ -262,6 +262,7 @@ func TestAStreamDoesNotEndWithoutTheTextOfAnOutage(t *testing.T) {
 			t.Fatal("the stream has ended without its text")
 		}
 	}
+	w.connect()
 	r.NATS.Start()
 	testenv.Eventually(t, "the whole stream", func() bool {
 		body := ""

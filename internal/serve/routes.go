@@ -3,6 +3,7 @@ package serve
 import (
 	"context"
 	"embed"
+	"io"
 	"io/fs"
 	"net/http"
 	"strings"
@@ -47,7 +48,7 @@ func (s *Server) routes() []route {
 		{pattern: "POST /api/v1/jobs", need: producerRole, handle: s.enqueue, nats: true},
 		{pattern: "GET /api/v1/job", need: producerRole, query: "id", handle: s.get},
 		{pattern: "GET /api/v1/job/wait", need: producerRole, query: "id timeout", handle: s.wait, long: true},
-		{pattern: "GET /api/v1/job/events", need: producerRole, query: "id after", handle: s.events, long: true, nats: true},
+		{pattern: eventsRoute, need: producerRole, query: "id after", handle: s.events, long: true, nats: true},
 		{pattern: "POST /api/v1/job/cancel", need: producerRole, query: "id undo", handle: s.cancel},
 		{pattern: "POST /api/v1/job/resume", need: producerRole, query: "id", handle: s.resume},
 
@@ -144,8 +145,14 @@ func (s *Server) serve(r route) http.HandlerFunc {
 			defer cancel()
 		}
 		c := &call{ctx: ctx, w: w, request: request}
-		if err := s.answer(c, r); err != nil {
-			s.explain(c, err).write(w)
+		err := s.answer(c, r)
+		if err == nil {
+			return
+		}
+		if p := s.explain(c, err); p.status == http.StatusServiceUnavailable && r.pattern == eventsRoute && request.Header.Get("Accept") == eventsType {
+			_, _ = io.WriteString(w, beginEvents(w)) // a browser comes back after an empty stream, and never after a 503
+		} else {
+			p.write(w)
 		}
 	}
 }

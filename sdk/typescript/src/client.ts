@@ -98,7 +98,8 @@ export class Client {
     let cursor = options.after;
     let backoff = new Backoff(this.#retryForMs);
     for (;;) {
-      const headers = { Accept: "text/event-stream", ...(cursor && { "Last-Event-ID": cursor }) };
+      // With no Accept, an outage is a 503 and not an empty stream, and so counts against retryForMs.
+      const headers = { ...(cursor && { "Last-Event-ID": cursor }) };
       const reader = new EventReader();
       let opened = false;
       let ended = false;

@@ -87,7 +87,8 @@ class Client:
         """Yields the job's events from its start, or after a cursor, until it ends. It reconnects with no gap."""
         backoff = _Backoff(self._retry_for)
         while True:
-            headers = {"Accept": "text/event-stream"} | ({"Last-Event-ID": after} if after else {})
+            # With no Accept, an outage is a 503 and not an empty stream, and so counts against retry_for.
+            headers = {"Last-Event-ID": after} if after else {}
             try:
                 with self._server.open(_about(id, "job/events"), None, _SILENCE, headers) as response:
                     backoff = _Backoff(self._retry_for)
