@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/takers"
 	"github.com/cairn/cairn/jobs"
 )
@@ -65,4 +67,19 @@ func TestPageShowsTasksAndTheirProgress(t *testing.T) {
 	r.operator.post("/api/v1/tasks/beat", fmt.Sprintf(`{"token": %q, "progress": {"page": "<b>2</b>"}}`, r.operator.takeOne().Token)).want(http.StatusOK)
 	b.sees("with a taker", `its progress is {"page":"<b>2</b>"}`)
 	b.shoot("job-task")
+}
+
+// After a failover, a repeated finish may read its offer as ended, and then write to a primary where it is not.
+func TestAFinishThatBringsNoOutcomeEndsNoTask(t *testing.T) {
+	r := newRig(t, Access{})
+	r.workOn(r.provider(), taskFile)
+	r.brings("doc", "j", `{}`, jobs.Waiting)
+	token := r.operator.takeOne().Token
+	parts := strings.Split(token, ".")
+	ref := store.OfferRef{Name: parts[0], ID: parts[1], Job: "j"}
+	if verdict := must(r.server.operator.Store.FinishOffer(t.Context(), ref, parts[3], record.EndResult, nil, nil)); verdict != store.OfferUnread {
+		t.Errorf("the verdict is %q", verdict)
+	}
+	r.operator.post("/api/v1/tasks/finish", fmt.Sprintf(`{"token": %q, "result": 1}`, token)).want(http.StatusOK)
+	r.reaches("j", jobs.Succeeded)
 }

@@ -74,6 +74,7 @@ const (
 	OfferReady    OfferVerdict = "ready"
 	OfferBegun    OfferVerdict = "begun"
 	OfferNoRoom   OfferVerdict = "no_room"
+	OfferUnread   OfferVerdict = "unread"
 	OfferWaiting  OfferVerdict = "waiting"
 	OfferLost     OfferVerdict = "lost"
 )

@@ -118,6 +118,8 @@ func (s *Service) Finish(ctx context.Context, r FinishRequest) error {
 		return refuse(http.StatusBadRequest, "the task has had a beat, so it has started; finish it with a result or an error")
 	case store.OfferNoRoom:
 		return refuse(http.StatusServiceUnavailable, "Redis is over maxmemory, and has no room for a result of %d bytes; keep beating, and try again", len(outcome))
+	case store.OfferUnread: // the read found it ended, on a primary whose last writes the next one lacks
+		return refuse(http.StatusServiceUnavailable, "Redis has failed over; try again")
 	case store.OfferStale:
 		return refuse(http.StatusConflict, "the task is no longer this taker's: it was cancelled, timed out or missed its beats for a lease")
 	}

@@ -169,7 +169,7 @@ if verb == 'beat' then
   return reply(stands == 'stopping' and 'stop' or moved and 'moved' or 'ok', 'terms')
 end
 
--- Returns ended; ready or begun, for one that is given back; again; no_room; or stale.
+-- Returns ended; ready or begun, for one that is given back; again; no_room; unread, if it has no outcome; or stale.
 if verb == 'finish' then
   local token, kind, outcome, progress = unpack(ARGV, 3)
   if o.token ~= token then return {'stale'} end
@@ -182,6 +182,7 @@ if verb == 'finish' then
     return {'ready'}
   end
   if standing() == 'over' then return {'stale'} end
+  if outcome == '' then return {'unread'} end
   if full and #outcome > LARGE_JOB * 16 then return {'no_room'} end
   keepProgress(progress)
   set('outcome', outcome, 'size', #outcome)
