@@ -115,6 +115,7 @@ func useEveryScript(f fixture) {
 	}
 
 	useTickets(f)
+	useOffers(f)
 	read, _ := f.ReadSchedule(ctx, "g/tick")
 	read.State, err = schedule.New(schedule.Spec{Name: "g/tick", Graph: "g", Every: time.Second}.WithDefaults(), time.Unix(0, 0))
 	f.ok(errors.Join(err, f.SwapSchedule(ctx, read)))
@@ -125,6 +126,31 @@ func useEveryScript(f fixture) {
 	if f.ok(err); f.claim(delivery("unseen", time.Hour), Claimed).Job.Status != jobs.Cancelled {
 		t.Error("a job that was cancelled unseen may run")
 	}
+}
+
+func useOffers(f fixture) {
+	t, ctx := f.t, f.t.Context()
+	lease, e := f.claim(delivery("tasked", time.Hour), Claimed).Lease, &record.Effect{ID: "e", Offer: &record.Offer{ID: "OFFER", Name: "scan"}}
+	ref := RefOf("tasked", e)
+	f.ok(lease.Commit(ctx, record.Batch{Put: []record.Record{e.Record()}}))
+	f.ok(lease.PutOffer(ctx, e, record.Terms{}, []byte("1")))
+	for _, kind := range []record.EndKind{Unstarted, record.EndResult} {
+		if o, err := f.TakeOffer(ctx, ref, string(kind), HTTP, false); err != nil || o.Verdict != OfferTaken {
+			t.Fatalf("the take gave %+v (%v)", o, err)
+		} else if kind != Unstarted {
+			_, err = f.BeatOffer(ctx, ref, string(kind), HTTP, []byte("2"))
+			f.ok(err)
+		}
+		_, err := f.FinishOffer(ctx, ref, string(kind), kind, []byte("3"), nil)
+		f.ok(err)
+	}
+	if end, err := f.LookAtOffer(ctx, "tasked", e, record.RecallNone, nil); end == nil || end.Takes != 1 || string(end.Outcome) != "3" {
+		t.Fatalf("the offer ended as %+v (%v)", end, err)
+	}
+	f.ok(lease.Commit(ctx, record.Batch{Delete: []string{record.EffectKey(e.ID)}}))
+	_, err := f.CheckOffer(ctx, ref, Steady{})
+	offered, errList := f.OfferedTasks(ctx)
+	f.ok(errors.Join(err, errList, f.UnlistTasks(ctx, offered, time.Now().Add(time.Hour))))
 }
 
 func useTickets(f fixture) {
@@ -159,6 +185,7 @@ func contents(t *testing.T, client *redis.Client) map[string]map[string]string {
 		case "hash":
 			all[key] = client.HGetAll(ctx, key).Val()
 			delete(all[key], "due")
+			delete(all[key], "expires")
 		case "zset":
 			all[key] = map[string]string{"members": strings.Join(client.ZRange(ctx, key, 0, -1).Val(), "\n")}
 		default:

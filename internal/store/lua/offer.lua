@@ -122,7 +122,10 @@ end
 -- Returns taken; guarded if the caller must ask first; ended; or no.
 if verb == 'take' then
   local entry, token, door, cleared = unpack(ARGV, 3)
-  if o.state == 'taken' and o.token == token then return reply('taken', 'terms', 'input', 'progress', 'sync') end
+  if o.state == 'taken' and o.token == token then -- sent again, as in a failover, so its taker has yet to get it
+    renew(door)
+    return reply('taken', 'terms', 'input', 'progress', 'sync')
+  end
   if not o.state then redis.call('ZREM', ready, entry) end
   if o.state ~= 'ready' or number('held') > now then return {'no'} end
   if standing() ~= 'live' or not mayCall() then

@@ -40,16 +40,27 @@ func (r role) effect(ctx context.Context, o *order, name string, c call, options
 func (r *run) take(ctx context.Context, provider string) {
 	for ctx.Err() == nil {
 		var got takers.Items
+		asked := time.Now()
 		if !r.ask(ctx, "take", takers.TakeRequest{Name: taskName, Max: new(32), Wait: new("200ms")}, &got) {
 			_ = clock.Sleep(ctx, 20*time.Millisecond)
 		}
 		for _, item := range got.Items {
-			go r.perform(ctx, provider, item)
+			go r.perform(ctx, provider, item, time.Since(asked) > r.lease/2)
 		}
 	}
 }
 
-func (r *run) perform(ctx context.Context, provider string, item takers.Item) {
+func (r *run) perform(ctx context.Context, provider string, item takers.Item, late bool) {
+	var beaten takers.Beaten
+	for late && !r.ask(ctx, "beat", takers.BeatRequest{Token: item.Token}, &beaten) {
+		if clock.Sleep(ctx, 50*time.Millisecond) != nil {
+			return
+		}
+	}
+	if beaten.Stop { // it may be another's already
+		r.ask(ctx, "finish", takers.FinishRequest{Token: item.Token, Error: &takers.Error{Class: "transient", Outcome: "did_not_happen"}}, new(struct{}))
+		return
+	}
 	c := call{Key: item.Key}
 	if json.Unmarshal(item.Input, &c) != nil || (role{Provider: provider}).send(ctx, c) != nil {
 		return
@@ -63,7 +74,11 @@ func (r *run) perform(ctx context.Context, provider string, item takers.Item) {
 
 // ask reports false if it is worth asking again.
 func (r *run) ask(ctx context.Context, verb string, request, reply any) bool {
-	ctx, cancel := context.WithTimeout(ctx, r.lease*3/4) // so no task comes that is another's already
+	limit := r.lease * 3 / 4
+	if verb == "take" { // the tasks of one that is given up count as lost
+		limit = 5 * time.Second
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	m, err := r.operator.Conn.RequestWithContext(ctx, r.operator.Namespace.TaskAPI(verb), jsonx.Must(request))
 	return err == nil && m.Header.Get("Nats-Service-Error-Code") != "503" && json.Unmarshal(m.Data, reply) == nil
