@@ -25,6 +25,7 @@ import (
 	"github.com/cairn/cairn/internal/sim"
 	"github.com/cairn/cairn/internal/typed"
 	"github.com/cairn/cairn/pipeline"
+	"github.com/cairn/cairn/progress"
 )
 
 // Result is how a job ended. A job that fails does not fail the test: check Err.
@@ -44,6 +45,8 @@ type Result[S any] struct {
 	Questions []string        // the names of those left open
 	Events    []events.Event
 	Elapsed   time.Duration // on the fake clock
+	// Usage has what calls to models were billed for, by model.
+	Usage map[string]progress.Usage
 
 	// Undone has the tasks that were undone, in that order: "ship[1]", "ship[0]", "charge".
 	Undone []string
@@ -127,7 +130,7 @@ func Sweep[S any](t testing.TB, build func() *pipeline.Graph[S], input S, option
 
 func resultOf[S any](t testing.TB, r *sim.Report) Result[S] {
 	t.Helper()
-	result := Result[S]{Err: r.Err, Output: r.Output, Events: r.Events, Elapsed: r.Elapsed, Questions: openQuestions(r)}
+	result := Result[S]{Err: r.Err, Output: r.Output, Events: r.Events, Elapsed: r.Elapsed, Questions: openQuestions(r), Usage: r.Records.Usage()}
 	switch r.Status {
 	case engine.Paused:
 		result.Err = pipeline.ErrPaused

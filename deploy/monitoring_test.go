@@ -14,6 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/cairn/cairn/internal/agent/llm/llmtest"
 	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
 )
@@ -25,11 +26,12 @@ const (
 )
 
 // troubledGraphs between them give every metric a sample.
-func troubledGraphs(down string) map[string]string {
+func troubledGraphs(down, provider string) map[string]string {
 	return map[string]string{
 		"fine":    `{name: fine, start: a, nodes: {a: {set: {done: true}}}}`,
 		"failing": `{name: failing, start: a, retry: {attempts: 2, backoff: 1ms}, nodes: {a: {http: {url: "` + down + `"}}}}`,
 		"unsure":  `{name: unsure, start: a, nodes: {a: {http: {method: POST, url: "` + down + `"}, effect: at_most_once}}}`,
+		"talking": `{name: talking, start: a, nodes: {a: {model: {api: anthropic, model: m, url: "` + provider + `", prompt: hi}}}}`,
 		"untaken": `{name: untaken, start: a, nodes: {a: {task: scan, effect: keyed}}}`,
 		"ticking": `{name: ticking, start: a, order: all, schedules: {tick: {every: 1s}}, nodes: {a: {fail: broken}}}`,
 		"guarded": `{name: guarded, start: a, dependencies: {bank: {breaker: {failures: 1, cooldown: 1h}}},
@@ -42,11 +44,13 @@ func TestAlertsAndDashboardWorkOnRealMetrics(t *testing.T) {
 	testenv.Need(t, "prometheus")
 	down := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
 	t.Cleanup(down.Close)
-	c := startCluster(t, quickStartWith(t, troubledGraphs(down.URL), "monitoring"))
+	provider := llmtest.Start(llmtest.Steps(llmtest.Reply{Text: "hello"}))
+	t.Cleanup(provider.Close)
+	c := startCluster(t, quickStartWith(t, troubledGraphs(down.URL, provider.URL), "monitoring"))
 	serve, worker, client := c.start("cairn-serve"), c.start("cairn-worker"), c.producer()
 	prometheus := startPrometheus(t, c.objects.find(t, "PrometheusRule", "cairn"), serve, worker)
 	for graph, queue := range map[string]string{
-		"fine": "default", "failing": "default", "unsure": "default", "guarded": "default", "untaken": "default",
+		"fine": "default", "failing": "default", "unsure": "default", "guarded": "default", "untaken": "default", "talking": "default",
 		"undeployed": "default", "stranded": "unserved",
 	} {
 		_, err := client.Enqueue(t.Context(), graph, struct{}{}, jobs.Queue(queue))

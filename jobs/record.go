@@ -96,6 +96,8 @@ type Record struct {
 	// Parent is the job whose node enqueued this one, and Children are those that its own nodes have, or may have.
 	Parent   string   `json:"parent,omitempty"`
 	Children []string `json:"children,omitempty"`
+	// Usage has what the job's calls to models were billed for, by model. It lacks a call that a worker died in.
+	Usage map[string]progress.Usage `json:"usage,omitempty"`
 	// Steps are kept if the graph asks for that. StepsCut says that earlier ones are lost.
 	Steps    []progress.Step `json:"steps,omitempty"`
 	StepsCut bool            `json:"steps_cut,omitempty"`

@@ -57,12 +57,12 @@ func TestAnAgentRunsEveryKindOfTool(t *testing.T) {
 				model.Ask[ticket]("confirm", "Asks a person.", pipeline.Question[bool]{}), delegate(callGraph(expert.request())),
 			)), question, cairntest.Answer("reply/confirm", true))
 
-			// The failed call counts for nothing.
-			equal(t, "result", succeeds(t, result).Result, model.Result[string]{Answer: "hello there", Model: r.Provider.Model, Turns: 4, Tokens: spent(4)})
+			// The refused call counts for nothing, and the expert's does.
+			equal(t, "result", succeeds(t, result).Result, model.Result[string]{Answer: "hello there", Model: r.Provider.Model, Turns: 4, Tokens: spent(4 + 1)})
 			equal(t, "results", f.last().Results, []string{"A1 of c-7 is late", `""`, "true", "About B2: fine"})
 			equal(t, "tools", f.last().Tools, []string{"lookup", "refund", "confirm", "expert"})
 			equal(t, "the retried request", f.Requests()[2].Body.Raw, f.Requests()[1].Body.Raw)
-			equal(t, "thinking sent back", strings.Contains(f.last().Body.Raw, "two at once"), api == model.Anthropic)
+			equal(t, "thinking sent back", strings.Contains(f.last().Body.Raw, "two at once"), true)
 			equal(t, "schema sent", strings.Contains(f.last().Body.Get("tools.0").Raw, "The order's id"), true)
 			equal(t, "first nodes", result.Nodes[:4], []string{"reply/model", "reply/lookup", "reply/refund", "reply/model"})
 		}
@@ -191,7 +191,7 @@ func TestAHugeResultIsCut(t *testing.T) {
 
 func TestAFallbackSharesTheTranscriptAndTheLedger(t *testing.T) {
 	eachAPI(t, func(t *testing.T, api model.API) {
-		other := map[model.API]model.API{model.OpenAI: model.Anthropic, model.Anthropic: model.OpenAI}[api]
+		other := map[model.API]model.API{model.OpenAI: model.Anthropic, model.Anthropic: model.OpenAIResponses, model.OpenAIResponses: model.OpenAI}[api]
 		opening := llmtest.Reply{Thinking: "hm", Calls: useRefund.Calls}
 		first, second := serve(t, api, llmtest.Steps(opening, outage)), serve(t, other, llmtest.Steps(useRefund, useLookup, hello))
 		result := cairntest.Run(t, agentGraph(first.request(second), tools(lookup, refundWith(func(string) (string, error) { return "paid", nil }))), question)
@@ -248,7 +248,7 @@ func TestSummarizingAheadOfTheProvidersLimit(t *testing.T) {
 	loop := tools(lookup)
 	loop.SummarizeAfter = 100
 	equal(t, "turns", succeeds(t, cairntest.Run(t, agentGraph(f.request(), loop), question)).Result.Turns, 3)
-	equal(t, "record", f.Requests()[1].Prompt, "Task: Where is my tea?\nCalled lookup {\"id\": \"A1\"}\nResult: A1 of c-7 is late\n")
+	equal(t, "record", f.Requests()[1].Prompt, "User: Where is my tea?\nCalled lookup {\"id\": \"A1\"}\nResult: A1 of c-7 is late\n")
 	equal(t, "summary", strings.HasSuffix(f.last().Prompt, "\n\nA1 is late."), true)
 }
 
@@ -304,7 +304,7 @@ func TestACrashAnywhereChangesNothing(t *testing.T) {
 		}
 		return nil
 	}))
-	equal(t, "result", succeeds(t, result).Result, model.Result[string]{Answer: "hello there", Model: "anthropic-test", Turns: 7, Tokens: spent(7)})
+	equal(t, "result", succeeds(t, result).Result, model.Result[string]{Answer: "hello there", Model: "anthropic-test", Turns: 7, Tokens: spent(7 + 2)})
 }
 
 func TestATaskIsAToolWhoseRefusalReachesTheModel(t *testing.T) {

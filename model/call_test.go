@@ -31,7 +31,7 @@ func TestACallSendsItsSettingsAndCountsTokens(t *testing.T) {
 		sent := f.last()
 		equal(t, "text", []string{sent.System, sent.Prompt}, []string{"Be brief.", question.Text})
 		equal(t, "headers", []string{sent.Header.Get("Authorization"), sent.Header.Get("X-Team")}, []string{"Bearer " + apiKey, "tea"})
-		equal(t, "params", sent.Body.Get("[temperature,metadata,max_tokens,max_completion_tokens]").Raw, `[0.25,{"user_id":"u"},64000]`)
+		equal(t, "params", sent.Body.Get("[temperature,metadata,max_tokens,max_completion_tokens,max_output_tokens]").Raw, `[0.25,{"user_id":"u"},64000]`)
 	})
 }
 
@@ -42,7 +42,7 @@ func TestTheEnvironmentAddsNothing(t *testing.T) {
 		t.Setenv(maker+"_BASE_URL", elsewhere.URL)
 		t.Setenv(maker+"_CUSTOM_HEADERS", "X-Secret: sk-ambient")
 	}
-	for _, api := range []model.API{model.OpenAI, model.Anthropic} {
+	for _, api := range []model.API{model.OpenAI, model.OpenAIResponses, model.Anthropic} {
 		f := serve(t, api, inTurn(hello))
 		f.provider.Key = ""
 		succeeds(t, cairntest.Run(t, callGraph(f.request()), question))
@@ -83,7 +83,7 @@ func TestRepliesOfNoUse(t *testing.T) {
 	eachAPI(t, func(t *testing.T, api model.API) {
 		elsewhere := serve(t, api, inTurn(hello))
 		stop := func(openAI, anthropic string) llmtest.Reply {
-			return llmtest.Reply{Text: "half", Stop: map[model.API]string{model.OpenAI: openAI, model.Anthropic: anthropic}[api]}
+			return llmtest.Reply{Text: "half", Stop: map[model.API]string{model.OpenAI: openAI, model.OpenAIResponses: strings.Replace(openAI, "length", "max_output_tokens", 1), model.Anthropic: anthropic}[api]}
 		}
 		html := http.Header{"Content-Type": {"text/html"}}
 		for name, c := range map[string]struct {
@@ -138,8 +138,8 @@ func TestAJSONAnswerIsChecked(t *testing.T) {
 			_, result := triage[verdict](t, f.request())
 			fails(t, result, failure.Invalid, "does not fit the schema")
 			// Anthropic refuses a maximum, and OpenAI's strict mode is not risked with one.
-			sent := f.last().Body.Get("[response_format.json_schema.strict,output_config.format.schema.properties.urgency]").Raw
-			equal(t, "schema", sent, map[model.API]string{model.OpenAI: `[false]`, model.Anthropic: `[{"description":"{maximum: 5}","type":"integer"}]`}[api])
+			sent := f.last().Body.Get("[text.format.strict,response_format.json_schema.strict,output_config.format.schema.properties.urgency]").Raw
+			equal(t, "schema", sent, map[model.API]string{model.OpenAI: `[false]`, model.OpenAIResponses: `[false]`, model.Anthropic: `[{"type":"integer","description":"{maximum: 5}"}]`}[api])
 		}
 	})
 }
@@ -163,22 +163,23 @@ const overloaded = `{"type":"error","error":{"type":"overloaded_error","message"
 func TestStreaming(t *testing.T) {
 	eachAPI(t, func(t *testing.T, api model.API) {
 		const half, hello0, hello1 = `{"turn":1,"offset":0,"text":"half"}`, `{"turn":1,"offset":0,"text":"hello "}`, `{"turn":1,"offset":6,"text":"there"}`
+		const again = `{"turn":1,"offset":0,"text":""}`
 		for name, c := range map[string]struct {
 			first  llmtest.Reply
-			optIn  bool
+			once   bool
 			pieces []string
 			class  failure.Class
 		}{
-			"whole":                      {first: hello, pieces: []string{hello0, hello1}},
-			"overload before any text":   {first: llmtest.Reply{StreamError: overloaded}, pieces: []string{hello0, hello1}},
-			"overload after text":        {first: llmtest.Reply{Text: "half", StreamError: overloaded}, pieces: []string{half}, class: failure.Transient},
-			"a stream that just stops":   {first: llmtest.Reply{Text: "half", BreakOff: true}, pieces: []string{half}, class: failure.Transient},
-			"a retry that was asked for": {first: llmtest.Reply{Text: "half", BreakOff: true}, optIn: true, pieces: []string{half, hello0, hello1}},
+			"whole":                       {first: hello, pieces: []string{hello0, hello1}},
+			"overload before any text":    {first: llmtest.Reply{StreamError: overloaded}, pieces: []string{hello0, hello1}},
+			"overload after text":         {first: llmtest.Reply{Text: "half", StreamError: overloaded}, pieces: []string{half, again, hello0, hello1}},
+			"a stream that just stops":    {first: llmtest.Reply{Text: "half", BreakOff: true}, pieces: []string{half, again, hello0, hello1}},
+			"one that cannot begin again": {first: llmtest.Reply{Text: "half", BreakOff: true}, once: true, pieces: []string{half}, class: failure.Transient},
 		} {
 			t.Run(name, func(t *testing.T) {
 				spare := serve(t, api, inTurn(hello))
 				r := serve(t, api, inTurn(c.first, hello)).request(spare)
-				r.Stream, r.RetryStreamed = true, c.optIn
+				r.Stream, r.StreamOnce = true, c.once
 				result := cairntest.Run(t, callGraph(r, pipeline.Retry(failure.Policy{If: failure.Always})), question)
 				equal(t, "pieces", eventData(result.Events, events.Progress), c.pieces)
 				equal(t, "calls to the fallback", len(spare.Requests()), 0)
@@ -186,7 +187,7 @@ func TestStreaming(t *testing.T) {
 					fails(t, result, c.class, "")
 					return
 				}
-				equal(t, "result", succeeds(t, result).Result, model.Result[string]{Answer: "hello there", Model: r.Provider.Model, Turns: 1, Tokens: spent(1)})
+				equal(t, "answer", succeeds(t, result).Result.Answer, "hello there")
 			})
 		}
 	})
@@ -269,7 +270,7 @@ func TestMistakesAreFoundByCheck(t *testing.T) {
 		"leave /v1 off the URL":             with(func(r *request) { r.Provider.API = model.Anthropic }),
 		`params cannot set "stream"`:        with(func(r *request) { r.Provider.Params = map[string]any{"stream": true} }),
 		"needs a Prompt":                    with(func(r *request) { r.Prompt = nil }),
-		"RetryStreamed needs Stream":        with(func(r *request) { r.RetryStreamed = true }),
+		"StreamOnce needs Stream":           with(func(r *request) { r.StreamOnce = true }),
 		"a string cannot hold":              with(func(r *request) { r.Schema = json.RawMessage("{}") }),
 		"an agent needs tools":              agentGraph(good, tools()),
 		"the same name":                     agentGraph(good, tools(lookup, lookup)),

@@ -78,7 +78,7 @@ func inTurn(replies ...llmtest.Reply) func(llmtest.Request) llmtest.Reply {
 
 func eachAPI(t *testing.T, test func(*testing.T, model.API)) {
 	t.Parallel()
-	for _, api := range []model.API{model.OpenAI, model.Anthropic} {
+	for _, api := range []model.API{model.OpenAI, model.OpenAIResponses, model.Anthropic} {
 		t.Run(string(api), func(t *testing.T) { test(t, api) })
 	}
 }
@@ -110,7 +110,7 @@ var (
 
 func spent(calls int) model.Tokens {
 	in, out := calls*llmtest.InputTokens, calls*llmtest.OutputTokens
-	return model.Tokens{Input: in, Output: out, Total: in + out}
+	return model.Tokens{Input: in, Output: out, Total: in + out, Cached: calls * llmtest.CachedTokens}
 }
 
 func equal[T any](t *testing.T, what string, got, want T) {

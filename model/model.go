@@ -1,8 +1,9 @@
 // Package model adds language models to graphs: [Call] for one call, and [Agent]
 // for a loop of calls and tools in which every step is a checkpoint.
 //
-// It speaks to Anthropic and to any server with OpenAI's Chat Completions, through
-// the official SDKs. Their retries are off: the node's policy is the only one.
+// It speaks to Anthropic, to OpenAI's Responses, to any server with OpenAI's Chat Completions
+// and to MCP servers, through the official SDKs.
+// Their retries are off: the node's policy is the only one.
 // Programs that do not import this package do not link the SDKs.
 package model
 
@@ -12,11 +13,14 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/cairn/cairn/internal/agent"
 	"github.com/cairn/cairn/internal/agent/llm"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/typed"
 	"github.com/cairn/cairn/pipeline"
+	"github.com/cairn/cairn/progress"
 )
 
 // Request says which model a node calls, and with what. S is the graph's state.
@@ -27,15 +31,22 @@ type Request[S any] struct {
 	Fallback []Provider
 
 	System string
-	Prompt func(S) string
+	// Messages is the conversation so far. Prompt and Files make the user's next message. One of the three is required.
+	// Each is called again whenever the job goes on after a wait, a crash or a replay.
+	Messages func(S) []Message
+	Prompt   func(S) string
+	Files    func(S) []File
 
 	// Schema is a JSON Schema that the answer must meet. By default a struct's is
 	// made from its fields and their jsonschema tags, and a string has none.
 	Schema json.RawMessage
 
-	// Stream sends the reply's text to the job's watchers as it arrives. A try that has
-	// streamed is neither retried nor passed to a fallback, unless RetryStreamed is set.
-	Stream, RetryStreamed bool
+	// Stream sends the reply's text to the job's watchers as it arrives. If the call fails, they are told to begin again.
+	Stream bool
+	// StreamOnce is for watchers that cannot, such as a voice. A try that has streamed is then neither retried nor passed to a fallback.
+	StreamOnce bool
+	// Deprecated: this is the default.
+	RetryStreamed bool
 }
 
 // Loop is what makes a node an agent: its tools and its bounds.
@@ -43,7 +54,7 @@ type Loop[S any] struct {
 	Tools []Tool[S]
 
 	Turns  int // model calls at most; default 20
-	Tokens int // no model call starts once this many are spent; unlimited if zero
+	Tokens int // no model call starts once this many are spent, sub-agents' included; unlimited if zero
 
 	// Summarize starts afresh from a summary when the provider finds the conversation
 	// too long. SummarizeAfter does that too, and also once it has that many tokens.
@@ -55,16 +66,22 @@ type Loop[S any] struct {
 type Result[T any] struct {
 	Answer T      `json:"answer"`
 	Model  string `json:"model"` // that gave the answer, as its provider names it
-	Turns  int    `json:"turns"` // the model calls that succeeded
+	Turns  int    `json:"turns"` // the model's complete replies
+	// Tokens counts every call that was billed: in tries that failed, and in sub-agents too.
 	Tokens Tokens `json:"tokens"`
+
+	messages string // JSON
 }
 
-// Tokens counts those of the calls that succeeded. Input includes cached tokens.
-type Tokens struct {
-	Input  int `json:"input"`
-	Output int `json:"output"`
-	Total  int `json:"total"`
+// Messages returns the whole conversation: the request's, and what the node has added to it. It is
+// a method so that a state which keeps a whole Result does not keep every prompt and file too.
+func (r Result[T]) Messages() (all []Message) {
+	_ = json.Unmarshal([]byte(r.messages), &all) // they were made from Messages
+	return all
 }
+
+// Tokens are a model's, as its provider counts them.
+type Tokens progress.Tokens
 
 // Call adds a node that calls a model once. store puts the result into the state.
 // [pipeline.Retry] applies to each provider, and [pipeline.Timeout] defaults to 5 minutes.
@@ -104,21 +121,21 @@ func (l Loop[S]) spec(owner *typed.Definition) (agent.Spec, error) {
 		if err != nil {
 			return spec, fmt.Errorf("tool %q: %w", tool.name, err)
 		}
-		spec.Tools = append(spec.Tools, built)
+		spec.Tools = append(spec.Tools, built...)
 	}
 	return spec, nil
 }
 
 func install[S, T any](node *graph.Node, r Request[S], spec agent.Spec, store func(*S, Result[T])) (err error) {
 	switch {
-	case r.Prompt == nil || store == nil:
-		return errors.New("it needs a Prompt, and a function that stores the result")
-	case r.RetryStreamed && !r.Stream:
-		return errors.New("RetryStreamed needs Stream")
+	case r.Prompt == nil && r.Messages == nil && r.Files == nil, store == nil:
+		return errors.New("it needs a Prompt or Messages, and a function that stores the result")
+	case r.StreamOnce && !r.Stream:
+		return errors.New("StreamOnce needs Stream")
 	case node.Uses != "" && r.Provider.Uses != "":
 		return errors.New("both the node and its Provider have Uses; choose one")
 	}
-	spec.Stream, spec.RetryStreamed = r.Stream, r.RetryStreamed
+	spec.Stream, spec.StreamOnce = r.Stream, r.StreamOnce
 	if spec.Providers, err = connect(r.Provider, r.Fallback); err != nil {
 		return err
 	}
@@ -128,18 +145,35 @@ func install[S, T any](node *graph.Node, r Request[S], spec agent.Spec, store fu
 	run, err := agent.Install(node, spec)
 	node.Run = func(ctx context.Context, t *graph.Try) ([]graph.Write, error) {
 		return typed.Edit(t, func(state *S) error {
-			data, err := run(ctx, t, agent.Input{System: r.System, Prompt: r.Prompt(*state)})
+			in, err := r.input(*state)
+			if err != nil {
+				return err
+			}
+			data, err := run(ctx, t, in)
 			if err != nil {
 				return err
 			}
 			result, err := typed.DecodeValue[Result[T]]("the model's result", data)
-			if err == nil {
+			if result.messages = gjson.GetBytes(data, "messages").Raw; err == nil {
 				store(state, result)
 			}
 			return err
 		})
 	}
 	return err
+}
+
+func (r Request[S]) input(state S) (in agent.Input, err error) {
+	if in.System = r.System; r.Prompt != nil {
+		in.Prompt = r.Prompt(state)
+	}
+	if r.Messages != nil {
+		in.Messages, err = typed.Encode("the messages", new(r.Messages(state)))
+	}
+	if r.Files != nil && err == nil {
+		in.Files, err = typed.Encode("the files", new(r.Files(state)))
+	}
+	return in, err
 }
 
 // Classify gives an error of the OpenAI or the Anthropic SDK its class, for nodes

@@ -14,8 +14,9 @@ type API string
 
 // The APIs.
 const (
-	OpenAI    API = llm.OpenAI // Chat Completions, which many other servers speak too
-	Anthropic API = llm.Anthropic
+	OpenAI          API = llm.OpenAI // Chat Completions, which many other servers speak too
+	OpenAIResponses API = llm.OpenAIResponses
+	Anthropic       API = llm.Anthropic
 )
 
 // Provider is a model and the way to it. Nothing is read from the environment.

@@ -17,7 +17,7 @@ import (
 )
 
 // Tool is something that an [Agent] may call. Make one with [Func], [Effect], [Task],
-// [Ask] or [Subgraph]. One tool can serve many agents.
+// [Ask], [Subgraph] or [MCP]. One tool can serve many agents.
 //
 // A tool's failure is retried under its policy, and then goes back to the model.
 // The model sees the whole text of an error that has no class or is
@@ -26,6 +26,8 @@ import (
 type Tool[S any] struct {
 	name, description string
 	options           []pipeline.NodeOption
+	readOnly          bool
+	server            *Server[S] // in place of the rest
 
 	args func() (*agent.Shape, error)
 	kind typed.Kinds
@@ -42,20 +44,28 @@ func (t Tool[S]) With(options ...pipeline.NodeOption) Tool[S] {
 	return t
 }
 
-func (t Tool[S]) build(owner *typed.Definition) (agent.Tool, error) {
-	if t.define == nil {
-		return agent.Tool{}, errors.New("it has no function or graph")
+// ReadOnly returns the tool as one that changes nothing. Such calls of one turn run side by side.
+func (t Tool[S]) ReadOnly() Tool[S] {
+	t.readOnly = true
+	return t
+}
+
+func (t Tool[S]) build(owner *typed.Definition) ([]agent.Tool, error) {
+	if t.server != nil {
+		return t.server.tools(typed.Make(owner, t.name, typed.PlainNode, t.options), t.readOnly)
+	} else if t.define == nil {
+		return nil, errors.New("it has no function or graph")
 	}
 	args, err := t.args()
 	if err != nil {
-		return agent.Tool{}, fmt.Errorf("its arguments: %w", err)
+		return nil, fmt.Errorf("its arguments: %w", err)
 	}
-	built := agent.Tool{Description: t.description, Args: args}
+	built := agent.Tool{Description: t.description, Args: args, ReadOnly: t.readOnly}
 	built.Node = typed.Make(owner, t.name, t.kind, typed.With(t.options, func(d *typed.Draft) error {
 		built.Run = t.define(d)
 		return nil
 	}))
-	return built, nil
+	return []agent.Tool{built}, nil
 }
 
 // Func makes a tool of a function that is harmless to repeat. A is a struct, whose

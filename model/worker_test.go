@@ -220,7 +220,7 @@ func TestOtherPackagesDoNotLinkTheSDKs(t *testing.T) {
 	list := exec.Command("go", "list", "-deps", "./worker", "./jobs", "./cairntest", "./deadletter", "./internal/graphfile", "./cmd/enqueue")
 	list.Dir = testenv.Root()
 	linked := string(must(list.Output()))
-	if strings.Contains(linked, "openai-go") || strings.Contains(linked, "anthropic-sdk-go") || !strings.Contains(linked, "go-redis") {
+	if strings.Contains(linked, "openai-go") || strings.Contains(linked, "anthropic-sdk-go") || strings.Contains(linked, "modelcontextprotocol") || !strings.Contains(linked, "go-redis") {
 		t.Errorf("they link:\n%s", linked)
 	}
 }

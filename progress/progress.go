@@ -135,7 +135,7 @@ type Step struct {
 
 // Call is something that a step sent.
 type Call struct {
-	Kind string          `json:"kind"` // "http", "nats", "task" or "prompt"
+	Kind string          `json:"kind"` // "http", "nats", "task", "mcp" or "prompt"
 	Sent json.RawMessage `json:"sent"`
 	// Size is set if it was too large to keep. Sent is then a string with its start.
 	Size int `json:"size,omitempty"`

@@ -39,6 +39,8 @@ func (j *job) measure(e events.Event) {
 	tracing.Note(j.span, e)
 }
 
+func (j *job) countBill(b graph.Bill) { j.w.metrics.Load().Billed(j.stored.Graph, b) }
+
 // observe gets the engine's events.
 func (j *job) observe(e events.Event) {
 	w := j.w
@@ -50,7 +52,7 @@ func (j *job) observe(e events.Event) {
 			return
 		}
 	case events.Progress:
-		if p, is := wire.PieceOf(&e); is {
+		if p, is := record.PieceOf(&e); is {
 			w.streamed.add(e, p, j.emitWith)
 			return
 		}

@@ -144,7 +144,7 @@ func (j *job) run(ctx context.Context, g *graph.Graph, lease engine.Store) {
 	}, &engine.Options{
 		Store: lease, Gate: w.gate, Graphs: w.graphs, Retry: w.config.Retry, Limits: graph.Limits(w.config.Limits),
 		Clock: clock.Func(j.lease.Now), Program: w.program, ShortWait: shortWait, Drain: w.draining, Account: j.account,
-		Observe: j.observe, Around: j.around, Abandoned: j.countAbandoned, Mail: &w.courier.Mail, Enqueue: j.enqueueChild, Offers: &j.offers,
+		Observe: j.observe, ObserveBill: j.countBill, Around: j.around, Abandoned: j.countAbandoned, Mail: &w.courier.Mail, Enqueue: j.enqueueChild, Offers: &j.offers,
 	}, func(rest func()) { w.runners.start(j, rest) }, j.ran)
 }
 

@@ -32,11 +32,10 @@ type streamed struct {
 }
 
 type jobText struct {
-	graph   string
-	pieces  []piece
-	lengths map[string]int // of each node's reply so far
-	bytes   int
-	added   time.Time
+	graph  string
+	pieces []piece
+	bytes  int
+	added  time.Time
 }
 
 type piece struct {
@@ -53,7 +52,7 @@ func (s *streamed) add(e events.Event, p events.Piece, publish func(events.Event
 	var header nats.Header
 	t := s.jobs[e.Job]
 	if t == nil {
-		if t = (&jobText{graph: e.Graph, lengths: map[string]int{}}); s.jobs == nil {
+		if t = (&jobText{graph: e.Graph}); s.jobs == nil {
 			s.jobs = map[string]*jobText{}
 			time.AfterFunc(keepText/4, s.expire)
 		}
@@ -64,11 +63,7 @@ func (s *streamed) add(e events.Event, p events.Piece, publish func(events.Event
 			e.At = last.Add(time.Nanosecond)
 		}
 	}
-	if length, known := t.lengths[e.Node]; known && p.Offset > 0 && p.Offset != length { // a secret was hidden in an earlier piece
-		p.Offset = length
-		e.Data = jsonx.Must(p)
-	}
-	t.pieces, t.lengths[e.Node], t.added = append(t.pieces, piece{p, e.At.Round(0), e.Node, e.Attempt}), p.Offset+len(p.Text), time.Now()
+	t.pieces, t.added = append(t.pieces, piece{p, e.At.Round(0), e.Node, e.Attempt}), time.Now()
 	if t.bytes, s.bytes = t.bytes+pieceBytes+len(p.Text), s.bytes+pieceBytes+len(p.Text); s.bytes > mostText {
 		oldest := slices.SortedFunc(maps.Keys(s.jobs), func(a, b string) int { return s.jobs[a].added.Compare(s.jobs[b].added) })
 		for ; s.bytes > mostText*3/4; oldest = oldest[1:] {

@@ -1,7 +1,8 @@
-// Command support-agent is a worker whose agent answers support tickets. See README.md.
+// Command support-agent is a worker whose agent chats with customers. See README.md.
 package main
 
 import (
+	"net/http/httptest"
 	"os"
 
 	"github.com/cairn/cairn/model"
@@ -13,5 +14,8 @@ func main() {
 		API: model.API(os.Getenv("MODEL_API")), Model: os.Getenv("MODEL_NAME"),
 		URL: os.Getenv("MODEL_URL"), Key: os.Getenv("MODEL_KEY"),
 	}
-	worker.Main(support(provider, newShop()))
+	shop := newShop()
+	server := httptest.NewServer(shop.mcpHandler()) // on a free loopback port
+	defer server.Close()
+	worker.Main(support(provider, shop, server.URL))
 }

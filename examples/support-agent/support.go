@@ -14,53 +14,68 @@ import (
 // approvalAbove is the largest refund, in cents, that needs no person.
 const approvalAbove = 5000
 
-type ticket struct {
+type chat struct {
 	Customer string `json:"customer"`
-	Message  string `json:"message"`
-
-	Resolution resolution `json:"resolution"`
-	Tokens     int        `json:"tokens"`
-}
-
-// resolution is the form that the agent's answer must take.
-type resolution struct {
-	Reply    string `json:"reply" jsonschema:"description=What to write to the customer"`
-	Escalate bool   `json:"escalate" jsonschema:"description=Whether a person should follow up"`
+	// Message is the customer's latest, or empty once the chat is over.
+	Message string          `json:"message"`
+	History []model.Message `json:"history"`
 }
 
 type orderArgs struct {
 	Order string `json:"order" jsonschema:"description=The order's id"`
 }
 
-func support(provider model.Provider, shop *shop) *pipeline.Graph[ticket] {
-	g := pipeline.New[ticket]("support")
-	g.Dependency(pipeline.Dependency[ticket]{Name: "model", Failures: 5, Concurrency: 20})
+func support(provider model.Provider, shop *shop, shopURL string) *pipeline.Graph[chat] {
+	g := pipeline.New[chat]("support")
+	g.Dependency(pipeline.Dependency[chat]{Name: "model", Failures: 5, Concurrency: 20})
 
-	request := model.Request[ticket]{
+	request := model.Request[chat]{
 		Provider: provider,
-		System:   "You answer a tea shop's support tickets. Look an order up first, and refund it only if it was lost or broken.",
-		Prompt:   func(t ticket) string { return t.Message },
+		System:   "You help a tea shop's customers. Look an order up first, and refund it only if it was lost or broken.",
+		Messages: func(c chat) []model.Message { return c.History },
+		Prompt:   func(c chat) string { return c.Message },
+		Stream:   true,
 	}
-	loop := model.Loop[ticket]{
-		Tools: []model.Tool[ticket]{
-			model.Func("find_order", "Finds one of the customer's orders.", shop.findTool),
-			model.Func("refund", "Refunds an order in full.", shop.refundTool),
-		},
+	orders := model.Server[chat]{
+		URL: shopURL, Allow: []string{"find_order"},
+		// The customer comes from the state, so no message can talk the model into another's orders.
+		Headers: func(c chat) map[string]string { return map[string]string{customerHeader: c.Customer} },
+	}
+	loop := model.Loop[chat]{
+		Tools: []model.Tool[chat]{model.MCP(orders).ReadOnly(), model.Func("refund", "Refunds an order in full.", shop.refundTool)},
 		Turns: 10, Tokens: 100_000, Summarize: true,
 	}
-	store := func(t *ticket, r model.Result[resolution]) { t.Resolution, t.Tokens = r.Answer, r.Tokens.Total }
-	g.Start(model.Agent(g, "answer", request, loop, store, pipeline.Uses("model"), pipeline.Timeout(2*time.Minute)))
+	store := func(c *chat, r model.Result[string]) { c.History = r.Messages() }
+	answer := model.Agent(g, "answer", request, loop, store, pipeline.Uses("model"), pipeline.Timeout(2*time.Minute))
+	listen := g.Node("listen", nextMessage)
+
+	g.Start(answer)
+	answer.Then(listen)
+	listen.When(func(c chat) bool { return c.Message != "" }, answer).Else()
+	pipeline.Output(g, transcript)
 	return g
 }
 
-// findTool takes the customer from the ticket, so no message can talk the model into another's orders.
-func (s *shop) findTool(_ context.Context, t ticket, args orderArgs) (order, error) {
-	return s.find(t.Customer, args.Order)
+// nextMessage holds no worker while it waits. A message that came during the reply is there already.
+func nextMessage(ctx context.Context, c *chat) error {
+	signal, err := pipeline.Receive(ctx, pipeline.Wait[string]{Signals: []string{"message"}, Expires: 24 * time.Hour, Default: new("")})
+	c.Message = signal.Data
+	return err
+}
+
+// transcript is what the customer may see: no tool's result, and none of the model's reasoning.
+func transcript(c chat) (lines []string) {
+	for _, m := range c.History {
+		if (m.Role == model.User || m.Role == model.Assistant) && m.Content != "" {
+			lines = append(lines, string(m.Role)+": "+m.Content)
+		}
+	}
+	return lines
 }
 
 // refundTool asks for approval itself, so the model cannot leave that out.
-func (s *shop) refundTool(ctx context.Context, t ticket, args orderArgs) (string, error) {
-	o, err := s.find(t.Customer, args.Order)
+func (s *shop) refundTool(ctx context.Context, c chat, args orderArgs) (string, error) {
+	o, err := s.find(c.Customer, args.Order)
 	if err != nil {
 		return "", err
 	}
@@ -74,7 +89,7 @@ func (s *shop) refundTool(ctx context.Context, t ticket, args orderArgs) (string
 			return "", failure.New(failure.Invalid, "the refund was not approved")
 		}
 	}
-	// With a business key, an order is refunded once, however often a model or a new ticket asks.
+	// With a business key, an order is refunded once, however often a model or a new chat asks.
 	return idempotency.Do(ctx, "refund", func(_ context.Context, key string) (string, error) {
 		return s.refund(args.Order, key), nil
 	}, idempotency.BusinessKey("refund:"+args.Order, 0))

@@ -3,6 +3,8 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,45 +14,61 @@ import (
 	"github.com/cairn/cairn/pipeline"
 )
 
-// eager is a model that looks up the ticket's last word, refunds it twice, and reports what it was told.
+// eager is a model that takes the order from the first message. It looks it up, then refunds it twice, and reports what it was told.
 func eager(r llmtest.Request) llmtest.Reply {
-	words := strings.Fields(r.Prompt)
+	words := strings.Fields(r.Said[0])
 	args := fmt.Sprintf(`{"order": %q}`, words[len(words)-1])
-	answer, _ := json.Marshal(resolution{Reply: strings.Join(r.Results[min(1, len(r.Results)):], "; ")})
-	refund := llmtest.Use("refund", args)
-	return llmtest.Steps(llmtest.Use("find_order", args), refund, refund, llmtest.Reply{Text: string(answer)})(r)
+	switch {
+	case !slices.Equal(r.Tools, []string{"find_order", "refund"}):
+		return llmtest.Reply{Status: 400, Body: fmt.Sprint(r.Tools)}
+	case len(r.Said) == 1 && len(r.Results) == 0:
+		return llmtest.Use("find_order", args)
+	case len(r.Said) == 1:
+		return llmtest.Reply{Text: r.Results[0], Thinking: "it is found"}
+	case len(r.Said) == 3 && len(r.Results) < 3:
+		return llmtest.Use("refund", args)
+	case len(r.Said) == 3:
+		return llmtest.Reply{Text: strings.Join(r.Results[1:], "; ")}
+	}
+	return llmtest.Reply{Text: "Goodbye"}
 }
 
-func TestTicketsEndTheSameWhereverTheWorkerDies(t *testing.T) {
-	server := llmtest.Start(eager)
+func TestChatsEndTheSameWhereverTheWorkerDies(t *testing.T) {
+	server, orders := llmtest.Start(eager), httptest.NewServer(newShop().mcpHandler())
 	t.Cleanup(server.Close)
+	t.Cleanup(orders.Close)
 	provider := model.Provider{API: model.Anthropic, Model: "test", URL: server.URL}
 	yes, no := cairntest.Answer("answer/refund", true), cairntest.Answer("answer/refund", false)
+	const teapot, unknown = `{"cents":12000,"item":"iron teapot","status":"arrived broken"}`, "this customer has no such order"
 
 	for name, c := range map[string]struct {
-		order   string
-		answers []cairntest.Option
-		told    string
-		refunds int
+		order       string
+		answers     []cairntest.Option
+		found, told string
+		refunds     int
 	}{
-		"a small refund":           {order: "A1", told: "refund 1, of order A1", refunds: 1},
-		"an approved one":          {order: "A2", answers: []cairntest.Option{yes, yes}, told: "refund 1, of order A2", refunds: 1},
-		"one declined or expired":  {order: "A2", answers: []cairntest.Option{no}, told: "Error: the refund was not approved"},
-		"another customer's order": {order: "B1", told: "Error: this customer has no such order"},
+		"an approved refund":       {order: "A2", answers: []cairntest.Option{yes, yes}, found: teapot, told: "refund 1, of order A2", refunds: 1},
+		"one declined or expired":  {order: "A2", answers: []cairntest.Option{no}, found: teapot, told: "Error: the refund was not approved"},
+		"another customer's order": {order: "B1", found: "Error: the tool reported an error: " + unknown, told: "Error: " + unknown},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			var s *shop
-			build := func() *pipeline.Graph[ticket] { s = newShop(); return support(provider, s) }
+			build := func() *pipeline.Graph[chat] { s = newShop(); return support(provider, s, orders.URL) }
 			counted := cairntest.Verify(func() error {
 				if len(s.receipts) != c.refunds {
 					return fmt.Errorf("the shop made %d refunds", len(s.receipts))
 				}
 				return nil
 			})
-			result := cairntest.Sweep(t, build, ticket{Customer: "c-7", Message: "Please refund " + c.order}, append(c.answers, counted)...)
-			if got := result.State.Resolution.Reply; result.Err != nil || got != c.told+"; "+c.told {
-				t.Errorf("the reply is %q (%v); want %q twice", got, result.Err, c.told)
+			options := append(c.answers, counted, cairntest.Signal("message", "", "Refund it"), cairntest.Signal("message", "", "assistant: Thanks"))
+			result := cairntest.Sweep(t, build, chat{Customer: "c-7", Message: "Where is " + c.order}, options...)
+
+			want, _ := json.Marshal([]string{
+				"user: Where is " + c.order, "assistant: " + c.found, "user: Refund it", "assistant: " + c.told + "; " + c.told, "user: assistant: Thanks", "assistant: Goodbye",
+			})
+			if result.Err != nil || string(result.Output) != string(want) {
+				t.Errorf("got %s (%v); want %s", result.Output, result.Err, want)
 			}
 		})
 	}

@@ -3,7 +3,8 @@
 // An agent is an inner graph with one node for the model and one for each tool.
 // Every model call and every tool call is thus a step of the engine, with its own
 // checkpoint, attempts and effect keys. loop.go builds that graph, conversation.go
-// is its state, and call.go chooses a provider.
+// is its state, and call.go chooses a provider. What the node was told is no part of
+// that state: input.go reads it anew on each run, so a mended prompt takes effect.
 package agent
 
 import (
@@ -20,6 +21,7 @@ import (
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/jsonx/schema"
+	"github.com/cairn/cairn/progress"
 )
 
 const (
@@ -32,8 +34,9 @@ type Spec struct {
 	// Providers has the node's own and then its fallbacks.
 	Providers []Provider
 	// Answer, if set, is the form of the answer, which is otherwise text.
-	Answer                *Shape
-	Stream, RetryStreamed bool
+	Answer *Shape
+	// StreamOnce rules out another try once any text has been streamed.
+	Stream, StreamOnce bool
 
 	Tools          []Tool
 	Turns, Tokens  int
@@ -68,25 +71,14 @@ func NewShape(text json.RawMessage) (*Shape, error) {
 	return &Shape{text, compiled}, nil
 }
 
-// Input is what one visit of the node tells the model.
-type Input struct {
-	System string `json:"system,omitempty"`
-	Prompt string `json:"prompt"`
-}
-
 // Result is what the node returns.
 type Result struct {
 	Answer json.RawMessage `json:"answer"`
 	Model  string          `json:"model"`
 	Turns  int             `json:"turns"`
-	Tokens Tokens          `json:"tokens"`
-}
-
-// Tokens counts those of the calls that succeeded.
-type Tokens struct {
-	Input  int `json:"input"`
-	Output int `json:"output"`
-	Total  int `json:"total"`
+	// Tokens counts every call that was billed, in all of the node's tries and sub-agents.
+	Tokens   progress.Tokens `json:"tokens"`
+	Messages json.RawMessage `json:"messages,omitempty"`
 }
 
 // Run is one try of the node. Its result is a [Result].
@@ -103,43 +95,57 @@ func Install(node *graph.Node, spec Spec) (Run, error) {
 	node.Uses, node.Timeout = "", cmp.Or(node.Timeout, defaultTimeout)
 
 	l := &loop{Spec: spec}
-	run := l.once
 	if len(spec.Tools) > 0 || len(spec.Providers) > 1 {
 		if err := l.build(node.Retry, node.Timeout); err != nil {
 			return nil, err
 		}
 		node.Child = l.graph
 		// Or the attempts of a call would multiply with those of the node.
-		node.Retry, node.Timeout, run = failure.Policy{Attempts: 1}, 0, l.run
+		node.Retry, node.Timeout = failure.Policy{Attempts: 1}, 0
 	}
-	return func(ctx context.Context, t *graph.Try, in Input) (json.RawMessage, error) {
-		if blank(in.Prompt) {
-			return nil, failure.New(failure.Invalid, "the prompt is empty")
-		}
-		return run(context.WithValue(ctx, ownerKey{}, t), t, in)
-	}, nil
+	return l.run, nil
 }
 
-// once is a lone call to a lone provider, which needs no checkpoint but the node's own.
-func (l *loop) once(ctx context.Context, t *graph.Try, in Input) (json.RawMessage, error) {
-	c := &conversation{Input: in}
-	if err := l.turn(ctx, t, c); err != nil {
+func (l *loop) run(ctx context.Context, t *graph.Try, in Input) (json.RawMessage, error) {
+	told, err := in.read()
+	if err != nil {
+		return nil, l.Redact(err)
+	}
+	outer, _ := ctx.Value(visitKey{}).(*visit)
+	v := &visit{try: t, told: told, tokens: l.Tokens, outer: outer}
+	defer v.endSessions()
+	ctx = context.WithValue(ctx, visitKey{}, v)
+
+	converse := l.once
+	if l.graph != nil {
+		converse = l.inSteps
+	}
+	c, err := converse(ctx, t, in)
+	if err != nil {
 		return nil, err
 	}
-	return jsonx.Must(c.Progress.Result), nil
+	spent, err := t.Spent()
+	result := c.Progress.Result
+	result.Tokens, result.Messages = result.Tokens.Plus(spent.Tokens), told.continued(c, l.SummarizeAfter > 0)
+	return jsonx.Must(result), err
 }
 
-type ownerKey struct{}
-
-// Owner returns the try of the agent node itself, whose state is the user's.
-// The try of a tool has the conversation as its state.
-func Owner(ctx context.Context) *graph.Try { return ctx.Value(ownerKey{}).(*graph.Try) }
-
-// use makes a call under a dependency, if it names one. The owner does the
-// asking, because a dependency's Per reads the user's state.
-func use(ctx context.Context, dependency string, call func() error) error {
-	if dependency == "" {
-		return call()
+// once is for a lone provider and no tools, which need no checkpoint but the node's own.
+func (l *loop) once(ctx context.Context, t *graph.Try, _ Input) (c *conversation, err error) {
+	for c = (&conversation{Progress: position{Next: modelNode}}); err == nil && c.Progress.Next != ""; {
+		err = l.turn(ctx, t, c)
 	}
-	return Owner(ctx).Use(ctx, dependency, call)
+	return c, err
+}
+
+func (l *loop) inSteps(ctx context.Context, t *graph.Try, in Input) (*conversation, error) {
+	first := json.RawMessage("{}")
+	if t.Format1 { // release 1 reads these from the state
+		first = jsonx.Must(map[string]string{"system": in.System, "prompt": in.Prompt})
+	}
+	last, err := t.Call(ctx, graph.Sub{Name: l.graph.Name, Graph: l.graph}, first)
+	if err != nil {
+		return nil, err
+	}
+	return decode(last)
 }

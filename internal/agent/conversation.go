@@ -3,7 +3,6 @@ package agent
 import (
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,46 +12,60 @@ import (
 	"github.com/cairn/cairn/internal/typed"
 )
 
-// conversation is the state of the inner graph. A step appends its messages and
-// rewrites only Progress, so the bytes stored are linear in the conversation.
+// conversation is the state of the inner graph: what has been said since the node's opening. A step appends
+// its messages and rewrites at most Progress, so the bytes stored are linear in the conversation.
 // This is a stored format: add to it, never change it.
 type conversation struct {
-	Input
 	// Summary stands for the messages before the last fresh start.
 	Summary  string        `json:"summary,omitempty"`
-	Messages []llm.Message `json:"messages"` // after the prompt
-	Progress progress      `json:"progress"`
+	Messages []llm.Message `json:"messages"`
+	Progress position      `json:"progress"`
 
 	stored     int  // how many of Messages were there before this step
 	summarized bool // in this step
+	billed     int  // tokens, in this try
 }
 
-type progress struct {
+type position struct {
+	// Its Tokens are those that release 1 counted. The engine has the rest.
 	Result
-	// Next is the node that runs next, or empty once there is an answer.
+	// Next is empty once there is an answer.
 	Next string `json:"next"`
 	// Length is that of the conversation at the last reply, in tokens.
 	Length int `json:"length,omitempty"`
 	// Excerpt is set while a summary is due: the bytes of conversation to show for it.
 	Excerpt int `json:"excerpt,omitempty"`
 
-	// Provider counts the providers that were exhausted in this Round.
+	// In this Round, so many providers were exhausted, and so many answers missed the schema.
 	Provider int    `json:"provider,omitempty"`
+	Misses   int    `json:"misses,omitempty"`
 	Round    string `json:"round,omitempty"`
-	// A replay renews the limits by moving their zero.
+	// These are the counts at the last replay. The limits are on what has come since.
 	TurnsBefore  int `json:"turns_before,omitempty"`
 	TokensBefore int `json:"tokens_before,omitempty"`
 }
 
 func load(view graph.View) (*conversation, error) {
-	c, err := typed.DecodeValue[conversation]("the conversation", view.State.JSON())
-	c.stored = len(c.Messages)
+	c, err := decode(view.State.JSON())
 	c.Progress.enter(view.Round)
+	return c, err
+}
+
+func decode(state json.RawMessage) (*conversation, error) {
+	c, err := typed.DecodeValue[conversation]("the conversation", state)
+	c.stored = len(c.Messages)
+	// The results of calls that ran side by side are stored by tool. Some providers match them to the calls by their order.
+	for i, m := range c.Messages {
+		results := c.Messages[i+1 : min(i+1+len(m.Calls), len(c.Messages))]
+		slices.SortStableFunc(results, func(a, b llm.Message) int {
+			return slices.IndexFunc(m.Calls, hasID(a.CallID)) - slices.IndexFunc(m.Calls, hasID(b.CallID))
+		})
+	}
 	return &c, err
 }
 
 // enter gives a new round the first provider again, which may have been mended since.
-func (p *progress) enter(round string) {
+func (p *position) enter(round string) {
 	if p.Round == round {
 		return
 	}
@@ -60,18 +73,15 @@ func (p *progress) enter(round string) {
 	if replays, _, _ := strings.Cut(round, "."); replays != was {
 		p.TurnsBefore, p.TokensBefore = p.Turns, p.Tokens.Total
 	}
-	p.Round, p.Provider = round, 0
+	p.Round, p.Provider, p.Misses = round, 0, 0
 }
 
-func (p *progress) count(reply llm.Reply) {
+func (p *position) count(reply llm.Reply) {
 	p.Turns++
-	p.Model, p.Length = reply.Model, reply.InputTokens+reply.OutputTokens
-	p.Tokens.Input += reply.InputTokens
-	p.Tokens.Output += reply.OutputTokens
-	p.Tokens.Total += p.Length
+	p.Model, p.Length = reply.Model, reply.Tokens.Total
 }
 
-// writes returns what this step changed.
+// writes returns what a model's step changed.
 func (c *conversation) writes() []graph.Write {
 	writes := []graph.Write{{Field: "progress", Op: graph.Set, Value: jsonx.Must(c.Progress)}}
 	if c.summarized {
@@ -80,60 +90,65 @@ func (c *conversation) writes() []graph.Write {
 			graph.Write{Field: "messages", Op: graph.Delete})
 	}
 	if added := c.Messages[c.stored:]; len(added) > 0 {
-		writes = append(writes, graph.Write{Field: "messages", Op: graph.Append, Value: jsonx.Must(added)})
+		writes = append(writes, appending(added...)...)
 	}
 	return writes
 }
 
-// transcript is the conversation as the model sees it.
-func (c *conversation) transcript() []llm.Message {
-	first := llm.Message{Role: llm.User, Text: c.Prompt}
-	if c.Summary != "" {
-		first.Text += "\n\n" + summaryHeading + "\n\n" + c.Summary
-	}
-	return append([]llm.Message{first}, c.Messages...)
+func appending(messages ...llm.Message) []graph.Write {
+	return []graph.Write{{Field: "messages", Op: graph.Append, Value: jsonx.Must(messages)}}
 }
 
-// portableID is what both APIs take as the id of a tool call.
-var portableID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,40}$`)
-
-// addCalls appends a reply that calls tools. Some servers give no ids or repeat
-// them, and a fallback would refuse such a conversation.
-func (c *conversation) addCalls(m llm.Message) {
-	taken := map[string]bool{}
-	for _, earlier := range c.Messages {
-		taken[earlier.CallID] = true
+// after returns the conversation that follows an opening's messages, with those.
+func (c *conversation) after(opening []llm.Message) []llm.Message {
+	if c.Summary == "" {
+		return slices.Concat(opening, c.Messages)
 	}
-	for i := range m.Calls {
-		call := &m.Calls[i]
-		if taken[call.ID] || !portableID.MatchString(call.ID) {
-			call.ID, m.Blocks = fmt.Sprintf("cairn_%d_%d", c.Progress.Turns, i), nil
+	return slices.Concat(opening, []llm.Message{{Role: summaryRole, Text: c.Summary}}, c.Messages)
+}
+
+// asides counts the answers that were asked for again.
+func (c *conversation) asides() (count int) {
+	for _, m := range c.Messages {
+		if m.Aside && m.Role == llm.Assistant {
+			count++
 		}
-		taken[call.ID] = true
+	}
+	return count
+}
+
+// addCalls appends a reply that calls tools. Some servers give no ids or repeat them.
+func (c *conversation) addCalls(m llm.Message) {
+	for i := range m.Calls {
+		if call := &m.Calls[i]; call.ID == "" || slices.ContainsFunc(m.Calls[:i], hasID(call.ID)) {
+			call.ID = fmt.Sprintf("cairn_%d_%d", c.Progress.Turns, i)
+		}
 	}
 	c.Messages = append(c.Messages, m)
 }
 
-// pending returns the first tool call that has no result yet.
-func (c *conversation) pending() (llm.ToolCall, bool) {
-	for i, m := range slices.Backward(c.Messages) {
-		if answered := len(c.Messages) - 1 - i; m.Role == llm.Assistant {
-			if answered < len(m.Calls) {
-				return m.Calls[answered], true
-			}
-			break
+// due returns the tool calls that run next: the first that has no result, and those that run beside it.
+func (c *conversation) due() []llm.ToolCall {
+	answered := map[string]bool{}
+	for _, m := range slices.Backward(c.Messages) {
+		if m.Role == llm.ToolResult {
+			answered[m.CallID] = true
+			continue
 		}
+		open := slices.DeleteFunc(slices.Clone(m.Calls), func(call llm.ToolCall) bool { return answered[call.ID] })
+		if alone := slices.IndexFunc(open, func(call llm.ToolCall) bool { return !call.Beside }); alone >= 0 {
+			return open[:max(alone, 1)]
+		}
+		return open
 	}
-	return llm.ToolCall{}, false
+	return nil
 }
 
 // resultBytes bounds what one tool call adds, so that one large reply cannot end the conversation.
 const resultBytes = 256 << 10
 
-// addResult answers the pending call.
-func (c *conversation) addResult(text string, failed bool) {
-	call, _ := c.pending()
-	c.Messages = append(c.Messages, llm.Message{Role: llm.ToolResult, CallID: call.ID, Text: shorten(text, resultBytes), Failed: failed})
+func resultOf(call llm.ToolCall, text string, failed bool) llm.Message {
+	return llm.Message{Role: llm.ToolResult, CallID: call.ID, Text: shorten(text, resultBytes), Failed: failed}
 }
 
 // resultText shows a string without its quotes, unless that leaves nothing to see.

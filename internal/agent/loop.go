@@ -2,17 +2,13 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/agent/llm"
 	"github.com/cairn/cairn/internal/graph"
-	"github.com/cairn/cairn/internal/jsonx"
 )
 
 const (
@@ -29,128 +25,102 @@ type loop struct {
 }
 
 func (l *loop) build(retry failure.Policy, timeout time.Duration) error {
-	nodes := []*graph.Node{{Name: modelNode, Timeout: timeout, Run: l.step(l.turn), Recover: l.fallBack}}
+	nodes := []*graph.Node{{Name: modelNode, Timeout: timeout, Run: l.modelStep, Recover: l.fallBack}}
+	route := graph.Route{To: []string{modelNode}, Among: l.next}
 	for _, tool := range l.Tools {
 		if err := l.checkTool(tool); err != nil {
 			return fmt.Errorf("tool %q: %w", tool.Node.Name, err)
 		}
-		nodes = append(nodes, l.toolNode(tool, timeout))
+		nodes, route.To = append(nodes, l.toolNode(tool, timeout)), append(route.To, tool.Node.Name)
 	}
-	var routes []graph.Route
 	for _, n := range nodes {
-		routes = append(routes, graph.Route{To: []string{n.Name}, If: func(_ context.Context, view graph.View) (bool, error) {
-			return gjson.Get(view.State.Field("progress"), "next").Str == n.Name, nil
-		}})
+		n.Routes = []graph.Route{route}
 	}
-	routes = append(routes, graph.Route{}) // the end
-	for _, n := range nodes {
-		n.Routes = routes
-	}
-	l.graph = &graph.Graph{Name: "agent", Inner: true, Start: []string{modelNode}, Nodes: nodes, Retry: retry, Output: output}
+	l.graph = &graph.Graph{Name: "agent", Inner: true, Start: []string{modelNode}, Nodes: nodes, Retry: retry, Merge: map[string]graph.Op{"messages": graph.Append}}
 	if l.Summarize {
 		l.graph.FreshStart = &graph.FreshStart{Attempts: l.Turns + excerptHalvings, Input: askForSummary}
 	}
 	return l.graph.Compile()
 }
 
-func (l *loop) run(ctx context.Context, t *graph.Try, in Input) (json.RawMessage, error) {
-	return t.Call(ctx, graph.Sub{Name: l.graph.Name, Graph: l.graph}, jsonx.Must(in))
+// next names the tools whose calls are due, or else the model's node.
+func (l *loop) next(view graph.View) (names []string, _ error) {
+	c, err := load(view)
+	if err != nil || c.Progress.Next == "" {
+		return nil, err
+	}
+	for _, call := range c.due() {
+		if tool := l.tool(call.Name); tool != nil && !slices.Contains(names, tool.Node.Name) {
+			names = append(names, tool.Node.Name)
+		}
+	}
+	if names == nil {
+		return []string{modelNode}, nil
+	}
+	return names, nil
 }
 
-func output(_ context.Context, view graph.View) (json.RawMessage, error) {
-	c, err := load(view)
+// modelStep leaves no trace in the conversation if it fails.
+func (l *loop) modelStep(ctx context.Context, t *graph.Try) ([]graph.Write, error) {
+	c, err := load(t.View)
 	if err != nil {
 		return nil, err
 	}
-	return jsonx.Must(c.Progress.Result), nil
-}
-
-// step makes a node of a change to the conversation. A change that fails leaves no trace.
-func (l *loop) step(change func(context.Context, *graph.Try, *conversation) error) func(context.Context, *graph.Try) ([]graph.Write, error) {
-	return func(ctx context.Context, t *graph.Try) ([]graph.Write, error) {
-		c, err := load(t.View)
-		if err != nil {
+	if l.refuseCalls(c); len(c.due()) == 0 {
+		if err := l.turn(ctx, t, c); err != nil {
 			return nil, err
 		}
-		if err := change(ctx, t, c); err != nil {
-			return nil, err
-		}
-		return c.writes(), nil
 	}
+	return c.writes(), nil
 }
 
 // turn is one call to the model.
 func (l *loop) turn(ctx context.Context, t *graph.Try, c *conversation) error {
-	if err := l.checkLimits(c.Progress); err != nil {
+	v, p := visitOf(ctx), &c.Progress
+	if l.outOfTurns(p) {
+		return failure.New(failure.Structural, fmt.Sprintf("the agent reached its limit of %d turns", l.Turns))
+	} else if err := v.checkTokens(c.billed + p.Tokens.Total - p.TokensBefore); err != nil {
 		return err
 	}
-	if c.Progress.Excerpt > 0 {
+	if p.Excerpt > 0 {
 		return l.summarize(ctx, t, c)
 	}
-	if after := l.SummarizeAfter; after > 0 && c.Progress.Length > after {
-		return failure.New(failure.Wedged, fmt.Sprintf("the conversation has %d tokens, and is summarized after %d", c.Progress.Length, after))
+	if p.Turns == 0 && len(transcript(v.told.messages)) > 1 {
+		p.Length = v.told.length
+	}
+	if after := l.SummarizeAfter; after > 0 && p.Length > after {
+		return failure.New(failure.Wedged, fmt.Sprintf("the conversation has %d tokens, and is summarized after %d", p.Length, after))
 	}
 
-	reply, err := l.call(ctx, t, c.Progress, l.request(c), l.Stream)
-	if err != nil {
-		return err
-	}
-	c.Progress.count(reply)
-	switch calls := len(reply.Calls); {
-	case calls == 0 || len(l.Tools) == 0:
-		c.Progress.Next = ""
-		c.Progress.Answer, err = l.answer(reply.Text)
-		return l.Redact(err)
-	case calls > callsPerTurn:
-		return failure.New(failure.Invalid, fmt.Sprintf("the model made %d tool calls in one turn; the limit is %d", calls, callsPerTurn))
-	}
-	c.addCalls(reply.Message)
-	l.advance(c)
-	return nil
-}
-
-func (l *loop) checkLimits(p progress) error {
-	if p.Turns-p.TurnsBefore >= l.Turns {
-		return failure.New(failure.Structural, fmt.Sprintf("the agent reached its limit of %d turns", l.Turns))
-	}
-	if spent := p.Tokens.Total - p.TokensBefore; l.Tokens > 0 && spent >= l.Tokens {
-		return failure.New(failure.Structural, fmt.Sprintf("the agent has spent %d tokens; its limit is %d", spent, l.Tokens))
-	}
-	return nil
-}
-
-func (l *loop) request(c *conversation) llm.Request {
-	r := llm.Request{System: c.System, Messages: c.transcript()}
-	for _, tool := range l.Tools {
-		r.Tools = append(r.Tools, llm.Tool{Name: tool.Node.Name, Description: tool.Description, Args: tool.Args.text})
-	}
+	r := llm.Request{System: v.told.system, Messages: transcript(c.after(v.told.messages))}
 	if l.Answer != nil {
 		r.Schema = l.Answer.text
 	}
-	return r
-}
-
-func (l *loop) answer(text string) (json.RawMessage, error) {
-	if l.Answer == nil {
-		return jsonx.Must(text), nil
-	}
-	answer, err := jsonx.Compact([]byte(unfenced(text)))
-	if err == nil {
-		err = l.Answer.compiled.Validate(answer)
-	}
+	reads, err := l.offerTools(ctx, t, &r)
 	if err != nil {
-		err = fmt.Errorf("%w; it was: %s", err, text)
-		return nil, &failure.Error{Class: failure.Invalid, Message: "the model's answer does not fit the schema", Err: err}
+		return l.Redact(err)
 	}
-	return answer, nil
+	reply, text, err := l.call(ctx, t, c, r, l.Stream)
+	if err != nil {
+		return err
+	}
+	p.count(reply)
+	switch calls := len(reply.Calls); {
+	case calls == 0:
+		return l.Redact(l.takeAnswer(c, reply, text))
+	case len(l.Tools) == 0:
+		return failure.New(failure.Invalid, "the model called a tool in place of an answer, and this node has none")
+	case calls > callsPerTurn:
+		return failure.New(failure.Invalid, fmt.Sprintf("the model made %d tool calls in one turn; the limit is %d", calls, callsPerTurn))
+	}
+	for i, call := range reply.Calls { // on record, so that no deploy changes a step that has begun
+		tool := l.tool(call.Name)
+		reply.Calls[i].Beside = reads[tool] && l.refusal(call) == nil && !t.Format1 && len(reply.Calls) <= t.Limits.Items
+	}
+	p.Next = modelNode
+	c.addCalls(reply.Message)
+	l.refuseCalls(c)
+	return nil
 }
 
-// unfenced takes off the Markdown in which a server that enforces no schema often wraps JSON.
-func unfenced(text string) string {
-	code, opened := strings.CutPrefix(strings.TrimSpace(text), "```")
-	code, closed := strings.CutSuffix(code, "```")
-	if !opened || !closed {
-		return text
-	}
-	return strings.TrimPrefix(code, "json")
-}
+func (l *loop) outOfTurns(p *position) bool { return p.Turns-p.TurnsBefore >= l.Turns }

@@ -1,22 +1,23 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 	"sort"
 	"strings"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/agent/llm"
 	"github.com/cairn/cairn/internal/graph"
-	"github.com/cairn/cairn/internal/jsonx"
 )
 
 const (
-	summaryInstructions = "The text below is the record of an assistant's work on a task. The assistant will go on " +
-		"with only the task and your summary. List every action that was taken and its outcome, so that none is " +
+	summaryInstructions = "The text below is the record of an assistant's conversation with a user. The assistant will go on " +
+		"with only the user's last message and your summary. List every action that was taken and its outcome, so that none is " +
 		"repeated. Keep the facts, ids and amounts that are still needed, and say what is left to do. Write only the summary."
-	summaryHeading = "You have already begun this task. Do not repeat what is done. This is a summary of your work so far:"
+	summaryHeading = "This is a summary of the conversation and of your work so far. Do not repeat what is done:"
 
 	// An excerpt that the provider refuses is halved, down to the shortest that is worth a summary.
 	excerptHalvings = 16
@@ -26,29 +27,34 @@ const (
 )
 
 // askForSummary builds the first state of a fresh start, whose first turn writes the summary.
-func askForSummary(_ context.Context, view graph.View) (json.RawMessage, error) {
+func askForSummary(ctx context.Context, view graph.View) (json.RawMessage, error) {
 	c, err := load(view)
+	all := c.after(visitOf(ctx).told.messages)
 	switch {
 	case err != nil:
 		return nil, err
 	case view.Error.Node != modelNode: // a tool's failure that the model could not be told
 		return nil, failure.New(view.Error.Class, view.Error.Message)
-	case len(c.Messages) == 0:
+	case len(transcript(all)) == 1:
 		return nil, failure.New(failure.Wedged, "the prompt is too long for the model, and there is no conversation to summarize")
 	case c.Progress.Excerpt == 0:
-		c.Progress.Excerpt = len(excerpt(c.entries(), 0))
+		c.Progress.Excerpt = len(excerpt(entries(all), 0))
 	case c.Progress.Excerpt/2 < shortestExcerpt:
 		return nil, failure.New(failure.Wedged, "the model refuses even a short excerpt of the conversation")
 	default:
 		c.Progress.Excerpt /= 2
 	}
-	return jsonx.Must(c), nil
+	next, err := view.State.Apply(c.writes())
+	if err != nil {
+		return nil, err
+	}
+	return next.JSON(), nil
 }
 
 // summarize replaces the messages by the model's summary of them.
 func (l *loop) summarize(ctx context.Context, t *graph.Try, c *conversation) error {
-	record := llm.Message{Role: llm.User, Text: excerpt(c.entries(), c.Progress.Excerpt)}
-	reply, err := l.call(ctx, t, c.Progress, llm.Request{System: summaryInstructions, Messages: []llm.Message{record}}, false)
+	record := llm.Message{Role: llm.User, Text: excerpt(entries(c.after(visitOf(ctx).told.messages)), c.Progress.Excerpt)}
+	reply, _, err := l.call(ctx, t, c, llm.Request{System: summaryInstructions, Messages: []llm.Message{record}}, false)
 	if err != nil {
 		return err
 	}
@@ -61,27 +67,64 @@ func (l *loop) summarize(ctx context.Context, t *graph.Try, c *conversation) err
 	return nil
 }
 
+// current returns what a conversation's last summary has left of it: the user's last message before the summary,
+// which is the task that was under way, and the messages since. Without a summary, rest is all of it.
+func current(all []llm.Message) (task llm.Message, summary string, rest []llm.Message) {
+	task, rest = llm.Message{Role: llm.User}, all
+	latest := task
+	for i, m := range all {
+		if m.Role == summaryRole {
+			task, summary, rest = latest, m.Text, all[i+1:]
+		} else if m.Role == llm.User && !m.Aside {
+			latest = m
+		}
+	}
+	return task, summary, rest
+}
+
+// transcript is the conversation as the model sees it.
+func transcript(all []llm.Message) []llm.Message {
+	task, summary, rest := current(all)
+	if rest = slices.DeleteFunc(slices.Clone(rest), llm.Message.Blank); summary == "" {
+		return rest
+	}
+	task.Text += "\n\n" + summaryHeading + "\n\n" + summary
+	return append([]llm.Message{task}, rest...)
+}
+
 // entries tells the conversation as plain text, one entry for each thing said or done.
-func (c *conversation) entries() []string {
-	entries := []string{"Task: " + c.Prompt}
-	if c.Summary != "" {
-		entries = append(entries, "Summary of earlier work: "+c.Summary)
+func entries(all []llm.Message) (told []string) {
+	// A line within an entry is indented, so that no text can pass for an entry of its own.
+	add := func(label, text string) { told = append(told, label+strings.ReplaceAll(text, "\n", "\n  ")) }
+	task, summary, rest := current(all)
+	if summary != "" {
+		add("User: ", task.Text)
+		add("Summary of earlier work: ", summary)
 	}
 	calls := map[string]llm.ToolCall{}
-	for _, m := range c.Messages {
+	for _, m := range rest {
 		for _, call := range m.Calls {
 			calls[call.ID] = call
 		}
-		switch call := calls[m.CallID]; {
+		for _, f := range m.Files {
+			add("User sent a file: ", cmp.Or(f.Name, f.Type, "an image"))
+		}
+		if call := calls[m.CallID]; m.Role == llm.ToolResult {
+			add("Called ", call.Name+" "+call.Args)
+		}
+		switch {
 		case m.Failed:
-			entries = append(entries, "Called "+call.Name+" "+call.Args, "Error: "+m.Text)
+			add("Error: ", m.Text)
 		case m.Role == llm.ToolResult:
-			entries = append(entries, "Called "+call.Name+" "+call.Args, "Result: "+m.Text)
-		case m.Text != "":
-			entries = append(entries, "Assistant: "+m.Text)
+			add("Result: ", m.Text)
+		case m.Aside, m.Text == "":
+		case m.Role == llm.User:
+			add("User: ", m.Text)
+		default:
+			add("Assistant: ", m.Text)
 		}
 	}
-	return entries
+	return told
 }
 
 // excerpt joins entries in about limit bytes, or whole if that is zero. It cuts

@@ -8,10 +8,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/agent/llm"
+	"github.com/cairn/cairn/internal/agent/mcp"
 	"github.com/cairn/cairn/internal/base/names"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
@@ -24,8 +23,13 @@ type Tool struct {
 	Node        *graph.Node
 	Description string
 	Args        *Shape
+	// ReadOnly lets its calls run beside each other, and beside those of other such tools.
+	ReadOnly bool
 	// Run is one try of one call, whose arguments fit Args. Its result is JSON.
 	Run func(ctx context.Context, t *graph.Try, args json.RawMessage) (json.RawMessage, error)
+
+	// listed is set if an MCP server has the tool's description and arguments.
+	listed func(context.Context, *graph.Try) (mcp.Tool, error)
 }
 
 // NoArgs is the Args of a tool that takes nothing.
@@ -58,8 +62,8 @@ func CheckToolName(name string) error {
 func (l *loop) checkTool(tool Tool) error {
 	switch {
 	case l.tool(tool.Node.Name).Node != tool.Node:
-		return errors.New("another tool has the same name")
-	case blank(tool.Description):
+		return errors.New("another tool has the same name; an MCP server's can have a prefix")
+	case blank(tool.Description) && tool.listed == nil:
 		return errors.New("it needs a description, which is all that the model knows of it")
 	case tool.Node.Join:
 		return errors.New("a tool cannot be a join")
@@ -77,76 +81,43 @@ func (l *loop) tool(name string) *Tool {
 	return nil
 }
 
-func (l *loop) toolNode(tool Tool, timeout time.Duration) *graph.Node {
-	n := *tool.Node
-	subgraph := n.Subgraph != ""
-	if n.Uses = ""; !subgraph && n.Kind != graph.TaskKind { // whose limits would span all of a long piece of work
-		n.Timeout = cmp.Or(n.Timeout, timeout)
+// offerTools adds the tools to a request, and returns those that only read.
+func (l *loop) offerTools(ctx context.Context, t *graph.Try, r *llm.Request) (reads map[*Tool]bool, _ error) {
+	reads = map[*Tool]bool{}
+	for i := range l.Tools {
+		tool := &l.Tools[i]
+		offered := llm.Tool{Name: tool.Node.Name, Description: tool.Description, Args: tool.Args.text}
+		if reads[tool] = tool.ReadOnly; tool.listed != nil {
+			listed, err := tool.listed(ctx, t)
+			if err != nil {
+				return nil, err
+			}
+			offered.Description, offered.Args, reads[tool] = listed.Description, listed.Args, tool.ReadOnly || listed.ReadOnly
+		}
+		r.Tools = append(r.Tools, offered)
 	}
-	n.Run = l.step(func(ctx context.Context, t *graph.Try, c *conversation) error {
-		call, _ := c.pending()
-		args, err := tool.arguments(call) // again, since a deploy may have changed the schema
-		if err != nil {
-			return failure.Mark(failure.Invalid, err)
-		}
-		var result json.RawMessage
-		if err := use(ctx, tool.Node.Uses, func() (err error) {
-			result, err = tool.Run(ctx, t, args)
-			return err
-		}); err != nil {
-			return l.Redact(err)
-		}
-		c.addResult(resultText(result), false)
-		l.advance(c)
-		return nil
-	})
-	n.Recover = func(view graph.View, cause failure.Summary) ([]graph.Write, bool) {
-		text, told := forTheModel(cause, subgraph)
-		c, err := load(view)
-		if !told || err != nil {
-			return nil, false
-		}
-		c.addResult(text, true)
-		l.advance(c)
-		return c.writes(), true
-	}
-	return &n
+	return reads, nil
 }
 
-// forTheModel returns what the model is told of a tool's failure, or false if
-// the failure is the agent's.
-func forTheModel(cause failure.Summary, subgraph bool) (string, bool) {
-	switch {
-	case cause.Uncertain: // the model might well call again, under a new key
-		return "", false
-	case cause.Class == failure.Panic, !subgraph && cause.Class == failure.Structural: // a bug
-		return "", false
-	case subgraph && providersFault(cause):
-		return "", false
+// refusal returns why a call cannot be made, or nil.
+func (l *loop) refusal(call llm.ToolCall) error {
+	tool := l.tool(call.Name)
+	if tool == nil {
+		return fmt.Errorf("there is no tool %q", call.Name)
 	}
-	// A refusal's own words help the model. Any other raw error stays with operators.
-	text := cause.Message
-	if !subgraph && (cause.Class == failure.Invalid || cause.Class == failure.Unclassified) {
-		text = cause.Detail
-	}
-	node := &failure.NodeError{Node: cause.Node, Attempts: cause.Attempts, Err: errors.New("")}
-	return cmp.Or(strings.TrimPrefix(text, node.Error()), "the tool failed"), true
+	_, err := tool.arguments(call)
+	return err
 }
 
-// advance picks the node that runs next. It answers on the way the calls that cannot be made.
-func (l *loop) advance(c *conversation) {
-	for call, ok := c.pending(); ok; call, ok = c.pending() {
-		tool := l.tool(call.Name)
-		if tool == nil {
-			c.addResult(fmt.Sprintf("there is no tool %q", call.Name), true)
-		} else if _, err := tool.arguments(call); err != nil {
-			c.addResult(err.Error(), true)
-		} else {
-			c.Progress.Next = tool.Node.Name
+// refuseCalls answers the calls that are due and cannot be made, up to the first that can.
+func (l *loop) refuseCalls(c *conversation) {
+	for due := c.due(); len(due) > 0; due = c.due() {
+		err := l.refusal(due[0])
+		if err == nil {
 			return
 		}
+		c.Messages = append(c.Messages, resultOf(due[0], err.Error(), true))
 	}
-	c.Progress.Next = modelNode
 }
 
 func (t *Tool) arguments(call llm.ToolCall) (json.RawMessage, error) {

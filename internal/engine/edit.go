@@ -118,18 +118,20 @@ func (l *loop) framesTo(root *frame, path string) ([]*frame, error) {
 	return frames, nil
 }
 
+// has reports whether an edit of a field is for this frame. The fields of an inner graph are Cairn's own, whatever their names.
+func (f *frame) has(name string) bool { return !f.graph.Inner && f.graph.Knows(f.State, name) }
+
 // editFrames gives a field to each of the frames that has it, or to all if none does.
 func (l *loop) editFrames(frames []*frame, c record.Command) (e edit) {
-	has := func(f *frame, name string) bool { return f.graph.Knows(f.State, name) }
 	known := map[string]bool{}
 	for _, name := range c.Fields() {
-		known[name] = slices.ContainsFunc(frames, func(f *frame) bool { return has(f, name) })
-		if !known[name] && !slices.ContainsFunc(frames, func(f *frame) bool { return f.graph.Fields == nil }) {
+		known[name] = slices.ContainsFunc(frames, func(f *frame) bool { return f.has(name) })
+		if !known[name] && !slices.ContainsFunc(frames, func(f *frame) bool { return f.graph.Fields == nil && !f.graph.Inner }) {
 			return edit{refusal: unknownField(name, frames[len(frames)-1].graph)}
 		}
 	}
 	for _, f := range frames {
-		writes := c.Writes(f.graph, func(name string) bool { return has(f, name) || !known[name] })
+		writes := c.Writes(f.graph, func(name string) bool { return f.has(name) || !known[name] && !f.graph.Inner })
 		if err := l.editFrame(f, writes); err != nil {
 			return edit{refusal: err}
 		}
@@ -177,7 +179,7 @@ func (l *loop) framesOfEdit(root *frame, c record.Command, previous *record.Fail
 			return nil, nil, err
 		}
 		for _, f := range frames[1:] {
-			if i := slices.IndexFunc(c.Fields(), func(name string) bool { return f.graph.Knows(f.State, name) }); i >= 0 {
+			if i := slices.IndexFunc(c.Fields(), f.has); i >= 0 {
 				return nil, fmt.Errorf("a subgraph that waits has field %q too; name the question that the edit is for", c.Fields()[i]), nil
 			}
 		}

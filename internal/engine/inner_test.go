@@ -31,7 +31,7 @@ func TestAnInnerGraphRetriesAsItsCallerAndMayRecover(t *testing.T) {
 						}
 						return nil, failure.New(failure.Transient, "down")
 					},
-					Recover: func(_ graph.View, cause failure.Summary) ([]graph.Write, bool) {
+					Recover: func(_ graph.View, _ json.RawMessage, cause failure.Summary) ([]graph.Write, bool) {
 						return []graph.Write{{Field: "class", Op: graph.Set, Value: json.RawMessage(`"` + cause.Class + `"`)}}, true
 					},
 				},

@@ -86,6 +86,10 @@ func (f *frame) choose(d record.Due) (record.Choice, outcome) {
 		return record.Choice{}, missingNode(f, d.ID)
 	}
 	for _, route := range n.Routes {
+		if route.Among != nil {
+			to, o := evaluate(f.ctx, func() ([]string, error) { return route.Among(f.view(d.Error)) })
+			return record.Choice{To: to}, o
+		}
 		holds, o := route.If == nil, outcome{}
 		if !holds {
 			holds, o = evaluate(f.ctx, func() (bool, error) { return route.If(f.ctx, f.view(d.Error)) })

@@ -83,6 +83,8 @@ type Options struct {
 	Observe func(events.Event)
 	// ObserveStep gets each step that the job keeps. It must not block.
 	ObserveStep func(progress.Step)
+	// ObserveBill gets each call to a model. It is called as Observe is.
+	ObserveBill func(graph.Bill)
 	// Around wraps each try, for logs and traces, and must not block. Its second result gets the try's error.
 	Around func(context.Context, *graph.Try) (context.Context, func(error))
 	// Abandoned gets +1 for a try that ignored its context, and -1 if it ever returns.

@@ -1,11 +1,9 @@
 package engine
 
 import (
-	"encoding/json"
 	"slices"
 	"time"
 
-	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/progress"
@@ -107,12 +105,4 @@ func (t *try) Misread(err error) error {
 		return err
 	}
 	return t.raise(abortedBy(&failure.NodeError{Node: t.node.Name, Attempts: t.info.Attempt, Err: err}))
-}
-
-func (t *try) Progress(data json.RawMessage) {
-	t.run.emit(events.Event{Kind: events.Progress, Node: t.name, Attempt: t.info.Attempt, Data: data})
-}
-
-func (t *try) Hide(text string, first bool) (shown, held string) {
-	return t.run.mask.Load().Streamed(text, first)
 }

@@ -124,7 +124,7 @@ func (s *step) policy(n *graph.Node) failure.Policy {
 // recover reports whether the node's Recover has given the attempt its writes.
 func (s *step) recover(t *task, a *attempt) (recovered bool) {
 	err := guard(func() error {
-		a.writes, recovered = t.group.node.Recover(s.frame.view(t.group.due.Error), a.cause.Summary)
+		a.writes, recovered = t.group.node.Recover(s.frame.view(t.group.due.Error), t.item, a.cause.Summary)
 		return nil
 	})
 	return err == nil && recovered && s.fit(a.writes) == nil

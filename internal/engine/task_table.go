@@ -97,7 +97,8 @@ type tried struct {
 	last        bool            // see graph.Runtime's Last
 	left        json.RawMessage // see graph.Runtime's Leave
 	reached     []string        // its effects, questions, waits, sleep and subgraph
-	effectError error           // the last that an effect gave it
+	bills       []graph.Bill
+	effectError error // the last that an effect gave it
 	// used has the dependency that it called last, if any.
 	used *progress.Wait
 	// usedEngine is set if it called on the engine, and so may have stored something.

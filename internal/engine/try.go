@@ -60,6 +60,7 @@ type try struct {
 	observe   func(error)     // or nil
 	hold      inflight.Hold
 	callTimer atomic.Pointer[clock.Limit] // see limitCall
+	text      atomic.Pointer[streaming]
 
 	// mu guards the rest, since a node may call from several goroutines.
 	mu           sync.Mutex
@@ -91,7 +92,7 @@ func (l *loop) startTry(s *step, task *task) {
 	t.info = graph.Try{
 		View: f.view(task.group.due.Error), Graph: f.graph, Node: f.label + node.Name, NodeName: node.Name, Routing: s.routing,
 		Attempt: task.record.Attempts + 1, Item: task.item, Index: task.index, Limits: f.limits, Runtime: t,
-		Acted: l.ledger.acted(task.path), Keeps: f.keeps, Undone: s.undone,
+		Acted: l.ledger.acted(task.path), Keeps: f.keeps, Undone: s.undone, Format1: l.job.Format == 1,
 		Undoable: s.settling || !f.undoing && !s.routing && (f.undoable || node.Undo != ""),
 	}
 	if t.info.Undoable && !s.settling && !f.graph.Inner {
@@ -156,6 +157,9 @@ func (t *try) report(writes []graph.Write, err error) {
 	if t.conclude(writes, t.run.hide(err)); t.observe != nil {
 		t.observe(t.tried.asError())
 	}
+	if t.tried.status == Succeeded {
+		t.endText()
+	}
 	t.run.post(t.ended)
 }
 
@@ -165,6 +169,9 @@ func (t *try) ended(l *loop) {
 	}
 	if t.info.Keeps {
 		l.keepStep(t, &t.tried)
+	}
+	if len(t.tried.bills) > 0 {
+		l.keepBills(t)
 	}
 	l.tryEnded(t.step, t.task, &t.tried)
 	// Its bytes count as the job's once they are stored.

@@ -97,7 +97,7 @@ type Node struct {
 	Undo string
 	// Recover may turn a failure for good into the task's writes, ahead of any handler.
 	// It must be pure. It is not asked about an effect in doubt, or after [Try.Last].
-	Recover func(View, failure.Summary) (writes []Write, recovered bool)
+	Recover func(view View, item json.RawMessage, cause failure.Summary) (writes []Write, recovered bool)
 	// Subgraph names the graph that Run calls. Timeout then spans the child's waits.
 	Subgraph string
 	Version  int    // of that graph, if the node names one
@@ -151,6 +151,8 @@ type Route struct {
 	Label string
 	If    func(context.Context, View) (bool, error)
 	To    []string
+	// Among, in place of If, picks some of To, or none to end the branch. It must be pure too.
+	Among func(View) ([]string, error)
 }
 
 // Router picks successors by work that can fail. It runs as a task of its own,

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"math"
 	"time"
+
+	"github.com/cairn/cairn/progress"
 )
 
 // Try is one run of a node's code, for one item if the node fans out.
@@ -27,6 +29,8 @@ type Try struct {
 	Undone *Undone
 	// Keeps says that the job keeps its steps, and so wants Keep to be called.
 	Keeps bool
+	// Format1 says that a worker of release 1 may take the job over, and must be able to go on from what the node stores.
+	Format1 bool
 
 	Runtime
 }
@@ -67,12 +71,29 @@ type Runtime interface {
 	Goto(names ...string) error
 	// Last rules out a retry if this try fails, whatever the policy says.
 	Last()
-	// Progress sends watchers a report, which must be valid JSON.
+	// Progress sends watchers a report, which must be valid JSON. The end of an events.Piece may wait for the next, if it could begin a secret.
 	Progress(data json.RawMessage)
-	// Hide takes the job's secrets out of a text that comes in pieces. What it holds back must come before the next piece.
-	Hide(text string, first bool) (shown, held string)
+	// Bill counts a call to a model, however the try ends.
+	Bill(b Bill)
+	// Spent returns what the task has been billed for, in all its tries and their subgraph.
+	Spent() (Spending, error)
 	// Keep adds what the node is about to send to its step. It must be valid JSON, with no secret from the environment.
 	Keep(kind string, sent json.RawMessage)
+}
+
+// Bill is one call to a model.
+type Bill struct {
+	// Asked is the model as the graph names it, and Model as the provider does.
+	Asked, Model string
+	Tokens       progress.Tokens
+	Reported     bool // by the provider; otherwise Tokens is at most a part
+}
+
+// Spending is the sum of a task's bills. It is stored, so add to it and never change it.
+type Spending struct {
+	Tokens progress.Tokens `json:"tokens"`
+	// SinceReplay is the part of the total that has come since the job's last replay.
+	SinceReplay int `json:"since_replay"`
 }
 
 // Interrupt is the error with which the engine unwinds a node that must wait or stop.

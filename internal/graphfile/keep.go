@@ -18,7 +18,7 @@ type shown struct {
 // keep adds the request to its try's step. Values of env appear by their names, so that nothing
 // computed from a secret is kept. The request itself has been rendered, so no part of it fails now.
 func (r shown) keep(ctx context.Context, s *Scope) {
-	if !s.Try.Keeps {
+	if !s.Try.Keeps || r.kind == "" {
 		return
 	}
 	masked := *s

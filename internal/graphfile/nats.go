@@ -32,6 +32,11 @@ var (
 // would make it close the connection, which all of the worker's jobs share.
 const maxSubject = 1024
 
+// NATS compiles a nats request and its effect, as [Compiler.HTTP] does an http request.
+func (c *Compiler) NATS(spec, effect *yaml.Node) Call {
+	return c.nats(spec, effect, &needs{result: true}).asCall
+}
+
 func (c *Compiler) nats(spec, effect *yaml.Node, needs *needs) *call {
 	call := c.call(spec, effect, needs, (*Compiler).natsRequest)
 	if effect == nil {

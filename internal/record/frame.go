@@ -213,7 +213,7 @@ func (r Records) OfThread() []string {
 			isEffect = err == nil
 		}
 		kept := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
-		if !isEffect && !forUndos(key) && !slices.ContainsFunc([]string{prefixHistory, prefixStep, prefixAskings, prefixOutline, prefixSecret, KeyLabels, KeyRetrace}, kept) {
+		if !isEffect && !forUndos(key) && !slices.ContainsFunc([]string{prefixHistory, prefixStep, prefixAskings, prefixOutline, prefixSecret, KeyLabels, KeyRetrace, keyUsage}, kept) {
 			keys = append(keys, key)
 		}
 	}

@@ -35,6 +35,7 @@ const (
 	KeyLabels  = "labels"
 	KeyRetrace = "retrace"
 	keyMerged  = "merged" // Merged
+	keyUsage   = "usage"  // progress.Usage by model
 	// KeyAsked is set once the job has asked a question, and KeyHeldBack once a dependency has made it wait.
 	// Questions and waits have no fixed keys, so these spare a search the reading of every job. See also OpenQuestions.
 	KeyAsked    = "asked"
@@ -59,6 +60,7 @@ const (
 	prefixHistory  = "h:" // + n modulo historySize, or "p" and a count modulo actsSize: historyEntry
 	prefixRelease  = "u:" // + a dependency's name: release
 	prefixStep     = "k:" // + n modulo keptSteps: stepEntry
+	prefixSpending = "x:" // + task path: spending
 )
 
 // Record is one entry of Records.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/cairn/cairn/events"
-	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/internal/record"
 )
 
 // cursor is how far a reader of a job's events has come. It is each event's id, so any server can go on from it.
@@ -74,7 +74,7 @@ func (c cursor) covers(e *events.Event) bool {
 }
 
 func (c cursor) after(e *events.Event) cursor {
-	_, isPiece := wire.PieceOf(e)
+	_, isPiece := record.PieceOf(e)
 	switch ms := e.At.UnixMilli(); {
 	case isPiece:
 		c.text = max(c.text, e.At.UnixNano())

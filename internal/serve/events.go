@@ -15,6 +15,7 @@ import (
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
 )
@@ -239,7 +240,7 @@ func (st *eventStream) withAllText(batch []events.Event) []events.Event {
 		return batch
 	}
 	return append(text, slices.DeleteFunc(batch, func(e events.Event) bool {
-		_, isPiece := wire.PieceOf(&e)
+		_, isPiece := record.PieceOf(&e)
 		return isPiece && !e.At.After(text[len(text)-1].At)
 	})...)
 }
@@ -283,7 +284,7 @@ func (st *eventStream) relay(span time.Duration) (end *events.Event, open bool) 
 		} else if e.Kind == events.JobEnded {
 			return &e, true
 		}
-		_, isPiece := wire.PieceOf(&e)
+		_, isPiece := record.PieceOf(&e)
 		batch := []events.Event{e}
 		if follows > st.at.text || st.unsure && slices.Contains(kept, e.Kind) {
 			batch = st.withAllText(batch)
@@ -301,7 +302,7 @@ func (st *eventStream) relay(span time.Duration) (end *events.Event, open bool) 
 
 // send leaves out what the reader has had.
 func (st *eventStream) send(e events.Event) {
-	_, isPiece := wire.PieceOf(&e)
+	_, isPiece := record.PieceOf(&e)
 	at := moment{mark(&e), e.At.UnixMilli()}
 	switch {
 	case e.Kind == "", isPiece && e.At.UnixNano() <= st.at.text, e.Kind == events.JobPaused && st.paused:

@@ -18,6 +18,7 @@ import (
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/internal/wire"
 	"github.com/cairn/cairn/jobs"
@@ -62,7 +63,7 @@ func (r *reader) until(kind events.Kind, text string) {
 		if field != "data" || json.Unmarshal([]byte(value), &e) != nil {
 			continue
 		}
-		if p, is := wire.PieceOf(&e); !is {
+		if p, is := record.PieceOf(&e); !is {
 			r.got = append(r.got, e)
 		} else if r.text += p.Text; p.Offset+len(p.Text) != len(r.text) {
 			r.t.Errorf("the piece %+v does not end the text %q", p, r.text)

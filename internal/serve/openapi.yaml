@@ -888,6 +888,21 @@ components:
         parent: {type: string, description: The job whose node enqueued it.}
         children: {$ref: "#/components/schemas/Names"}
         steps: {type: array, description: "With `keep: steps`.", items: {$ref: "#/components/schemas/Step"}}
+        usage:
+          type: object
+          description: What the job's calls to models were billed for, by model.
+          additionalProperties:
+            type: object
+            required: [calls, input, output, total, cached, cache_written]
+            additionalProperties: false
+            properties:
+              calls: {type: integer}
+              unreported: {type: integer, description: The calls that ended before the provider gave their tokens.}
+              input: {type: integer}
+              output: {type: integer}
+              total: {type: integer}
+              cached: {type: integer, description: The part of the input that was read from the provider's cache.}
+              cache_written: {type: integer, description: The part of the input that was written to it.}
         steps_cut: {type: boolean, description: Whether earlier steps are lost.}
         cursor: {type: string, description: In a search.}
         group: {type: string, description: On a dead letter.}

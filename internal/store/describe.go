@@ -38,6 +38,7 @@ func (j *Job) describe(names renames) jobs.Record {
 	} else if r.InputBytes = j.Input; mask != nil && j.Input != nil {
 		r.InputBytes = []byte(redact.Hidden) // no field can be found in it
 	}
+	r.Usage = j.Records.Usage()
 	r.Children, r.Undos = children(r.Effects), j.Records.ShownUndos(slices.Contains(ending, j.Status))
 	if !slices.Contains(ending, j.Status) {
 		r.Undoing = j.Undoing()
@@ -241,7 +242,7 @@ func (j *Job) final(status jobs.Status, recap *record.Recap, now time.Time) *Fin
 	}
 	f.History, f.OrderKey, f.Tenant = recap.History, mask.Text(f.OrderKey), mask.Text(f.Tenant)
 	f.Steps, f.StepsCut = j.Records.Steps(mask)
-	f.Effects = describeEffects(recap.Effects, mask)
+	f.Effects, f.Usage = describeEffects(recap.Effects, mask), j.Records.Usage()
 	for _, e := range recap.Effects {
 		if e.Shared != "" && f.BusinessKeys == nil {
 			f.BusinessKeys = map[string]time.Duration{}

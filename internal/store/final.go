@@ -48,6 +48,9 @@ func (f *Final) appendTo(buffer []byte) []byte {
 	if len(f.Steps) > 0 {
 		m = m.Raw("steps", jsonx.Must(f.Steps)).Flag("steps_cut", f.StepsCut)
 	}
+	if len(f.Usage) > 0 {
+		m = m.Raw("usage", jsonx.Must(f.Usage))
+	}
 	if len(f.Undos) > 0 {
 		m = m.Raw("undos", jsonx.Must(f.Undos))
 	}

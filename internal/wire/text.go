@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/tidwall/gjson"
 
 	"github.com/cairn/cairn/events"
 )
@@ -27,27 +26,6 @@ func PieceAfter(previous time.Time) nats.Header {
 func Follows(m *nats.Msg) int64 {
 	nanos, _ := strconv.ParseInt(m.Header.Get(headerAfter), 10, 64)
 	return nanos
-}
-
-// PieceOf reports whether an event has a piece of a reply.
-func PieceOf(e *events.Event) (p events.Piece, ok bool) {
-	if e.Kind != events.Progress {
-		return p, false
-	}
-	members := 0
-	for name, value := range gjson.ParseBytes(e.Data).ForEach {
-		switch members++; {
-		case name.Str == "turn" && value.Type == gjson.Number:
-			p.Turn = int(value.Int())
-		case name.Str == "offset" && value.Type == gjson.Number:
-			p.Offset = int(value.Int())
-		case name.Str == "text" && value.Type == gjson.String:
-			p.Text = value.Str
-		default:
-			return p, false
-		}
-	}
-	return p, members == 3
 }
 
 // TextWanted returns the time after which a watch notice asks for text, and whether it asks.

@@ -3,16 +3,18 @@ package llm
 import (
 	"cmp"
 	"context"
-	"encoding/json"
+	"encoding/base64"
+	"net/http"
 	"strings"
 	"time"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/anthropics/anthropic-sdk-go/v2/packages/param"
+	"github.com/tidwall/gjson"
 
-	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/progress"
 )
 
 const (
@@ -57,126 +59,142 @@ func (a anthropicAPI) send(ctx context.Context, r Request) (Reply, error) {
 		if err != nil {
 			return Reply{}, err
 		}
+		if raw := cmp.Or(message, &anthropic.Message{}).RawJSON(); gjson.Get(raw, "type").Str == "error" { // a gateway's, under a 200
+			return Reply{}, ofResponse(http.StatusOK, nil, raw)
+		}
 		return anthropicReply(cmp.Or(message, &anthropic.Message{}))
 	}
 
 	stream := a.messages.NewStreaming(ctx, params, options...)
 	defer stream.Close() //nolint:errcheck // only read
 	var whole anthropic.Message
-	for stream.Next() {
-		event := stream.Current()
-		if err := whole.Accumulate(event); err != nil {
-			return Reply{}, errBrokenOff
+	var err error
+	for err == nil && stream.Next() {
+		event, reason := stream.Current(), whole.StopReason
+		if whole.Accumulate(event) != nil {
+			err = errBrokenOff
 		}
-		if event.Delta.Text != "" {
+		if whole.StopReason = cmp.Or(whole.StopReason, reason); event.Delta.Text != "" { // a later delta may have only the usage
 			r.OnText(event.Delta.Text)
 		}
 	}
-	if err := stream.Err(); err != nil {
-		return Reply{}, err
+	reply, ended := anthropicReply(&whole)
+	if err = cmp.Or(err, stream.Err()); err != nil && (whole.StopReason == "" || !lostConnection(err)) {
+		return reply, err
 	}
-	return anthropicReply(&whole)
+	return reply, ended
 }
 
 func (a anthropicAPI) params(r Request) anthropic.MessageNewParams {
-	params := anthropic.MessageNewParams{Model: a.Model, MaxTokens: int64(cmp.Or(a.MaxTokens, defaultMaxTokens))}
-	if r.System != "" {
-		params.System = []anthropic.TextBlockParam{{Text: r.System}}
-	}
-	for i, m := range r.Messages {
-		switch blocks := anthropicBlocks(m); {
-		case m.Role == Assistant:
-			params.Messages = append(params.Messages, anthropic.NewAssistantMessage(blocks...))
-		case i > 0 && r.Messages[i-1].Role != Assistant:
-			// The results of one turn's calls must share a message.
-			last := params.Messages[len(params.Messages)-1].OfUser
-			last.Content = append(last.Content, blocks...)
-		default:
-			params.Messages = append(params.Messages, anthropic.NewUserMessage(blocks...))
-		}
-	}
+	params := anthropic.MessageNewParams{Model: a.Model, MaxTokens: int64(cmp.Or(a.MaxTokens, defaultMaxTokens)), Messages: anthropicMessages(r.Messages)}
 	for _, tool := range r.Tools {
 		params.Tools = append(params.Tools, anthropic.ToolUnionParam{OfTool: &anthropic.ToolParam{
 			Name: tool.Name, Description: anthropic.String(tool.Description),
 			InputSchema: param.Override[anthropic.ToolInputSchemaParam](tool.Args),
 		}})
 	}
-	if r.Schema != nil {
-		params.OutputConfig.Format.Schema = anthropicSchema(r.Schema)
+	if schema, enforced := anthropicSchema(gjson.ParseBytes(r.Schema), false); enforced {
+		params.OutputConfig.Format.Schema = over([]byte(schema), object{}) // its members stay text, and so keep their order
+	} else if r.Schema != nil {
+		r.System = schemaInWords(r.System, r.Schema)
+	}
+	if r.System != "" {
+		params.System = []anthropic.TextBlockParam{{Text: r.System}}
 	}
 	return params
 }
 
-// anthropicSchema lets the SDK move the keywords that this API refuses, such as
-// maximum, into descriptions. The answer is still checked against all of them.
-func anthropicSchema(text json.RawMessage) map[string]any {
-	var schema map[string]any
-	_ = json.Unmarshal(text, &schema) // it has been compiled, as an object
-	if fitted, _ := anthropic.BetaJSONSchemaOutputFormat(schema).Schema.(map[string]any); fitted != nil {
-		return fitted
+// anthropicMessages makes the roles alternate, from the user's. The results of one turn's calls must share a message.
+func anthropicMessages(messages []Message) (params []anthropic.MessageParam) {
+	if messages[0].Role == Assistant {
+		messages = append([]Message{{Role: User, Text: "(The conversation begins.)"}}, messages...)
 	}
-	return schema // the SDK cannot read a list of types, which the API can
+	for i := 0; i < len(messages); {
+		var blocks []anthropic.ContentBlockParamUnion
+		assistant := messages[i].Role == Assistant
+		for ; i < len(messages) && (messages[i].Role == Assistant) == assistant; i++ {
+			blocks = append(blocks, anthropicBlocks(messages[i])...)
+		}
+		if assistant {
+			params = append(params, anthropic.NewAssistantMessage(blocks...))
+		} else {
+			params = append(params, anthropic.NewUserMessage(blocks...))
+		}
+	}
+	return params
 }
 
-func anthropicBlocks(m Message) []anthropic.ContentBlockParamUnion {
+func anthropicBlocks(m Message) (blocks []anthropic.ContentBlockParamUnion) {
 	if m.Role == ToolResult {
-		return []anthropic.ContentBlockParamUnion{anthropic.NewToolResultBlock(m.CallID, m.Text, m.Failed)}
+		return []anthropic.ContentBlockParamUnion{anthropic.NewToolResultBlock(m.CallID, cmp.Or(m.Text, `""`), m.Failed)}
 	}
-	var blocks []anthropic.ContentBlockParamUnion
+	add := func(block any) {
+		blocks = append(blocks, param.Override[anthropic.ContentBlockParamUnion](jsonx.Must(block)))
+	}
+	for _, raw := range m.Blocks {
+		add(raw)
+	}
 	if m.Blocks != nil {
-		for _, raw := range m.Blocks {
-			blocks = append(blocks, param.Override[anthropic.ContentBlockParamUnion](raw))
-		}
 		return blocks
 	}
-	if strings.TrimSpace(m.Text) != "" { // the API refuses a blank block
-		blocks = append(blocks, anthropic.NewTextBlock(m.Text))
+	for _, f := range m.Files {
+		add(anthropicFile(f))
 	}
-	for _, call := range m.Calls {
-		blocks = append(blocks, anthropic.NewToolUseBlock(call.ID, call.object(), call.Name))
+	for _, p := range m.fill() {
+		switch {
+		case p.Holds == holdsCall:
+			add(over(p.Raw, object{"type": "tool_use", "id": p.call.ID, "name": p.call.Name, "input": p.call.object()}))
+		case p.Holds != holdsText:
+			add(p.Raw)
+		case strings.TrimSpace(p.text) != "": // the API refuses a blank block
+			blocks = append(blocks, anthropic.NewTextBlock(p.text))
+		}
 	}
 	return blocks
 }
 
+func anthropicFile(f File) object {
+	block := object{"type": "image", "source": object{"type": "url", "url": f.URL}}
+	if f.URL == "" {
+		block["source"] = object{"type": "base64", "media_type": f.Type, "data": base64.StdEncoding.EncodeToString(f.Data)}
+	}
+	if f.Type == PDF {
+		if block["type"] = "document"; f.Name != "" {
+			block["title"] = f.Name
+		}
+	}
+	return block
+}
+
 func anthropicReply(message *anthropic.Message) (Reply, error) {
-	switch message.StopReason {
-	case "", anthropic.StopReasonPauseTurn: // the SDK takes a stream that just stops for a complete one
-		return Reply{}, errBrokenOff
-	case anthropic.StopReasonMaxTokens:
-		return Reply{}, errMaxTokens
-	case anthropic.StopReasonRefusal:
-		return Reply{}, refusal(cmp.Or(message.StopDetails.Explanation, "no reason given"))
-	case anthropic.StopReasonModelContextWindowExceeded:
-		return Reply{}, failure.New(failure.Wedged, tooLong)
-	case anthropic.StopReasonSchemaEnforcementFailed:
-		return Reply{}, failure.New(failure.Invalid, "the model's answer does not fit the schema")
-	}
 	usage := message.Usage
-	reply := Reply{
-		Model: message.Model, OutputTokens: int(usage.OutputTokens),
-		InputTokens: int(usage.InputTokens + usage.CacheCreationInputTokens + usage.CacheReadInputTokens),
-	}
+	reply := Reply{Model: message.Model, Billed: message.ID != "", Tokens: progress.Tokens{
+		Input: int(usage.InputTokens + usage.CacheCreationInputTokens + usage.CacheReadInputTokens), Output: int(usage.OutputTokens),
+		Cached: int(usage.CacheReadInputTokens), CacheWritten: int(usage.CacheCreationInputTokens),
+	}}
+	// A stream gives the input's tokens at its start, and the output's with its reason.
+	reply.Reported = message.StopReason != "" && reply.Tokens.Input+reply.Tokens.Output > 0
 	var text strings.Builder
-	thought := false
+	var parts []Part
 	for _, block := range message.Content {
-		switch block.Type {
+		switch raw := gjson.Parse(block.RawJSON()); block.Type {
 		case "text":
 			text.WriteString(block.Text)
+			parts = append(parts, Part{Holds: holdsText, Bytes: len(block.Text)})
 		case "tool_use":
 			reply.Calls = append(reply.Calls, ToolCall{ID: block.ID, Name: block.Name, Args: string(block.Input)})
-		case "thinking", "redacted_thinking":
-			thought = true
+			parts = append(parts, Part{Holds: holdsCall, Raw: unknown(raw, "type", "id", "name", "input", "caller")})
+		default:
+			parts = append(parts, Part{Raw: unknown(raw)})
 		}
 	}
-	reply.Text = text.String()
-	if thought && len(reply.Calls) > 0 {
-		for _, block := range message.Content {
-			raw, err := jsonx.Compact([]byte(block.RawJSON()))
-			if err != nil {
-				return Reply{}, errBrokenOff
-			}
-			reply.Blocks = append(reply.Blocks, raw)
-		}
+	reply.Text, reply.Native = text.String(), native(parts, reply.Calls)
+	switch message.StopReason {
+	case anthropic.StopReasonRefusal:
+		return reply, refusal(cmp.Or(message.StopDetails.Explanation, "no reason given"))
+	case anthropic.StopReasonSchemaEnforcementFailed:
+		reply.Misfit, reply.Calls = true, nil
+		return reply, nil
 	}
-	return reply, nil
+	return reply, judgeEnding(string(message.StopReason), len(reply.Calls))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -83,35 +84,50 @@ type problem struct {
 }
 
 func parseProblem(body string) problem {
+	if !gjson.Valid(body) {
+		return problem{message: strings.ToLower(body)}
+	}
 	e := gjson.Parse(body)
+	if e.IsArray() { // Gemini's
+		e = e.Get("0")
+	}
 	if inner := e.Get("error"); inner.Exists() {
 		e = inner
 	}
 	return problem{
 		codes:   []string{e.Get("details.error_code").Str, e.Get("code").Str, e.Get("type").Str},
 		number:  int(e.Get("code").Int()),
-		message: strings.ToLower(cmp.Or(e.Get("message").Str, e.Str)),
+		message: strings.ToLower(cmp.Or(e.Get("message").Str, e.Get("detail").Str, e.Str) + " " + e.Get("metadata.raw").Str), // the last is OpenRouter's provider's
 	}
 }
 
+// Many providers have no code for these two, so they are known by their words.
+var (
+	// Not "exceeded your current quota", with which Gemini also reports a rate limit.
+	spentWords = regexp.MustCompile(`api usage limits|credit balance is too low|spend(ing)? (limit|cap)|billing hard limit|` +
+		`insufficient (balance|credits?|funds)|(out of|all available) credits|credits are depleted|budget has been exceeded|exceeded ?budget|key limit exceeded`)
+	tooLongWords = regexp.MustCompile(`(prompt|input|conversation|request)( length)? (is |was )?too (long|large)|context (length|window|limit|size)|` +
+		`maximum (number of tokens allowed|prompt length|model length|input length)|reduce the length of the (messages|prompt)|` +
+		`too many (input )?tokens|exceed(s|ed)( the)?( model)? token limit|range of input length`)
+)
+
 func (p problem) outOfCredit() bool {
-	return credit.Spent(p.codes...) || p.has("invalid_request_error") && p.says("your credit balance is too low")
+	return credit.Spent(p.codes...) || spentWords.MatchString(p.message)
 }
 
 func (p problem) tooLong() bool {
-	return p.has("context_length_exceeded", "exceed_context_size_error", "request_too_large") ||
-		p.says("prompt is too long") || p.says("maximum context length")
+	return p.has("context_length_exceeded", "exceed_context_size_error", "request_too_large", "context_window_exceeded") || tooLongWords.MatchString(p.message)
 }
 
 func (p problem) has(codes ...string) bool {
 	return slices.ContainsFunc(p.codes, func(code string) bool { return slices.Contains(codes, code) })
 }
 
-// says reads the text, for the few cases to which a provider gives no code of their own.
-func (p problem) says(phrase string) bool { return strings.Contains(p.message, phrase) }
-
 var statusOfCode = map[string]int{
 	"invalid_request_error":   http.StatusBadRequest,
+	"invalid_prompt":          http.StatusBadRequest,
+	"invalid_image":           http.StatusBadRequest,
+	"invalid_image_url":       http.StatusBadRequest,
 	"context_length_exceeded": http.StatusBadRequest,
 	"authentication_error":    http.StatusUnauthorized,
 	"permission_error":        http.StatusForbidden,
@@ -131,6 +147,8 @@ func (p problem) status() int {
 	}
 	if p.number >= http.StatusBadRequest && p.number < 600 {
 		return p.number
+	} else if p.tooLong() {
+		return http.StatusBadRequest
 	}
 	return http.StatusInternalServerError // the request was accepted, so the fault is the provider's
 }

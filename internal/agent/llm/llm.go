@@ -1,40 +1,19 @@
 // Package llm makes one call to a language model, through the OpenAI or the
-// Anthropic SDK. A conversation has one form here, so either can continue it.
+// Anthropic SDK. A conversation has one form here, so any provider can continue it.
 package llm
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"maps"
-	"net/url"
-	"slices"
+	"net/http"
 	"strings"
-
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/base/redact"
-	"github.com/cairn/cairn/internal/jsonx"
+	"github.com/cairn/cairn/progress"
 )
-
-// The wire formats.
-const (
-	OpenAI    = "openai"
-	Anthropic = "anthropic"
-)
-
-// Config names a model and the way to it. The environment adds nothing, so a
-// key goes only to the URL that it was given with.
-type Config struct {
-	API, Model string
-	URL, Key   string
-	Headers    map[string]string
-	MaxTokens  int
-	// Params are more fields for the request's body, by dotted path.
-	Params map[string]json.RawMessage
-}
 
 // Request is one call.
 type Request struct {
@@ -47,64 +26,34 @@ type Request struct {
 	OnText func(string)
 	// Limit bounds the reply, in bytes.
 	Limit int
+	// Origins has those of all the providers that share the conversation.
+	Origins []Origin
 }
 
 // Tool is what the model is told about a tool.
 type Tool struct {
-	Name, Description string
-	Args              json.RawMessage // a JSON Schema
+	Name        string          `json:"name"`
+	Description string          `json:"description"`
+	Args        json.RawMessage `json:"parameters"` // a JSON Schema
 }
 
-// Role says whose a message is.
-type Role string
-
-// The roles.
-const (
-	User       Role = "user"
-	Assistant  Role = "assistant"
-	ToolResult Role = "tool"
-)
-
-// Message is one entry of a conversation. This is a stored format: add to it, never change it.
-type Message struct {
-	Role  Role       `json:"role"`
-	Text  string     `json:"text,omitempty"`
-	Calls []ToolCall `json:"calls,omitempty"`
-
-	CallID string `json:"call_id,omitempty"` // the call that a result answers
-	Failed bool   `json:"failed,omitempty"`  // the result is an error
-
-	// Blocks is the content as Anthropic sent it. It is kept when it holds signed
-	// thinking, which must come back unchanged with the tools' results.
-	Blocks []json.RawMessage `json:"blocks,omitempty"`
-}
-
-// ToolCall is a model's wish to run a tool.
-type ToolCall struct {
-	ID   string `json:"id"`
-	Name string `json:"name"`
-	Args string `json:"args"` // as the model wrote them, which may not be JSON
-}
-
-// object returns the arguments in a form that every provider takes back.
-func (c ToolCall) object() json.RawMessage {
-	args, err := jsonx.Object([]byte(c.Args))
-	if err != nil {
-		return json.RawMessage("{}")
-	}
-	return args
-}
-
-// Reply is a model's complete reply.
+// Reply is a model's reply. With an error, it has only what is known of the bill.
 type Reply struct {
 	Message
-	Model string // as the provider names it
-	// InputTokens includes those read from or written to a cache.
-	InputTokens, OutputTokens int
+	// Misfit says that the provider stopped the answer, since it could not hold it to the schema.
+	Misfit bool
+
+	Model  string // as the provider names it
+	Tokens progress.Tokens
+	// Reported says that Tokens is the provider's whole count, and Billed that the call was paid for, or may have been.
+	Reported, Billed bool
 }
 
 // Client calls one model. It never retries, and is safe for concurrent use.
 type Client struct {
+	Model  string
+	Origin Origin
+
 	send    func(context.Context, Request) (Reply, error)
 	secrets *redact.Secrets
 }
@@ -115,93 +64,44 @@ func New(c Config) (*Client, error) {
 	if err := c.check(); err != nil {
 		return nil, err
 	}
-	if c.API == Anthropic {
-		return &Client{newAnthropic(c).send, c.secrets()}, nil
+	client := &Client{Model: c.Model, Origin: c.origin(), secrets: c.secrets()}
+	switch c.API {
+	case Anthropic:
+		client.send = newAnthropic(c).send
+	case OpenAIResponses:
+		client.send = newResponses(c).send
+	default:
+		client.send = newChat(c).send
 	}
-	return &Client{newOpenAI(c).send, c.secrets()}, nil
-}
-
-func (c Config) check() error {
-	switch {
-	case c.API != OpenAI && c.API != Anthropic:
-		return fmt.Errorf("the API must be %s or %s", OpenAI, Anthropic)
-	case c.Model == "":
-		return errors.New("the model has no name")
-	case c.URL == "" && c.Key == "":
-		return errors.New("the key is empty; only a server with a URL of its own can do without one")
-	case !httpguts.ValidHeaderFieldValue(c.Key):
-		return errors.New("the key holds a control character")
-	case c.MaxTokens < 0:
-		return errors.New("max tokens cannot be negative")
-	}
-	for name, value := range c.Headers {
-		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-			return fmt.Errorf("header %q has a character that HTTP does not allow", name)
-		}
-	}
-	for path := range c.Params {
-		if field, _, _ := strings.Cut(path, "."); slices.Contains([]string{"", "model", "messages", "stream", "tools", "n"}, field) {
-			return fmt.Errorf("params cannot set %q, which is Cairn's to set", path)
-		}
-	}
-	return c.checkURL()
-}
-
-func (c Config) checkURL() error {
-	if c.URL == "" {
-		return nil
-	}
-	u, err := url.Parse(c.URL)
-	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return errors.New("the URL must start with http:// or https:// and a host")
-	}
-	if u.User != nil || u.RawQuery != "" {
-		return errors.New("the URL can have neither a user nor a query; put credentials in the key or a header")
-	}
-	// Longest first, to name all that is too much.
-	added := map[string][]string{OpenAI: {"/chat/completions"}, Anthropic: {"/v1/messages", "/v1"}}[c.API]
-	for _, suffix := range added {
-		if strings.HasSuffix(strings.TrimRight(u.Path, "/"), suffix) {
-			return fmt.Errorf("leave %s off the URL; each call adds it", suffix)
-		}
-	}
-	return nil
-}
-
-// paramsFor lists the paths of the params that suit a request, in a fixed order.
-// Providers refuse a word about tools in a request that has none, such as a summary's.
-func (c Config) paramsFor(r Request) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Params)), func(path string) bool {
-		return len(r.Tools) == 0 && (strings.HasPrefix(path, "tool_choice") || path == "parallel_tool_calls")
-	})
-}
-
-func (c Config) secrets() *redact.Secrets {
-	const label = "[key]"
-	var s redact.Secrets
-	s.Add(c.Key, label)
-	for name, value := range c.Headers {
-		if !redact.NamesSetting(name) {
-			s.Add(value, label)
-			s.Add(strings.TrimPrefix(value, "Bearer "), label)
-		}
-	}
-	return &s
+	return client, nil
 }
 
 // Send makes one call. Its error is a *failure.Error that holds no key.
 func (c *Client) Send(ctx context.Context, r Request) (Reply, error) {
+	r.Messages = portable(r.Messages, func(from Origin) bool { return c.Origin.owns(from, r.Origins) })
 	reply, err := c.send(ctx, r)
-	if err == nil {
-		reply.Role = Assistant
-		return reply, nil
+	if mended, ok := mendReasoning(r.Messages, c.Origin.API, err); ok {
+		r.Messages = mended
+		reply, err = c.send(ctx, r)
 	}
-	return Reply{}, c.clean(Classify(err))
+	reply.Model, reply.Tokens.Total = cmp.Or(reply.Model, c.Model), reply.Tokens.Input+reply.Tokens.Output
+	if err == nil && reply.Misfit && r.Schema == nil { // it was about a tool's arguments
+		err = errBrokenOff
+	}
+	if err != nil {
+		clean := c.clean(Classify(err))
+		refused := clean.Status >= http.StatusMultipleChoices || clean.Outcome == failure.DidNotHappen && !reply.Billed
+		return Reply{Model: reply.Model, Tokens: reply.Tokens, Reported: reply.Reported, Billed: !refused}, clean
+	}
+	if reply.Role, reply.Billed = Assistant, true; reply.Native != nil {
+		reply.Native.From = c.Origin
+	}
+	return reply, nil
 }
 
 // clean keeps only an error's class and its text without keys. An SDK's error
 // holds the request, headers and all.
-func (c *Client) clean(err error) error {
+func (c *Client) clean(err error) *failure.Error {
 	clean := failure.Classify(err)
 	if own, ok := errors.AsType[*failure.Error](err); ok {
 		clean.Err = own.Err
@@ -212,14 +112,4 @@ func (c *Client) clean(err error) error {
 		clean.Err = errors.New(c.secrets.Replace(clean.Err.Error()))
 	}
 	return &clean
-}
-
-// The ways in which a reply that arrived can be of no use.
-var (
-	errBrokenOff = failure.New(failure.Transient, "the model's reply broke off")
-	errMaxTokens = failure.New(failure.Invalid, "the model's reply was cut off at its limit of tokens; raise max_tokens")
-)
-
-func refusal(reason string) error {
-	return &failure.Error{Class: failure.Invalid, Message: "the model refused to answer", Err: errors.New(reason)}
 }

@@ -47,16 +47,21 @@ func (t transport) Do(request *http.Request) (*http.Response, error) {
 	}
 	limit := int64(t.limit)
 	switch kind := strings.ToLower(response.Header.Get("Content-Type")); {
-	case strings.Contains(kind, "text/event-stream"):
+	case isStream(response):
 		limit *= streamOverhead
 	case !strings.Contains(kind, "json"):
 		_ = response.Body.Close()
 		return nil, &failure.Error{
 			Class: failure.Invalid, Message: "the server's reply is not a model's; check the URL", Err: fmt.Errorf("its content type is %.80q", kind),
+			Outcome: failure.DidNotHappen,
 		}
 	}
 	response.Body = boundedBody{http.MaxBytesReader(nil, response.Body, limit)}
 	return response, nil
+}
+
+func isStream(response *http.Response) bool {
+	return strings.Contains(strings.ToLower(response.Header.Get("Content-Type")), "text/event-stream")
 }
 
 type boundedBody struct{ io.ReadCloser }
@@ -64,7 +69,7 @@ type boundedBody struct{ io.ReadCloser }
 func (b boundedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if over, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return n, failure.New(failure.Invalid, fmt.Sprintf("the model's reply is over the limit of %d bytes", over.Limit))
+		return n, &failure.Error{Class: failure.Invalid, Message: fmt.Sprintf("the model's reply is over the limit of %d bytes", over.Limit), Outcome: failure.MayHaveHappened}
 	}
 	if err == nil || errors.Is(err, io.EOF) {
 		return n, err

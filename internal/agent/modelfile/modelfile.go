@@ -19,8 +19,8 @@ import (
 var (
 	providerKeys = []string{"api", "model", "url", "key", "headers", "max_tokens", "params"}
 	fallbackKeys = slices.Concat(providerKeys, []string{"uses"})
-	modelKeys    = slices.Concat(providerKeys, []string{"fallback", "system", "prompt", "schema", "stream", "retry_streamed"})
-	agentKeys    = slices.Concat(modelKeys, []string{"tools", "limits", "summarize"})
+	modelKeys    = slices.Concat(providerKeys, []string{"fallback", "system", "messages", "prompt", "files", "schema", "stream", "retry_streamed"})
+	agentKeys    = slices.Concat(modelKeys, []string{"tools", "mcp", "limits", "summarize"})
 )
 
 // Kinds returns the value for [graphfile.Options.Kinds].
@@ -44,8 +44,11 @@ func compileAgent(c *graphfile.Compiler, n *yaml.Node, node *graph.Node) graphfi
 	for name, tool := range c.Pairs(f.Get("tools"), "tools") {
 		spec.Tools = append(spec.Tools, compileTool(c, name, tool))
 	}
+	for _, server := range c.List(f.Get("mcp")) {
+		spec.Tools = append(spec.Tools, compileServer(c, server)...)
+	}
 	if len(spec.Tools) == 0 {
-		c.Failf(n, "an agent needs tools; use a model node for a lone call")
+		c.Failf(n, "an agent needs tools or mcp; use a model node for a lone call")
 	}
 	return install(c, n, f, node, spec)
 }
@@ -67,15 +70,19 @@ func install(c *graphfile.Compiler, n *yaml.Node, f graphfile.Fields, node *grap
 	for _, fallback := range c.List(f.Get("fallback")) {
 		spec.Providers = append(spec.Providers, provider(c, fallback, c.Fields(fallback, "a fallback", fallbackKeys...)))
 	}
-	spec.Stream, spec.RetryStreamed = c.Bool(f.Get("stream")), c.Bool(f.Get("retry_streamed"))
+	retry := f.Get("retry_streamed")
+	spec.Stream, spec.StreamOnce = c.Bool(f.Get("stream")), retry != nil && !c.Bool(retry)
 	if spec.Stream {
 		c.Streams(f.Get("stream"))
 	}
-	if spec.RetryStreamed && !spec.Stream {
-		c.Failf(f.Get("retry_streamed"), `"retry_streamed" goes only with stream: true`)
+	if c.Bool(retry) && !spec.Stream {
+		c.Failf(retry, `"retry_streamed" goes only with stream: true`)
 	}
 	spec.Answer, spec.Redact = shape(c, f.Get("schema")), c.Redact
-	system, prompt := c.Text(f.Get("system")), c.Text(f.Need("prompt"))
+	if f.Get("messages") == nil && f.Get("files") == nil {
+		f.Need("prompt")
+	}
+	system, prompt, messages, files := c.Text(f.Get("system")), c.Text(f.Get("prompt")), list(c, f, "messages"), list(c, f, "files")
 	if c.Failed() {
 		return nil
 	}
@@ -91,8 +98,30 @@ func install(c *graphfile.Compiler, n *yaml.Node, f graphfile.Fields, node *grap
 		if in.Prompt, err = prompt.Render(ctx, s); err != nil {
 			return nil, err
 		}
+		if in.Messages, err = messages.Render(ctx, s); err != nil {
+			return nil, err
+		}
+		if in.Files, err = files.Render(ctx, s); err != nil {
+			return nil, err
+		}
 		return run(context.WithValue(ctx, scopeKey{}, s), s.Try, in)
 	}
+}
+
+// list compiles a list, or an expression that gives one.
+func list(c *graphfile.Compiler, f graphfile.Fields, key string) *graphfile.Value {
+	n := f.Get(key)
+	if n != nil && n.Kind != yaml.SequenceNode && !strings.HasPrefix(strings.TrimSpace(n.Value), "${") {
+		c.Failf(n, "%s takes a list, or an expression that gives one, such as ${.%[1]s}", key)
+	}
+	return c.Value(n)
+}
+
+// toolScope has the agent node's state and variables, with the effects and questions of a try of the inner graph.
+func toolScope(ctx context.Context, t *graph.Try, args json.RawMessage) *graphfile.Scope {
+	s := ctx.Value(scopeKey{}).(*graphfile.Scope).With("$args", args)
+	s.Try = t
+	return s
 }
 
 // scopeKey finds the scope of the agent node, in which its tools' templates run.
@@ -100,7 +129,7 @@ type scopeKey struct{}
 
 func provider(c *graphfile.Compiler, n *yaml.Node, f graphfile.Fields) agent.Provider {
 	config := llm.Config{
-		API: c.Choice(f.Need("api"), "an API", llm.OpenAI, llm.Anthropic), Model: c.Setting(f.Need("model")),
+		API: c.Choice(f.Need("api"), "an API", llm.APIs()...), Model: c.Setting(f.Need("model")),
 		URL: c.Setting(f.Get("url")), Key: c.Under("key").Setting(f.Get("key")), MaxTokens: c.Int(f.Get("max_tokens"), 1),
 		Headers: map[string]string{}, Params: map[string]json.RawMessage{},
 	}

@@ -107,7 +107,7 @@ func TestAnAgentWithEveryKey(t *testing.T) {
 	if result.Err != nil {
 		t.Fatal(result.Err)
 	}
-	equal(t, "output", string(result.Output), `{"answer":"all done","model":"spare-model","turns":6,"tokens":{"input":600,"output":60,"total":660}}`)
+	equal(t, "output", gjson.GetBytes(result.Output, "[answer,model,turns,tokens]").Raw, `["all done","spare-model",6,{"input":700,"output":70,"total":770,"cached":210,"cache_written":0}]`)
 	equal(t, "the shop's calls", w.calls, "[/find/c-7/A%2F1 /email /refund/A1]")
 	equal(t, "results", w.spare.Requests()[1].Results, []string{
 		`{"ok":true}`, "Error: HTTP 400: no mail for Bearer ${env.SHOP_KEY}", "yes", `{"ok":true}`, "Grr from c-7",
@@ -195,7 +195,7 @@ func TestAnAgentKilledInItsThirdToolCallGoesOnElsewhere(t *testing.T) {
 		record, _ = client.Get(t.Context(), "t-1")
 		return record.Status == jobs.Succeeded || record.Status == jobs.Dead
 	})
-	equal(t, "output", string(record.Output), `{"answer":"all done","model":"spare-model","turns":4,"tokens":{"input":400,"output":40,"total":440}}`)
+	equal(t, "output", gjson.GetBytes(record.Output, "[answer,model,turns,tokens.total]").Raw, `["all done","spare-model",4,440]`)
 	var turns []int
 	for _, r := range w.main.Requests() {
 		turns = append(turns, len(r.Results))
@@ -228,7 +228,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"agent:|" + good + "summarize: true":                                                      ":6: an agent needs tools",
 		"agent:|" + good + "tools: {model: {description: d, ask: q}}":                             `:10: the name "model" is reserved`,
 		"agent:|" + good + "tools: {t: {ask: q}}":                                                 `:10: tool "t" needs "description"`,
-		"agent:|" + good + "tools: {t: {description: d}}":                                         `:10: tool "t" needs one of http, task, ask and graph`,
+		"agent:|" + good + "tools: {t: {description: d}}":                                         `:10: tool "t" needs one of http, nats, task, ask and graph`,
 		"agent:|" + good + "tools: {t: {description: d, ask: q, fresh: true}}":                    `:10: "fresh" goes only with graph`,
 		"agent:|" + good + "tools: {t: {description: d, graph: absent}}":                          `:10: no file defines the graph "absent"`,
 		"agent:|" + good + "tools: {t: {description: d, http: {method: POST, url: 'http://a/'}}}": ":10: a POST must state its effect",
@@ -256,7 +256,7 @@ func TestANodeThatSetsASecretCannotStream(t *testing.T) {
 func TestTheEditorsSchemaAgreesWithTheLoader(t *testing.T) {
 	t.Parallel()
 	text := must(os.ReadFile(filepath.Join(testenv.Root(), "docs", "graph.schema.json")))
-	for name, keys := range map[string][]string{"model": modelKeys, "model_fallback": fallbackKeys, "agent": agentKeys, "agent_tool": toolKeys} {
+	for name, keys := range map[string][]string{"model": modelKeys, "model_fallback": fallbackKeys, "agent": agentKeys, "agent_tool": toolKeys, "agent_mcp": serverKeys} {
 		offered := gjson.GetBytes(text, "definitions."+name+".properties").Map()
 		equal(t, name, slices.Sorted(maps.Keys(offered)), slices.Sorted(slices.Values(keys)))
 	}

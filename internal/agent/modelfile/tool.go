@@ -12,7 +12,7 @@ import (
 	"github.com/cairn/cairn/internal/graphfile"
 )
 
-var toolKeys = []string{"description", "args", "http", "task", "effect", "ask", "graph", "version", "input", "fresh", "retry", "timeout", "uses", "was"}
+var toolKeys = []string{"description", "args", "http", "nats", "task", "effect", "read_only", "ask", "graph", "version", "input", "fresh", "retry", "timeout", "uses", "was"}
 
 // work is one try of a tool.
 type work func(ctx context.Context, s *graphfile.Scope, args json.RawMessage) (json.RawMessage, error)
@@ -28,24 +28,26 @@ func compileTool(c *graphfile.Compiler, name, n *yaml.Node) agent.Tool {
 	}
 	run := compileWork(c.With("$args").Using(node.Uses), name, f, node)
 	tool := agent.Tool{Node: node, Description: c.String(f.Need("description")), Args: shape(c, f.Get("args"))}
+	if tool.ReadOnly = c.Bool(f.Get("read_only")); f.Get("read_only") == nil {
+		tool.ReadOnly = f.Get("http") != nil && f.Get("effect") == nil // only a GET or a HEAD can do without one
+	}
 	if tool.Args == nil && f.Get("ask") != nil {
 		tool.Args = agent.QuestionArgs()
 	} else if tool.Args == nil {
 		tool.Args = agent.NoArgs()
 	}
 	tool.Run = func(ctx context.Context, t *graph.Try, args json.RawMessage) (json.RawMessage, error) {
-		// The agent node's state and variables, with the tool's own effects and questions.
-		s := ctx.Value(scopeKey{}).(*graphfile.Scope).With("$args", args)
-		s.Try = t
-		return run(ctx, s, args)
+		return run(ctx, toolScope(ctx, t, args), args)
 	}
 	return tool
 }
 
 func compileWork(c *graphfile.Compiler, name *yaml.Node, f graphfile.Fields, node *graph.Node) work {
-	kind, spec := f.OneOf("http", graph.TaskKind, "ask", "graph")
-	if n := f.Get("effect"); n != nil && kind != "http" && kind != graph.TaskKind {
-		c.Failf(n, `"effect" goes only with http or task`)
+	kind, spec := f.OneOf("http", "nats", graph.TaskKind, "ask", "graph")
+	if n := f.Get("effect"); n != nil && (kind == "ask" || kind == "graph") {
+		c.Failf(n, `"effect" goes only with http, nats or task`)
+	} else if n := f.Get("read_only"); n != nil && kind == "ask" {
+		c.Failf(n, `"read_only" does not go with ask`)
 	}
 	for _, rule := range [][2]string{{"version", "graph"}, {"input", "graph"}, {"fresh", "graph"}} {
 		if n := f.Get(rule[0]); n != nil && kind != rule[1] {
@@ -54,17 +56,37 @@ func compileWork(c *graphfile.Compiler, name *yaml.Node, f graphfile.Fields, nod
 	}
 	switch kind {
 	case "http":
-		return named(c.HTTP(spec, f.Get("effect")), "call") // part of the effect's key, so it can never change
+		return named(c.HTTP(spec, effectOf(c, f)), "call") // part of the effect's key, so it can never change
+	case "nats":
+		return named(c.NATS(spec, effectOf(c, f)), "call")
 	case graph.TaskKind:
 		node.Kind = kind
-		return named(c.Task(spec, f.Get("effect")), "call")
+		return named(c.Task(spec, effectOf(c, f)), "call")
 	case "ask":
 		return named(c.Ask(spec), "")
 	case "graph":
 		return subgraph(c.Subgraph(spec, f, node), c.Value(f.Get("input")))
 	}
-	c.Failf(name, "tool %q needs one of http, task, ask and graph", name.Value)
+	c.Failf(name, "tool %q needs one of http, nats, task, ask and graph", name.Value)
 	return nil
+}
+
+const repeatable = "repeatable"
+
+// effectOf returns a tool's effect, or nil. One that only reads is harmless to repeat.
+func effectOf(c *graphfile.Compiler, f graphfile.Fields) *yaml.Node {
+	effect, reads := f.Get("effect"), f.Get("read_only")
+	switch {
+	case !c.Bool(reads):
+		return effect
+	case effect != nil && effect.Value != repeatable:
+		c.Failf(effect, "a tool that is read_only has no effect; drop one of the two")
+	}
+	return mode(repeatable, reads)
+}
+
+func mode(name string, at *yaml.Node) *yaml.Node {
+	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: name, Line: at.Line}
 }
 
 func named(call graphfile.Call, name string) work {

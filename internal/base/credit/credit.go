@@ -3,14 +3,17 @@ package credit
 
 import "slices"
 
-// spent are the error codes of OpenAI and Anthropic. docs/failures.md lists them.
+// spent are the error codes of model providers and their gateways. docs/failures.md lists them.
 var spent = []string{
 	"api_key_spend_limit_exceeded",
 	"billing_error",
+	"billing_hard_limit_reached",
 	"billing_not_active",
+	"budget_exceeded",
 	"contract_spend_limit_reached",
 	"credit_balance_exhausted",
 	"enforced_spend_limit_reached",
+	"exceeded_current_quota_error",
 	"insufficient_quota",
 	"organization_spend_limit_exceeded",
 	"organization_usage_limit_exceeded",

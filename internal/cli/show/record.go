@@ -47,6 +47,7 @@ func Record(w io.Writer, r jobs.Record, screen Screen, namespace string, now tim
 	p.JSON("State", r.State)
 	p.JSON("Output", r.Output)
 	p.effects(r.Effects)
+	p.usage(r.Usage)
 	p.steps(r)
 	p.history(r)
 	command := commandFor(r.ID, namespace)

@@ -15,6 +15,7 @@ import { scheduleLink } from "./schedules.js";
 import { stepsPanel } from "./steps.js";
 import { timeline } from "./timeline.js";
 import { undosPanel } from "./undos.js";
+import { usagePanel } from "./usage.js";
 import { waitsNotice } from "./waits.js";
 import { forPage } from "./wording.js";
 
@@ -53,6 +54,7 @@ function jobPage(job, shape) {
     panel("Graph", shape ? drawGraph(job, shape) : dim("No worker has published this graph, so it cannot be drawn.")),
     job.undos && undosPanel(job),
     job.effects && effects(job),
+    job.usage && usagePanel(job),
     job.steps && stepsPanel(job),
     h("div", { class: "columns" }, panel("Timeline", timeline(job)), h("div", { class: "stack" }, data(job))),
   ];

@@ -47,7 +47,7 @@ type Worker struct {
 
 	jobs, dead, retries, failures *prometheus.CounterVec
 	skipped, inDoubt, handedBack  *prometheus.CounterVec
-	ignored                       *prometheus.CounterVec
+	ignored, modelCalls, tokens   *prometheus.CounterVec
 	signals                       Signals
 	leasesLost, takeovers         prometheus.Counter
 	nodeTime, queueWait           *prometheus.HistogramVec
@@ -77,6 +77,8 @@ func NewWorker(s Subject) *Worker {
 		inDoubt:    counter("cairn_effects_in_doubt_total", "Effects found to have no known outcome.", "graph"),
 		handedBack: counter("cairn_jobs_handed_back_total", "Jobs given up in a drain or for want of their graph.", "graph"),
 		ignored:    counter("cairn_inputs_ignored_total", "Messages that were dropped because their id belongs to a job with another input.", "graph"),
+		modelCalls: counter("cairn_model_calls_total", "Calls to models that were billed or may have been, by whether the provider reported their tokens.", "graph", "model", "tokens"),
+		tokens:     counter("cairn_model_tokens_total", "Tokens that providers reported. No token is of two kinds.", "graph", "model", "kind"),
 		leasesLost: counter("cairn_leases_lost_total", "Jobs whose lease this worker lost while it ran them.").WithLabelValues(),
 		takeovers:  counter("cairn_takeovers_total", "Jobs taken over after another worker's lease ran out.").WithLabelValues(),
 		nodeTime:   histogram("cairn_node_duration_seconds", "How long tries ran, until they succeeded or failed.", nodeBuckets, "graph", "node"),
@@ -164,6 +166,21 @@ func (m *Worker) Tried(t *graph.Try, took time.Duration, class failure.Class) {
 	}
 	if class != "" {
 		m.failures.WithLabelValues(t.Graph.Name, node, classLabel(class)).Inc()
+	}
+}
+
+// Billed counts a call to a model, made for a job of the named graph.
+func (m *Worker) Billed(name string, b graph.Bill) {
+	if m == nil {
+		return
+	}
+	t, known := b.Tokens, "reported"
+	if !b.Reported {
+		known = "unreported"
+	}
+	m.modelCalls.WithLabelValues(name, b.Asked, known).Inc()
+	for kind, count := range map[string]int{"uncached_input": t.Input - t.Cached - t.CacheWritten, "cached": t.Cached, "cache_written": t.CacheWritten, "output": t.Output} {
+		m.tokens.WithLabelValues(name, b.Asked, kind).Add(float64(max(count, 0)))
 	}
 }
 

@@ -42,11 +42,14 @@ func readAnthropic(r *Request) error {
 func readBlock(r *Request, role string, block gjson.Result, ledger *calls) error {
 	switch kind := block.Get("type").Str; {
 	case kind == "text" && strings.TrimSpace(block.Get("text").Str) != "":
-		if role == "user" {
-			r.Prompt = block.Get("text").Str
+		r.say(role, block.Get("text").Str)
+	case kind == "image" || kind == "document":
+		if (kind == "document") != (block.Get("source.media_type").Str == "application/pdf") && block.Get("source.type").Str != "url" {
+			return fmt.Errorf("bad file %s", block.Raw)
 		}
+		r.Files = append(r.Files, strings.TrimSpace(block.Get("source.media_type").Str+" "+block.Get("source.data").Str+block.Get("source.url").Str))
 	case kind == "thinking" && block.Get("signature").Str == sign(block.Get("thinking").Str):
-	case kind == "tool_use":
+	case kind == "tool_use" && !strings.Contains(block.Get("id").Str, ":"):
 		return ledger.add(block.Get("id").Str, block.Get("input"))
 	case kind == "tool_result" && block.Get("content.0.text").Str != "":
 		text := block.Get("content.0.text").Str
@@ -64,13 +67,12 @@ func readBlock(r *Request, role string, block gjson.Result, ledger *calls) error
 func sign(thinking string) string { return fmt.Sprintf("%x", thinking) }
 
 func writeAnthropic(w response, r Request, reply Reply) {
-	const cached = 30
 	stop := "end_turn"
 	if len(reply.Calls) > 0 {
 		stop = "tool_use"
 	}
 	stop = cmp.Or(reply.Stop, stop)
-	usage := object{"input_tokens": InputTokens - cached, "cache_read_input_tokens": cached, "cache_creation_input_tokens": 0, "output_tokens": 1}
+	usage := object{"input_tokens": InputTokens - CachedTokens, "cache_read_input_tokens": CachedTokens, "cache_creation_input_tokens": 0, "output_tokens": 1}
 	message := object{"id": "msg_1", "type": "message", "role": "assistant", "model": r.Model, "content": []object{}, "stop_reason": nil, "usage": usage}
 	if r.Body.Get("stream").Bool() {
 		streamAnthropic(w, message, reply, stop)

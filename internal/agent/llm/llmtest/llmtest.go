@@ -1,5 +1,5 @@
 // Package llmtest is a model provider for tests. It speaks OpenAI's Chat
-// Completions and Anthropic's Messages on loopback, streams and errors included,
+// Completions and Responses, and Anthropic's Messages, on loopback, streams and errors included,
 // and refuses a request that breaks the rules in those APIs' references.
 //
 // It does not use the SDKs, so that a misreading of them cannot cancel out.
@@ -25,8 +25,12 @@ type Request struct {
 	API, Model, System string
 	Header             http.Header
 	Body               gjson.Result
-	Prompt             string
-	Tools              []string
+	Prompt             string // the user's last message
+	// Said has the text of each of the user's and the assistant's messages, as "user: Hello".
+	Said []string
+	// Files has each file's type, if it is given, and its data or URL.
+	Files []string
+	Tools []string
 	// Results has the text of each tool result so far. That of an error starts with "Error: ".
 	Results []string
 }
@@ -35,7 +39,7 @@ type Request struct {
 type Reply struct {
 	Text     string
 	Calls    []Call
-	Thinking string // for Anthropic only
+	Thinking string
 	// Stop replaces the usual finish_reason or stop_reason.
 	Stop string
 
@@ -50,6 +54,17 @@ type Reply struct {
 	Hang bool
 }
 
+func (r *Request) say(role, text string) {
+	if r.Said = append(r.Said, role+": "+text); role == "user" {
+		r.Prompt = text
+	}
+}
+
+// addFile takes a URL, which may hold the data.
+func (r *Request) addFile(link string) {
+	r.Files = append(r.Files, strings.Replace(strings.TrimPrefix(link, "data:"), ";base64,", " ", 1))
+}
+
 // Call is a tool call. Its id is made up unless it has one.
 type Call struct{ Name, Args, ID string }
 
@@ -61,10 +76,11 @@ func Steps(replies ...Reply) func(Request) Reply {
 	return func(r Request) Reply { return replies[min(len(r.Results), len(replies)-1)] }
 }
 
-// The tokens of every reply. Anthropic's form reports some of the input as cached.
+// The tokens of every reply. Some of the input is reported as cached.
 const (
 	InputTokens  = 100
 	OutputTokens = 10
+	CachedTokens = 30
 )
 
 // Server is a running provider.
@@ -81,6 +97,7 @@ func Start(script func(Request) Reply) *Server {
 	s := &Server{script: script}
 	mux := http.NewServeMux()
 	mux.Handle("POST /v1/chat/completions", s.handler("openai", readOpenAI, writeOpenAI))
+	mux.Handle("POST /v1/responses", s.handler("openai-responses", readResponses, writeResponses))
 	mux.Handle("POST /v1/messages", s.handler("anthropic", readAnthropic, writeAnthropic))
 	s.Server = httptest.NewServer(mux)
 	return s
@@ -88,7 +105,7 @@ func Start(script func(Request) Reply) *Server {
 
 // BaseURL is the URL to give a client of the API.
 func (s *Server) BaseURL(api string) string {
-	if api == "openai" {
+	if api != "anthropic" {
 		return s.URL + "/v1"
 	}
 	return s.URL
@@ -174,7 +191,8 @@ func words(text string) []string {
 	return slices.DeleteFunc(strings.SplitAfter(text, " "), func(word string) bool { return word == "" })
 }
 
-var validID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,40}$`)
+// validID also takes the form that Kimi gives its ids, and wants back.
+var validID = regexp.MustCompile(`^([A-Za-z0-9_-]{1,40}|functions\.\w+:\d)$`)
 
 // calls checks that each tool call has an id of its own and gets one result, before anything else is said.
 type calls struct{ seen, open []string }

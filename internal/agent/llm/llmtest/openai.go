@@ -25,8 +25,22 @@ func readOpenAI(r *Request) error {
 		case "system":
 			r.System = text
 		case "user":
-			r.Prompt = text
+			for _, part := range m.Get("content").Array() {
+				switch part.Get("type").Str {
+				case "image_url":
+					r.addFile(part.Get("image_url.url").Str)
+				case "file":
+					r.addFile(part.Get("file.file_data").Str)
+				case "text":
+					text = part.Get("text").Str
+				}
+			}
+			r.say("user", text)
+			problems = errors.Join(problems, ledger.answered())
 		case "assistant":
+			if text != "" {
+				r.say("assistant", text)
+			}
 			problems = errors.Join(problems, ledger.answered())
 			for _, call := range m.Get("tool_calls").Array() {
 				problems = errors.Join(problems, ledger.add(call.Get("id").Str, gjson.Parse(call.Get("function.arguments").Str)))
@@ -49,12 +63,16 @@ func writeOpenAI(w response, r Request, reply Reply) {
 		toolCalls = append(toolCalls, object{"id": call.ID, "type": "function", "function": object{"name": call.Name, "arguments": call.Args}})
 	}
 	finish = cmp.Or(reply.Stop, finish)
-	usage := object{"prompt_tokens": InputTokens, "completion_tokens": OutputTokens, "total_tokens": InputTokens + OutputTokens}
+	usage := object{"prompt_tokens": InputTokens, "completion_tokens": OutputTokens, "total_tokens": InputTokens + OutputTokens,
+		"prompt_tokens_details": object{"cached_tokens": CachedTokens}}
 	envelope := func(kind string, usage object, choices ...object) object {
 		return object{"id": "chatcmpl-1", "object": kind, "created": 1, "model": r.Model, "usage": usage, "choices": append([]object{}, choices...)}
 	}
 	if !r.Body.Get("stream").Bool() {
 		message := object{"role": "assistant", "content": reply.Text, "refusal": nil, "tool_calls": toolCalls}
+		if reply.Thinking != "" {
+			message["reasoning_content"] = reply.Thinking
+		}
 		w.json(envelope("chat.completion", usage, object{"index": 0, "finish_reason": finish, "message": message}))
 		return
 	}
@@ -63,6 +81,9 @@ func writeOpenAI(w response, r Request, reply Reply) {
 		w.event("", envelope("chat.completion.chunk", nil, object{"index": 0, "delta": delta, "finish_reason": finish}))
 	}
 	send(object{"role": "assistant", "content": ""}, nil)
+	for _, word := range words(reply.Thinking) {
+		send(object{"reasoning_content": word}, nil)
+	}
 	for _, word := range words(reply.Text) {
 		send(object{"content": word}, nil)
 	}
