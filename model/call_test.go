@@ -3,6 +3,7 @@ package model_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -33,6 +34,14 @@ func TestACallSendsItsSettingsAndCountsTokens(t *testing.T) {
 		equal(t, "headers", []string{sent.Header.Get("Authorization"), sent.Header.Get("X-Team")}, []string{"Bearer " + apiKey, "tea"})
 		equal(t, "params", sent.Body.Get("[temperature,metadata,max_tokens,max_completion_tokens,max_output_tokens]").Raw, `[0.25,{"user_id":"u"},64000]`)
 	})
+}
+
+func TestAzuresVersionGoesWithEachCall(t *testing.T) {
+	t.Parallel()
+	f := serve(t, model.OpenAI, inTurn(hello))
+	f.provider.URL += "?api-version=2024-10-21"
+	succeeds(t, cairntest.Run(t, callGraph(f.request()), question))
+	equal(t, "query", f.last().Query, "api-version=2024-10-21")
 }
 
 func TestTheEnvironmentAddsNothing(t *testing.T) {
@@ -211,6 +220,25 @@ func TestASecretIsHiddenAcrossThePiecesOfAStream(t *testing.T) {
 		}
 		equal(t, "text", text, c.want)
 	}
+}
+
+func TestASecretIsHiddenInThePiecesThatANodeSendsItself(t *testing.T) {
+	type payer struct {
+		Card string `json:"card" secret:"true"`
+	}
+	g := pipeline.New[payer]("pay")
+	g.Start(g.Node("say", func(ctx context.Context, p *payer) (err error) {
+		for i, letter := range "It is " + p.Card + ", not 4242" {
+			err = errors.Join(err, pipeline.Progress(ctx, events.Piece{Turn: 1, Offset: i, Text: string(letter)}))
+		}
+		return err
+	}))
+	text := ""
+	for _, data := range eventData(cairntest.Run(t, g, payer{"4242 4242 4242"}).Events, events.Progress) {
+		equal(t, "offset", int(gjson.Get(data, "offset").Int()), len(text))
+		text += gjson.Get(data, "text").Str
+	}
+	equal(t, "text", text, "It is [secret], not 4242")
 }
 
 func TestFallback(t *testing.T) {

@@ -29,6 +29,7 @@ type ticket struct {
 	Customer string               `json:"customer"`
 	Text     string               `json:"text"`
 	Result   model.Result[string] `json:"result"`
+	History  []model.Message      `json:"history,omitempty"`
 }
 
 var question = ticket{Customer: "c-7", Text: "Where is my tea?"}

@@ -156,9 +156,7 @@ func TestAReplayRenewsTheLimitsAndReturnsToTheFirstProvider(t *testing.T) {
 	f.run("job", question, jobs.Dead)
 
 	mended.Store(true)
-	dead := must(deadletter.NewClient(f.NATS.Connect(), f.Redis.Connect(), ""))
-	testenv.Eventually(t, "the dead letter", func() bool { _, err := dead.Show(f.ctx, "job"); return err == nil })
-	must(dead.Replay(f.ctx, deadletter.Selection{IDs: []string{"job"}}, deadletter.ReplayOptions{}))
+	f.replay("job", deadletter.ReplayOptions{})
 	f.ends("job", jobs.Succeeded)
 	equal(t, "requests", []int{len(first.Requests()), len(second.Requests())}, []int{1 + 2, 2})
 }
@@ -212,6 +210,32 @@ func TestAConversationCostsLinearBytesInRedis(t *testing.T) {
 	t.Logf("bytes sent to Redis for each turn: %d over 10 turns, %d over 60", short, long)
 	if long < resultBytes || long > short*3/2 {
 		t.Errorf("a turn costs %d bytes in a conversation of 10, and %d in one of 60", short, long)
+	}
+}
+
+func TestAChatCostsLinearBytesInRedis(t *testing.T) {
+	t.Parallel()
+	const replyBytes = 2000
+	provider := serve(t, model.OpenAI, inTurn(llmtest.Reply{Text: strings.Repeat("x", replyBytes)}))
+	var sent talkBytes
+	f := startFleet(t, chatGraph(provider.chat(), tools(lookup)), &sent)
+	perTurn := func(turns int) int {
+		id := fmt.Sprint("talk", turns)
+		sent.Store(0)
+		f.enqueue(id, question)
+		for i := range turns { // all but the first come during a reply
+			must(f.client.Signal(f.ctx, jobs.Signal{Name: "message", Key: id, Data: strings.Repeat("y", turns-1-i)}))
+		}
+		f.ends(id, jobs.Succeeded)
+		said := provider.last().Said
+		equal(t, "the last request", []any{len(said), said[len(said)-1]}, []any{2*turns - 1, "user: y"})
+		return int(sent.Load()) / turns
+	}
+	perTurn(2) // loads the scripts
+	short, long := perTurn(10), perTurn(60)
+	t.Logf("bytes sent to Redis for each turn: %d over 10 turns, %d over 60", short, long)
+	if long < replyBytes || long > short*3/2 {
+		t.Errorf("a turn costs %d bytes in a chat of 10, and %d in one of 60", short, long)
 	}
 }
 

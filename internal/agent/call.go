@@ -36,7 +36,8 @@ func (l *loop) call(ctx context.Context, t *graph.Try, c *conversation, r llm.Re
 			}
 			if reply, failed = provider.Client.Send(ctx, r); failed != nil {
 				s.takeBack()
-			} else if streams && s.offset == 0 { // a server may ignore the wish for a stream
+			} else if streams && s.offset != len(reply.Text) && !s.isFinal() { // it was not streamed, or with commentary before it
+				s.takeBack()
 				s.send(reply.Text)
 			}
 			if c.billed += reply.Tokens.Total; reply.Billed {

@@ -217,9 +217,10 @@ func (l *loop) startFresh(f *frame, cause *record.Failure) outcome {
 	if build := f.graph.FreshStart.Input; build != nil {
 		var o outcome
 		input, o = evaluate(f.ctx, func() (json.RawMessage, error) { return build(f.ctx, f.view(cause.Safe())) })
-		if o.status == Failed {
-			o = l.blameStep(f, failedWith(fmt.Errorf("building the fresh start: %w", o.err)))
+		if o.status == Failed && !f.graph.Inner { // whose user has asked for no fresh start
+			o.err = fmt.Errorf("building the fresh start: %w", o.err)
 		}
+		o = l.blameStep(f, o)
 		if o.ends() {
 			return o
 		}

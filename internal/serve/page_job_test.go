@@ -1,13 +1,16 @@
 package serve
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
 
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/jobs"
+	"github.com/cairn/cairn/pipeline"
 )
 
 func TestPageSaysWhatEachTaskWaitsFor(t *testing.T) {
@@ -207,4 +210,22 @@ nodes:
 	if got, want := must(j.Records.Commands())[0].Answer, json.RawMessage(`{"approved":true,"cents":9007199254740993,"note":"on the phone"}`); string(got) != string(want) {
 		t.Errorf("the answer is %s, want %s", got, want)
 	}
+}
+
+func TestPageShowsAJobsTokens(t *testing.T) {
+	r := newRig(t, Access{})
+	g := pipeline.New[struct{}]("talk")
+	g.Start(g.Node("say", func(ctx context.Context, _ *struct{}) error {
+		bill := graph.Bill{Model: "<b>big</b>", Reported: true}
+		bill.Tokens.Input, bill.Tokens.Cached, bill.Tokens.Output, bill.Tokens.Total = 3000, 2000, 150, 3150
+		graph.TryFrom(ctx).Bill(bill)
+		graph.TryFrom(ctx).Bill(graph.Bill{Model: "<b>big</b>"})
+		return nil
+	}))
+	r.work(g)
+	r.brings("talk", "a", "{}", jobs.Succeeded)
+	b := r.browseAs("ana")
+	b.openJob("a")
+	b.sees("Tokens", "<b>big</b>", "2,000", "3,150", "The provider reported no tokens for 1 call.")
+	b.shoot("job-tokens")
 }

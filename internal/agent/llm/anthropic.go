@@ -69,13 +69,20 @@ func (a anthropicAPI) send(ctx context.Context, r Request) (Reply, error) {
 	defer stream.Close() //nolint:errcheck // only read
 	var whole anthropic.Message
 	var err error
+	written := map[int64][]byte{} // the calls' arguments, for which the SDK puts {} if they are not JSON
 	for err == nil && stream.Next() {
 		event, reason := stream.Current(), whole.StopReason
 		if whole.Accumulate(event) != nil {
 			err = errBrokenOff
 		}
+		written[event.Index] = append(written[event.Index], event.Delta.PartialJSON...)
 		if whole.StopReason = cmp.Or(whole.StopReason, reason); event.Delta.Text != "" { // a later delta may have only the usage
 			r.OnText(event.Delta.Text)
+		}
+	}
+	for i := range whole.Content {
+		if args := written[int64(i)]; len(args) > 0 {
+			whole.Content[i].Input = args
 		}
 	}
 	reply, ended := anthropicReply(&whole)

@@ -19,6 +19,7 @@ import (
 
 const (
 	statusOverloaded = 529
+	statusNoCapacity = 498 // Groq's
 	tooLong          = "the conversation is too long for the model"
 )
 
@@ -65,12 +66,16 @@ func ofResponse(status int, header http.Header, body string) *failure.Error {
 	retried := e.Class == failure.Transient || e.Class == failure.RateLimited
 	switch advice := header.Get("X-Should-Retry"); {
 	case p.outOfCredit():
-		e.Class, e.Message = failure.Quota, "the provider's account is out of credit"
+		e.Class, e.Message, e.Outcome = failure.Quota, "the provider's account is out of credit, or at a spend limit", failure.DidNotHappen
 	case e.Class == failure.Invalid && (status == http.StatusRequestEntityTooLarge || p.tooLong()):
 		e.Class, e.Message = failure.Wedged, tooLong
+	case e.Class == failure.Invalid && badKeyWords.MatchString(p.message):
+		e.Class = failure.Auth
+	case status == http.StatusForbidden && strings.Contains(p.message, "requires moderation"): // OpenRouter's, which is about the input
+		e.Class = failure.Invalid
 	case advice == "false" && retried:
 		e.Class, e.Message = failure.Unclassified, e.Message+", which the provider says not to retry"
-	case advice == "true" && !retried, status == http.StatusConflict && advice != "false":
+	case advice == "true" && !retried, (status == http.StatusConflict || status == statusNoCapacity) && advice != "false":
 		e.Class = failure.Transient // as both SDKs have it
 	}
 	return &e
@@ -101,18 +106,20 @@ func parseProblem(body string) problem {
 	}
 }
 
-// Many providers have no code for these two, so they are known by their words.
+// Many providers have no code for these, so they are known by their words.
 var (
 	// Not "exceeded your current quota", with which Gemini also reports a rate limit.
 	spentWords = regexp.MustCompile(`api usage limits|credit balance is too low|spend(ing)? (limit|cap)|billing hard limit|` +
-		`insufficient (balance|credits?|funds)|(out of|all available) credits|credits are depleted|budget has been exceeded|exceeded ?budget|key limit exceeded`)
+		`insufficient (balance|credits?|funds)|(out of|all available) credits|credits are depleted|budget has been exceeded|exceeded ?budget|crossed budget|key limit exceeded|` +
+		`openaiexception - you exceeded your current quota`)
 	tooLongWords = regexp.MustCompile(`(prompt|input|conversation|request)( length)? (is |was )?too (long|large)|context (length|window|limit|size)|` +
 		`maximum (number of tokens allowed|prompt length|model length|input length)|reduce the length of the (messages|prompt)|` +
-		`too many (input )?tokens|exceed(s|ed)( the)?( model)? token limit|range of input length`)
+		`too many (input )?tokens|exceed(s|ed)( the)?( model)? token limit|range of input length|max_new_tokens. must be <=`)
+	badKeyWords = regexp.MustCompile(`api key (is )?(not valid|expired|invalid)|(incorrect|invalid) api key`) // Gemini and xAI give a 400
 )
 
 func (p problem) outOfCredit() bool {
-	return credit.Spent(p.codes...) || spentWords.MatchString(p.message)
+	return credit.Spent(p.codes...) || p.has("blocked_api_access") || spentWords.MatchString(p.message)
 }
 
 func (p problem) tooLong() bool {

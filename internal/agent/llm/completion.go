@@ -1,12 +1,14 @@
 package llm
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
+	"github.com/tidwall/pretty"
 
 	"github.com/cairn/cairn/internal/jsonx"
 )
@@ -38,13 +40,23 @@ func (c *completion) add(chunk gjson.Result, streamed bool) bool {
 	}
 	choice := chunk.Get("choices.0")
 	c.began = c.began || choice.Exists()
-	c.model, c.reason = cmp.Or(chunk.Get("model").Str, c.model), cmp.Or(choice.Get("finish_reason").Str, c.reason)
+	c.model = cmp.Or(chunk.Get("model").Str, c.model)
+	if c.reason == "" || judgeEnding(c.reason, 1) == nil { // no later chunk makes a reply whole again
+		c.reason = cmp.Or(choice.Get("finish_reason").Str, c.reason)
+	}
+	if own := choice.Get("native_finish_reason").Str; cutOffBy(own) != nil && judgeEnding(c.reason, 1) == nil { // OpenRouter may call that a stop
+		c.reason = own
+	}
 	for _, usage := range []gjson.Result{chunk.Get("x_groq.usage"), choice.Get("usage"), chunk.Get("usage")} {
 		if _, reported := chatTokens(usage); reported { // a running total, where there are several
 			c.usage = usage
 		}
 	}
-	for _, holder := range []gjson.Result{choice, chunk} {
+	if chunk.Get("object").Str == "error" { // vLLM's
+		c.problem = chunk.Raw
+		return false
+	}
+	for _, holder := range []gjson.Result{choice, chunk, chunk.Get("x_groq")} {
 		if problem := holder.Get("error"); problem.IsObject() && len(problem.Map()) > 0 || problem.Str != "" {
 			c.problem = `{"error":` + problem.Raw + `}`
 			return false
@@ -69,7 +81,7 @@ func (c *completion) addMessage(m gjson.Result, streamed bool) {
 		}
 	}
 	c.refusal.add(m.Get("refusal"))
-	c.extra.add(unknown(m, "role", "content", "refusal", "tool_calls", "function_call", "annotations", "audio", "index"))
+	c.extra.add(unknown(m, "role", "content", "refusal", "tool_calls", "function_call", "annotations", "audio", "index"), streamed)
 	for _, delta := range m.Get("tool_calls").Array() {
 		c.addCall(delta, streamed)
 	}
@@ -87,7 +99,7 @@ func (c *completion) addCall(delta gjson.Result, streamed bool) {
 	// Arguments that begin when the call's own are whole are another call's, unless they replace or repeat those.
 	if call != nil && strings.HasPrefix(strings.TrimSpace(args.Str), "{") && call.args.whole() {
 		switch had := call.args.String(); {
-		case had == args.Str && (id != "" || call.pieces > 1), had == "{}" && (id != "" || name == ""):
+		case sameJSON(had, args.Str) && (id != "" || call.pieces > 1), had == "{}" && (id != "" || name == ""):
 			call.args = fragments{}
 		default:
 			name, call = cmp.Or(name, call.name), nil
@@ -103,7 +115,11 @@ func (c *completion) addCall(delta gjson.Result, streamed bool) {
 	if call.args.add(args) != "" {
 		call.pieces++
 	}
-	call.extra.add(unknown(delta, "index", "id", "type", "function"))
+	call.extra.add(unknown(delta, "index", "id", "type", "function"), streamed)
+}
+
+func sameJSON(valid, other string) bool {
+	return gjson.Valid(other) && bytes.Equal(jsonx.Canonical(pretty.Ugly([]byte(valid))), jsonx.Canonical(pretty.Ugly([]byte(other))))
 }
 
 // continued returns the call that a delta goes on with, or nil if it begins one. Gemini gives its calls no index, or all the same.
@@ -156,7 +172,7 @@ func (f *fragments) whole() bool {
 
 func unescape(escaped []byte) string { return gjson.Parse(`"` + string(escaped) + `"`).Str }
 
-// members gathers an object whose members may come in parts. Texts of reasoning are joined, and so are lists.
+// members gathers an object whose members may come in parts. Texts and lists of reasoning are joined.
 // Any other member is replaced.
 type members struct {
 	names  []string
@@ -169,7 +185,7 @@ type member struct {
 	raw   string     // of anything else
 }
 
-func (m *members) add(raw json.RawMessage) {
+func (m *members) add(raw json.RawMessage, streamed bool) {
 	for name, value := range gjson.ParseBytes(raw).ForEach {
 		v := m.values[name.Str]
 		if v == nil {
@@ -182,7 +198,7 @@ func (m *members) add(raw json.RawMessage) {
 		switch {
 		case grows && value.Type == gjson.String:
 			v.text.add(value)
-		case value.IsArray() && value.Get("0").IsObject():
+		case streamed && grows && value.IsArray() && value.Get("0").IsObject():
 			for _, item := range value.Array() {
 				v.addItem(item)
 			}
@@ -192,15 +208,19 @@ func (m *members) add(raw json.RawMessage) {
 	}
 }
 
-// addItem joins the parts of one of OpenRouter's reasoning_details, whose signature comes last and covers them all.
+// addItem joins the parts of one block of reasoning, as OpenRouter and LiteLLM stream it. Its signature comes last and covers them all.
 func (v *member) addItem(item gjson.Result) {
-	same := func(last *members, name string) bool {
-		return last.values[name] != nil && last.values[name].raw == item.Get(name).Raw
+	last := func(name string) string {
+		if had := v.items[len(v.items)-1].values[name]; had != nil {
+			return had.raw
+		}
+		return ""
 	}
-	if n := len(v.items); n == 0 || !same(v.items[n-1], "type") || !same(v.items[n-1], "index") || item.Get("data").Exists() {
+	if len(v.items) == 0 || last("type") != item.Get("type").Raw || last("index") != item.Get("index").Raw ||
+		gjson.Parse(last("signature")).Str != "" || item.Get("data").Exists() {
 		v.items = append(v.items, &members{})
 	}
-	v.items[len(v.items)-1].add([]byte(item.Raw))
+	v.items[len(v.items)-1].add([]byte(item.Raw), true)
 }
 
 // raw returns nil for an object with no members.

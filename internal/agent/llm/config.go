@@ -70,8 +70,8 @@ func (c Config) checkURL() error {
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return errors.New("the URL must start with http:// or https:// and a host")
 	}
-	if u.User != nil || u.RawQuery != "" {
-		return errors.New("the URL can have neither a user nor a query; put credentials in the key or a header")
+	if u.User != nil || u.RawQuery != "" && (c.API == Anthropic || len(u.Query()) != 1 || c.apiVersion() == "") {
+		return errors.New("the URL can have neither a user nor a query, other than Azure's api-version; put credentials in the key or a header")
 	}
 	// Longest first, to name all that is too much.
 	added := map[string][]string{OpenAI: {"/chat/completions"}, OpenAIResponses: {"/responses"}, Anthropic: {"/v1/messages", "/v1"}}[c.API]
@@ -83,11 +83,22 @@ func (c Config) checkURL() error {
 	return nil
 }
 
+// base is the URL without its query.
+func (c Config) base() string {
+	base, _, _ := strings.Cut(c.URL, "?")
+	return base
+}
+
+func (c Config) apiVersion() string {
+	query, _ := url.ParseQuery(strings.TrimPrefix(c.URL, c.base()+"?")) // checkURL refuses what has none
+	return query.Get("api-version")
+}
+
 // paramsFor lists the paths of the params that suit a request, in a fixed order.
 // Providers refuse a word about tools in a request that has none, such as a summary's.
 func (c Config) paramsFor(r Request) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Params)), func(path string) bool {
-		return len(r.Tools) == 0 && (strings.HasPrefix(path, "tool_choice") || path == "parallel_tool_calls")
+		return len(r.Tools) == 0 && (strings.HasPrefix(path, "tool_choice") || path == "parallel_tool_calls") || r.noThinking && strings.HasPrefix(path, "thinking")
 	})
 }
 
@@ -113,11 +124,11 @@ type Origin struct {
 
 func (c Config) origin() Origin {
 	digest := func(text string) string { return fmt.Sprintf("%.4x", sha256.Sum256([]byte(text))) }
-	return Origin{c.API, digest(strings.TrimRight(c.URL, "/")), digest(c.Model)}
+	return Origin{c.API, digest(strings.TrimRight(c.base(), "/")), digest(c.Model)}
 }
 
-// owns reports whether what came from an origin is o's own. A deploy may have given o another URL or another
-// model since, so one of the two is enough, unless the origin is exactly that of one of the node's other providers.
+// owns reports whether what came from an origin is o's own. A deploy may have given o another
+// model since, so that need not match, unless the origin is exactly that of one of the node's other providers.
 func (o Origin) owns(from Origin, others []Origin) bool {
-	return from == o || from.API == o.API && (from.URL == o.URL || from.Model == o.Model) && !slices.Contains(others, from)
+	return from == o || from.API == o.API && from.URL == o.URL && !slices.Contains(others, from)
 }

@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -28,17 +29,27 @@ func judgeEnding(reason string, calls int) error {
 		if calls > 0 {
 			return nil
 		}
+	case "":
+		return errBrokenOff
+	}
+	return cmp.Or(cutOffBy(reason), brokenOffBy(reason))
+}
+
+// cutOffBy returns an error for a reason that is known to mean that a reply is not complete.
+func cutOffBy(reason string) error {
+	switch word, _, _ := strings.Cut(strings.ToLower(reason), ":"); word {
 	case "length", "max_tokens", "max_output_tokens":
 		return errMaxTokens
 	case "model_length", "model_context_window_exceeded":
 		return failure.New(failure.Wedged, tooLong)
 	case "content_filter", "refusal", "safety", "recitation", "prohibited_content", "sensitive":
 		return refusal(reason)
-	case "":
-		return errBrokenOff
+	case "error", "malformed_function_call", "unexpected_tool_call", "insufficient_system_resource":
+		return brokenOffBy(reason)
 	}
-	if strings.HasPrefix(reason, "content_filter:") {
-		return refusal(reason)
-	}
+	return nil
+}
+
+func brokenOffBy(reason string) error {
 	return &failure.Error{Class: failure.Transient, Message: "the model's reply broke off", Err: fmt.Errorf("its provider gave the reason %.200q", reason)}
 }

@@ -28,6 +28,8 @@ type Request struct {
 	Limit int
 	// Origins has those of all the providers that share the conversation.
 	Origins []Origin
+
+	noThinking bool // see mend
 }
 
 // Tool is what the model is told about a tool.
@@ -78,10 +80,9 @@ func New(c Config) (*Client, error) {
 
 // Send makes one call. Its error is a *failure.Error that holds no key.
 func (c *Client) Send(ctx context.Context, r Request) (Reply, error) {
-	r.Messages = portable(r.Messages, func(from Origin) bool { return c.Origin.owns(from, r.Origins) })
+	r.Messages = portable(r.Messages, func(from Origin) bool { return c.Origin.owns(from, r.Origins) }, portableID)
 	reply, err := c.send(ctx, r)
-	if mended, ok := mendReasoning(r.Messages, c.Origin.API, err); ok {
-		r.Messages = mended
+	if r.mend(c.Origin.API, err) {
 		reply, err = c.send(ctx, r)
 	}
 	reply.Model, reply.Tokens.Total = cmp.Or(reply.Model, c.Model), reply.Tokens.Input+reply.Tokens.Output

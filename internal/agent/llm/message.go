@@ -88,12 +88,12 @@ func (f File) link() string {
 	return "data:" + f.Type + ";base64," + base64.StdEncoding.EncodeToString(f.Data)
 }
 
-// portableID is what every API takes as the id of a tool call.
+// portableID is what OpenAI and Anthropic take as the id of a tool call.
 var portableID = regexp.MustCompile(`^[A-Za-z0-9_-]{1,40}$`)
 
 // portable returns a conversation as one provider can take it: with no other's reasoning, and with no id of a call
 // that it would refuse. A provider gets its own ids back as they were, unless it has given one twice.
-func portable(messages []Message, own func(Origin) bool) []Message {
+func portable(messages []Message, own func(Origin) bool, validID *regexp.Regexp) []Message {
 	messages = slices.Clone(messages)
 	taken, renamed := map[string]bool{}, map[string]string{}
 	for i := range messages {
@@ -104,8 +104,8 @@ func portable(messages []Message, own func(Origin) bool) []Message {
 		m.Calls, m.CallID = slices.Clone(m.Calls), renamed[m.CallID]
 		for j := range m.Calls {
 			id := m.Calls[j].ID
-			for n := 0; taken[id] || m.Native == nil && !portableID.MatchString(id); n++ {
-				id = fmt.Sprintf("cairn_%d_%d_%d", i, j, n)
+			for n := len(taken); taken[id] || m.Native == nil && !validID.MatchString(id); n++ {
+				id = fmt.Sprintf("c%08d", n)
 			}
 			taken[id], renamed[m.Calls[j].ID], m.Calls[j].ID = true, id, id
 		}

@@ -2,14 +2,11 @@ package llm
 
 import (
 	"encoding/json"
-	"errors"
-	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/jsonx"
 )
 
@@ -110,45 +107,4 @@ func over(raw json.RawMessage, o object) object {
 		}
 	}
 	return o
-}
-
-// mendReasoning answers a provider's refusal of a conversation whose reasoning is missing, as after a fallback, or
-// no longer holds, as after a change of the prompt or the account. Such a refusal is not billed, and would come every time.
-func mendReasoning(messages []Message, api string, err error) ([]Message, bool) {
-	e, ok := errors.AsType[*failure.Error](err)
-	if !ok || e.Status != http.StatusBadRequest || e.Class != failure.Invalid || e.Err == nil {
-		return nil, false
-	}
-	said := func(phrases ...string) bool {
-		return slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(strings.ToLower(e.Err.Error()), p) })
-	}
-	var mend func(Message) *Native
-	switch {
-	case api == OpenAI && said("thought_signature", "thought signature"): // Google documents this value for calls that its models did not make
-		standIn := Part{Holds: holdsCall, Raw: json.RawMessage(`{"extra_content":{"google":{"thought_signature":"skip_thought_signature_validator"}}}`)}
-		mend = func(m Message) *Native {
-			if m.Native != nil && said("missing") {
-				return m.Native
-			}
-			return &Native{Parts: slices.Repeat([]Part{standIn}, len(m.Calls))}
-		}
-	case api == OpenAI && said("reasoning_content") && said("missing", "must be passed"):
-		mend = func(m Message) *Native {
-			if m.Native != nil && len(m.Native.Parts) > 0 {
-				return m.Native
-			}
-			return &Native{Parts: []Part{{Holds: holdsText, Raw: json.RawMessage(`{"reasoning_content":" "}`)}}}
-		}
-	case said("`signature`", "encrypted_content", "encrypted content", "property 'reasoning", "reasoning_content"):
-		mend = func(Message) *Native { return nil }
-	default:
-		return nil, false
-	}
-	messages, changed := slices.Clone(messages), false
-	for i, m := range messages {
-		if mended := mend(m); m.Role == Assistant && (mended != m.Native || m.Blocks != nil) {
-			messages[i].Native, messages[i].Blocks, changed = mended, nil, true
-		}
-	}
-	return messages, changed
 }

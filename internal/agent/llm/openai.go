@@ -18,7 +18,10 @@ import (
 func (c Config) openAIOptions() []option.RequestOption {
 	options := []option.RequestOption{option.WithMaxRetries(0), option.WithEnvironmentProduction()}
 	if c.URL != "" {
-		options = append(options, option.WithBaseURL(c.URL))
+		options = append(options, option.WithBaseURL(c.base()))
+	}
+	if version := c.apiVersion(); version != "" {
+		options = append(options, option.WithQuery("api-version", version))
 	}
 	if c.Key != "" {
 		options = append(options, option.WithAPIKey(c.Key))

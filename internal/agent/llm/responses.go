@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/openai/openai-go/v3"
@@ -137,16 +138,17 @@ func responsesReply(response gjson.Result, items []gjson.Result) (Reply, error) 
 	var text, refused strings.Builder
 	var parts []Part
 	reason := cmp.Or(response.Get("incomplete_details.reason").Str, response.Get("status").Str)
+	final := slices.ContainsFunc(items, func(item gjson.Result) bool { return item.Get("phase").Str == "final_answer" })
 	for _, item := range items {
-		switch item.Get("type").Str {
-		case "message":
+		switch kind := item.Get("type").Str; {
+		case kind == "message" && (!final || item.Get("phase").Str != "commentary"): // which is no part of an answer
 			before := text.Len()
 			for _, content := range item.Get("content").Array() {
 				text.WriteString(content.Get(`text`).Str)
 				refused.WriteString(content.Get("refusal").Str)
 			}
 			parts = append(parts, Part{Holds: holdsText, Bytes: text.Len() - before, Raw: unknown(item, "type", "role", "content")})
-		case "function_call":
+		case kind == "function_call":
 			reply.Calls = append(reply.Calls, ToolCall{ID: item.Get("call_id").Str, Name: item.Get("name").Str, Args: item.Get("arguments").Str})
 			parts = append(parts, Part{Holds: holdsCall, Raw: unknown(item, "type", "call_id", "name", "arguments")})
 		default:

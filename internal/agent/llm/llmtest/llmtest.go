@@ -24,6 +24,7 @@ import (
 type Request struct {
 	API, Model, System string
 	Header             http.Header
+	Query              string
 	Body               gjson.Result
 	Prompt             string // the user's last message
 	// Said has the text of each of the user's and the assistant's messages, as "user: Hello".
@@ -123,7 +124,7 @@ type object = map[string]any
 func (s *Server) handler(api string, read func(*Request) error, write func(response, Request, Reply)) http.HandlerFunc {
 	return func(w http.ResponseWriter, raw *http.Request) {
 		body, _ := io.ReadAll(raw.Body) // a short one is refused below
-		r := Request{API: api, Header: raw.Header, Body: gjson.ParseBytes(body), Model: gjson.GetBytes(body, "model").Str}
+		r := Request{API: api, Header: raw.Header, Query: raw.URL.RawQuery, Body: gjson.ParseBytes(body), Model: gjson.GetBytes(body, "model").Str}
 		out := response{w, raw}
 		w.Header().Set("Content-Type", "application/json")
 		if err := read(&r); err != nil {

@@ -1,0 +1,211 @@
+package model_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
+
+	"github.com/cairn/cairn/cairntest"
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/agent/llm/llmtest"
+	"github.com/cairn/cairn/model"
+	"github.com/cairn/cairn/pipeline"
+)
+
+const shopToken = "shop-0123456789abcdef"
+
+// shop is the SDK's own server. Its tool orders.ship gives what ship does.
+type shop struct {
+	server model.Server[ticket]
+	sdk    *mcp.Server
+	// intercept, if set, gets each call before the server does, and reports whether it has answered.
+	intercept func(w http.ResponseWriter, pass func(http.ResponseWriter)) bool
+
+	mu       sync.Mutex
+	sessions []string // of the calls that ran
+}
+
+func newShop(t *testing.T, stateless bool, ship func(*mcp.CallToolRequest) (*mcp.CallToolResult, error)) *shop {
+	s := &shop{sdk: mcp.NewServer(&mcp.Implementation{Name: "shop"}, &mcp.ServerOptions{PageSize: 1})}
+	for _, name := range []string{"erase_all", "orders.ship"} {
+		tool := &mcp.Tool{Name: name, Description: "It does " + name, InputSchema: json.RawMessage(`{"type":"object"}`)}
+		s.sdk.AddTool(tool, func(_ context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			s.mu.Lock()
+			s.sessions = append(s.sessions, call.Session.ID())
+			s.mu.Unlock()
+			return ship(call)
+		})
+	}
+	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s.sdk }, &mcp.StreamableHTTPOptions{Stateless: stateless})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		pass := func(w http.ResponseWriter) { handler.ServeHTTP(w, r) }
+		if s.intercept == nil || gjson.GetBytes(body, "method").Str != "tools/call" || !s.intercept(w, pass) {
+			pass(w)
+		}
+	}))
+	t.Cleanup(server.Close)
+	s.server = model.Server[ticket]{URL: server.URL, Allow: []string{"orders.ship"}, Headers: func(t ticket) map[string]string {
+		return map[string]string{"Authorization": "Bearer " + shopToken, "X-Customer": t.Customer}
+	}}
+	return s
+}
+
+func (s *shop) calls() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.sessions)
+}
+
+func says(content ...mcp.Content) *mcp.CallToolResult { return &mcp.CallToolResult{Content: content} }
+
+func shipped(*mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	return says(&mcp.TextContent{Text: "shipped"}), nil
+}
+
+var useShip = llmtest.Use("orders_ship", `{"id": 12345678901234567890}`)
+
+func TestAnAgentCallsOnlyTheAllowedToolsInASessionOfItsOwn(t *testing.T) {
+	eachAPI(t, func(t *testing.T, api model.API) {
+		for _, stateless := range []bool{false, true} {
+			s := newShop(t, stateless, func(call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				return says(&mcp.TextContent{Text: fmt.Sprintf("%s for %s with %s", call.Params.Arguments, call.Extra.Header.Get("X-Customer"), call.Extra.Header.Get("Authorization"))}), nil
+			})
+			f := serve(t, api, llmtest.Steps(useShip, llmtest.Use("erase_all", "{}"), useShip, hello))
+			for range 2 {
+				equal(t, "effects", len(cairntest.Run(t, agentGraph(f.request(), tools(model.MCP(s.server))), question).Calls), 2)
+			}
+			const result = `{"id":12345678901234567890} for c-7 with [key]`
+			equal(t, "results", f.last().Results, []string{result, `Error: there is no tool "erase_all"`, result})
+			equal(t, "offered", []any{f.last().Tools, strings.Contains(f.last().Body.Raw, "It does orders.ship")}, []any{[]string{"orders_ship"}, true})
+			if !stateless {
+				equal(t, "sessions", len(slices.Compact(s.calls())), 2)
+				equal(t, "sessions left open", len(slices.Collect(s.sdk.Sessions())), 0)
+			}
+		}
+	})
+}
+
+func TestWhatBecomesOfAnMCPCall(t *testing.T) {
+	t.Parallel()
+	type handler = func(*mcp.CallToolRequest) (*mcp.CallToolResult, error)
+	gives := func(result *mcp.CallToolResult, err error) handler {
+		return func(*mcp.CallToolRequest) (*mcp.CallToolResult, error) { return result, err }
+	}
+	status := func(code int) func(http.ResponseWriter, func(http.ResponseWriter)) {
+		return func(w http.ResponseWriter, _ func(http.ResponseWriter)) { w.WriteHeader(code) }
+	}
+	lost := func(_ http.ResponseWriter, pass func(http.ResponseWriter)) {
+		pass(httptest.NewRecorder())
+		panic(http.ErrAbortHandler)
+	}
+	failed := says(&mcp.TextContent{Text: "no such order for " + shopToken})
+	failed.IsError = true
+	mixed := says(&mcp.TextContent{Text: "A label:"}, &mcp.ImageContent{MIMEType: "image/png", Data: []byte("png")})
+	mixed.StructuredContent = json.RawMessage(`{"label":12345678901234567890}`)
+
+	for name, c := range map[string]struct {
+		tool       handler
+		first      func(w http.ResponseWriter, pass func(http.ResponseWriter)) // takes the first call
+		repeatable bool
+		told       string
+		class      failure.Class
+		ran        int
+	}{
+		"several kinds of content":   {tool: gives(mixed, nil), ran: 1, told: "A label:\n[3 bytes of image/png, which cannot be shown]\n" + `{"label":12345678901234567890}`},
+		"the tool's error":           {tool: gives(failed, nil), ran: 1, told: "Error: the tool reported an error: no such order for [key]"},
+		"bad arguments":              {tool: gives(nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "no id"}), ran: 1, told: "Error: the MCP server refused the request: no id"},
+		"an internal error":          {tool: gives(nil, errors.New("nil pointer")), ran: 1, class: failure.InDoubt},
+		"a reply that is lost":       {first: lost, ran: 1, class: failure.InDoubt},
+		"a gateway's timeout":        {first: status(http.StatusGatewayTimeout), class: failure.InDoubt},
+		"a reply over the limit":     {tool: gives(says(&mcp.TextContent{Text: strings.Repeat("x", 20_000)}), nil), ran: 1, class: failure.InDoubt},
+		"a rate limit":               {first: status(http.StatusTooManyRequests), ran: 1, told: "shipped"},
+		"a session that is lost":     {first: status(http.StatusNotFound), ran: 1, told: "shipped"},
+		"a harmless repeat":          {first: lost, repeatable: true, ran: 2, told: "shipped"},
+		"one after a broken session": {first: status(http.StatusInsufficientStorage), repeatable: true, ran: 1, told: "shipped"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if c.tool == nil {
+				c.tool = shipped
+			}
+			s, f := newShop(t, false, c.tool), serve(t, model.Anthropic, llmtest.Steps(useShip, hello))
+			var seen atomic.Bool
+			s.server.Repeatable, s.intercept = c.repeatable, func(w http.ResponseWriter, pass func(http.ResponseWriter)) bool {
+				if c.first == nil || seen.Swap(true) {
+					return false
+				}
+				c.first(w, pass)
+				return true
+			}
+			g := pipeline.New[ticket]("support", threeAttempts, pipeline.Limits{StateBytes: 10_000})
+			g.Start(model.Agent(g, "reply", f.request(), tools(model.MCP(s.server)), keep))
+			result := cairntest.Run(t, g, question)
+			if equal(t, "calls that ran", len(s.calls()), c.ran); c.class != "" {
+				fails(t, result, c.class, "")
+				return
+			}
+			succeeds(t, result)
+			equal(t, "results", f.last().Results, []string{c.told})
+		})
+	}
+}
+
+func TestAServerThatCannotServeFailsTheAgentAndTakesNoFallback(t *testing.T) {
+	t.Parallel()
+	first, second, s := serve(t, model.OpenAI, inTurn(hello)), serve(t, model.OpenAI, inTurn(hello)), newShop(t, false, shipped)
+	s.server.Allow = []string{"orders.shp"}
+	result := cairntest.Run(t, agentGraph(first.request(second), tools(model.MCP(s.server))), question)
+	fails(t, result, failure.Structural, `the MCP server has no tool "orders.shp"`)
+	equal(t, "detail", strings.HasSuffix(result.Failure.Detail, "it has: erase_all, orders.ship"), true)
+
+	down := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "asleep", http.StatusServiceUnavailable) }))
+	t.Cleanup(down.Close)
+	s.server.URL = down.URL
+	result = cairntest.Run(t, agentGraph(first.request(second), tools(model.MCP(s.server))), question)
+	fails(t, result, failure.Transient, `cannot list an MCP server's tools, for "orders.shp": HTTP 503`)
+	equal(t, "detail", strings.HasSuffix(result.Failure.Detail, `": HTTP 503: asleep`), true)
+	equal(t, "retries and model calls", []int{len(result.Waits), len(first.Requests()) + len(second.Requests())}, []int{2, 0})
+
+	s.server.Allow = nil
+	equal(t, "no allow", strings.Contains(agentGraph(first.request(), tools(model.MCP(s.server))).Check().Error(), "allow must name the tools"), true)
+}
+
+func TestAChatWithAnApprovalAndAnMCPEffectSurvivesEveryCrash(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, false, shipped)
+	f := serve(t, model.OpenAIResponses, func(r llmtest.Request) llmtest.Reply {
+		if r.Prompt != "Ship it" {
+			return hello
+		}
+		return llmtest.Steps(llmtest.Use("confirm", `{"question":"May I?"}`), useShip, llmtest.Reply{Text: "On its way."})(r)
+	})
+	var before int
+	build := func() *pipeline.Graph[ticket] {
+		before = len(s.calls())
+		return chatGraph(f.chat(), tools(model.MCP(s.server), model.Ask[ticket]("confirm", "Asks.", pipeline.Question[bool]{})))
+	}
+	once := func() error {
+		if calls := len(s.calls()) - before; calls > 1 {
+			return fmt.Errorf("it was shipped %d times", calls)
+		}
+		return nil
+	}
+	options := append(saying("Ship it", "Thanks"), cairntest.Answer("reply/confirm", true), cairntest.Verify(once), cairntest.VerifyCancelled(once))
+	history := succeeds(t, cairntest.Sweep(t, build, question, options...)).History
+	equal(t, "history", []string{roles(history), history[6].Content}, []string{"uauatataua", "shipped"})
+}
