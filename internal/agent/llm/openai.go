@@ -35,7 +35,7 @@ func (c Config) openAIOptions() []option.RequestOption {
 // openAIExchange makes a call through post. It gives read the whole reply, or each event of a stream until read returns false.
 func (c Config) openAIExchange(r Request, post func(...option.RequestOption) error, read func(data gjson.Result, streamed bool) bool) error {
 	var response *http.Response
-	options := []option.RequestOption{option.WithHTTPClient(transport{r.Limit}), option.WithResponseBodyInto(&response)} //nolint:bodyclose // below
+	options := []option.RequestOption{option.WithHTTPClient(transport{r.Limit}), option.WithResponseBodyInto(&response)}
 	for _, path := range c.paramsFor(r) {
 		options = append(options, option.WithJSONSet(path, c.Params[path]))
 	}
@@ -45,7 +45,7 @@ func (c Config) openAIExchange(r Request, post func(...option.RequestOption) err
 	if err := post(options...); err != nil {
 		return err
 	}
-	defer response.Body.Close() //nolint:errcheck // only read
+	defer response.Body.Close()
 	if !isStream(response) {
 		body, err := io.ReadAll(response.Body)
 		if err == nil && !gjson.ValidBytes(body) {
