@@ -181,7 +181,7 @@ func (c *Client) resolveShared(ctx context.Context, j *store.Job, own record.Eff
 		return nil, operator.Refuse("job %q: the record of its business key already says that %s", j.ID, own.Verdict(known == Happened))
 	}
 	resolved := shared.Resolved(o.Outcome == Happened, o.Result)
-	next := resolved.Record().Value
+	next := resolved.SharedValue()
 	now, err := c.handover.Store.SwapShared(ctx, own.Shared, shared.stored, next, resolved.Retention())
 	if err == nil && !bytes.Equal(now, next) {
 		err = store.ErrChanged

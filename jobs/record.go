@@ -154,6 +154,8 @@ type Effect struct {
 	Status EffectStatus    `json:"status"`
 	Result json.RawMessage `json:"result,omitempty"` // not kept once the job has succeeded
 	At     time.Time       `json:"at,omitzero"`      // of the first call
+	// Arguments has the first KiB of those of an agent's tool call, while it is uncertain and the job is unfinished or dead.
+	Arguments string `json:"arguments,omitempty"`
 	// ResultSize is that of a result that is not kept, because it was over 4 KiB and its step has ended.
 	ResultSize int `json:"result_size,omitempty"`
 	// Erased says that it happened under a business key whose result has been erased.

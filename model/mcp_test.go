@@ -20,8 +20,12 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/cairn/cairn/cairntest"
+	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/idempotency"
 	"github.com/cairn/cairn/internal/agent/llm/llmtest"
+	"github.com/cairn/cairn/internal/test/testenv"
+	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/model"
 	"github.com/cairn/cairn/pipeline"
 )
@@ -110,6 +114,13 @@ func TestWhatBecomesOfAnMCPCall(t *testing.T) {
 	status := func(code int) func(http.ResponseWriter, func(http.ResponseWriter)) {
 		return func(w http.ResponseWriter, _ func(http.ResponseWriter)) { w.WriteHeader(code) }
 	}
+	answers := func(code int, body string) func(http.ResponseWriter, func(http.ResponseWriter)) {
+		return func(w http.ResponseWriter, _ func(http.ResponseWriter)) {
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(code)
+			fmt.Fprint(w, body)
+		}
+	}
 	lost := func(_ http.ResponseWriter, pass func(http.ResponseWriter)) {
 		pass(httptest.NewRecorder())
 		panic(http.ErrAbortHandler)
@@ -127,17 +138,19 @@ func TestWhatBecomesOfAnMCPCall(t *testing.T) {
 		class      failure.Class
 		ran        int
 	}{
-		"several kinds of content":   {tool: gives(mixed, nil), ran: 1, told: "A label:\n[3 bytes of image/png, which cannot be shown]\n" + `{"label":12345678901234567890}`},
-		"the tool's error":           {tool: gives(failed, nil), ran: 1, told: "Error: the tool reported an error: no such order for [key]"},
-		"bad arguments":              {tool: gives(nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "no id"}), ran: 1, told: "Error: the MCP server refused the request: no id"},
-		"an internal error":          {tool: gives(nil, errors.New("nil pointer")), ran: 1, class: failure.InDoubt},
-		"a reply that is lost":       {first: lost, ran: 1, class: failure.InDoubt},
-		"a gateway's timeout":        {first: status(http.StatusGatewayTimeout), class: failure.InDoubt},
-		"a reply over the limit":     {tool: gives(says(&mcp.TextContent{Text: strings.Repeat("x", 20_000)}), nil), ran: 1, class: failure.InDoubt},
-		"a rate limit":               {first: status(http.StatusTooManyRequests), ran: 1, told: "shipped"},
-		"a session that is lost":     {first: status(http.StatusNotFound), ran: 1, told: "shipped"},
-		"a harmless repeat":          {first: lost, repeatable: true, ran: 2, told: "shipped"},
-		"one after a broken session": {first: status(http.StatusInsufficientStorage), repeatable: true, ran: 1, told: "shipped"},
+		"several kinds of content":      {tool: gives(mixed, nil), ran: 1, told: "A label:\n[3 bytes of image/png, which cannot be shown]\n" + `{"label":12345678901234567890}`},
+		"the tool's error":              {tool: gives(failed, nil), ran: 1, told: "Error: the tool reported an error: no such order for [key]"},
+		"bad arguments":                 {tool: gives(nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "no id"}), ran: 1, told: "Error: the MCP server refused the request: no id"},
+		"an internal error":             {tool: gives(nil, errors.New("nil pointer")), ran: 1, class: failure.InDoubt},
+		"a reply that is lost":          {first: lost, ran: 1, class: failure.InDoubt},
+		"a gateway's timeout":           {first: status(http.StatusGatewayTimeout), class: failure.InDoubt},
+		"a reply over the limit":        {tool: gives(says(&mcp.TextContent{Text: strings.Repeat("x", 20_000)}), nil), ran: 1, class: failure.InDoubt},
+		"an internal error under a 400": {first: answers(400, `{"jsonrpc":"2.0","id":4,"error":{"code":-32603,"message":"oops"}}`), class: failure.InDoubt},
+		"half a secret":                 {first: answers(200, "invalid token for: "+shopToken), class: failure.InDoubt},
+		"a rate limit":                  {first: status(http.StatusTooManyRequests), ran: 1, told: "shipped"},
+		"a session that is lost":        {first: status(http.StatusNotFound), ran: 1, told: "shipped"},
+		"a harmless repeat":             {first: lost, repeatable: true, ran: 2, told: "shipped"},
+		"one after a broken session":    {first: status(http.StatusInsufficientStorage), repeatable: true, ran: 1, told: "shipped"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if c.tool == nil {
@@ -157,11 +170,32 @@ func TestWhatBecomesOfAnMCPCall(t *testing.T) {
 			result := cairntest.Run(t, g, question)
 			if equal(t, "calls that ran", len(s.calls()), c.ran); c.class != "" {
 				fails(t, result, c.class, "")
+				equal(t, "a part of the token in "+result.Failure.Detail, strings.Contains(result.Failure.Detail, shopToken[:8]), false)
 				return
 			}
 			succeeds(t, result)
 			equal(t, "results", f.last().Results, []string{c.told})
 		})
+	}
+}
+
+func TestAnOperatorSeesWhichCallIsInDoubtAndTheModelWhatIsNotKnown(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, false, func(*mcp.CallToolRequest) (*mcp.CallToolResult, error) { return nil, errors.New("oops") })
+	provider := serve(t, model.OpenAI, llmtest.Steps(useShip, useRefund, hello))
+	skipped := refundWith(func(string) (string, error) { return "", errDown }, idempotency.AtMostOnce(), idempotency.SkipUnknown())
+	f := startFleet(t, agentGraph(provider.request(), tools(model.MCP(s.server), skipped)))
+	f.run("job", question, jobs.Dead)
+	equal(t, "arguments", f.record("job").Effects[0].Arguments, `{"id":12345678901234567890}`)
+
+	dead := must(deadletter.NewClient(f.NATS.Connect(), f.Redis.Connect(), ""))
+	testenv.Eventually(t, "the dead letter", func() bool { _, err := dead.Show(f.ctx, "job"); return err == nil })
+	must(dead.Resolve(f.ctx, deadletter.Selection{IDs: []string{"job"}}, deadletter.ResolveOptions{Outcome: deadletter.Happened}))
+	equal(t, "arguments once it is resolved", f.record("job").Effects[0].Arguments, "")
+	f.replay("job", deadletter.ReplayOptions{})
+	f.ends("job", jobs.Succeeded)
+	for _, told := range provider.last().Results {
+		equal(t, told, strings.Contains(told, "its result is not known. Do not repeat it."), true)
 	}
 }
 

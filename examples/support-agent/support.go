@@ -47,11 +47,13 @@ func support(provider model.Provider, shop *shop, shopURL string) *pipeline.Grap
 	}
 	store := func(c *chat, r model.Result[string]) { c.History = r.Messages() }
 	answer := model.Agent(g, "answer", request, loop, store, pipeline.Uses("model"), pipeline.Timeout(2*time.Minute))
-	listen := g.Node("listen", nextMessage)
+	listen, sorry := g.Node("listen", nextMessage), g.Node("sorry", apologize)
 
 	g.Start(answer)
-	answer.Then(listen)
-	listen.When(func(c chat) bool { return c.Message != "" }, answer).Else()
+	// A message that is blank, refused, too long or no text at all does not end the chat.
+	answer.OnError(sorry, failure.Invalid, failure.Wedged).Then(listen)
+	listen.OnError(sorry, failure.Invalid).When(func(c chat) bool { return c.Message != "" }, answer).Else()
+	sorry.Then(listen)
 	pipeline.Output(g, transcript)
 	return g
 }
@@ -61,6 +63,11 @@ func nextMessage(ctx context.Context, c *chat) error {
 	signal, err := pipeline.Receive(ctx, pipeline.Wait[string]{Signals: []string{"message"}, Expires: 24 * time.Hour, Default: new("")})
 	c.Message = signal.Data
 	return err
+}
+
+func apologize(_ context.Context, c *chat) error {
+	c.History = append(c.History, model.Message{Role: model.Assistant, Content: "Sorry, I cannot answer that."})
+	return nil
 }
 
 // transcript is what the customer may see: no tool's result, and none of the model's reasoning.

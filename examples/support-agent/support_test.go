@@ -73,3 +73,15 @@ func TestChatsEndTheSameWhereverTheWorkerDies(t *testing.T) {
 		})
 	}
 }
+
+func TestABadMessageDoesNotEndTheChat(t *testing.T) {
+	server, orders := llmtest.Start(llmtest.Steps(llmtest.Reply{Text: "Hello"})), httptest.NewServer(newShop().mcpHandler())
+	t.Cleanup(server.Close)
+	t.Cleanup(orders.Close)
+	g := support(model.Provider{API: model.Anthropic, Model: "test", URL: server.URL}, newShop(), orders.URL)
+	result := cairntest.Run(t, g, chat{Customer: "c-7", Message: " "}, cairntest.Signal("message", "", 42), cairntest.Signal("message", "", "Hi"))
+	const sorry = `"assistant: Sorry, I cannot answer that."`
+	if want := `[` + sorry + `,` + sorry + `,"user: Hi","assistant: Hello"]`; string(result.Output) != want {
+		t.Errorf("got %s (%v); want %s", result.Output, result.Err, want)
+	}
+}

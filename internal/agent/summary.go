@@ -35,6 +35,8 @@ func askForSummary(ctx context.Context, view graph.View) (json.RawMessage, error
 		return nil, err
 	case view.Error.Node != modelNode: // a tool's failure that the model could not be told
 		return nil, failure.New(view.Error.Class, view.Error.Message)
+	case len(transcript(all)) == 1 && c.Summary != "":
+		return nil, failure.New(failure.Wedged, "the user's last message is too long for the model, even with all before it summarized")
 	case len(transcript(all)) == 1:
 		return nil, failure.New(failure.Wedged, "the prompt is too long for the model, and there is no conversation to summarize")
 	case c.Progress.Excerpt == 0:

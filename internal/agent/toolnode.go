@@ -14,6 +14,9 @@ import (
 	"github.com/cairn/cairn/internal/jsonx"
 )
 
+// unknownResult keeps the model from taking a null for a call that did nothing.
+const unknownResult = "The call has happened or may have, and its result is not known. Do not repeat it. In place of the result: "
+
 // toolNode makes a tool's node in the inner graph. If its calls may run side by side, it fans out over them.
 func (l *loop) toolNode(tool Tool, timeout time.Duration) *graph.Node {
 	n := *tool.Node
@@ -33,12 +36,15 @@ func (l *loop) toolNode(tool Tool, timeout time.Duration) *graph.Node {
 		if err != nil { // as a failure, so that the engine looks at what the call has done under an earlier schema
 			return nil, failure.New(failure.Invalid, err.Error())
 		}
+		t.Describe(args)
 		var result json.RawMessage
 		err = use(ctx, tool.Node.Uses, func() (err error) {
 			result, err = tool.Run(ctx, t, args)
 			return err
 		})
-		if err == nil {
+		if err == nil && t.LacksResult() {
+			return appending(resultOf(call, unknownResult+resultText(result), false)), nil
+		} else if err == nil {
 			return appending(resultOf(call, resultText(result), false)), nil
 		}
 		// A sub-agent that was stopped by this agent's limit must be where a replay goes on, so the model is not told.

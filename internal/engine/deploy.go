@@ -18,6 +18,8 @@ func (l *loop) carryOver(f *frame) outcome {
 	switch {
 	case o.ends():
 		return o
+	case drift.Problem != "" && f.graph.Inner:
+		return unfit(f, fmt.Sprintf("the tools of node %q have changed: %s, or has gained or lost read_only", f.caller(), drift.Problem))
 	case drift.Problem != "":
 		return unfit(f, fmt.Sprintf("graph %q has changed: %s", f.graph.Name, drift.Problem))
 	}

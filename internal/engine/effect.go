@@ -155,6 +155,9 @@ func (t *try) effectEnded(s *slot, d *effectDecision) (graph.Result, error) {
 	if d.action == useRecord {
 		t.run.emit(events.Event{Kind: events.EffectSkipped, Node: t.name, Message: s.record.Name})
 	}
+	if d.action == returnNull || s.record.ByOperator && string(d.ends.output) == "null" {
+		t.update(func(r *tried) { r.lacksResult = true })
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.skippable = t.skippable && d.action == returnNull

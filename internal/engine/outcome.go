@@ -64,6 +64,9 @@ func waitsFor(w progress.Wait, now time.Time) outcome {
 }
 
 func missingNode(f *frame, node string) outcome {
+	if f.graph.Inner {
+		return unfit(f, fmt.Sprintf("on this worker, node %q has no tool %q", f.caller(), node))
+	}
 	return unfit(f, fmt.Sprintf("this worker has no node %q in graph %q", node, f.graph.Name))
 }
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -69,6 +70,19 @@ func (t *try) Goto(names ...string) error {
 }
 
 func (t *try) Last() { t.update(func(r *tried) { r.last = true }) }
+
+// argumentBytes is enough to tell calls apart.
+const argumentBytes = 1 << 10
+
+func (t *try) Describe(arguments json.RawMessage) {
+	shown := record.Cut(string(t.run.mask.Load().Sent(arguments)), argumentBytes) // hidden first, since no mask knows half a secret
+	t.update(func(r *tried) { r.arguments = shown })
+}
+
+func (t *try) LacksResult() (lacks bool) {
+	t.update(func(r *tried) { lacks = r.lacksResult })
+	return lacks
+}
 
 func (t *try) Sleep(d time.Duration) error {
 	if t.again("sleep") {

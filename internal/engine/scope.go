@@ -3,6 +3,7 @@ package engine
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/cairn/cairn/failure"
@@ -29,6 +30,9 @@ type scope struct {
 	undoable, undoing bool
 	undoneAt          time.Time // in an undo, when the work that it takes back was done
 }
+
+// caller names the node that runs the graph.
+func (s *scope) caller() string { return strings.TrimSuffix(s.label, "/") }
 
 // loadRoot reads the job's own frame, whose state is nil if it has not begun.
 func (l *loop) loadRoot() (*frame, error) {

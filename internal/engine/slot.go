@@ -130,9 +130,13 @@ func (s *slot) readShared(id, sharedID string, spec graph.Effect) error {
 
 // write stores what a decision asks for. taken means that an intent came too late for its business key.
 func (s *slot) write(w effectWrite) (taken bool, err error) {
-	switch w {
-	case keep:
+	if w == keep {
 		return false, nil
+	}
+	if s.record.Arguments = ""; s.record.State == record.EffectStarted && !s.foreign {
+		s.try.update(func(r *tried) { s.record.Arguments = r.arguments })
+	}
+	switch w {
 	case storeIntent, storeNewKey, extendIntent:
 		return s.claim()
 	case markInDoubt, markRenamed, markToAsk, storeCopy:
@@ -207,7 +211,7 @@ func (s *slot) sync() error {
 }
 
 func (s *slot) swapShared(ctx context.Context) (won bool, err error) {
-	next := s.record.Record().Value
+	next := s.record.SharedValue()
 	now, err := s.try.run.Store.SwapShared(ctx, s.record.Shared, s.shared, next, s.record.Retention())
 	if won = bytes.Equal(now, next); won {
 		s.shared = next

@@ -97,6 +97,8 @@ type tried struct {
 	last        bool            // see graph.Runtime's Last
 	left        json.RawMessage // see graph.Runtime's Leave
 	reached     []string        // its effects, questions, waits, sleep and subgraph
+	arguments   string          // see graph.Runtime's Describe
+	lacksResult bool            // see its LacksResult
 	bills       []graph.Bill
 	effectError error // the last that an effect gave it
 	// used has the dependency that it called last, if any.

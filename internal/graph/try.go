@@ -40,6 +40,10 @@ type Try struct {
 type Runtime interface {
 	// Effect returns the effect's recorded result, or makes the call and records it. With an Offer, call is nil.
 	Effect(ctx context.Context, e Effect, call Call) (Result, error)
+	// Describe gives the arguments, as JSON, that operators see beside each of the try's calls while it is open.
+	Describe(arguments json.RawMessage)
+	// LacksResult reports whether an effect has given the try null in place of a result that nobody knows.
+	LacksResult() bool
 	// Misread reports that the node cannot use a result. If that is an effect's, the job fails
 	// past every handler, which would take the error for a refusal and undo work that is paid for.
 	Misread(err error) error

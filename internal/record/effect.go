@@ -91,6 +91,8 @@ type Effect struct {
 	// Request is a digest of what the open calls sent, or of the program that sent them. It is empty if they may have differed.
 	Request string `json:"request,omitempty"`
 	Held    Hold   `json:"held,omitempty"`
+	// Arguments has the start of those of a tool's open call, by which an operator can look it up. Only the job's own record has it.
+	Arguments string `json:"arguments,omitempty"`
 
 	// Declined says that the provider weighed a call under this key, and refused it as invalid or
 	// quota. It may give that answer for as long as it knows the key. Changes is the job's count of them then.
@@ -235,6 +237,12 @@ func (e *Effect) Retention() time.Duration {
 
 // Record returns the effect as it is stored with its job. The value serves for a business key too.
 func (e Effect) Record() Record { return Record{prefixEffect + e.ID, e.encode()} }
+
+// SharedValue returns the effect as its business key's record has it. That outlives the job, and so has no arguments.
+func (e Effect) SharedValue() []byte {
+	e.Arguments = ""
+	return e.encode()
+}
 
 func (e *Effect) complete() bool {
 	return e.State == EffectStarted || e.State == EffectClear || e.State == EffectDone && len(e.Result) > 0

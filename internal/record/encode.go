@@ -34,7 +34,7 @@ func (e *Effect) encode() []byte {
 		Flag("undoing", e.Undoing).Int("spent", int64(e.Spent)).Text("child", e.Child).
 		Flag("erased", e.Erased).Int("dropped", int64(e.Dropped)).
 		Text("token", e.Token).Time("first", e.First).Time("deadline", e.Deadline).Int("lifetime", int64(e.Lifetime)).
-		Text("request", e.Request).Text("held", string(e.Held)).Flag("declined", e.Declined).Int("changes", int64(e.Changes))
+		Text("request", e.Request).Text("held", string(e.Held)).Text("arguments", e.Arguments).Flag("declined", e.Declined).Int("changes", int64(e.Changes))
 	if e.Refusal != nil {
 		m = m.Raw("refusal", jsonx.Must(e.Refusal))
 	}

@@ -69,7 +69,7 @@ func (e Export) Replay(now time.Time) (records Records, shared map[string][]byte
 	effects, _ := records.Effects()
 	for _, effect := range effects {
 		if effect.Shared != "" {
-			shared[effect.Shared] = effect.Record().Value
+			shared[effect.Shared] = effect.SharedValue()
 		}
 	}
 	return records, shared

@@ -187,7 +187,7 @@ func (e *Effect) CloseOffer(end *OfferEnd) (earlierCall bool) {
 
 // EndOffer returns the effect as the end of its offer leaves it, when no try is there to see that. It changes a business key's record to match.
 func (e Effect) EndOffer(ctx context.Context, store SharedStore, end *OfferEnd) (Effect, error) {
-	intent, name := e.Record().Value, e.Offer.Name
+	intent, name := e.SharedValue(), e.Offer.Name
 	earlierCall := e.CloseOffer(end)
 	if end.Kind == EndResult {
 		e.State, e.Result, e.Attempt = EffectDone, end.Outcome, ""
@@ -203,7 +203,7 @@ func (e Effect) EndOffer(ctx context.Context, store SharedStore, end *OfferEnd) 
 		// No other outcome will come and nobody will ask for one, so other jobs wait only as long as for a takeover.
 		e.Deadline = clock.Earlier(e.Deadline, end.HeardBy)
 	}
-	_, err := store.SwapShared(ctx, e.Shared, intent, e.Record().Value, e.Retention())
+	_, err := store.SwapShared(ctx, e.Shared, intent, e.SharedValue(), e.Retention())
 	return e, err
 }
 

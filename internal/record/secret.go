@@ -57,7 +57,9 @@ func (e Effect) Shown(m *redact.Mask) Effect {
 	if e.Secret && e.Result != nil {
 		e.Result, e.Reply = jsonx.Must(redact.Hidden), nil
 	}
-	e.Result = m.JSON(e.Result)
+	if e.Result, e.Arguments = m.JSON(e.Result), m.Text(e.Arguments); e.State != EffectStarted {
+		e.Arguments = ""
+	}
 	return e
 }
 

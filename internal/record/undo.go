@@ -128,7 +128,7 @@ func ChangeShared(ctx context.Context, store SharedStore, happened []Effect, cha
 		stored, err := store.SwapShared(ctx, own.Shared, nil, nil, 0)
 		if e, damage := ParseShared(stored); err == nil && damage == nil && e.State == EffectDone && e.Rekeyed == own.Rekeyed {
 			e = change(e)
-			if next := e.Record().Value; !bytes.Equal(next, stored) {
+			if next := e.SharedValue(); !bytes.Equal(next, stored) {
 				_, err = store.SwapShared(ctx, own.Shared, stored, next, e.Retention())
 			}
 		}

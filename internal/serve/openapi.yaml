@@ -1005,6 +1005,7 @@ components:
         status: {type: string, enum: [done, refused, uncertain, in_doubt], description: The state; in_doubt is uncertain and unsafe to repeat.}
         result: {$ref: "#/components/schemas/Value"}
         at: {$ref: "#/components/schemas/Time"}
+        arguments: {type: string, description: "The first KiB of those of an agent's tool call, while it is uncertain and the job is unfinished or dead."}
         result_size: {type: integer, description: "The bytes of a result that went when its step ended, since it was over 4 KiB."}
         erased: {type: boolean, description: Whether its business key's result has been erased.}
         child: {type: string, description: The id of the job that it enqueues.}

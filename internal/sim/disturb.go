@@ -141,7 +141,7 @@ func (s *disturbedStore) setShared(e record.Effect) {
 		return
 	}
 	old, _ := s.Memory.SwapShared(context.Background(), e.Shared, nil, nil, 0)
-	_, _ = s.Memory.SwapShared(context.Background(), e.Shared, old, e.Record().Value, 0)
+	_, _ = s.Memory.SwapShared(context.Background(), e.Shared, old, e.SharedValue(), 0)
 }
 
 // recover readies the store for the next worker, and returns what stopped the last.

@@ -163,7 +163,7 @@ func describeEffects(list []*record.Effect, mask *redact.Mask) []jobs.Effect {
 			}
 			effects = append(effects, jobs.Effect{
 				Name: e.Name, Node: e.Node, Mode: string(e.Mode), Key: e.Key(), Status: EffectStatus(e), Result: e.Result, At: e.First, Erased: e.Erased,
-				ResultSize: e.Dropped, Child: mask.Text(e.Child),
+				ResultSize: e.Dropped, Child: mask.Text(e.Child), Arguments: e.Arguments,
 			})
 		}
 	}

@@ -102,7 +102,7 @@ func (s *Store) eraseResult(ctx context.Context, id string) error {
 	stored, err := s.SwapShared(ctx, id, nil, nil, 0)
 	for stored != nil && err == nil {
 		e, damage := record.ParseShared(stored)
-		next := e.WithoutResult().Record().Value
+		next := e.WithoutResult().SharedValue()
 		if damage != nil || e.State == record.EffectStarted || bytes.Equal(next, stored) {
 			return damage
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -93,10 +94,17 @@ func (b boundedBody) Read(p []byte) (int, error) {
 // refusals are the codes of JSON-RPC with which a server turns a request down before it acts.
 var refusals = []int64{jsonrpc.CodeParseError, jsonrpc.CodeInvalidRequest, jsonrpc.CodeMethodNotFound, jsonrpc.CodeInvalidParams}
 
+// quotesReply finds the SDK's errors that quote the start of a reply. That may end in half a secret, which nothing would hide.
+var quotesReply = regexp.MustCompile(`decod|unmarshal|malformed`)
+
 // judge classifies a request's error. sessionLost says that the request did nothing, and needs a new session.
 func (w *watcher) judge(ctx context.Context, err error, hasSession bool) (_ *failure.Error, sessionLost bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	cause := err
+	if quotesReply.MatchString(err.Error()) {
+		cause = errors.New("the server sent something other than JSON-RPC")
+	}
 	own, isOwn := errors.AsType[*failure.Error](err)
 	remote, isRemote := errors.AsType[*jsonrpc.Error](err)
 	switch {
@@ -105,10 +113,10 @@ func (w *watcher) judge(ctx context.Context, err error, hasSession bool) (_ *fai
 	case ctx.Err() != nil:
 		return new(failure.Classify(ctx.Err())), false
 	case !w.posted:
-		return &failure.Error{Class: failure.Transient, Message: "the MCP session has ended", Outcome: failure.DidNotHappen, Err: err}, true
+		return &failure.Error{Class: failure.Transient, Message: "the MCP session has ended", Outcome: failure.DidNotHappen, Err: cause}, true
 	case w.large:
 		return &failure.Error{Class: failure.Invalid, Message: fmt.Sprintf("the reply is over the limit of %d bytes", w.limit), Outcome: failure.MayHaveHappened}, false
-	case w.failed != nil:
+	case w.failed != nil && (!isRemote || remote.Code != jsonrpc.CodeInternalError || failure.Classify(w.failed).Class != failure.Invalid):
 		e := failure.Classify(w.failed)
 		if e.Status == 0 && e.Class == failure.Unclassified { // net/http's errors mostly have no type
 			e.Class, e.Message = failure.Transient, "connection lost"
@@ -117,7 +125,7 @@ func (w *watcher) judge(ctx context.Context, err error, hasSession bool) (_ *fai
 		aboutSession := e.Status == http.StatusBadRequest && strings.Contains(strings.ToLower(w.failed.Error()), "session id")
 		return &e, hasSession && (e.Status == http.StatusNotFound || aboutSession)
 	case !isRemote || errors.Is(err, sdk.ErrConnectionClosed):
-		return &failure.Error{Class: failure.Transient, Message: "the MCP server's reply broke off, or cannot be read", Outcome: failure.MayHaveHappened, Err: err}, false
+		return &failure.Error{Class: failure.Transient, Message: "the MCP server's reply broke off, or cannot be read", Outcome: failure.MayHaveHappened, Err: cause}, false
 	case slices.Contains(refusals, remote.Code):
 		return &failure.Error{Class: failure.Invalid, Message: "the MCP server refused the request", Err: remote}, false
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/cairn/cairn/internal/agent/llm/llmtest"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/sim"
@@ -33,10 +34,13 @@ func agentFile(t *testing.T, top, keys string) string {
 	return path
 }
 
-func (w *world) run(t *testing.T, path, input string, conn *nats.Conn) *sim.Report {
+func (w *world) load(path string, conn *nats.Conn) *graph.Graph {
 	lookup := func(name string) (string, bool) { value, ok := w.env[name]; return value, ok }
-	graphs := must(graphfile.Load([]string{path}, graphfile.Options{Kinds: Kinds(), LookupEnv: lookup, NATS: func() (*nats.Conn, error) { return conn, nil }}))
-	return must(sim.Run(t.Context(), graphs[0], sim.Job{Input: []byte(input)}))
+	return must(graphfile.Load([]string{path}, graphfile.Options{Kinds: Kinds(), LookupEnv: lookup, NATS: func() (*nats.Conn, error) { return conn, nil }}))[0]
+}
+
+func (w *world) run(t *testing.T, path, input string, conn *nats.Conn) *sim.Report {
+	return must(sim.Run(t.Context(), w.load(path, conn), sim.Job{Input: []byte(input)}))
 }
 
 func TestMessagesComeBackAsTheyWereGiven(t *testing.T) {
@@ -131,13 +135,31 @@ func TestAReplayedAgentGetsItsMendedPrompt(t *testing.T) {
 func TestAnAgentThatRelease1LeftGoesOn(t *testing.T) {
 	w := newWorld(t, nil, llmtest.Steps(done), func(out http.ResponseWriter, r *http.Request) { fmt.Fprint(out, r.URL.Path) })
 	export := must(record.ParseExport(must(os.ReadFile("testdata/release1/dead.json"))))
-	lookup := func(name string) (string, bool) { value, ok := w.env[name]; return value, ok }
-	graphs := must(graphfile.Load([]string{"testdata/release1/agent.yaml"}, graphfile.Options{Kinds: Kinds(), LookupEnv: lookup}))
 	// Within the lifetime of the open call's key.
-	result := must(sim.Run(t.Context(), graphs[0], sim.Job{Export: &export, Start: time.Date(2027, 1, 1, 6, 0, 0, 0, time.UTC)}))
+	result := must(sim.Run(t.Context(), w.load("testdata/release1/agent.yaml", nil), sim.Job{Export: &export, Start: time.Date(2027, 1, 1, 6, 0, 0, 0, time.UTC)}))
 	equal(t, "error", result.Err, nil)
 	equal(t, "the shop's calls", w.calls, "[/refund /find]")
 	sent := w.spare.Requests()[0]
 	equal(t, "the request", []any{sent.Said, sent.Results, sent.Body.Get("messages.1.content.0.signature").Str}, []any{"[user: Refund it]", `[{"ok":true} /refund /find]`, "486d"})
 	equal(t, "result", gjson.GetBytes(result.Output, "result.[turns,tokens.total,messages.#]").Raw, "[2,220,6]")
+}
+
+func TestTheManualsChatOutlivesBadMessages(t *testing.T) {
+	server := mcp.NewServer(&mcp.Implementation{Name: "shop"}, nil)
+	mcp.AddTool(server, &mcp.Tool{Name: "find_order"}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
+		return nil, nil, nil
+	})
+	w := newWorld(t, llmtest.Steps(done), nil, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil).ServeHTTP)
+	w.env["OPENAI_MODEL"], w.env["SHOP_MCP"] = "m", w.env["SHOP"]
+	_, chat, _ := strings.Cut(string(must(os.ReadFile(filepath.Join(testenv.Root(), "docs", "agents.md")))), "name: chat")
+	chat, _, _ = strings.Cut(chat, "```")
+	path := filepath.Join(t.TempDir(), "chat.yaml")
+	must(0, os.WriteFile(path, []byte("name: chat"+strings.Replace(chat, "key: ${env.OPENAI_API_KEY}", "url: ${env.MAIN_URL}", 1)), 0o600))
+
+	job := sim.Job{Input: []byte(ticket)}
+	for _, data := range []string{`" "`, `"half \ud83d"`, `"Thanks"`} {
+		job.Cues = append(job.Cues, sim.Cue{Signal: &graph.Signal{Name: "message", Data: []byte(data)}})
+	}
+	equal(t, "error", must(sim.Run(t.Context(), w.load(path, nil), job)).Err, nil)
+	equal(t, "said", w.main.Requests()[1].Said, []string{"user: Where is my tea?", "assistant: all done", "user: Thanks"})
 }

@@ -171,6 +171,8 @@ func (p *Printer) effects(effects []jobs.Effect) {
 		row := []string{e.Node, e.Name, e.Mode, string(e.Status), e.Key, "", string(e.Result)}
 		if e.ResultSize > 0 {
 			row[6] = fmt.Sprintf("(%d bytes, not kept)", e.ResultSize)
+		} else if e.Arguments != "" {
+			row[6] = "(called with " + e.Arguments + ")"
 		}
 		if !e.At.IsZero() {
 			row[5] = e.At.Local().Format("Jan 02 15:04:05")

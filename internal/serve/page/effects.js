@@ -2,7 +2,8 @@
 import { h } from "./dom.js";
 import { button, code, dim, when } from "./parts.js";
 
-export const effectName = (effect) => [code(effect.node), effect.name !== "call" && effect.name !== effect.node && dim(` ${effect.name}`)];
+export const effectName = (effect) => [code(effect.node), effect.name !== "call" && effect.name !== effect.node && dim(` ${effect.name}`),
+  effect.arguments && h("small", { class: "dim" }, ` ${effect.arguments}`)];
 
 // The exact time is what one looks a call up by.
 export const sentAt = ({ at }) => at && [when(at), h("small", { class: "dim" }, at.replace("T", " ").replace(/(\.\d+)?Z$/, " UTC"))];
