@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/cairn/cairn/cairntest"
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
@@ -163,9 +165,24 @@ func TestHistoriesAsPeopleKeepThem(t *testing.T) {
 			succeeds(t, result)
 			equal(t, history, strings.TrimPrefix(strings.Join(f.last().Said, "|"), "user: (The conversation begins.)|"), want)
 		}
-		answered := ticket{History: []model.Message{{Role: model.User, Content: "One"}, {Role: model.Assistant, Content: "Two"}}}
-		fails(t, cairntest.Run(t, callGraph(serve(t, api, inTurn(hello)).chat()), answered), failure.Invalid, "nobody has said anything since")
+		for _, answer := range []string{"Two", ""} {
+			answered := ticket{History: []model.Message{{Role: model.User, Content: "One"}, {Role: model.Assistant, Content: answer}}}
+			fails(t, cairntest.Run(t, callGraph(serve(t, api, inTurn(hello)).chat()), answered), failure.Invalid, "nobody has said anything since")
+		}
 	})
+}
+
+func TestTurnsRiseAndACallWithNoNameDoesNoHarm(t *testing.T) {
+	t.Parallel()
+	r := serve(t, model.OpenAI, inTurn(llmtest.Use("", "{}"), useLookup, tooLong, llmtest.Reply{Text: "A summary."}, llmtest.Reply{Text: "Hi"})).chat()
+	r.Stream, r.Messages = true, func(t ticket) []model.Message { return t.History[max(len(t.History)-2, 0):] }
+	loop := tools(lookup)
+	loop.Summarize = true
+	result := cairntest.Run(t, chatGraph(r, loop), question, saying("Two", "Three")...)
+	equal(t, "turns", gjson.Get("["+strings.Join(eventData(result.Events, events.Progress), ",")+"]", "#.turn").Raw, "[4,5,6]")
+
+	f := serve(t, model.OpenAI, inTurn(llmtest.Use("", "{}"), hello))
+	succeeds(t, cairntest.Run(t, chatGraph(f.chat(), tools(lookup)), question, saying("Two")...))
 }
 
 func TestALongChatIsSummarizedOnceAndKeptWhole(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -91,10 +92,11 @@ func TestAnAgentCallsOnlyTheAllowedToolsInASessionOfItsOwn(t *testing.T) {
 				return says(&mcp.TextContent{Text: fmt.Sprintf("%s for %s with %s", call.Params.Arguments, call.Extra.Header.Get("X-Customer"), call.Extra.Header.Get("Authorization"))}), nil
 			})
 			f := serve(t, api, llmtest.Steps(useShip, llmtest.Use("erase_all", "{}"), useShip, hello))
+			const customer = "507f1f77bcf86cd799439011" // which looks like a key
 			for range 2 {
-				equal(t, "effects", len(cairntest.Run(t, agentGraph(f.request(), tools(model.MCP(s.server))), question).Calls), 2)
+				equal(t, "effects", len(cairntest.Run(t, agentGraph(f.request(), tools(model.MCP(s.server))), ticket{Customer: customer, Text: "Ship it"}).Calls), 2)
 			}
-			const result = `{"id":12345678901234567890} for c-7 with [key]`
+			const result = `{"id":12345678901234567890} for ` + customer + " with [key]"
 			equal(t, "results", f.last().Results, []string{result, `Error: there is no tool "erase_all"`, result})
 			equal(t, "offered", []any{f.last().Tools, strings.Contains(f.last().Body.Raw, "It does orders.ship")}, []any{[]string{"orders_ship"}, true})
 			if !stateless {
@@ -127,7 +129,7 @@ func TestWhatBecomesOfAnMCPCall(t *testing.T) {
 	}
 	failed := says(&mcp.TextContent{Text: "no such order for " + shopToken})
 	failed.IsError = true
-	mixed := says(&mcp.TextContent{Text: "A label:"}, &mcp.ImageContent{MIMEType: "image/png", Data: []byte("png")})
+	mixed := says(&mcp.TextContent{Text: `{"ok":true}`}, &mcp.ImageContent{MIMEType: "image/png", Data: []byte("png")})
 	mixed.StructuredContent = json.RawMessage(`{"label":12345678901234567890}`)
 
 	for name, c := range map[string]struct {
@@ -138,7 +140,7 @@ func TestWhatBecomesOfAnMCPCall(t *testing.T) {
 		class      failure.Class
 		ran        int
 	}{
-		"several kinds of content":      {tool: gives(mixed, nil), ran: 1, told: "A label:\n[3 bytes of image/png, which cannot be shown]\n" + `{"label":12345678901234567890}`},
+		"several kinds of content":      {tool: gives(mixed, nil), ran: 1, told: `{"ok":true}` + "\n[3 bytes of image/png, which cannot be shown]\n" + `{"label":12345678901234567890}`},
 		"the tool's error":              {tool: gives(failed, nil), ran: 1, told: "Error: the tool reported an error: no such order for [key]"},
 		"bad arguments":                 {tool: gives(nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "no id"}), ran: 1, told: "Error: the MCP server refused the request: no id"},
 		"an internal error":             {tool: gives(nil, errors.New("nil pointer")), ran: 1, class: failure.InDoubt},
@@ -186,13 +188,13 @@ func TestAnOperatorSeesWhichCallIsInDoubtAndTheModelWhatIsNotKnown(t *testing.T)
 	skipped := refundWith(func(string) (string, error) { return "", errDown }, idempotency.AtMostOnce(), idempotency.SkipUnknown())
 	f := startFleet(t, agentGraph(provider.request(), tools(model.MCP(s.server), skipped)))
 	f.run("job", question, jobs.Dead)
-	equal(t, "arguments", f.record("job").Effects[0].Arguments, `{"id":12345678901234567890}`)
+	equal(t, "arguments", f.record().Effects[0].Arguments, `{"id":12345678901234567890}`)
 
 	dead := must(deadletter.NewClient(f.NATS.Connect(), f.Redis.Connect(), ""))
 	testenv.Eventually(t, "the dead letter", func() bool { _, err := dead.Show(f.ctx, "job"); return err == nil })
 	must(dead.Resolve(f.ctx, deadletter.Selection{IDs: []string{"job"}}, deadletter.ResolveOptions{Outcome: deadletter.Happened}))
-	equal(t, "arguments once it is resolved", f.record("job").Effects[0].Arguments, "")
-	f.replay("job", deadletter.ReplayOptions{})
+	equal(t, "arguments once it is resolved", f.record().Effects[0].Arguments, "")
+	f.replay(deadletter.ReplayOptions{})
 	f.ends("job", jobs.Succeeded)
 	for _, told := range provider.last().Results {
 		equal(t, told, strings.Contains(told, "its result is not known. Do not repeat it."), true)
@@ -214,6 +216,12 @@ func TestAServerThatCannotServeFailsTheAgentAndTakesNoFallback(t *testing.T) {
 	fails(t, result, failure.Transient, `cannot list an MCP server's tools, for "orders.shp": HTTP 503`)
 	equal(t, "detail", strings.HasSuffix(result.Failure.Detail, `": HTTP 503: asleep`), true)
 	equal(t, "retries and model calls", []int{len(result.Waits), len(first.Requests()) + len(second.Requests())}, []int{2, 0})
+
+	hangs := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.ReadAll(r.Body); <-r.Context().Done() }))
+	t.Cleanup(hangs.Close)
+	s.server.URL = hangs.URL
+	result = cairntest.Run(t, agentGraph(first.request(second), tools(model.MCP(s.server)), pipeline.Timeout(2*time.Second), pipeline.Retry(failure.Policy{Attempts: 1})), question)
+	fails(t, result, failure.Timeout, "cannot list an MCP server's tools")
 
 	s.server.Allow = nil
 	equal(t, "no allow", strings.Contains(agentGraph(first.request(), tools(model.MCP(s.server))).Check().Error(), "allow must name the tools"), true)

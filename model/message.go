@@ -29,6 +29,8 @@ type Message struct {
 	Native json.RawMessage `json:"native,omitempty"`
 	// Tokens is the length of the conversation at a reply, if the [Loop] has SummarizeAfter.
 	Tokens int `json:"tokens,omitempty"`
+	// Turn is that of the reply's pieces, if it was streamed.
+	Turn int `json:"turn,omitempty"`
 }
 
 // ToolCall is a model's wish to run a tool, in the form that Chat Completions gives it.

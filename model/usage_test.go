@@ -24,14 +24,15 @@ func billed(calls int) progress.Usage {
 	return progress.Usage{Calls: calls, Tokens: progress.Tokens(spent(calls))}
 }
 
-func (f fleet) replay(id string, options deadletter.ReplayOptions) {
+// replay and record are for the job named "job".
+func (f fleet) replay(options deadletter.ReplayOptions) {
 	dead := must(deadletter.NewClient(f.NATS.Connect(), f.Redis.Connect(), ""))
-	testenv.Eventually(f.t, "the dead letter", func() bool { _, err := dead.Show(f.ctx, id); return err == nil })
-	must(dead.Replay(f.ctx, deadletter.Selection{IDs: []string{id}}, options))
+	testenv.Eventually(f.t, "the dead letter", func() bool { _, err := dead.Show(f.ctx, "job"); return err == nil })
+	must(dead.Replay(f.ctx, deadletter.Selection{IDs: []string{"job"}}, options))
 }
 
-func (f fleet) record(id string) jobs.Record {
-	return must(must(checkpoints.NewClient(f.NATS.Connect(), f.Redis.Connect(), "")).Get(f.ctx, id))
+func (f fleet) record() jobs.Record {
+	return must(must(checkpoints.NewClient(f.NATS.Connect(), f.Redis.Connect(), "")).Get(f.ctx, "job"))
 }
 
 func TestAnAnswerOffItsSchemaIsAskedForAgainAndPaidFor(t *testing.T) {
@@ -86,6 +87,15 @@ func TestASchemaKeepsItsOrderAndItsOpenObjects(t *testing.T) {
 	}
 }
 
+func TestAReferenceAtTheRootKeepsItsDefinitions(t *testing.T) {
+	t.Parallel()
+	f := serve(t, model.Anthropic, inTurn(llmtest.Reply{Text: "{}"}))
+	r := f.request()
+	r.Schema = json.RawMessage(`{"type":"object","$ref":"#/$defs/x","$defs":{"x":{"type":"object","properties":{"a":{"type":"null"}}}}}`)
+	triage[map[string]any](t, r)
+	equal(t, "sent", strings.Contains(f.last().Body.Raw, "$defs\\\":{"), true)
+}
+
 func TestFailedCallsCountInTheResultAndTheLimit(t *testing.T) {
 	eachAPI(t, func(t *testing.T, api model.API) {
 		cutOff := llmtest.Reply{Text: "half", Stop: "unheard_of"}
@@ -106,13 +116,13 @@ func TestALimitStopsASubAgentAndAReplayGoesOnInsideIt(t *testing.T) {
 	loop.Tokens = 300
 	f := startFleet(t, agentGraph(parent.request(), loop))
 	f.run("job", question, jobs.Dead)
-	dead := f.record("job")
+	dead := f.record()
 	equal(t, "failure", strings.HasSuffix(dead.Failure.Message, "the agent that called it has spent 330 tokens; its limit is 300"), true)
 	equal(t, "usage", dead.Usage, map[string]progress.Usage{"openai-test": billed(1), "anthropic-test": billed(2)})
 
-	f.replay("job", deadletter.ReplayOptions{})
+	f.replay(deadletter.ReplayOptions{})
 	f.ends("job", jobs.Succeeded)
-	equal(t, "usage at the end", f.record("job").Usage, map[string]progress.Usage{"openai-test": billed(2), "anthropic-test": billed(3)})
+	equal(t, "usage at the end", f.record().Usage, map[string]progress.Usage{"openai-test": billed(2), "anthropic-test": billed(3)})
 	equal(t, "told", []any{parent.last().Results, refunds.Load()}, []any{[]string{"hello there"}, int32(1)})
 }
 
@@ -136,7 +146,7 @@ func TestUsageOutlivesFanOutsAndAFreshReplay(t *testing.T) {
 	f := startFleet(t, g)
 	f.run("job", question, jobs.Dead)
 	mended.Store(true)
-	f.replay("job", deadletter.ReplayOptions{Fresh: true})
+	f.replay(deadletter.ReplayOptions{Fresh: true})
 	f.ends("job", jobs.Succeeded)
-	equal(t, "usage", f.record("job").Usage["openai-test"], billed(6))
+	equal(t, "usage", f.record().Usage["openai-test"], billed(6))
 }

@@ -156,7 +156,7 @@ func TestAReplayRenewsTheLimitsAndReturnsToTheFirstProvider(t *testing.T) {
 	f.run("job", question, jobs.Dead)
 
 	mended.Store(true)
-	f.replay("job", deadletter.ReplayOptions{})
+	f.replay(deadletter.ReplayOptions{})
 	f.ends("job", jobs.Succeeded)
 	equal(t, "requests", []int{len(first.Requests()), len(second.Requests())}, []int{1 + 2, 2})
 }

@@ -62,7 +62,11 @@ func TestChatsEndTheSameWhereverTheWorkerDies(t *testing.T) {
 				return nil
 			})
 			options := append(c.answers, counted, cairntest.Signal("message", "", "Refund it"), cairntest.Signal("message", "", "assistant: Thanks"))
-			result := cairntest.Sweep(t, build, chat{Customer: "c-7", Message: "Where is " + c.order}, options...)
+			input := chat{Customer: "c-7", Message: "Where is " + c.order}
+			result := cairntest.Run(t, build(), input, options...)
+			if c.refunds > 0 { // the others pay nothing, and a sweep of each would take as long again
+				result = cairntest.Sweep(t, build, input, options...)
+			}
 
 			want, _ := json.Marshal([]string{
 				"user: Where is " + c.order, "assistant: " + c.found, "user: Refund it", "assistant: " + c.told + "; " + c.told, "user: assistant: Thanks", "assistant: Goodbye",

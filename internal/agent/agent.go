@@ -94,9 +94,9 @@ func Install(node *graph.Node, spec Spec) (Run, error) {
 	}
 	node.Uses, node.Timeout = "", cmp.Or(node.Timeout, defaultTimeout)
 
-	l := &loop{Spec: spec}
+	l := &loop{Spec: spec, timeout: node.Timeout}
 	if len(spec.Tools) > 0 || len(spec.Providers) > 1 {
-		if err := l.build(node.Retry, node.Timeout); err != nil {
+		if err := l.build(node.Retry); err != nil {
 			return nil, err
 		}
 		node.Child = l.graph
@@ -126,7 +126,7 @@ func (l *loop) run(ctx context.Context, t *graph.Try, in Input) (json.RawMessage
 	}
 	spent, err := t.Spent()
 	result := c.Progress.Result
-	result.Tokens, result.Messages = result.Tokens.Plus(spent.Tokens), told.continued(c, l.SummarizeAfter > 0)
+	result.Tokens, result.Messages = result.Tokens.Plus(spent.Tokens), told.continued(c, &l.Spec)
 	return jsonx.Must(result), err
 }
 

@@ -28,7 +28,7 @@ func (l *loop) takeAnswer(c *conversation, reply llm.Reply, streamed *stream) er
 	reason := fmt.Sprintf("Your answer was refused: %v. Answer again, with only a JSON object that meets this JSON Schema:\n%s", missed, l.Answer.text)
 	reply.Aside = true
 	c.Messages = append(c.Messages, reply.Message, llm.Message{Role: llm.User, Text: reason, Aside: true})
-	c.Progress.Misses, c.Progress.Next = c.Progress.Misses+1, modelNode
+	c.Progress.Misses, c.Progress.Asides, c.Progress.Next = c.Progress.Misses+1, c.Progress.Asides+1, modelNode
 	return nil
 }
 

@@ -21,7 +21,7 @@ func (l *loop) call(ctx context.Context, t *graph.Try, c *conversation, r llm.Re
 	for _, provider := range l.Providers {
 		r.Origins = append(r.Origins, provider.Client.Origin)
 	}
-	s := &stream{try: t, once: l.StreamOnce, turn: visitOf(ctx).told.replies + c.Progress.Turns - c.asides() + 1}
+	s := &stream{try: t, once: l.StreamOnce, turn: c.turn(visitOf(ctx).told)}
 	if streams {
 		r.OnText = s.send
 	}

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -33,6 +34,8 @@ type position struct {
 	Next string `json:"next"`
 	// Length is that of the conversation at the last reply, in tokens.
 	Length int `json:"length,omitempty"`
+	// Asides counts the answers that were asked for again.
+	Asides int `json:"asides,omitempty"`
 	// Excerpt is set while a summary is due: the bytes of conversation to show for it.
 	Excerpt int `json:"excerpt,omitempty"`
 
@@ -54,13 +57,6 @@ func load(view graph.View) (*conversation, error) {
 func decode(state json.RawMessage) (*conversation, error) {
 	c, err := typed.DecodeValue[conversation]("the conversation", state)
 	c.stored = len(c.Messages)
-	// The results of calls that ran side by side are stored by tool. Some providers match them to the calls by their order.
-	for i, m := range c.Messages {
-		results := c.Messages[i+1 : min(i+1+len(m.Calls), len(c.Messages))]
-		slices.SortStableFunc(results, func(a, b llm.Message) int {
-			return slices.IndexFunc(m.Calls, hasID(a.CallID)) - slices.IndexFunc(m.Calls, hasID(b.CallID))
-		})
-	}
 	return &c, err
 }
 
@@ -101,28 +97,32 @@ func appending(messages ...llm.Message) []graph.Write {
 
 // after returns the conversation that follows an opening's messages, with those.
 func (c *conversation) after(opening []llm.Message) []llm.Message {
-	if c.Summary == "" {
-		return slices.Concat(opening, c.Messages)
+	all := slices.Concat(opening, c.Messages)
+	if c.Summary != "" {
+		all = slices.Insert(all, len(opening), llm.Message{Role: summaryRole, Text: c.Summary})
 	}
-	return slices.Concat(opening, []llm.Message{{Role: summaryRole, Text: c.Summary}}, c.Messages)
+	// The results of calls that ran side by side are stored by tool. Some providers match them to the calls by their order.
+	for i, m := range all {
+		slices.SortStableFunc(all[i+1:min(i+1+len(m.Calls), len(all))], func(a, b llm.Message) int {
+			return slices.IndexFunc(m.Calls, hasID(a.CallID)) - slices.IndexFunc(m.Calls, hasID(b.CallID))
+		})
+	}
+	return all
 }
 
-// asides counts the answers that were asked for again.
-func (c *conversation) asides() (count int) {
-	for _, m := range c.Messages {
-		if m.Aside && m.Role == llm.Assistant {
-			count++
-		}
-	}
-	return count
+// turn numbers the next reply for readers of a stream. An answer that is asked for again keeps its number.
+func (c *conversation) turn(told opening) int {
+	return told.turn + c.Progress.Turns - c.Progress.Asides + 1
 }
 
-// addCalls appends a reply that calls tools. Some servers give no ids or repeat them.
+// addCalls appends a reply that calls tools. Some servers give no ids or repeat them, and no provider takes back a call with no name.
 func (c *conversation) addCalls(m llm.Message) {
 	for i := range m.Calls {
-		if call := &m.Calls[i]; call.ID == "" || slices.ContainsFunc(m.Calls[:i], hasID(call.ID)) {
-			call.ID = fmt.Sprintf("cairn_%d_%d", c.Progress.Turns, i)
+		call := &m.Calls[i]
+		for n := i; call.ID == "" || slices.ContainsFunc(m.Calls[:i], hasID(call.ID)); n++ {
+			call.ID = fmt.Sprintf("cairn_%d_%d", c.Progress.Turns, n)
 		}
+		call.Name = cmp.Or(call.Name, "end") // which no tool can have
 	}
 	c.Messages = append(c.Messages, m)
 }

@@ -36,6 +36,8 @@ type message struct {
 	Native    *llm.Native `json:"native,omitempty"`
 	// Tokens is the length of the conversation at this reply, for a node that summarizes after so many.
 	Tokens int `json:"tokens,omitempty"`
+	// Turn is that of this reply's pieces, for a node that streams. The count goes on from it, however the history is trimmed.
+	Turn int `json:"turn,omitempty"`
 }
 
 type toolCall struct {
@@ -52,8 +54,9 @@ type opening struct {
 	system   string
 	given    []string // the messages as they came, with members that Cairn does not know, and then the prompt's
 	messages []llm.Message
-	replies  int // the assistant's among them
-	length   int // see message.Tokens
+	// These are those of the assistant's last message; see message. answered says that nothing has been said since.
+	turn, length int
+	answered     bool
 }
 
 func invalid(format string, args ...any) error {
@@ -93,11 +96,12 @@ func (in Input) read() (o opening, err error) {
 		return o, invalid("%v", err)
 	} else if !prompt.Blank() {
 		o.given, o.messages = append(o.given, string(jsonx.Must(forUsers(prompt)))), append(o.messages, prompt)
+		o.answered = false
 	}
 	switch o.system = in.System; {
 	case len(o.messages) == 0:
 		return o, invalid("the prompt is empty")
-	case o.messages[len(o.messages)-1].Role == llm.Assistant:
+	case o.answered:
 		return o, invalid("the prompt is empty, and nobody has said anything since the assistant's last message")
 	}
 	return o, nil
@@ -120,9 +124,9 @@ func (o *opening) add(m message, open []llm.ToolCall) ([]llm.ToolCall, error) {
 	case len(open) > 0:
 		return nil, fmt.Errorf("it comes before the result of the tool call %.60q", open[0].ID)
 	case m.Role == llm.Assistant:
-		open, o.replies, o.length = slices.Clone(next.Calls), o.replies+1, m.Tokens
+		open, o.turn, o.length = slices.Clone(next.Calls), max(o.turn+1, m.Turn), m.Tokens
 	}
-	if !next.Blank() {
+	if o.answered = m.Role == llm.Assistant || o.answered && next.Blank(); !next.Blank() {
 		o.messages = append(o.messages, next)
 	}
 	return open, nil
@@ -177,14 +181,17 @@ func forUsers(m llm.Message) message {
 	return out
 }
 
-// continued returns the whole conversation in the form in which it came. withLength lets the next visit know how long it is.
-func (o opening) continued(c *conversation, withLength bool) json.RawMessage {
+// continued returns the whole conversation in the form in which it came.
+func (o opening) continued(c *conversation, spec *Spec) json.RawMessage {
 	all := slices.Clone(o.given)
 	added := slices.DeleteFunc(c.after(nil), func(m llm.Message) bool { return m.Aside })
 	for i, m := range added {
 		out := forUsers(m)
-		if withLength && i == len(added)-1 {
+		if i == len(added)-1 && spec.SummarizeAfter > 0 {
 			out.Tokens = c.Progress.Length
+		}
+		if i == len(added)-1 && spec.Stream {
+			out.Turn = c.turn(o) - 1
 		}
 		all = append(all, string(jsonx.Must(out)))
 	}

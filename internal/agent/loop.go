@@ -21,17 +21,18 @@ const (
 // loop is a Spec with its inner graph.
 type loop struct {
 	Spec
-	graph *graph.Graph
+	graph   *graph.Graph
+	timeout time.Duration // of each call
 }
 
-func (l *loop) build(retry failure.Policy, timeout time.Duration) error {
-	nodes := []*graph.Node{{Name: modelNode, Timeout: timeout, Run: l.modelStep, Recover: l.fallBack}}
+func (l *loop) build(retry failure.Policy) error {
+	nodes := []*graph.Node{{Name: modelNode, Timeout: l.timeout, Run: l.modelStep, Recover: l.fallBack}}
 	route := graph.Route{To: []string{modelNode}, Among: l.next}
 	for _, tool := range l.Tools {
 		if err := l.checkTool(tool); err != nil {
 			return fmt.Errorf("tool %q: %w", tool.Node.Name, err)
 		}
-		nodes, route.To = append(nodes, l.toolNode(tool, timeout)), append(route.To, tool.Node.Name)
+		nodes, route.To = append(nodes, l.toolNode(tool)), append(route.To, tool.Node.Name)
 	}
 	for _, n := range nodes {
 		n.Routes = []graph.Route{route}

@@ -83,6 +83,9 @@ func (l *loop) tool(name string) *Tool {
 
 // offerTools adds the tools to a request, and returns those that only read.
 func (l *loop) offerTools(ctx context.Context, t *graph.Try, r *llm.Request) (reads map[*Tool]bool, _ error) {
+	// A server that hangs must fail in its own name. The try's own timeout would count against the model's provider.
+	ctx, cancel := context.WithTimeout(ctx, l.timeout/2)
+	defer cancel()
 	reads = map[*Tool]bool{}
 	for i := range l.Tools {
 		tool := &l.Tools[i]

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"strings"
-	"time"
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/agent/llm"
@@ -18,11 +17,11 @@ import (
 const unknownResult = "The call has happened or may have, and its result is not known. Do not repeat it. In place of the result: "
 
 // toolNode makes a tool's node in the inner graph. If its calls may run side by side, it fans out over them.
-func (l *loop) toolNode(tool Tool, timeout time.Duration) *graph.Node {
+func (l *loop) toolNode(tool Tool) *graph.Node {
 	n := *tool.Node
 	subgraph := n.Subgraph != ""
 	if n.Uses = ""; !subgraph && n.Kind != graph.TaskKind { // whose limits would span all of a long piece of work
-		n.Timeout = cmp.Or(n.Timeout, timeout)
+		n.Timeout = cmp.Or(n.Timeout, l.timeout)
 	}
 	if tool.ReadOnly || tool.listed != nil {
 		n.Each = &graph.Each{Items: func(_ context.Context, view graph.View) ([]json.RawMessage, error) { return l.callsOf(tool, view) }}

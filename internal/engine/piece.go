@@ -60,7 +60,7 @@ func (t *try) showText(s *streaming, mask *redact.Mask, text string) {
 	s.next.Offset += len(text)
 }
 
-// endText shows what was held back of a text that has turned out to be whole.
+// endText shows what was held back of a text that has ended, and not by a failure.
 func (t *try) endText() {
 	if s := t.text.Load(); s != nil {
 		s.mu.Lock()

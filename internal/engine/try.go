@@ -157,7 +157,7 @@ func (t *try) report(writes []graph.Write, err error) {
 	if t.conclude(writes, t.run.hide(err)); t.observe != nil {
 		t.observe(t.tried.asError())
 	}
-	if t.tried.status == Succeeded {
+	if t.tried.status == Succeeded || t.tried.waits() {
 		t.endText()
 	}
 	t.run.post(t.ended)

@@ -97,7 +97,7 @@ func (c *Compiler) compileNode(key, spec *yaml.Node) *graph.Node {
 	if needs.secret && needs.shown != nil {
 		c.Failf(needs.shown, "node %q sets a secret field, which its stream would show to producers; drop stream, or set that field in another node", name)
 	}
-	node.Run = c.runner(act, set, kind != "graph", needs.secret, node.Undo != "")
+	node.Run = c.runner(act, set, kind != "graph", needs, node.Undo != "")
 	return node
 }
 
@@ -156,9 +156,12 @@ func (c *Compiler) action(kind string, spec *yaml.Node, f Fields, node *graph.No
 // Streams notes that the node's result is shown as it arrives, because of the key at.
 func (c *Compiler) Streams(at *yaml.Node) { c.needs.shown = at }
 
+// NotForUndo keeps a member of the node's result from its undo, for which each visit would store it.
+func (c *Compiler) NotForUndo(member string) { c.needs.notForUndo = member }
+
 // runner joins a node's action to its set. A subgraph's errors need no redacting:
 // its own nodes have done that, and the engine must find its failure in them.
-func (c *Compiler) runner(action act, set setter, redact, setsSecret, undoable bool) func(context.Context, *graph.Try) ([]graph.Write, error) {
+func (c *Compiler) runner(action act, set setter, redact bool, needs *needs, undoable bool) func(context.Context, *graph.Try) ([]graph.Write, error) {
 	if action == nil && set == nil {
 		return nil
 	}
@@ -170,7 +173,7 @@ func (c *Compiler) runner(action act, set setter, redact, setsSecret, undoable b
 				s = s.With("$result", a.result)
 			}
 			if undoable && err == nil {
-				t.Leave(a.compactResult())
+				t.Leave(a.forUndo(needs.notForUndo))
 			}
 			if a.response != nil {
 				s = s.with("$response", a.response)
@@ -180,7 +183,7 @@ func (c *Compiler) runner(action act, set setter, redact, setsSecret, undoable b
 		if setting {
 			writes, err = set(ctx, s)
 		}
-		if own, ok := errors.AsType[*failure.Error](err); ok && setting && setsSecret {
+		if own, ok := errors.AsType[*failure.Error](err); ok && setting && needs.secret {
 			err = failure.New(own.Class, own.Message) // jq's error may quote a value that is not yet known as a secret
 		}
 		if redact {

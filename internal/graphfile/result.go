@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/tidwall/sjson"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/failure"
@@ -30,7 +31,8 @@ type needs struct {
 	// secret means that the set writes a secret field.
 	secret bool
 	// shown is the key, if any, by which producers see the result as it arrives.
-	shown *yaml.Node
+	shown      *yaml.Node
+	notForUndo string // see [Compiler.NotForUndo]
 }
 
 // resultCopy is a field that a node sets to its whole result.
@@ -138,8 +140,11 @@ func asValue(body []byte, form reply.Form, secrets *vault.Exchange, limits graph
 // answer is what a node's set sees of a call.
 type answer struct{ result, response json.RawMessage }
 
-func (a answer) compactResult() json.RawMessage {
+func (a answer) forUndo(without string) json.RawMessage {
 	compact, _ := jsonx.Compact(a.result) // gives nil for nil
+	if without != "" {
+		compact, _ = sjson.DeleteBytes(compact, without) // which fails only for a bad path
+	}
 	return compact
 }
 

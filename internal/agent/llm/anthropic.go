@@ -100,7 +100,7 @@ func (a anthropicAPI) params(r Request) anthropic.MessageNewParams {
 			InputSchema: param.Override[anthropic.ToolInputSchemaParam](tool.Args),
 		}})
 	}
-	if schema, enforced := anthropicSchema(gjson.ParseBytes(r.Schema), false); enforced {
+	if schema, enforced := anthropicFormat(r.Schema); enforced {
 		params.OutputConfig.Format.Schema = over([]byte(schema), object{}) // its members stay text, and so keep their order
 	} else if r.Schema != nil {
 		r.System = schemaInWords(r.System, r.Schema)

@@ -122,7 +122,14 @@ func (c *completion) reply() (Reply, error) {
 	reply.Tokens, reply.Reported = chatTokens(c.usage)
 	parts := []Part{{Holds: holdsText, Bytes: len(reply.Text), Raw: c.extra.raw()}}
 	for _, call := range c.calls {
-		reply.Calls = append(reply.Calls, ToolCall{ID: call.id, Name: call.name, Args: call.args.String()})
+		next := ToolCall{ID: call.id, Name: call.name, Args: call.args.String()}
+		repeats := func(had ToolCall) bool {
+			return had.ID == next.ID && had.Name == next.Name && jsonx.Same(had.Args, next.Args)
+		}
+		if next.ID != "" && slices.ContainsFunc(reply.Calls, repeats) { // some servers end a stream with the whole call again
+			continue
+		}
+		reply.Calls = append(reply.Calls, next)
 		parts = append(parts, Part{Holds: holdsCall, Raw: call.extra.raw()})
 	}
 	reply.Native = native(parts, reply.Calls)

@@ -1,14 +1,12 @@
 package llm
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
-	"github.com/tidwall/pretty"
 
 	"github.com/cairn/cairn/internal/jsonx"
 )
@@ -99,7 +97,7 @@ func (c *completion) addCall(delta gjson.Result, streamed bool) {
 	// Arguments that begin when the call's own are whole are another call's, unless they replace or repeat those.
 	if call != nil && strings.HasPrefix(strings.TrimSpace(args.Str), "{") && call.args.whole() {
 		switch had := call.args.String(); {
-		case sameJSON(had, args.Str) && (id != "" || call.pieces > 1), had == "{}" && (id != "" || name == ""):
+		case jsonx.Same(had, args.Str) && call.pieces > 1, had == "{}" && (id != "" || name == ""):
 			call.args = fragments{}
 		default:
 			name, call = cmp.Or(name, call.name), nil
@@ -116,10 +114,6 @@ func (c *completion) addCall(delta gjson.Result, streamed bool) {
 		call.pieces++
 	}
 	call.extra.add(unknown(delta, "index", "id", "type", "function"), streamed)
-}
-
-func sameJSON(valid, other string) bool {
-	return gjson.Valid(other) && bytes.Equal(jsonx.Canonical(pretty.Ugly([]byte(valid))), jsonx.Canonical(pretty.Ugly([]byte(other))))
 }
 
 // continued returns the call that a delta goes on with, or nil if it begins one. Gemini gives its calls no index, or all the same.

@@ -41,6 +41,13 @@ func strict(schema json.RawMessage) bool {
 
 var anthropicFormats = []string{"date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid"}
 
+// anthropicFormat is anthropicSchema for a whole schema. A reference at its root would go without its definitions.
+func anthropicFormat(schema json.RawMessage) (fitted string, ok bool) {
+	root := gjson.ParseBytes(schema)
+	fitted, ok = anthropicSchema(root, false)
+	return fitted, ok && !root.Get("$ref").Exists()
+}
+
 // anthropicSchema returns a schema as Anthropic takes it, with its properties in their order, which is that of the answer's.
 // Keywords that the API refuses, such as maximum, move into the description, as its SDK would move them.
 // The API also needs each object closed. ok is false if that, or a lack of types, would rule out what the schema asks for.

@@ -128,18 +128,16 @@ func text(result *sdk.CallToolResult) string {
 		}
 	}
 	// A server should repeat the structured result as text, and not all do.
-	repeats := func(part string) bool {
-		return strings.HasPrefix(strings.TrimSpace(part), "{") && json.Valid([]byte(part))
-	}
-	if result.StructuredContent != nil && !slices.ContainsFunc(parts, repeats) {
-		parts = append(parts, string(jsonx.Must(result.StructuredContent)))
+	structured := string(jsonx.Must(result.StructuredContent))
+	if result.StructuredContent != nil && !slices.ContainsFunc(parts, func(part string) bool { return jsonx.Same(part, structured) }) {
+		parts = append(parts, structured)
 	}
 	return strings.Join(parts, "\n")
 }
 
 func (s *Session) do(ctx context.Context, header http.Header, request func(context.Context, *sdk.ClientSession) (json.RawMessage, error)) (json.RawMessage, error) {
 	s.header.Store(&header)
-	secrets := s.secrets(header)
+	secrets := s.secrets(header, redact.IsSecret)
 	for renewed := false; ; renewed = true {
 		open, err := s.begin(ctx)
 		if err != nil {
@@ -148,7 +146,8 @@ func (s *Session) do(ctx context.Context, header http.Header, request func(conte
 		watched, w := watch(ctx)
 		result, err := request(watched, open)
 		if err == nil {
-			return redactStrings(result, secrets), nil
+			// Here only a header's name counts. A customer's id may look as random as a key, and the model needs it whole.
+			return redactStrings(result, s.secrets(header, func(name, _ string) bool { return redact.NamesSecret(name) })), nil
 		}
 		e, sessionLost := w.judge(ctx, err, open.ID() != "")
 		if sessionLost {
@@ -208,11 +207,11 @@ func (s *Session) End() {
 	}
 }
 
-func (s *Session) secrets(header http.Header) *redact.Secrets {
+func (s *Session) secrets(header http.Header, isSecret func(name, value string) bool) *redact.Secrets {
 	var secrets redact.Secrets
 	secrets.Add(s.url, "[url]") // some servers have a key in theirs
 	for name := range header {
-		if value := header.Get(name); redact.IsSecret(name, value) {
+		if value := header.Get(name); isSecret(name, value) {
 			secrets.Add(value, "[key]")
 			secrets.Add(strings.TrimPrefix(value, "Bearer "), "[key]")
 		}

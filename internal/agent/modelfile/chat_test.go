@@ -163,3 +163,31 @@ func TestTheManualsChatOutlivesBadMessages(t *testing.T) {
 	equal(t, "error", must(sim.Run(t.Context(), w.load(path, nil), job)).Err, nil)
 	equal(t, "said", w.main.Requests()[1].Said, []string{"user: Where is my tea?", "assistant: all done", "user: Thanks"})
 }
+
+func TestAnUndoKeepsNoCopyOfTheChat(t *testing.T) {
+	w := newWorld(t, llmtest.Steps(llmtest.Reply{Text: strings.Repeat("y", 1000)}), nil, nil)
+	stored := func(exchanges int) (bytes int) {
+		path := filepath.Join(t.TempDir(), "g.yaml")
+		must(0, os.WriteFile(path, fmt.Appendf(nil, `
+name: g
+start: n
+nodes:
+  n:
+    model: {api: openai, model: m, url: "${env.MAIN_URL}", messages: "${.history}", prompt: hi}
+    set: {history: "${$result.messages}"}
+    undo: back
+    route: [{if: "${.history | length < %d}", to: n}, {to: stop}]
+  stop: {ask: Well?}
+  back: {set: {undone: true}}
+`, 2*exchanges), 0o600))
+		for _, value := range w.run(t, path, "{}", nil).Records {
+			bytes += len(value)
+		}
+		return bytes
+	}
+	if short, long := stored(10), stored(40); long > 5*short {
+		t.Errorf("10 exchanges take %d bytes, and 40 take %d", short, long)
+	} else {
+		t.Logf("bytes stored: %d and %d", short, long)
+	}
+}

@@ -78,6 +78,7 @@ func install(c *graphfile.Compiler, n *yaml.Node, f graphfile.Fields, node *grap
 	if c.Bool(retry) && !spec.Stream {
 		c.Failf(retry, `"retry_streamed" goes only with stream: true`)
 	}
+	c.NotForUndo("messages")
 	spec.Answer, spec.Redact = shape(c, f.Get("schema")), c.Redact
 	if f.Get("messages") == nil && f.Get("files") == nil {
 		f.Need("prompt")
