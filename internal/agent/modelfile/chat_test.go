@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -190,4 +191,29 @@ nodes:
 	} else {
 		t.Logf("bytes stored: %d and %d", short, long)
 	}
+}
+
+func TestGETsAndHintedMCPToolsRunSideBySide(t *testing.T) {
+	var all sync.WaitGroup
+	all.Add(4)
+	meet := func() { all.Done(); all.Wait() }
+	server := mcp.NewServer(&mcp.Implementation{Name: "shop"}, nil)
+	mcp.AddTool(server, &mcp.Tool{Name: "look", Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true}},
+		func(_ context.Context, _ *mcp.CallToolRequest, args map[string]string) (*mcp.CallToolResult, any, error) {
+			meet()
+			return nil, args, nil
+		})
+	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil)
+	calls := []llmtest.Call{{Name: "look", Args: `{"n":"1"}`}, {Name: "get", Args: `{"n":"2"}`}, {Name: "look", Args: `{"n":"3"}`}, {Name: "get", Args: `{"n":"4"}`}}
+	w := newWorld(t, llmtest.Steps(llmtest.Reply{Calls: calls}, done), nil, func(out http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/mcp" {
+			handler.ServeHTTP(out, r)
+			return
+		}
+		meet()
+		fmt.Fprint(out, r.URL.Path)
+	})
+	path := agentFile(t, "", `prompt: go, tools: {get: {description: d, http: "${env.SHOP}/${$args.n}"}}, mcp: {url: "${env.SHOP}/mcp", allow: look}`)
+	equal(t, "error", must(sim.Run(t.Context(), w.load(path, nil), sim.Job{Input: []byte("{}"), Concurrent: true})).Err, nil)
+	equal(t, "results", w.main.Requests()[1].Results, `[{"n":"1"} /2 {"n":"3"} /4]`)
 }
