@@ -26,6 +26,9 @@ func TestACallSendsItsSettingsAndCountsTokens(t *testing.T) {
 		f.provider.Key, f.provider.MaxTokens = apiKey+"\n", 64_000 // more than the Anthropic SDK would send unstreamed
 		f.provider.Headers = map[string]string{"X-Team": "tea"}
 		f.provider.Params = map[string]any{"temperature": 0.25, "metadata.user_id": "u"}
+		if api != model.OpenAIResponses { // where it would make the call return at once
+			f.provider.Params["background"] = true
+		}
 		got := succeeds(t, cairntest.Run(t, callGraph(f.request()), question))
 		equal(t, "result", got.Result, model.Result[string]{Answer: "hello there", Model: f.provider.Model, Turns: 1, Tokens: spent(1)})
 
@@ -297,20 +300,23 @@ func TestMistakesAreFoundByCheck(t *testing.T) {
 		"neither a user nor a query":        with(func(r *request) { r.Provider.URL += "?key=" + apiKey }),
 		"leave /v1 off the URL":             with(func(r *request) { r.Provider.API = model.Anthropic }),
 		`params cannot set "stream"`:        with(func(r *request) { r.Provider.Params = map[string]any{"stream": true} }),
-		"needs a Prompt":                    with(func(r *request) { r.Prompt = nil }),
-		"StreamOnce needs Stream":           with(func(r *request) { r.StreamOnce = true }),
-		"a string cannot hold":              with(func(r *request) { r.Schema = json.RawMessage("{}") }),
-		"an agent needs tools":              agentGraph(good, tools()),
-		"the same name":                     agentGraph(good, tools(lookup, lookup)),
-		"no function or graph":              agentGraph(good, tools(model.Tool[ticket]{})),
-		`"model" is reserved`:               agentGraph(good, tools(noop[order]("model", "x"))),
-		"needs a description":               agentGraph(good, tools(noop[order]("x", ""))),
-		"string is not a struct":            agentGraph(good, tools(noop[string]("x", "x"))),
-		"contains itself":                   agentGraph(good, tools(noop[tree]("x", "x"))),
-		"has no JSON form":                  agentGraph(good, tools(noop[struct{ C chan int }]("x", "x"))),
-		"Fresh is only for Subgraph":        agentGraph(good, tools(lookup.With(pipeline.Fresh()))),
-		"attempts is -1":                    agentGraph(good, tools(lookup), pipeline.Retry(failure.Policy{Attempts: -1})),
-		`graph "empty": no start node`:      agentGraph(good, tools(model.Subgraph("x", "x", pipeline.New[order]("empty"), func(_ ticket, o order) order { return o }))),
+		`params cannot set "input"`: with(func(r *request) {
+			r.Provider.API, r.Provider.Params = model.OpenAIResponses, map[string]any{"input": ""}
+		}),
+		"needs a Prompt":               with(func(r *request) { r.Prompt = nil }),
+		"StreamOnce needs Stream":      with(func(r *request) { r.StreamOnce = true }),
+		"a string cannot hold":         with(func(r *request) { r.Schema = json.RawMessage("{}") }),
+		"an agent needs tools":         agentGraph(good, tools()),
+		"the same name":                agentGraph(good, tools(lookup, lookup)),
+		"no function or graph":         agentGraph(good, tools(model.Tool[ticket]{})),
+		`"model" is reserved`:          agentGraph(good, tools(noop[order]("model", "x"))),
+		"needs a description":          agentGraph(good, tools(noop[order]("x", ""))),
+		"string is not a struct":       agentGraph(good, tools(noop[string]("x", "x"))),
+		"contains itself":              agentGraph(good, tools(noop[tree]("x", "x"))),
+		"has no JSON form":             agentGraph(good, tools(noop[struct{ C chan int }]("x", "x"))),
+		"Fresh is only for Subgraph":   agentGraph(good, tools(lookup.With(pipeline.Fresh()))),
+		"attempts is -1":               agentGraph(good, tools(lookup), pipeline.Retry(failure.Policy{Attempts: -1})),
+		`graph "empty": no start node`: agentGraph(good, tools(model.Subgraph("x", "x", pipeline.New[order]("empty"), func(_ ticket, o order) order { return o }))),
 	} {
 		if err := g.Check(); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), apiKey) {
 			t.Errorf("got %v; want %q", err, want)

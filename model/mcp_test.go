@@ -66,7 +66,7 @@ func newShop(t *testing.T, stateless bool, ship func(*mcp.CallToolRequest) (*mcp
 	}))
 	t.Cleanup(server.Close)
 	s.server = model.Server[ticket]{URL: server.URL, Allow: []string{"orders.ship"}, Headers: func(t ticket) map[string]string {
-		return map[string]string{"Authorization": "Bearer " + shopToken, "X-Customer": t.Customer}
+		return map[string]string{"Authorization": "Bearer " + shopToken, "X-Customer": t.Customer, "X-Site": server.URL, "X-Idempotency-Key": "k"}
 	}}
 	return s
 }
@@ -132,6 +132,10 @@ func TestWhatBecomesOfAnMCPCall(t *testing.T) {
 	mixed := says(&mcp.TextContent{Text: `{"ok":true}`}, &mcp.ImageContent{MIMEType: "image/png", Data: []byte("png")})
 	mixed.StructuredContent = json.RawMessage(`{"label":12345678901234567890}`)
 
+	linked := func(call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return says(&mcp.TextContent{Text: call.Extra.Header.Get("X-Site") + "/orders/1"}), nil
+	}
+
 	for name, c := range map[string]struct {
 		tool       handler
 		first      func(w http.ResponseWriter, pass func(http.ResponseWriter)) // takes the first call
@@ -149,6 +153,7 @@ func TestWhatBecomesOfAnMCPCall(t *testing.T) {
 		"a reply over the limit":        {tool: gives(says(&mcp.TextContent{Text: strings.Repeat("x", 20_000)}), nil), ran: 1, class: failure.InDoubt},
 		"an internal error under a 400": {first: answers(400, `{"jsonrpc":"2.0","id":4,"error":{"code":-32603,"message":"oops"}}`), class: failure.InDoubt},
 		"half a secret":                 {first: answers(200, "invalid token for: "+shopToken), class: failure.InDoubt},
+		"a link to the server":          {tool: linked, ran: 1, told: "SITE/orders/1"},
 		"a rate limit":                  {first: status(http.StatusTooManyRequests), ran: 1, told: "shipped"},
 		"a session that is lost":        {first: status(http.StatusNotFound), ran: 1, told: "shipped"},
 		"a harmless repeat":             {first: lost, repeatable: true, ran: 2, told: "shipped"},
@@ -176,7 +181,7 @@ func TestWhatBecomesOfAnMCPCall(t *testing.T) {
 				return
 			}
 			succeeds(t, result)
-			equal(t, "results", f.last().Results, []string{c.told})
+			equal(t, "results", f.last().Results, []string{strings.Replace(c.told, "SITE", s.server.URL, 1)})
 		})
 	}
 }
@@ -250,4 +255,15 @@ func TestAChatWithAnApprovalAndAnMCPEffectSurvivesEveryCrash(t *testing.T) {
 	options := append(saying("Ship it", "Thanks"), cairntest.Answer("reply/confirm", true), cairntest.Verify(once), cairntest.VerifyCancelled(once))
 	history := succeeds(t, cairntest.Sweep(t, build, question, options...)).History
 	equal(t, "history", []string{roles(history), history[6].Content}, []string{"uauatataua", "shipped"})
+}
+
+func TestAKeyInAServersURLReachesNoModel(t *testing.T) {
+	t.Parallel()
+	const key = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
+	s, f := newShop(t, false, func(*mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return says(&mcp.TextContent{Text: "see /mcp/" + key}), nil
+	}), serve(t, model.OpenAI, llmtest.Steps(useShip, hello))
+	s.server.URL += "/mcp/" + key
+	succeeds(t, cairntest.Run(t, agentGraph(f.request(), tools(model.MCP(s.server))), question))
+	equal(t, "results", f.last().Results, []string{"see /mcp/[key]"})
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/cairn/cairn/cairntest"
 	"github.com/cairn/cairn/checkpoints"
@@ -13,6 +14,8 @@ import (
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/agent/llm/llmtest"
+	"github.com/cairn/cairn/internal/record"
+	"github.com/cairn/cairn/internal/store"
 	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/model"
@@ -149,4 +152,62 @@ func TestUsageOutlivesFanOutsAndAFreshReplay(t *testing.T) {
 	f.replay(deadletter.ReplayOptions{Fresh: true})
 	f.ends("job", jobs.Succeeded)
 	equal(t, "usage", f.record().Usage["openai-test"], billed(6))
+}
+
+func TestTheCallsOfACancelledJobCount(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		last llmtest.Reply
+		want progress.Usage
+	}{
+		"one that is cut off":           {llmtest.Reply{Hang: true}, progress.Usage{Calls: 2, Unreported: 1, Tokens: billed(1).Tokens}},
+		"one that ends with the cancel": {hello, billed(2)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			calling, cancelled := make(chan struct{}), make(chan struct{})
+			provider := serve(t, model.OpenAI, func(r llmtest.Request) llmtest.Reply {
+				if len(r.Results) == 0 {
+					return useLookup
+				}
+				close(calling)
+				<-cancelled
+				return c.last
+			})
+			f := startFleet(t, agentGraph(provider.request(), tools(lookup)))
+			f.enqueue("job", question)
+			testenv.Receive(t, "the second call", calling)
+			if c.last.Hang {
+				must(f.client.Cancel(f.ctx, "job"))
+			} else { // in Redis alone, so that the worker learns of it from its next write
+				ending := record.End(events.Cancelled, "test", time.Now())
+				must(store.New(f.Redis.Connect(), "cairn", store.Options{}).Amend(f.ctx, store.Amendment{ID: "job", Generation: store.AnyGeneration, Move: store.Cancel, Batch: ending}))
+			}
+			close(cancelled)
+			f.ends("job", jobs.Cancelled)
+			testenv.Eventually(t, "the job to be closed", func() bool { return !f.record().EndedAt.IsZero() })
+			equal(t, "usage", f.record().Usage["openai-test"], c.want)
+		})
+	}
+}
+
+func TestAnswersThatMissedTheirSchemaAreOnRecordBeforeTheNextCall(t *testing.T) {
+	t.Parallel()
+	calling, seen := make(chan struct{}), make(chan struct{})
+	provider := serve(t, model.OpenAI, func(r llmtest.Request) llmtest.Reply {
+		if len(r.Said) < 5 {
+			return llmtest.Reply{Text: "Sure!"}
+		}
+		close(calling)
+		<-seen
+		return llmtest.Reply{Text: `{"id":"A1"}`}
+	})
+	g := pipeline.New[ticket]("support")
+	g.Start(model.Call(g, "sort", provider.request(), func(*ticket, model.Result[order]) {}))
+	f := startFleet(t, g)
+	f.enqueue("job", question)
+	testenv.Receive(t, "the third call", calling)
+	equal(t, "what a crash would leave", f.record().Usage["openai-test"], billed(2))
+	close(seen)
+	f.ends("job", jobs.Succeeded)
+	equal(t, "usage", f.record().Usage["openai-test"], billed(3))
 }

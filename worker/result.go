@@ -101,10 +101,12 @@ func (j *job) close() error {
 	if err := j.w.handover.DropDead(ctx, stored); err != nil {
 		return err
 	}
+	usage := j.stored.Records.KeepUsage() // the run could store nothing after the cancel, and its last calls were billed all the same
 	if _, ends := store.Close.From(stored.Status); !ends {
 		j.whole = false
-		return j.release(store.Release{Status: jobs.Queued})
+		return j.release(store.Release{Status: jobs.Queued, Batch: usage})
 	}
+	stored.Records.Apply(usage)
 	j.w.handover.AwaitTakers(j.w.running, stored.ID, stored.Records.Offered())
 	if err := j.w.handover.LetGo(ctx, stored); err != nil {
 		return err

@@ -131,11 +131,14 @@ func (l *loop) run(ctx context.Context, t *graph.Try, in Input) (json.RawMessage
 }
 
 // once is for a lone provider and no tools, which need no checkpoint but the node's own.
-func (l *loop) once(ctx context.Context, t *graph.Try, _ Input) (c *conversation, err error) {
-	for c = (&conversation{Progress: position{Next: modelNode}}); err == nil && c.Progress.Next != ""; {
-		err = l.turn(ctx, t, c)
+func (l *loop) once(ctx context.Context, t *graph.Try, _ Input) (*conversation, error) {
+	for c := (&conversation{}); ; {
+		if err := l.turn(ctx, t, c); err != nil || c.Progress.Next == "" {
+			return c, err
+		} else if err := t.StoreBills(); err != nil { // the answer is asked for again
+			return c, err
+		}
 	}
-	return c, err
 }
 
 func (l *loop) inSteps(ctx context.Context, t *graph.Try, in Input) (*conversation, error) {

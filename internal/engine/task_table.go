@@ -100,6 +100,7 @@ type tried struct {
 	arguments   string          // see graph.Runtime's Describe
 	lacksResult bool            // see its LacksResult
 	bills       []graph.Bill
+	storedBills int   // of those, in the job's usage
 	effectError error // the last that an effect gave it
 	// used has the dependency that it called last, if any.
 	used *progress.Wait

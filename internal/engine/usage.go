@@ -14,6 +14,20 @@ func (t *try) Bill(b graph.Bill) {
 	}
 }
 
+func (t *try) StoreBills() error {
+	return t.store(func() error {
+		return t.run.request(func(l *loop, reply func(outcome)) {
+			t.update(l.addUsage)
+			l.write(record.Batch{}, replyOnceStored(reply))
+		}).asError()
+	})
+}
+
+func (l *loop) addUsage(r *tried) {
+	l.ride(l.records.Billed(r.bills[r.storedBills:]))
+	r.storedBills = len(r.bills)
+}
+
 func (t *try) Spent() (s graph.Spending, err error) {
 	var bills []graph.Bill
 	t.update(func(r *tried) { bills = slices.Clone(r.bills) })
@@ -27,13 +41,13 @@ func (t *try) Spent() (s graph.Spending, err error) {
 }
 
 // keepBills adds a try's calls to the job's usage, and to the spending of each task that may yet ask for it.
-// They are stored with the try's outcome, so a crash loses both or neither.
+// Spending is stored only with the try's outcome, so a crash does not change what the task's result counts.
 func (l *loop) keepBills(t *try) {
 	tasks := record.FramesAbove(t.path)
 	if t.tried.status != Succeeded && !t.scope.graph.Inner {
 		tasks = append(tasks, t.path)
 	}
-	l.ride(l.records.Billed(t.tried.bills))
+	l.addUsage(&t.tried)
 	for _, path := range tasks {
 		_, spent := l.records.Spending(path, l.budget.Replays, t.tried.bills)
 		l.ride(spent)

@@ -79,6 +79,8 @@ type Runtime interface {
 	Progress(data json.RawMessage)
 	// Bill counts a call to a model, however the try ends.
 	Bill(b Bill)
+	// StoreBills puts the try's calls so far into the job's usage now, so that a crash in a later call does not lose them.
+	StoreBills() error
 	// Spent returns what the task has been billed for, in all its tries and their subgraph.
 	Spent() (Spending, error)
 	// Keep adds what the node is about to send to its step. It must be valid JSON, with no secret from the environment.

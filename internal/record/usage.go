@@ -23,6 +23,14 @@ func (r Records) Usage() map[string]progress.Usage {
 	return usage
 }
 
+// KeepUsage returns the change that stores the job's usage as these records have it.
+func (r Records) KeepUsage() (b Batch) {
+	if r[keyUsage] != nil {
+		b.put(keyUsage, r[keyUsage])
+	}
+	return b
+}
+
 // Billed returns the record of the job's usage with more calls in it.
 func (r Records) Billed(bills []graph.Bill) Record {
 	usage := r.Usage()

@@ -54,8 +54,12 @@ func (c Config) check() error {
 			return fmt.Errorf("header %q has a character that HTTP does not allow", name)
 		}
 	}
+	own := []string{"", "model", "messages", "stream", "tools", "n"}
+	if c.API == OpenAIResponses {
+		own = append(own, "input", "instructions", "previous_response_id", "conversation", "background")
+	}
 	for path := range c.Params {
-		if field, _, _ := strings.Cut(path, "."); slices.Contains([]string{"", "model", "messages", "stream", "tools", "n", "input", "instructions", "previous_response_id", "conversation", "background"}, field) {
+		if field, _, _ := strings.Cut(path, "."); slices.Contains(own, field) {
 			return fmt.Errorf("params cannot set %q, which is Cairn's to set", path)
 		}
 	}

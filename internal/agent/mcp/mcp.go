@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -138,6 +139,7 @@ func text(result *sdk.CallToolResult) string {
 func (s *Session) do(ctx context.Context, header http.Header, request func(context.Context, *sdk.ClientSession) (json.RawMessage, error)) (json.RawMessage, error) {
 	s.header.Store(&header)
 	secrets := s.secrets(header, redact.IsSecret)
+	secrets.Add(s.url, "[url]") // only in errors: a result may have links that begin with it
 	for renewed := false; ; renewed = true {
 		open, err := s.begin(ctx)
 		if err != nil {
@@ -209,7 +211,18 @@ func (s *Session) End() {
 
 func (s *Session) secrets(header http.Header, isSecret func(name, value string) bool) *redact.Secrets {
 	var secrets redact.Secrets
-	secrets.Add(s.url, "[url]") // some servers have a key in theirs
+	if u, err := url.Parse(s.url); err == nil { // some servers have a key in theirs
+		password, _ := u.User.Password()
+		parts := u.Query()
+		parts[""], parts["password"] = strings.Split(u.Path, "/"), append(parts["password"], password)
+		for name, values := range parts {
+			for _, value := range values {
+				if redact.IsSecret(name, value) {
+					secrets.Add(value, "[key]")
+				}
+			}
+		}
+	}
 	for name := range header {
 		if value := header.Get(name); isSecret(name, value) {
 			secrets.Add(value, "[key]")

@@ -54,8 +54,11 @@ type transport struct{ session *Session }
 func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
 	for name, values := range *t.session.header.Load() {
-		if r.Header.Get(name) == "" && name != "Idempotency-Key" { // with which net/http would send a POST again
+		if r.Header.Get(name) == "" {
 			r.Header[name] = values
+		}
+		if strings.HasSuffix(name, "Idempotency-Key") { // net/http would send such a POST again, if it could read the body again
+			r.GetBody = nil
 		}
 	}
 	w, _ := r.Context().Value(watcherKey{}).(*watcher)
