@@ -173,7 +173,7 @@ func (c *Client) resolveShared(ctx context.Context, j *store.Job, own record.Eff
 	case own.Erased && !shared.Erased && known == Happened && !bytes.Equal(o.Result, shared.Result):
 		return nil, operator.Refuse("job %q: %s has been given a result through another job; replay this one", j.ID, own.Title())
 	case known == "", own.State == record.EffectDone: // it is open, or its result is being corrected
-	case known == o.Outcome && o.Result != nil && !bytes.Equal(jsonx.Canonical(o.Result), jsonx.Canonical(shared.Result)):
+	case known == o.Outcome && o.Result != nil && !jsonx.Same(string(o.Result), string(shared.Result)):
 		return nil, operator.Refuse("job %q: the record of its business key already has another result for %s; give no result, to take that one", j.ID, own.Title())
 	case known == o.Outcome:
 		return shared.Result, nil

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -15,6 +14,7 @@ import (
 	"github.com/cairn/cairn/idempotency"
 	"github.com/cairn/cairn/internal/agent"
 	"github.com/cairn/cairn/internal/agent/mcp"
+	"github.com/cairn/cairn/internal/base/httpurl"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/typed"
 )
@@ -38,7 +38,7 @@ func MCP[S any](server Server[S]) Tool[S] {
 }
 
 func (s *Server[S]) tools(node *graph.Node, readOnly bool) ([]agent.Tool, error) {
-	if u, err := url.Parse(s.URL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+	if _, err := httpurl.Parse(s.URL); err != nil {
 		return nil, errors.New("the MCP server's URL must start with http:// or https:// and a host")
 	}
 	m := &agent.MCP{URL: s.URL, Allow: s.Allow, Prefix: s.Prefix, Node: *node, ReadOnly: readOnly}

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"mime"
-	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/cairn/cairn/internal/agent/llm"
+	"github.com/cairn/cairn/internal/base/httpurl"
 )
 
 // fileTypes are those that every API takes.
@@ -41,8 +41,8 @@ func readFile(spec gjson.Result) (f llm.File, err error) {
 		f.Type, f.URL, data = strings.TrimPrefix(kind, "data:"), "", encoded
 	}
 	if f.URL != "" {
-		u, err := url.Parse(f.URL)
-		if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		u, err := httpurl.Parse(f.URL)
+		if err != nil {
 			return f, errors.New("its url must start with http:// or https://, since the provider fetches it")
 		}
 		if f.Type == "" && !strings.HasSuffix(strings.ToLower(u.Path), ".pdf") {

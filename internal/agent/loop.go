@@ -86,7 +86,7 @@ func (l *loop) turn(ctx context.Context, t *graph.Try, c *conversation) error {
 	if p.Excerpt > 0 {
 		return l.summarize(ctx, t, c)
 	}
-	if p.Turns == 0 && len(transcript(v.told.messages)) > 1 {
+	if p.Turns == 0 && v.told.length > 0 && len(transcript(v.told.messages)) > 1 {
 		p.Length = v.told.length
 	}
 	if after := l.SummarizeAfter; after > 0 && p.Length > after {

@@ -17,8 +17,6 @@ type streaming struct {
 	mu sync.Mutex
 	// next is where the next piece that is shown belongs. Its text is held back, since it may be the start of a secret.
 	next events.Piece
-	// given is the offset of the node's next piece, which hiding moves apart from that of next.
-	given int
 }
 
 func (t *try) Progress(data json.RawMessage) {
@@ -39,10 +37,9 @@ func (t *try) Progress(data json.RawMessage) {
 	if p.Turn != s.next.Turn {
 		t.showText(s, mask, s.next.Text)
 	}
-	if p.Turn != s.next.Turn || p.Offset == 0 && s.given > 0 {
+	if p.Turn != s.next.Turn || p.Offset == 0 {
 		s.next = events.Piece{Turn: p.Turn, Offset: p.Offset}
 	}
-	s.given = p.Offset + len(p.Text)
 	shown, held := mask.Streamed(s.next.Text+p.Text, s.next.Offset == 0)
 	if p.Text == "" && p.Offset == 0 { // it takes the text back
 		t.emitProgress(data)

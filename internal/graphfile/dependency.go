@@ -13,10 +13,10 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/oauth2/clientcredentials"
 
+	"github.com/cairn/cairn/internal/base/httpurl"
 	"github.com/cairn/cairn/internal/base/span"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/oauth"
-	"github.com/cairn/cairn/internal/graphfile/outbound"
 	"github.com/cairn/cairn/internal/graphfile/yamldoc"
 )
 
@@ -82,7 +82,7 @@ func (c *Compiler) oauth2(dependency string, n *yaml.Node) *oauth.Source {
 	if c.Failed() || c.WithoutEnv() {
 		return oauth.NewSource(dependency, config, c.client)
 	}
-	if _, err := outbound.ParseURL(config.TokenURL); err != nil {
+	if _, err := httpurl.Parse(config.TokenURL); err != nil {
 		c.Failf(f.Get("token_url"), "%v", err)
 	}
 	if config.ClientID == "" || config.ClientSecret == "" {

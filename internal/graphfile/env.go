@@ -1,13 +1,11 @@
 package graphfile
 
 import (
-	"errors"
 	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/base/redact"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/template"
@@ -72,11 +70,5 @@ func redacted(err error, hide func(string) string) error {
 	if err == nil || graph.IsInterrupt(err) || hide(err.Error()) == err.Error() {
 		return err
 	}
-	clean := failure.Classify(err)
-	clean.Err = nil
-	if detail := err.Error(); detail != clean.Message {
-		clean.Err = errors.New(hide(strings.TrimPrefix(detail, clean.Message+": ")))
-	}
-	clean.Message = hide(clean.Message)
-	return &clean
+	return redact.Failure(err, hide)
 }

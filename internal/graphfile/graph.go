@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/cairn/cairn/internal/base/httpurl"
 	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile/outbound"
@@ -140,7 +141,7 @@ func (c *Compiler) allowHosts(n *yaml.Node) {
 	for _, entry := range c.List(n) {
 		if host := c.Setting(entry); !strings.Contains(host, standIn) {
 			// An API's base URL is in the environment already, and stands for its host.
-			if base, err := outbound.ParseURL(strings.TrimSpace(host)); err == nil && strings.Contains(entry.Value, "${") {
+			if base, err := httpurl.Parse(strings.TrimSpace(host)); err == nil && strings.Contains(entry.Value, "${") {
 				c.hosts.AddOrigin(base)
 			} else if err := c.hosts.Add(host); err != nil {
 				c.Failf(entry, "hosts cannot have %s; %v", yamldoc.Describe(entry), err)

@@ -10,7 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cairn/cairn/failure"
-	"github.com/cairn/cairn/internal/graphfile/outbound"
+	"github.com/cairn/cairn/internal/base/httpurl"
 	"github.com/cairn/cairn/internal/graphfile/template"
 	"github.com/cairn/cairn/internal/graphfile/vault"
 )
@@ -110,7 +110,7 @@ func parseURL(text string) (*url.URL, error) {
 	if host := origin(text); host != "" && strings.ContainsFunc(text[len(host):], needsCare) {
 		text = host + encodeUnsafe(text[len(host):])
 	}
-	return outbound.ParseURL(text)
+	return httpurl.Parse(text)
 }
 
 func encodeUnsafe(text string) string {

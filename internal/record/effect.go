@@ -235,7 +235,7 @@ func (e *Effect) Retention() time.Duration {
 	return e.Keep
 }
 
-// Record returns the effect as it is stored with its job. The value serves for a business key too.
+// Record returns the effect as it is stored with its job.
 func (e Effect) Record() Record { return Record{prefixEffect + e.ID, e.encode()} }
 
 // SharedValue returns the effect as its business key's record has it. That outlives the job, and so has no arguments.

@@ -201,28 +201,13 @@ func (st *eventStream) catchUp(r jobs.Record, batch []events.Event, end *events.
 	}
 	sortEvents(batch)
 	if r.Status == jobs.Paused && end == nil {
-		pause := events.Event{Kind: events.JobPaused, At: latest, Status: string(r.Status)}
-		for _, q := range r.Questions {
-			if q.AskedAt.After(pause.At) {
-				pause.At = q.AskedAt
-			}
-		}
-		at := slices.IndexFunc(batch, func(e events.Event) bool { return sortTime(&e).After(sortTime(&pause)) })
-		if st.from.covers(&pause) {
-			st.paused = true
-		} else if at < 0 { // or it has gone on since
-			batch = append(batch, pause)
-		}
+		batch = st.withPause(batch, r, latest)
 	}
 	for _, e := range batch {
 		e.Graph = cmp.Or(e.Graph, r.Graph)
 		st.send(e)
 	}
-	if end == nil && r.Status != "" && r.Status != jobs.Paused && r.Status.Settled() {
-		if end = (&events.Event{Kind: events.JobEnded, At: cmp.Or(r.EndedAt, time.Now().UTC()), Graph: r.Graph, Status: string(r.Status)}); r.Status == jobs.Dead && r.Failure != nil {
-			end.Node, end.Class, end.Message = r.Failure.Node, r.Failure.Class, r.Failure.Message
-		}
-	}
+	end = cmp.Or(end, endOf(r))
 	if end != nil && !st.server.outages.over(st.server.config.NATS, time.Now()) {
 		st.flush()
 		return true // without the end, since text may be on its way
@@ -230,6 +215,35 @@ func (st *eventStream) catchUp(r jobs.Record, batch []events.Event, end *events.
 		st.send(*end)
 	}
 	return !st.flush() || end != nil
+}
+
+// withPause adds the event of a job's pause to sorted events, unless the reader has had it or the job has gone on since.
+// latest is the time of the history's last event.
+func (st *eventStream) withPause(batch []events.Event, r jobs.Record, latest time.Time) []events.Event {
+	pause := events.Event{Kind: events.JobPaused, At: latest, Status: string(r.Status)}
+	for _, q := range r.Questions {
+		if q.AskedAt.After(pause.At) {
+			pause.At = q.AskedAt
+		}
+	}
+	if st.from.covers(&pause) {
+		st.paused = true
+	} else if !slices.ContainsFunc(batch, func(e events.Event) bool { return sortTime(&e).After(sortTime(&pause)) }) {
+		return append(batch, pause)
+	}
+	return batch
+}
+
+// endOf returns the event of a job's end, or nil if it has not ended.
+func endOf(r jobs.Record) *events.Event {
+	if r.Status == "" || r.Status == jobs.Paused || !r.Status.Settled() {
+		return nil
+	}
+	end := &events.Event{Kind: events.JobEnded, At: cmp.Or(r.EndedAt, time.Now().UTC()), Graph: r.Graph, Status: string(r.Status)}
+	if r.Status == jobs.Dead && r.Failure != nil {
+		end.Node, end.Class, end.Message = r.Failure.Node, r.Failure.Class, r.Failure.Message
+	}
+	return end
 }
 
 // withAllText replaces the pieces among some events by all that the reader lacks, if a worker still has them.

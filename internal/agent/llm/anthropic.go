@@ -59,10 +59,11 @@ func (a anthropicAPI) send(ctx context.Context, r Request) (Reply, error) {
 		if err != nil {
 			return Reply{}, err
 		}
-		if raw := cmp.Or(message, &anthropic.Message{}).RawJSON(); gjson.Get(raw, "type").Str == "error" { // a gateway's, under a 200
-			return Reply{}, ofResponse(http.StatusOK, nil, raw)
+		message = cmp.Or(message, &anthropic.Message{})
+		if gjson.Get(message.RawJSON(), "type").Str == "error" { // a gateway's, under a 200
+			return Reply{}, ofResponse(http.StatusOK, nil, message.RawJSON())
 		}
-		return anthropicReply(cmp.Or(message, &anthropic.Message{}))
+		return anthropicReply(message)
 	}
 
 	stream := a.messages.NewStreaming(ctx, params, options...)

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/cairn/cairn/internal/base/httpurl"
 	"github.com/cairn/cairn/internal/base/redact"
 )
 
@@ -70,8 +71,8 @@ func (c Config) checkURL() error {
 	if c.URL == "" {
 		return nil
 	}
-	u, err := url.Parse(c.URL)
-	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+	u, err := httpurl.Parse(c.URL)
+	if err != nil {
 		return errors.New("the URL must start with http:// or https:// and a host")
 	}
 	if u.User != nil || u.RawQuery != "" && (c.API == Anthropic || len(u.Query()) != 1 || c.apiVersion() == "") {

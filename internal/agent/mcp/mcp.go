@@ -143,7 +143,7 @@ func (s *Session) do(ctx context.Context, header http.Header, request func(conte
 	for renewed := false; ; renewed = true {
 		open, err := s.begin(ctx)
 		if err != nil {
-			return nil, hidden(err, secrets)
+			return nil, redact.Failure(err, secrets.Replace)
 		}
 		watched, w := watch(ctx)
 		result, err := request(watched, open)
@@ -156,7 +156,7 @@ func (s *Session) do(ctx context.Context, header http.Header, request func(conte
 			s.forget(open)
 		}
 		if !sessionLost || renewed {
-			return nil, hidden(e, secrets)
+			return nil, redact.Failure(e, secrets.Replace)
 		}
 	}
 }
@@ -239,15 +239,4 @@ func redactStrings(result json.RawMessage, secrets *redact.Secrets) json.RawMess
 		}
 		return v.Raw
 	})
-}
-
-func hidden(err error, secrets *redact.Secrets) error {
-	e, detail := failure.Classify(err), err.Error()
-	for detail == e.Message || strings.HasPrefix(detail, e.Message+": ") {
-		detail = detail[min(len(e.Message+": "), len(detail)):]
-	}
-	if e.Err = nil; detail != "" {
-		e.Err = errors.New(secrets.Replace(detail))
-	}
-	return &e
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/base/httppool"
+	"github.com/cairn/cairn/internal/base/httpurl"
 	"github.com/cairn/cairn/internal/graphfile/reply"
 	"github.com/cairn/cairn/internal/telemetry/tracing"
 )
@@ -72,20 +73,6 @@ type Request struct {
 	reach reach
 }
 
-// ParseURL accepts an absolute http or https URL. Its error does not quote the text.
-func ParseURL(text string) (*url.URL, error) {
-	u, err := url.Parse(text)
-	switch {
-	case err != nil && strings.Contains(text, "://"):
-		return nil, errors.New("the URL is malformed")
-	case err != nil || u.Scheme != "http" && u.Scheme != "https":
-		return nil, errors.New("the URL must begin with http:// or https://")
-	case u.Hostname() == "":
-		return nil, errors.New("the URL has no host")
-	}
-	return u, nil
-}
-
 // Do returns a reply whose status is no failure. Its body is still in its Content-Encoding.
 func (c *Client) Do(ctx context.Context, r Request) (reply.Reply, error) {
 	acted := false // the server has handled the call, and sent us elsewhere for the result
@@ -130,7 +117,7 @@ func (r Request) redirectedBy(got reply.Reply) bool {
 func (r Request) follow(redirect reply.Reply) (Request, error) {
 	to, err := r.URL.Parse(redirect.Header.Get("Location"))
 	if err == nil {
-		to, err = ParseURL(to.String())
+		to, err = httpurl.Parse(to.String())
 	}
 	if err != nil {
 		return r, failure.New(failure.Invalid, "redirected to a URL that is not valid")

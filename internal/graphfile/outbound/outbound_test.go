@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/httpurl"
 )
 
 // internet is a network in memory, on which every address has the same server. It opens no socket.
@@ -90,7 +91,7 @@ func (n *internet) dials() []string {
 
 // get is a request for a URL that its author wrote, unless hosts are given.
 func get(t *testing.T, url string, hosts ...string) Request {
-	u, err := ParseURL(url)
+	u, err := httpurl.Parse(url)
 	if err != nil {
 		t.Fatal(url, err)
 	}
