@@ -19,8 +19,8 @@ import (
 	"github.com/cairn/cairn/internal/typed"
 )
 
-// Server is an MCP server that speaks streamable HTTP.
-type Server[S any] struct {
+// MCPServer is a Model Context Protocol server that speaks streamable HTTP.
+type MCPServer[S any] struct {
 	URL string
 	// Headers may take a customer's own credentials from the state. Secrets among them are cut out of results and errors.
 	Headers func(S) map[string]string
@@ -33,11 +33,11 @@ type Server[S any] struct {
 }
 
 // MCP makes a Tool that stands for all those that a server has and Allow names. The server describes them.
-func MCP[S any](server Server[S]) Tool[S] {
+func MCP[S any](server MCPServer[S]) Tool[S] {
 	return Tool[S]{name: strings.Join(server.Allow, ", "), server: &server}
 }
 
-func (s *Server[S]) tools(node *graph.Node, readOnly bool) ([]agent.Tool, error) {
+func (s *MCPServer[S]) tools(node *graph.Node, readOnly bool) ([]agent.Tool, error) {
 	if _, err := httpurl.Parse(s.URL); err != nil {
 		return nil, errors.New("the MCP server's URL must start with http:// or https:// and a host")
 	}
@@ -63,7 +63,7 @@ func (s *Server[S]) tools(node *graph.Node, readOnly bool) ([]agent.Tool, error)
 	return m.Tools()
 }
 
-func (s *Server[S]) header(ctx context.Context) (http.Header, error) {
+func (s *MCPServer[S]) header(ctx context.Context) (http.Header, error) {
 	header := http.Header{"User-Agent": {"cairn"}}
 	if s.Headers == nil {
 		return header, nil

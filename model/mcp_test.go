@@ -35,7 +35,7 @@ const shopToken = "shop-0123456789abcdef"
 
 // shop is the SDK's own server. Its tool orders.ship gives what ship does.
 type shop struct {
-	server model.Server[ticket]
+	server model.MCPServer[ticket]
 	sdk    *mcp.Server
 	// intercept, if set, gets each call before the server does, and reports whether it has answered.
 	intercept func(w http.ResponseWriter, pass func(http.ResponseWriter)) bool
@@ -65,7 +65,7 @@ func newShop(t *testing.T, stateless bool, ship func(*mcp.CallToolRequest) (*mcp
 		}
 	}))
 	t.Cleanup(server.Close)
-	s.server = model.Server[ticket]{URL: server.URL, Allow: []string{"orders.ship"}, Headers: func(t ticket) map[string]string {
+	s.server = model.MCPServer[ticket]{URL: server.URL, Allow: []string{"orders.ship"}, Headers: func(t ticket) map[string]string {
 		return map[string]string{"Authorization": "Bearer " + shopToken, "X-Customer": t.Customer, "X-Site": server.URL, "X-Idempotency-Key": "k"}
 	}}
 	return s
@@ -266,4 +266,25 @@ func TestAKeyInAServersURLReachesNoModel(t *testing.T) {
 	s.server.URL += "/mcp/" + key
 	succeeds(t, cairntest.Run(t, agentGraph(f.request(), tools(model.MCP(s.server))), question))
 	equal(t, "results", f.last().Results, []string{"see /mcp/[key]"})
+}
+
+func TestADeployThatChangesAToolInUseStopsTheJobAndNamesIt(t *testing.T) {
+	t.Parallel()
+	provider := serve(t, model.OpenAI, llmtest.Steps(useRefund, hello))
+	refund := refundWith(func(string) (string, error) { return "", errDown })
+	f := startFleet(t, agentGraph(provider.request(), tools(refund)))
+	f.run("job", question, jobs.Dead)
+	dead := must(deadletter.NewClient(f.NATS.Connect(), f.Redis.Connect(), ""))
+	testenv.Eventually(t, "the dead letter", func() bool { _, err := dead.Show(f.ctx, "job"); return err == nil })
+	var exported bytes.Buffer
+	must(dead.Export(f.ctx, deadletter.Selection{IDs: []string{"job"}}, &exported))
+
+	for want, tool := range map[string]model.Tool[ticket]{
+		`node "reply" has no tool "refund"`:                     lookup,
+		`the tools of node "reply" have changed: node "refund"`: refund.ReadOnly(),
+	} {
+		if err := cairntest.Replay(t, agentGraph(provider.request(), tools(tool)), exported.Bytes()).Err; err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v; want %s", err, want)
+		}
+	}
 }

@@ -27,7 +27,7 @@ type Tool[S any] struct {
 	name, description string
 	options           []pipeline.NodeOption
 	readOnly          bool
-	server            *Server[S] // in place of the rest
+	server            *MCPServer[S] // in place of the rest
 
 	args func() (*agent.Shape, error)
 	kind typed.Kinds

@@ -36,7 +36,7 @@ func support(provider model.Provider, shop *shop, shopURL string) *pipeline.Grap
 		Prompt:   func(c chat) string { return c.Message },
 		Stream:   true,
 	}
-	orders := model.Server[chat]{
+	orders := model.MCPServer[chat]{
 		URL: shopURL, Allow: []string{"find_order"},
 		// The customer comes from the state, so no message can talk the model into another's orders.
 		Headers: func(c chat) map[string]string { return map[string]string{customerHeader: c.Customer} },

@@ -131,6 +131,8 @@ func TestAReplayedAgentGetsItsMendedPrompt(t *testing.T) {
 	equal(t, "the last request", []any{last.System, last.Said, last.Results}, []any{"Mended.", []string{"user: Edited"}, []string{"found"}})
 	equal(t, "the shop's calls", len(w.calls), 1)
 	equal(t, "usage", gjson.Get(env.Command("cairn", "job", "show", "t-1", "--json").Run(t).Stdout, "usage.m.total").Raw, "220")
+	shown := strings.Join(strings.Fields(env.Command("cairn", "job", "show", "t-1").Run(t).Stdout), " ")
+	equal(t, shown, strings.Contains(shown, "TOTAL m 2 200 60 0 20 220"), true)
 }
 
 func TestAnAgentThatRelease1LeftGoesOn(t *testing.T) {
