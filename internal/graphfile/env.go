@@ -70,5 +70,5 @@ func redacted(err error, hide func(string) string) error {
 	if err == nil || graph.IsInterrupt(err) || hide(err.Error()) == err.Error() {
 		return err
 	}
-	return redact.Failure(err, hide)
+	return graph.Redacted(err, hide)
 }

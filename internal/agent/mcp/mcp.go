@@ -20,6 +20,7 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/base/redact"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
 )
 
@@ -143,7 +144,7 @@ func (s *Session) do(ctx context.Context, header http.Header, request func(conte
 	for renewed := false; ; renewed = true {
 		open, err := s.begin(ctx)
 		if err != nil {
-			return nil, redact.Failure(err, secrets.Replace)
+			return nil, graph.Redacted(err, secrets.Replace)
 		}
 		watched, w := watch(ctx)
 		result, err := request(watched, open)
@@ -156,7 +157,7 @@ func (s *Session) do(ctx context.Context, header http.Header, request func(conte
 			s.forget(open)
 		}
 		if !sessionLost || renewed {
-			return nil, redact.Failure(e, secrets.Replace)
+			return nil, graph.Redacted(e, secrets.Replace)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package redact
+package graph
 
 import (
 	"errors"
@@ -7,8 +7,8 @@ import (
 	"github.com/cairn/cairn/failure"
 )
 
-// Failure returns an error's class and text, after hide. It drops the errors that err wraps, which may hold a secret in any field.
-func Failure(err error, hide func(string) string) *failure.Error {
+// Redacted returns an error's class and text, after hide. It drops the errors that err wraps, which may hold a secret in any field.
+func Redacted(err error, hide func(string) string) *failure.Error {
 	clean, detail := failure.Classify(err), err.Error()
 	// Classifying an error twice puts its message before it twice.
 	for strings.HasPrefix(detail, clean.Message+": ") {
