@@ -35,11 +35,12 @@ const (
 	outOfLine rule = "jobs that ran beside or after a later one of their key"
 	noRun     rule = "times of a schedule with no run"
 	leftOver  rule = "messages left in the job stream"
+	stalled   rule = "stalls"
 	// stuckSlot is possible only on Redis Cluster.
 	stuckSlot rule = "reshards that failed"
 )
 
-var rules = []rule{lost, ranAgain, twoKeys, sentTwice, offRecord, wrongEnd, badRefund, badSignal, outOfLine, noRun, leftOver}
+var rules = []rule{lost, ranAgain, twoKeys, sentTwice, offRecord, wrongEnd, badRefund, badSignal, outOfLine, noRun, leftOver, stalled}
 
 type violation struct {
 	rule   rule
@@ -111,6 +112,9 @@ func (r *run) judge(ctx context.Context, v *verdict) error {
 	}
 	for _, line := range lines {
 		v.weighLine(line, r.fleet.freezes)
+	}
+	for _, stall := range r.stalls {
+		v.violations = append(v.violations, violation{stalled, stall})
 	}
 	for _, output := range r.failedReshards {
 		v.violations = append(v.violations, violation{stuckSlot, output})

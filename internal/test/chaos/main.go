@@ -30,7 +30,7 @@ type plan struct {
 	deck                  []fault
 	// One job in ordered has an order key.
 	ordered int
-	// linger is how long the last jobs get to end after the provider's last call.
+	// linger is how long jobs get to move on after the provider's last call.
 	linger time.Duration
 }
 

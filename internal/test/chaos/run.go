@@ -42,6 +42,7 @@ type run struct {
 	cancels map[int]bool
 	// failedReshards has the last that redis-cli said of each.
 	failedReshards []string
+	stalls         []string
 	taken          atomic.Int64 // the calls that takers have made
 }
 
@@ -141,8 +142,11 @@ func (r *run) deal(ctx context.Context, f fault, from, to int) error {
 		return err
 	}
 	moment := from + r.random.IntN(burst-from)
-	if err := r.await(ctx, patience, func() bool { started, _, _ := r.provider.progress(); return started > moment }); err != nil {
-		return fmt.Errorf("before it struck: %w", err)
+	// A job that never ends holds up the rest of its line. The run goes on, so that the verdict can name it.
+	if err := r.await(ctx, r.linger, func() bool { started, _, _ := r.provider.progress(); return started > moment }); errors.Is(err, errStalled) {
+		r.stalls = append(r.stalls, fmt.Sprintf("no call for %s, with %d jobs enqueued", r.linger, burst))
+	} else if err != nil {
+		return err
 	}
 	over, fed := make(chan struct{}), make(chan error)
 	go func() { fed <- r.trickle(ctx, burst, to, over) }()
