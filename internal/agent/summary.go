@@ -30,14 +30,14 @@ const (
 func askForSummary(ctx context.Context, view graph.View) (json.RawMessage, error) {
 	c, err := load(view)
 	all := c.after(visitOf(ctx).told.messages)
-	switch {
+	switch alone := len(transcript(all)) == 1; {
 	case err != nil:
 		return nil, err
 	case view.Error.Node != modelNode: // a tool's failure that the model could not be told
 		return nil, failure.New(view.Error.Class, view.Error.Message)
-	case len(transcript(all)) == 1 && c.Summary != "":
+	case alone && c.Summary != "":
 		return nil, failure.New(failure.Wedged, "the user's last message is too long for the model, even with all before it summarized")
-	case len(transcript(all)) == 1:
+	case alone:
 		return nil, failure.New(failure.Wedged, "the prompt is too long for the model, and there is no conversation to summarize")
 	case c.Progress.Excerpt == 0:
 		c.Progress.Excerpt = len(excerpt(entries(all), 0))

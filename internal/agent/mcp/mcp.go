@@ -139,12 +139,10 @@ func text(result *sdk.CallToolResult) string {
 
 func (s *Session) do(ctx context.Context, header http.Header, request func(context.Context, *sdk.ClientSession) (json.RawMessage, error)) (json.RawMessage, error) {
 	s.header.Store(&header)
-	secrets := s.secrets(header, redact.IsSecret)
-	secrets.Add(s.url, "[url]") // only in errors: a result may have links that begin with it
 	for renewed := false; ; renewed = true {
 		open, err := s.begin(ctx)
 		if err != nil {
-			return nil, graph.Redacted(err, secrets.Replace)
+			return nil, s.redacted(err, header)
 		}
 		watched, w := watch(ctx)
 		result, err := request(watched, open)
@@ -157,7 +155,7 @@ func (s *Session) do(ctx context.Context, header http.Header, request func(conte
 			s.forget(open)
 		}
 		if !sessionLost || renewed {
-			return nil, graph.Redacted(e, secrets.Replace)
+			return nil, s.redacted(e, header)
 		}
 	}
 }
@@ -208,6 +206,12 @@ func (s *Session) End() {
 	case <-told:
 	case <-time.After(goodbyeTime):
 	}
+}
+
+func (s *Session) redacted(err error, header http.Header) error {
+	secrets := s.secrets(header, redact.IsSecret)
+	secrets.Add(s.url, "[url]") // only in errors: a result may have links that begin with it
+	return graph.Redacted(err, secrets.Replace)
 }
 
 func (s *Session) secrets(header http.Header, isSecret func(name, value string) bool) *redact.Secrets {

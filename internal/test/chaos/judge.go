@@ -113,12 +113,7 @@ func (r *run) judge(ctx context.Context, v *verdict) error {
 	for _, line := range lines {
 		v.weighLine(line, r.fleet.freezes)
 	}
-	for _, stall := range r.stalls {
-		v.violations = append(v.violations, violation{stalled, stall})
-	}
-	for _, output := range r.failedReshards {
-		v.violations = append(v.violations, violation{stuckSlot, output})
-	}
+	v.violations = append(v.violations, r.found...)
 	return nil
 }
 

@@ -40,10 +40,9 @@ type run struct {
 	redisClient redis.UniversalClient
 	// cancels has the jobs that an operator has tried to cancel.
 	cancels map[int]bool
-	// failedReshards has the last that redis-cli said of each.
-	failedReshards []string
-	stalls         []string
-	taken          atomic.Int64 // the calls that takers have made
+	// found has the violations that show during the run, and leave no evidence for the judge.
+	found []violation
+	taken atomic.Int64 // the calls that takers have made
 }
 
 func (p plan) run(ctx context.Context, dir string, progress io.Writer) (*verdict, error) {
@@ -144,7 +143,7 @@ func (r *run) deal(ctx context.Context, f fault, from, to int) error {
 	moment := from + r.random.IntN(burst-from)
 	// A job that never ends holds up the rest of its line. The run goes on, so that the verdict can name it.
 	if err := r.await(ctx, r.linger, func() bool { started, _, _ := r.provider.progress(); return started > moment }); errors.Is(err, errStalled) {
-		r.stalls = append(r.stalls, fmt.Sprintf("no call for %s, with %d jobs enqueued", r.linger, burst))
+		r.found = append(r.found, violation{stalled, fmt.Sprintf("no call for %s, with %d jobs enqueued", r.linger, burst)})
 	} else if err != nil {
 		return err
 	}

@@ -78,7 +78,7 @@ func (r *run) reshard(ctx context.Context) error {
 		return err
 	}
 	lines := strings.Split(strings.TrimSpace(err.Error()), "\n")
-	r.failedReshards = append(r.failedReshards, strings.Join(lines[max(len(lines)-10, 0):], "\n    "))
+	r.found = append(r.found, violation{stuckSlot, strings.Join(lines[max(len(lines)-10, 0):], "\n    ")})
 	if errFix := r.fleet.redis.Fix(ctx); errFix != nil {
 		return errors.Join(err, errFix)
 	}
