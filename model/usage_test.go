@@ -157,11 +157,14 @@ func TestUsageOutlivesFanOutsAndAFreshReplay(t *testing.T) {
 func TestTheCallsOfACancelledJobCount(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
-		last llmtest.Reply
-		want progress.Usage
+		last  llmtest.Reply
+		want  progress.Usage
+		undos int
 	}{
-		"one that is cut off":           {llmtest.Reply{Hang: true}, progress.Usage{Calls: 2, Unreported: 1, Tokens: billed(1).Tokens}},
-		"one that ends with the cancel": {hello, billed(2)},
+		"one that is cut off":                           {llmtest.Reply{Hang: true}, progress.Usage{Calls: 2, Unreported: 1, Tokens: billed(1).Tokens}, 0},
+		"one that ends with the cancel":                 {hello, billed(2), 0},
+		"one that is cut off, before an undo":           {llmtest.Reply{Hang: true}, progress.Usage{Calls: 2, Unreported: 1, Tokens: billed(1).Tokens}, 1},
+		"one that ends with the cancel, before an undo": {hello, billed(2), 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			calling, cancelled := make(chan struct{}), make(chan struct{})
@@ -173,7 +176,13 @@ func TestTheCallsOfACancelledJobCount(t *testing.T) {
 				<-cancelled
 				return c.last
 			})
-			f := startFleet(t, agentGraph(provider.request(), tools(lookup)))
+			g := agentGraph(provider.request(), tools(lookup))
+			if c.undos > 0 {
+				nothing := func(context.Context, *ticket) error { return nil }
+				g = pipeline.New[ticket]("support")
+				g.Start(g.Node("hold", nothing).Undo(g.Node("release", nothing))).Then(model.Agent(g, "reply", provider.request(), tools(lookup), keep))
+			}
+			f := startFleet(t, g)
 			f.enqueue("job", question)
 			testenv.Receive(t, "the second call", calling)
 			if c.last.Hang {
@@ -186,6 +195,7 @@ func TestTheCallsOfACancelledJobCount(t *testing.T) {
 			f.ends("job", jobs.Cancelled)
 			testenv.Eventually(t, "the job to be closed", func() bool { return !f.record().EndedAt.IsZero() })
 			equal(t, "usage", f.record().Usage["openai-test"], c.want)
+			equal(t, "undos", len(f.record().Undos), c.undos)
 		})
 	}
 }
