@@ -273,6 +273,38 @@ func TestSkipMakesASingleton(t *testing.T) {
 	r.noTickets()
 }
 
+// A job that has been given up will do nobody's work, however long it keeps its line.
+func TestNoJobIsSkippedForOneThatIsBeingTakenBack(t *testing.T) {
+	for name, giveUp := range map[string]func(*rig){
+		"cancelled": func(r *rig) { must(r.client.Cancel(r.ctx, "1")) },
+		"discarded": func(r *rig) {
+			must(r.deadLetters().DiscardAndUndo(r.ctx, deadletter.Selection{IDs: []string{"1"}}, deadletter.Options{}))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, j := newRig(t), newJournal()
+			g := pipeline.New[entry]("line")
+			g.Order(keyOf, pipeline.Order{Busy: pipeline.BusySkip})
+			undo := g.Node("undo", func(ctx context.Context, _ *entry) error { return j.node(ctx, &entry{Do: "hold"}) })
+			g.Start(g.Node("first", func(context.Context, *entry) error { return nil }).Undo(undo)).Then(g.Node("second", j.node))
+			r.start(worker.Config{}, g)
+			r.enqueue("line", "1", entry{"a", "fail"})
+			r.reaches("1", jobs.Dead)
+			giveUp(r)
+			testenv.Receive(t, "the undo", j.held)
+
+			r.enqueue("line", "2", entry{Key: "a"})
+			r.inLine("2", "1")
+			r.enqueue("line", "3", entry{Key: "a"})
+			r.skippedFor("3", "2") // still a singleton
+			close(j.letGo)
+			r.settled("2", jobs.Succeeded)
+			j.want(t, "1 2")
+			r.noTickets()
+		})
+	}
+}
+
 func TestLatestKeepsOnlyTheNewestJobThatWaits(t *testing.T) {
 	r, j := newRig(t), newJournal()
 	r.start(worker.Config{Concurrency: 1}, j.ordered(pipeline.Order{Busy: pipeline.BusyLatest}))

@@ -165,7 +165,7 @@ func (j *job) answerTicket(stored *store.Job, status jobs.Status) error {
 	return j.ticket.Leave(j.w.storing)
 }
 
-// checkStandIn reports false, and answers the ticket, if its job was to be skipped for one that had ended before it came.
+// checkStandIn reports false, and answers the ticket, if its job was to be skipped for one that cannot stand for it.
 // A line learns of an end a moment after the job's producer can, or after a crash a lease later.
 func (j *job) checkStandIn() (stands bool, _ error) {
 	w, t := j.w, j.ticket
@@ -173,18 +173,19 @@ func (j *job) checkStandIn() (stands bool, _ error) {
 		return true, nil
 	}
 	own, errOwn := w.store.Peek(w.running, t.ID)
-	other, err := w.store.Peek(w.running, t.For.ID, record.KeyEnding)
-	switch gone := errors.Is(err, jobs.ErrUnknown) || err == nil && !t.For.Is(other); {
+	other, err := w.store.Peek(w.running, t.For.ID, record.KeyEnding, record.KeyUndoing)
+	gone := errors.Is(err, jobs.ErrUnknown) || err == nil && !t.For.Is(other)
+	switch {
 	case errOwn != nil || own.Admission == nil || own.Status != jobs.Waiting: // the claim deals with it
-	case gone, err == nil && other.Final != nil && !other.Final.EndedAt.After(own.Enqueued):
+		return true, nil
+	case !gone && (err != nil || other.StandsFor(own)):
+		return true, nil
+	case gone || other.Final != nil: // any other keeps its line until its run has stopped
 		if err := t.For.Leave(w.running); err != nil {
 			return false, err
 		}
-		return false, t.Again(w.running, own)
-	case err == nil && other.Status == jobs.Cancelled && other.Final == nil && !other.Records.Ending().At.After(own.Enqueued):
-		return false, t.Again(w.running, own.Queuing()) // that one's run may not have stopped yet
 	}
-	return true, nil
+	return false, t.Again(w.running, own)
 }
 
 func (w *Worker) versionOf(graph string) int {

@@ -171,9 +171,19 @@ func (j *Job) Parked() bool {
 	return j.AckSubject == "" && j.MissingSince.IsZero() && (j.Admission == nil || j.Due.IsZero() && j.Sequence == 0)
 }
 
-// Queuing returns the job as one that waits its turn, whatever its graph says of a busy line.
-func (j *Job) Queuing() *Job {
-	queuing, admission := *j, *j.Admission
-	queuing.Admission, admission.Busy = &admission, graph.Queue
-	return &queuing
+// StandsFor reports whether a later job of its line may be skipped for this one. A job that has been given up does
+// nobody's work, even if it was closed after the later one came. It needs the records of its ending and its undoing.
+func (j *Job) StandsFor(later *Job) bool {
+	switch ends := cmp.Or(j.Undoing(), j.Status); {
+	case ends == jobs.Cancelled, ends == jobs.Discarded, ends == jobs.Undone:
+		return false
+	case j.Final != nil:
+		return j.Final.EndedAt.After(later.Enqueued)
+	}
+	return j.Status != jobs.Dead || j.BlocksLine()
+}
+
+// BlocksLine reports whether the job keeps its line while it is dead.
+func (j *Job) BlocksLine() bool {
+	return j.Admission != nil && j.Admission.Line != "" && !j.Admission.Continues
 }

@@ -80,7 +80,7 @@ func (s *Store) Leave(ctx context.Context, j *Job) error {
 type Ticket struct {
 	ID   string
 	Lane wire.Lane
-	// For is set if the job is to be passed over for another: one that holds the line if Busy, and otherwise a newer one.
+	// For is set if the job is to be passed over for another: the last of its line if Busy, and otherwise a newer one.
 	For  *Ticket
 	Busy bool
 
@@ -133,7 +133,7 @@ func (t *Ticket) Rest(ctx context.Context) error { return t.answer(ctx, "rest", 
 
 // Died is the answer for a job that is dead. It blocks its line, or leaves it.
 func (t *Ticket) Died(ctx context.Context, j *Job) error {
-	if a := j.Admission; a != nil && a.Line != "" && !a.Continues {
+	if j.BlocksLine() {
 		return t.answer(ctx, "block", "")
 	}
 	return t.answer(ctx, "leave", "")
@@ -144,7 +144,7 @@ func (t *Ticket) Leave(ctx context.Context) error {
 	return t.store.changeTicket(ctx, "leave", t.stamp+t.ID, "", "")
 }
 
-// Again has a job that was to be passed over come to its line anew.
+// Again has a job that was to be passed over come to its line anew, where it is not passed over for the same job again.
 func (t *Ticket) Again(ctx context.Context, j *Job) error {
 	return t.answer(ctx, "again", j.application(false))
 }

@@ -170,6 +170,7 @@ local function hold(t)
   move(t, t.quiet == '0' and 'ready' or 'quiet', t.quiet)
 end
 local function ticketIn(member) return member and entry(match(member, '^%S+ %S+ (.*)')) end
+local function lastOf(line) return ticketIn(lastUnder(waiting, line)) or entry(holderOf(line)) end
 
 local function leaveLine(t)
   local line, held = t.line, t.state ~= 'lined' and t.state ~= 'new'
@@ -201,8 +202,9 @@ end
 local function stampOf(t) return string.sub(t.ticket, 1, 16) end
 
 -- enter takes the parts of an application. For a job that has begun, busy is "front", and it is never passed over.
+-- Nor is a job skipped for the ticket that is excused: it waits behind that, and stands for those that come later.
 local APPLICATION = '(%S+) (%S+) (%S+) (%S+) (%S+) (%S+) (%S+) (.*)'
-local function enter(sequence, busy, debounce, atMost, size, lane, tenant, line, ticket)
+local function enter(sequence, busy, debounce, atMost, size, lane, tenant, line, ticket, excused)
   if entry(ticket) then return end
   local t = {ticket = ticket, state = 'new', rank = '', size = size, token = NONE, lane = lane, tenant = tenant, line = line,
     sequence = sequence, quiet = '0', burst = '0', verdict = '', changed = true}
@@ -214,15 +216,16 @@ local function enter(sequence, busy, debounce, atMost, size, lane, tenant, line,
   if busy ~= 'front' and (busy ~= 'queue' or debounce ~= '0') then
     -- The earlier of two clocks, so that NATS's cannot make a debounce longer.
     local accepted = math.min(math.floor(stampOf(t) / 1000), now)
-    local last, burst = holder and (ticketIn(lastUnder(waiting, line)) or entry(holder)), accepted
+    local last, burst = holder and lastOf(line), accepted
     if last and last.rank > 'b' and (last.state == 'lined' and busy == 'latest' or
       (last.state == 'lined' or last.state == 'quiet') and last.quiet + 0 > accepted) then
       -- A late copy of the application of a job that has ended must not push a newer one out.
       if sequence < last.sequence and ticket < last.ticket then return passOver(t, 'replaced', last) end
       passOver(last, 'replaced', t)
       burst, holder = last.burst ~= '0' and last.burst + 0 or accepted, holderOf(line)
+      last = holder and busy == 'skip' and lastOf(line)
     end
-    if holder and busy == 'skip' then return passOver(t, 'busy', entry(holder)) end
+    if last and busy == 'skip' and last.ticket ~= excused then return passOver(t, 'busy', last) end
     if debounce ~= '0' then
       t.burst, t.quiet = format('%d', burst), format('%d', math.min(accepted + debounce, atMost ~= '0' and burst + atMost or math.huge))
     end
@@ -389,7 +392,11 @@ for i = 2, #ARGV, 4 do
     move(t, t.line == NONE and 'resting' or 'blocked')
   else -- leave, and again with a new application
     drop(t)
-    if verb == 'again' then enter(t.sequence, match(detail, APPLICATION)) end
+    if verb == 'again' then
+      local parts = {match(detail, APPLICATION)}
+      parts[#parts + 1] = match(t.verdict, '^busy (.*)')
+      enter(t.sequence, unpack(parts))
+    end
   end
 end
 for lane, some in pairs(applied) do
