@@ -273,6 +273,14 @@ func TestSkipMakesASingleton(t *testing.T) {
 	r.noTickets()
 }
 
+func (j *journal) singletonWithHeldUndo() *pipeline.Graph[entry] {
+	g := pipeline.New[entry]("line")
+	g.Order(keyOf, pipeline.Order{Busy: pipeline.BusySkip})
+	undo := g.Node("undo", func(ctx context.Context, _ *entry) error { return j.node(ctx, &entry{Do: "hold"}) })
+	g.Start(g.Node("first", func(context.Context, *entry) error { return nil }).Undo(undo)).Then(g.Node("second", j.node))
+	return g
+}
+
 // A job that has been given up will do nobody's work, however long it keeps its line.
 func TestNoJobIsSkippedForOneThatIsBeingTakenBack(t *testing.T) {
 	for name, giveUp := range map[string]func(*rig){
@@ -283,11 +291,7 @@ func TestNoJobIsSkippedForOneThatIsBeingTakenBack(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, j := newRig(t), newJournal()
-			g := pipeline.New[entry]("line")
-			g.Order(keyOf, pipeline.Order{Busy: pipeline.BusySkip})
-			undo := g.Node("undo", func(ctx context.Context, _ *entry) error { return j.node(ctx, &entry{Do: "hold"}) })
-			g.Start(g.Node("first", func(context.Context, *entry) error { return nil }).Undo(undo)).Then(g.Node("second", j.node))
-			r.start(worker.Config{}, g)
+			r.start(worker.Config{}, j.singletonWithHeldUndo())
 			r.enqueue("line", "1", entry{"a", "fail"})
 			r.reaches("1", jobs.Dead)
 			giveUp(r)
@@ -303,6 +307,39 @@ func TestNoJobIsSkippedForOneThatIsBeingTakenBack(t *testing.T) {
 			r.noTickets()
 		})
 	}
+}
+
+func TestOneJobOfABurstRunsAfterACancelledOne(t *testing.T) {
+	r, j := newRig(t), newJournal()
+	r.start(worker.Config{}, j.singletonWithHeldUndo())
+	r.start(worker.Config{}, j.singletonWithHeldUndo())
+	r.enqueue("line", "1", entry{"a", "fail"})
+	r.reaches("1", jobs.Dead)
+	must(r.client.Cancel(r.ctx, "1"))
+	testenv.Receive(t, "the undo", j.held)
+
+	var burst []string
+	for n := 2; n < 52; n++ {
+		burst = append(burst, strconv.Itoa(n))
+		r.enqueue("line", strconv.Itoa(n), entry{Key: "a"})
+	}
+	left := slices.Clone(burst)
+	testenv.Eventually(t, "all but one to be skipped", func() bool {
+		left = slices.DeleteFunc(left, func(id string) bool {
+			record, _ := r.operator.Get(r.ctx, id)
+			return record.Status == jobs.Skipped
+		})
+		return len(left) == 1
+	})
+	close(j.letGo)
+	r.settled(left[0], jobs.Succeeded)
+	for _, id := range burst {
+		if id != left[0] {
+			r.skippedFor(id, left[0])
+		}
+	}
+	j.want(t, "1 "+left[0])
+	r.noTickets()
 }
 
 func TestLatestKeepsOnlyTheNewestJobThatWaits(t *testing.T) {
