@@ -67,7 +67,7 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Problem)
 }
 
-// Load compiles graph files, and those directly in folders, in the order given.
+// Load compiles graph files, and those directly in folders, in the order given. It passes over test files.
 // Its error joins one [*Error] for each file with a mistake.
 func Load(paths []string, o Options) ([]*graph.Graph, error) {
 	if o.LookupEnv == nil {
@@ -131,7 +131,7 @@ func findFiles(paths []string) ([]string, error) {
 		if err != nil {
 			return nil, &Error{File: path, Problem: withoutPath(err)}
 		}
-		for _, name := range found {
+		for _, name := range slices.DeleteFunc(found, IsTest) { // a shell's *.yaml names them too
 			target, _ := filepath.Abs(name)
 			if resolved, err := filepath.EvalSymlinks(target); err == nil { // else reading it says why
 				target = resolved
@@ -142,7 +142,16 @@ func findFiles(paths []string) ([]string, error) {
 			}
 		}
 	}
+	if len(names) == 0 && len(paths) > 0 {
+		return nil, &Error{File: paths[0], Problem: "a test file is no graph; run it with cairn graph test"}
+	}
 	return names, nil
+}
+
+// IsTest reports whether a file's name is that of a graph's tests.
+func IsTest(name string) bool {
+	name = strings.ToLower(name)
+	return strings.HasSuffix(name, ".test.yaml") || strings.HasSuffix(name, ".test.yml")
 }
 
 func filesAt(path string) ([]string, error) {
@@ -157,13 +166,13 @@ func filesAt(path string) ([]string, error) {
 	for _, entry := range entries {
 		// Hidden names cover editors' leftovers and a ConfigMap's ..data folders.
 		name := strings.ToLower(entry.Name())
-		if !entry.IsDir() && name[0] != '.' && !strings.HasSuffix(name, ".schema.json") &&
+		if !entry.IsDir() && name[0] != '.' && !IsTest(name) && !strings.HasSuffix(name, ".schema.json") &&
 			slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) {
 			names = append(names, filepath.Join(path, entry.Name()))
 		}
 	}
 	if len(names) == 0 {
-		return nil, errors.New("the folder has no .yaml, .yml or .json file")
+		return nil, errors.New("the folder has no .yaml, .yml or .json file that holds a graph")
 	}
 	return names, nil
 }

@@ -147,3 +147,17 @@ func FuzzLoad(f *testing.F) {
 		}
 	})
 }
+
+func TestTestFilesAreNoGraphs(t *testing.T) {
+	dir := t.TempDir()
+	tests := []string{write(t, dir, "g.test.yaml", "cases: {}"), write(t, dir, "G.Test.YML", "cases: {}")}
+	if _, err := Load(tests, Options{}); !strings.Contains(fmt.Sprint(err), "g.test.yaml: a test file is no graph") {
+		t.Error(err)
+	}
+	globbed := append(tests, write(t, dir, "test.yaml", oneNode("{}")))
+	for _, paths := range [][]string{{dir}, globbed} {
+		if graphs, err := Load(paths, Options{}); len(graphs) != 1 {
+			t.Errorf("%s: got %d graphs, %v", paths, len(graphs), err)
+		}
+	}
+}
