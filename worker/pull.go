@@ -206,6 +206,7 @@ func (l *lane) receive(ctx context.Context, messages <-chan jetstream.Msg, asked
 		} else if pending = j.meta.NumPending; j.admitting != nil {
 			admissions, l.eager = admissions+1, l.eager || j.admitting.LooksAhead()
 		}
+		q.w.reload.Look(j.meta.Timestamp)
 		switch {
 		case ctx.Err() != nil:
 			late = append(late, j) // a Nak now would bring it straight back to this pull

@@ -35,7 +35,8 @@ func (w *Worker) declare(ctx context.Context, own map[string]string) error {
 		}
 	}
 	for name, digest := range stored {
-		if graph, _ := schedule.Declared(name); w.graphs[graph] != nil && own[name] == "" && digest != store.RemovedDigest {
+		graph, _ := schedule.Declared(name)
+		if known := w.graphs[graph] != nil || slices.Contains(w.reload.Earlier, graph); known && own[name] == "" && digest != store.RemovedDigest {
 			differing = append(differing, name)
 		}
 	}

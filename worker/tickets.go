@@ -63,6 +63,7 @@ func (t *taker) take(ctx context.Context, backlog bool) (more bool) {
 		}
 		wanted = reserved
 	}
+	w.reload.Look(time.Now())
 	if wanted = min(wanted, q.afford(ctx)); wanted == 0 || ctx.Err() != nil {
 		return false
 	}

@@ -25,6 +25,7 @@ import (
 
 	"github.com/cairn/cairn/deadletter"
 	"github.com/cairn/cairn/internal/base/inflight"
+	"github.com/cairn/cairn/internal/cli/launch"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/handover"
 	"github.com/cairn/cairn/internal/operator"
@@ -77,6 +78,7 @@ type Worker struct {
 	running  context.Context
 	storing  context.Context
 	values   context.Context // never ends
+	reload   launch.Reload
 
 	jobs      sync.WaitGroup
 	held      heldJobs
@@ -172,7 +174,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	}
 	ctx, w.stop = context.WithCancelCause(ctx)
 	defer w.stop(nil)
-	w.pulling = ctx
+	w.pulling, w.reload = ctx, launch.ReloadOf(ctx)
 	var cutOff, giveUp context.CancelCauseFunc
 	w.storing, giveUp = context.WithCancelCause(context.WithoutCancel(ctx))
 	w.running, cutOff = context.WithCancelCause(w.storing)
@@ -202,13 +204,16 @@ func (w *Worker) Run(ctx context.Context) error {
 		w.dead.CarryOn(ctx, func(err error) { w.outageLog.Warn().Err(err).Msg("cannot carry a rollout on") })
 	})
 	go w.store.WatchReplicas(ctx)
-	w.log.Info().Str("worker", w.id).Strs("queues", w.config.Queues).Int("graphs", len(w.graphs)).
+	w.lifeLine(len(w.reload.Earlier) > 0).Str("worker", w.id).Strs("queues", w.config.Queues).Int("graphs", len(w.graphs)).
 		Int("concurrency", w.config.Concurrency).Msg("worker started")
 
 	<-ctx.Done()
 	w.reason = context.Cause(ctx)
 	close(w.draining)
-	w.log.Info().Str("reason", w.reason.Error()).Int("jobs", w.held.count()).Msg("draining")
+	w.lifeLine(w.replaced()).Str("reason", w.reason.Error()).Int("jobs", w.held.count()).Msg("draining")
+	if w.replaced() {
+		w.makeWay(func() { pulls.Wait(); w.jobs.Wait() })
+	}
 	defer time.AfterFunc(w.config.Drain, func() { cutOff(errShutdown) }).Stop()
 	defer time.AfterFunc(w.config.Drain+handBackLimit, func() { giveUp(errShutdown) }).Stop()
 	w.within(func() {
@@ -217,7 +222,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		stopListening()
 		w.withdraw()
 	})
-	w.log.Info().Msg("worker stopped")
+	w.lifeLine(w.replaced()).Msg("worker stopped")
 	if broken, ok := errors.AsType[*fatal](context.Cause(ctx)); ok {
 		return broken.error
 	}

@@ -27,7 +27,7 @@ type dev struct {
 
 func addDev(flags *pflag.FlagSet) *dev {
 	d := &dev{flags: flags}
-	flags.BoolVar(&d.on, "dev", false, "run NATS and Redis in this process, on loopback, unless --nats or --redis names one; and serve the page")
+	flags.BoolVar(&d.on, "dev", false, "run NATS and Redis in this process, on loopback, unless --nats or --redis names one; serve the page; and reload graph files that change")
 	flags.Uint16Var(&d.natsPort, "dev-nats-port", 4222, "the `port` of --dev's NATS; 0 for any")
 	flags.Uint16Var(&d.redisPort, "dev-redis-port", 6379, "the `port` of --dev's Redis; 0 for any")
 	flags.Uint16Var(&d.pagePort, "dev-page-port", 7480, "the `port` of --dev's page and HTTP API; 0 for any, as when the default is taken")

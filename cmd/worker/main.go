@@ -10,6 +10,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/launch"
 	"github.com/cairn/cairn/internal/cli/servers"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/graphfile"
 	"github.com/cairn/cairn/pipeline"
 	"github.com/cairn/cairn/worker"
@@ -33,7 +34,7 @@ func main() {
 		Long: `Run jobs of graph files, until SIGTERM or SIGINT starts a drain.
 
 Every flag also reads CAIRN_<FLAG>, such as CAIRN_CONCURRENCY.`,
-		Example: `  worker --dev --graphs order.yaml      with nothing installed
+		Example: `  worker --dev --graphs order.yaml      with nothing installed; reloads the file when it changes
   worker --dev                          only the servers, for a worker of your own
   worker --graphs graphs/ --check       before a deploy: could these graphs finish the jobs under way?
   worker --graphs graphs/ --queue default --queue refunds --listen :9090`,
@@ -58,13 +59,24 @@ func (s *stock) run(cmd *cobra.Command) error {
 		return err
 	}
 	ctx, log := cmd.Context(), s.logs.Logger(cmd)
+	stamp := graphfile.StampOf(s.paths) // first, so that a save during the load is not missed
 	graphs, err := s.load(log)
 	if err != nil {
 		return err
 	}
+	for _, g := range graphs {
+		log.Info().Str("graph", g.Name).Int("version", g.Version).Msg("graph loaded")
+	}
 	newWorker := func(settings launch.Settings) (launch.Worker, error) {
-		settings.AcceptDataLoss = settings.AcceptDataLoss || s.dev.on
-		return worker.New(worker.Config(settings), graphs...)
+		if !s.dev.on || !stamp.Rereadable() {
+			return s.build(settings, graphs)
+		}
+		r := &reloader{
+			paths: s.paths, seen: stamp, log: log,
+			load:  func() ([]*graph.Graph, error) { return s.load(log) },
+			build: func(graphs []*graph.Graph) (launch.Worker, error) { return s.build(settings, graphs) },
+		}
+		return r, r.prepare(graphs)
 	}
 	if s.flags.Checks {
 		return s.flags.RunCheck(cmd, newWorker)
@@ -94,19 +106,19 @@ func (s *stock) run(cmd *cobra.Command) error {
 	return s.flags.Run(ctx, s.servers, log, newWorker)
 }
 
-func (s *stock) load(log zerolog.Logger) ([]pipeline.AnyGraph, error) {
-	loaded, err := graphfile.Load(s.paths, graphfile.Options{
+func (s *stock) load(log zerolog.Logger) ([]*graph.Graph, error) {
+	return graphfile.Load(s.paths, graphfile.Options{
 		Kinds: modelfile.Kinds(),
 		NATS:  func() (*nats.Conn, error) { return s.servers.NATS, nil },
 		Warn:  func(e *graphfile.Error) { log.Warn().Msg(e.Error()) },
 	})
-	if err != nil {
-		return nil, err
-	}
+}
+
+func (s *stock) build(settings launch.Settings, loaded []*graph.Graph) (launch.Worker, error) {
+	settings.AcceptDataLoss = settings.AcceptDataLoss || s.dev.on
 	var graphs []pipeline.AnyGraph
 	for _, g := range loaded {
 		graphs = append(graphs, g)
-		log.Info().Str("graph", g.Name).Int("version", g.Version).Msg("graph loaded")
 	}
-	return graphs, nil
+	return worker.New(worker.Config(settings), graphs...)
 }
