@@ -2,19 +2,14 @@
 package otlp
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"net/url"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdk "go.opentelemetry.io/otel/sdk/trace"
@@ -36,19 +31,14 @@ func Start(service string, log zerolog.Logger) (flush func()) {
 	ctx := context.Background()
 	var exporter sdk.SpanExporter
 	if err == nil {
-		exporter, err = otlptracehttp.New(ctx)
+		exporter, err = newExporter(ctx, log)
 	}
 	if err != nil {
 		log.Warn().Err(err).Msg("tracing is off")
 		return func() {}
 	}
 	sampled := log.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute})
-	report := func(err error) {
-		if failed, ok := errors.AsType[*url.Error](err); ok {
-			err = failed.Err // the URL may hold a key
-		}
-		sampled.Warn().Err(err).Msg("cannot export traces")
-	}
+	report := func(err error) { sampled.Warn().Err(withoutURL(err)).Msg("cannot export traces") }
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(report))
 
 	// The environment comes last, and so wins. What is malformed in it is left out.
@@ -71,19 +61,13 @@ func Start(service string, log zerolog.Logger) (flush func()) {
 	}
 }
 
-// wanted reads the variables that the Go SDK leaves to its caller. Unlike the
-// specification's default, no variable at all means no traces.
-func wanted(env func(string) string) (bool, error) {
-	exporter := strings.ToLower(env("OTEL_TRACES_EXPORTER"))
-	endpoint := cmp.Or(env("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"), env("OTEL_EXPORTER_OTLP_ENDPOINT"))
-	protocol := cmp.Or(env("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"), env("OTEL_EXPORTER_OTLP_PROTOCOL"), "http/protobuf")
-	switch {
-	case strings.EqualFold(env("OTEL_SDK_DISABLED"), "true"), exporter == "none", exporter == "" && endpoint == "":
-		return false, nil
-	case exporter != "" && exporter != "otlp":
-		return false, fmt.Errorf("OTEL_TRACES_EXPORTER is %q; use otlp or none", exporter)
-	case !strings.HasPrefix(protocol, "http/"):
-		return false, fmt.Errorf("the OTLP protocol is %q; set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf, usually on port 4318", protocol)
+func newExporter(ctx context.Context, log zerolog.Logger) (sdk.SpanExporter, error) {
+	s, err := readSettings(os.Getenv)
+	if err != nil {
+		return nil, err
 	}
-	return true, nil
+	for _, problem := range s.ignored {
+		log.Warn().Err(problem).Msg("ignored a setting for traces")
+	}
+	return otlptrace.New(ctx, newClient(s))
 }

@@ -22,6 +22,7 @@ func TestLibrariesLinkNoServerModelOrPage(t *testing.T) {
 	heavy := []string{
 		"nats-io/nats-server", "miniredis", "cairn/internal/embedded", "cairn/internal/serve", "cairn/model",
 		"cairn/internal/graphfile", "openai", "anthropic",
+		"google.golang.org/grpc", "grpc-gateway", "genproto", // OpenTelemetry's exporters bring these, even the one for HTTP
 	}
 	for pkg, banned := range map[string][]string{
 		"./worker":      heavy,
