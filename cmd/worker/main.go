@@ -2,6 +2,8 @@
 package main
 
 import (
+	"context"
+
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
@@ -109,7 +111,7 @@ func (s *stock) run(cmd *cobra.Command) error {
 func (s *stock) load(log zerolog.Logger) ([]*graph.Graph, error) {
 	return graphfile.Load(s.paths, graphfile.Options{
 		Kinds: modelfile.Kinds(),
-		NATS:  func() (*nats.Conn, error) { return s.servers.NATS, nil },
+		NATS:  func(context.Context) (*nats.Conn, error) { return s.servers.NATS, nil },
 		Warn:  func(e *graphfile.Error) { log.Warn().Msg(e.Error()) },
 	})
 }

@@ -142,17 +142,26 @@ func (n *NATS) security() ([]nats.Option, error) {
 	return options, err
 }
 
-// hosts is the URL without its secrets.
-func (n *NATS) hosts() (string, error) {
-	var hosts []string
+// Servers takes the URL apart.
+func (n *NATS) Servers() (servers []*url.URL, _ error) {
 	for one := range strings.SplitSeq(strings.Trim(n.URL, ", "), ",") {
 		u, err := ParseURL("nats", strings.TrimSpace(one), "nats", "tls", "ws", "wss")
 		if err != nil {
-			return "", err
+			return nil, err
 		}
+		servers = append(servers, u)
+	}
+	return servers, nil
+}
+
+// hosts is the URL without its secrets.
+func (n *NATS) hosts() (string, error) {
+	servers, err := n.Servers()
+	var hosts []string
+	for _, u := range servers {
 		hosts = append(hosts, u.Host)
 	}
-	return strings.Join(hosts, ", "), nil
+	return strings.Join(hosts, ", "), err
 }
 
 // Explain turns a failure to connect into a line that says what to do.

@@ -5,6 +5,7 @@
 package graphfile
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -42,7 +43,7 @@ type Options struct {
 	Strict bool
 	// NATS returns the connection for nats nodes. Only running graphs call it, so
 	// it may be one that is made after Load.
-	NATS func() (*nats.Conn, error)
+	NATS func(context.Context) (*nats.Conn, error)
 	// Network replaces the dialer, resolver or TLS settings of http nodes.
 	Network outbound.Network
 	// Kinds adds kinds of node, by the key that selects each.

@@ -68,7 +68,7 @@ func (c *Compiler) natsRequest(n *yaml.Node) request {
 		if m.Data, err = body.render(ctx, s, canonical(m.Header).Get("Content-Type")); err != nil {
 			return prepared{}, err
 		}
-		conn, err := c.connection(s)
+		conn, err := c.connection(ctx, s)
 		return prepared{s.secrets, func(ctx context.Context, d delivery) (reply.Reply, error) {
 			set := func(name, value string) {
 				if value != "" && !headers.has(name) {
@@ -124,11 +124,11 @@ func publish(ctx context.Context, conn *nats.Conn, m *nats.Msg) error {
 
 // connection holds the node back during an outage of NATS, which is not its failure.
 // The client would buffer the request, and might send it long after its deadline.
-func (c *Compiler) connection(s *Scope) (*nats.Conn, error) {
+func (c *Compiler) connection(ctx context.Context, s *Scope) (*nats.Conn, error) {
 	if c.options.NATS == nil {
 		return nil, failure.New(failure.Invalid, "there is no NATS connection for nats nodes")
 	}
-	conn, err := c.options.NATS()
+	conn, err := c.options.NATS(ctx)
 	if err != nil {
 		return nil, &failure.Error{Class: failure.Invalid, Message: "a nats node needs a server", Err: err}
 	}

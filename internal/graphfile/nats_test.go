@@ -1,6 +1,7 @@
 package graphfile
 
 import (
+	"context"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -41,7 +42,7 @@ func TestNATSNodes(t *testing.T) {
 		t.Fatal(err)
 	}
 	o := env{"TOKEN": "sk-secret"}.options()
-	o.NATS = func() (*nats.Conn, error) { return conn, nil }
+	o.NATS = func(context.Context) (*nats.Conn, error) { return conn, nil }
 	request := func(input, spec, effect string, more ...string) *job {
 		lines := append(more, "nats: "+spec, "effect: "+effect, "retry: {attempts: 2}", "set: {r: '${$result}'}")
 		return run(t, o, input, "output: ${.r}\n"+oneNode(lines...))
@@ -80,7 +81,7 @@ func TestPublishingToJetStream(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	o := Options{NATS: func() (*nats.Conn, error) { return conn, nil }}
+	o := Options{NATS: func(context.Context) (*nats.Conn, error) { return conn, nil }}
 	send := func(spec, effect string) *job {
 		return run(t, o, `{}`, "output: ${.r}\n"+oneNode("nats: "+spec, "effect: "+effect, "retry: {attempts: 2}", "set: {r: ['${$response.status}', '${$result.seq}']}"))
 	}
@@ -108,7 +109,7 @@ func TestNATSReplies(t *testing.T) {
 	if _, err := conn.Subscribe("echo", func(m *nats.Msg) { _ = m.RespondMsg(&nats.Msg{Header: m.Header, Data: m.Data}) }); err != nil {
 		t.Fatal(err)
 	}
-	o := Options{NATS: func() (*nats.Conn, error) { return conn, nil }}
+	o := Options{NATS: func(context.Context) (*nats.Conn, error) { return conn, nil }}
 	echo := func(more string) *job {
 		return run(t, o, `{}`, "output: ${.r}\n"+oneNode("nats: {subject: echo, "+more+"}", "effect: repeatable", "retry: {attempts: 1}", "set: {r: '${$result}'}"))
 	}
@@ -132,7 +133,7 @@ func TestOnlyPublishing(t *testing.T) {
 		t.Fatal(err)
 	}
 	publish := func(subject string) *job {
-		return run(t, Options{NATS: func() (*nats.Conn, error) { return conn, nil }}, `{}`, oneNode("nats: {subject: "+subject+", body: 1, reply: false}", "effect: at_most_once"))
+		return run(t, Options{NATS: func(context.Context) (*nats.Conn, error) { return conn, nil }}, `{}`, oneNode("nats: {subject: "+subject+", body: 1, reply: false}", "effect: at_most_once"))
 	}
 	publish("closed").wantFailure(failure.Auth, "may not publish")
 	publish("closed").wantFailure(failure.Auth, "may not publish")
@@ -153,7 +154,7 @@ func TestAnOutageOfNATSSpendsNoAttempt(t *testing.T) {
 	server.Stop()
 	testenv.Eventually(t, "the outage", conn.IsReconnecting)
 	asked := 0
-	o := Options{NATS: func() (*nats.Conn, error) {
+	o := Options{NATS: func(context.Context) (*nats.Conn, error) {
 		if asked++; asked == 3 {
 			server.Start()
 			testenv.Eventually(t, "the connection", conn.IsConnected)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/egress"
 	"github.com/cairn/cairn/internal/base/httppool"
 )
 
@@ -36,6 +37,9 @@ var httpClient = &http.Client{
 type transport struct{ limit int }
 
 func (t transport) Do(request *http.Request) (*http.Response, error) {
+	if err := egress.Of(request.Context())(request.URL); err != nil {
+		return nil, err
+	}
 	response, err := httpClient.Do(request)
 	if err != nil {
 		return nil, connectionError(err)

@@ -19,6 +19,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/egress"
 	"github.com/cairn/cairn/internal/base/redact"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/jsonx"
@@ -171,7 +172,7 @@ func (s *Session) begin(ctx context.Context) (*sdk.ClientSession, error) {
 	})
 	watched, w := watch(ctx)
 	open, err := client.Connect(watched, &sdk.StreamableClientTransport{
-		Endpoint: s.url, HTTPClient: &http.Client{Transport: transport{s}}, DisableStandaloneSSE: true, MaxEventSize: s.limit,
+		Endpoint: s.url, HTTPClient: &http.Client{Transport: transport{s, egress.Of(ctx)}}, DisableStandaloneSSE: true, MaxEventSize: s.limit,
 	}, nil)
 	if err != nil {
 		e, _ := w.judge(ctx, err, false)

@@ -17,6 +17,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/egress"
 )
 
 const errorBodyBytes = 64 << 10
@@ -49,9 +50,15 @@ func (w *watcher) note(change func()) {
 	change()
 }
 
-type transport struct{ session *Session }
+type transport struct {
+	session *Session
+	check   egress.Check // kept here, since the SDK makes some requests under a context of its own
+}
 
 func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	if err := t.check(r.URL); err != nil {
+		return nil, err
+	}
 	r = r.Clone(r.Context())
 	for name, values := range *t.session.header.Load() {
 		if r.Header.Get(name) == "" {

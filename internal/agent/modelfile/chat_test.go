@@ -37,7 +37,7 @@ func agentFile(t *testing.T, top, keys string) string {
 
 func (w *world) load(path string, conn *nats.Conn) *graph.Graph {
 	lookup := func(name string) (string, bool) { value, ok := w.env[name]; return value, ok }
-	return must(graphfile.Load([]string{path}, graphfile.Options{Kinds: Kinds(), LookupEnv: lookup, NATS: func() (*nats.Conn, error) { return conn, nil }}))[0]
+	return must(graphfile.Load([]string{path}, graphfile.Options{Kinds: Kinds(), LookupEnv: lookup, NATS: func(context.Context) (*nats.Conn, error) { return conn, nil }}))[0]
 }
 
 func (w *world) run(t *testing.T, path, input string, conn *nats.Conn) *sim.Report {

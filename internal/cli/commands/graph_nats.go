@@ -1,10 +1,12 @@
 package commands
 
 import (
+	"context"
 	"sync"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/cairn/cairn/internal/base/egress"
 	"github.com/cairn/cairn/internal/cli"
 )
 
@@ -15,7 +17,16 @@ type lazyNATS struct {
 	conn   *nats.Conn
 }
 
-func (l *lazyNATS) connect() (_ *nats.Conn, err error) {
+func (l *lazyNATS) connect(ctx context.Context) (*nats.Conn, error) {
+	servers, err := l.server.Servers()
+	if err != nil {
+		return nil, err
+	}
+	for _, server := range servers { // the client may choose any of them
+		if err := egress.Of(ctx)(server); err != nil {
+			return nil, err
+		}
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.conn == nil {

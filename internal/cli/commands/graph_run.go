@@ -28,6 +28,7 @@ import (
 
 type runFlags struct {
 	graphs, answers, signals, tasks []string
+	allowed                         []string
 	graph, id, from                 string
 	skipWaits                       bool
 	scheduledAt                     string
@@ -42,12 +43,15 @@ func graphRunCommand(server *cli.NATS, o graphfile.Options) *cobra.Command {
 JSON is the input: {} if left out, or - to read it from standard input.
 
 The graph's calls are real, nothing is stored, no child job starts, and no taker
-gets a task. With --from, the job goes on from
-its checkpoint under its own keys, and the dead letter does not learn what happened:
-point the graph's env at a test provider.`,
+gets a task.
+
+With --from, a dead job goes on from its checkpoint, with its real data and idempotency
+keys, and the dead letter does not learn what happened. So the run stops before any call
+that is not to a loopback address: point the graph's env at a test provider. A port
+that is forwarded to production also looks like loopback.`,
 		Example: `  cairn graph run order.yaml '{"items": ["tea"]}'
   cairn graph run graphs/ --graph refund '{"order": "A1"}' --answer true --skip-waits
-  cairn dlq export order-42 > dead.json && cairn graph run graphs/ --from dead.json`,
+  cairn dlq export order-42 > dead.json && BANK=http://127.0.0.1:8090 cairn graph run graphs/ --from dead.json`,
 		Args: cli.Args("PATH", "[JSON]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			lazy := &lazyNATS{server: server}
@@ -66,12 +70,17 @@ point the graph's env at a test provider.`,
 	flags.BoolVar(&f.skipWaits, "skip-waits", false, "pass over sleeps, backoff, and the expiry of questions and waits that get nothing")
 	flags.StringVar(&f.scheduledAt, "scheduled-at", "", "the `TIME` that $job.scheduled_at gives, as in a schedule's run")
 	flags.StringVar(&f.from, "from", "", "go on with the job in `FILE`, a line of \"cairn dlq export\"; - is standard input")
+	flags.StringArrayVar(&f.allowed, allowFlag, nil, "with --from: a `HOST` that may get the job's real calls, under its real idempotency keys; repeatable")
 	return cmd
 }
 
 func (f *runFlags) run(cmd *cobra.Command, path string, input []string, o graphfile.Options) error {
 	if f.from != "" && (len(input) > 0 || f.id != "" || f.graph != "") {
 		return cli.Usagef("--from supplies the input, the id and the graph; leave those out")
+	}
+	guard, err := f.guard(cmd)
+	if err != nil {
+		return err
 	}
 	answers, err := parseAnswers(f.answers)
 	if err != nil {
@@ -87,6 +96,7 @@ func (f *runFlags) run(cmd *cobra.Command, path string, input []string, o graphf
 	}
 	paths := append([]string{path}, f.graphs...)
 	o.Complete, o.Warn = anyFolder(paths...), func(e *graphfile.Error) { warn(cmd, "%v", e) }
+	o.Secrets = guard.hide
 	graphs, err := graphfile.Load(paths, o)
 	if err != nil {
 		return err
@@ -117,6 +127,9 @@ func (f *runFlags) run(cmd *cobra.Command, path string, input []string, o graphf
 	}
 	if err != nil {
 		return err
+	}
+	if f.from != "" {
+		return guard.run(cmd.Context(), s)
 	}
 	return s.run(cmd.Context())
 }

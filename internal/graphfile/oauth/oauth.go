@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/egress"
 	"github.com/cairn/cairn/internal/graphfile/outbound"
 	"github.com/cairn/cairn/internal/graphfile/vault"
 )
@@ -69,7 +70,7 @@ func (s *Source) Token(ctx context.Context) (*Token, error) {
 		return held, nil
 	}
 	// No call's context: the others that wait for this token must not fail with it.
-	flight := s.flights.DoChan("", func() (any, error) { return s.replace(held) })
+	flight := s.flights.DoChan("", func() (any, error) { return s.replace(held, egress.Of(ctx)) })
 	if held != nil && before(held.stale) {
 		return held, nil
 	}
@@ -103,14 +104,14 @@ func (s *Source) Refused(t *Token) bool {
 	return true
 }
 
-func (s *Source) replace(old *Token) (*Token, error) {
+func (s *Source) replace(old *Token, check egress.Check) (*Token, error) {
 	s.mu.Lock()
 	current := s.current
 	s.mu.Unlock()
 	if current != nil && current != old {
 		return current, nil // another flight has ended since the caller looked
 	}
-	t, err := s.fetch()
+	t, err := s.fetch(check)
 	if err != nil {
 		return nil, s.failed(err)
 	}
@@ -123,8 +124,8 @@ func (s *Source) replace(old *Token) (*Token, error) {
 	return t, nil
 }
 
-func (s *Source) fetch() (*Token, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), fetchLimit)
+func (s *Source) fetch(check egress.Check) (*Token, error) {
+	ctx, cancel := context.WithTimeout(egress.With(context.Background(), check), fetchLimit)
 	defer cancel()
 	if err := s.pace.Wait(ctx); err != nil {
 		return nil, err

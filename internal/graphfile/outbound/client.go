@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/egress"
 	"github.com/cairn/cairn/internal/base/httppool"
 	"github.com/cairn/cairn/internal/base/httpurl"
 	"github.com/cairn/cairn/internal/graphfile/reply"
@@ -155,6 +156,9 @@ func staysHome(from, to *url.URL) bool {
 
 // send makes one request and reads its reply. peer is the address that answered, unless a proxy did.
 func (c *Client) send(ctx context.Context, r Request) (got reply.Reply, peer *net.TCPAddr, err error) {
+	if err := egress.Of(ctx)(r.URL); err != nil {
+		return got, nil, err
+	}
 	p := &progress{}
 	request, err := r.build(httptrace.WithClientTrace(context.WithValue(ctx, progressKey{}, p), &httptrace.ClientTrace{
 		GotConn: func(info httptrace.GotConnInfo) {
