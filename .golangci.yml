@@ -107,7 +107,7 @@ linters:
             - pkg: github.com/cairn/cairn/schedules
         # Only a program imports the worker, embedded servers or test helpers.
         libraries:
-          files: ["$all", "!**/cmd/**", "!**/examples/**", "!**/bench/**", "!**/internal/test/**", "!$test"]
+          files: ["$all", "!**/cmd/**", "!**/examples/**", "!**/bench/**", "!**/internal/test/**", "!**/workertest/**", "!$test"]
           deny:
             - pkg: github.com/cairn/cairn/worker
             - pkg: github.com/cairn/cairn/internal/embedded

@@ -3,14 +3,15 @@
 // [Run] runs a job on a fake clock, so a week's sleep takes no time. [Sweep]
 // runs it again and again, with a crash, a cancel, a signal, a deploy and more at
 // every write in turn, and fails the test if any changes the outcome or pays twice. [Replay] runs a
-// dead job from production on your own machine.
+// dead job from production on your own machine. To test with a real worker, use package workertest.
 //
-// Tasks take turns in declared order, so every run is repeatable and fakes need
+// Nodes and items take turns in declared order, so every run is repeatable and fakes need
 // no locks. Waits have no jitter unless a policy asks for it. A node's own time
 // limit runs on the real clock.
 package cairntest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -68,19 +69,23 @@ type Call struct {
 // if an [Answer] is refused or never asked for, or if the moment of a [Signal] or a [Cancel] never comes.
 func Run[S any](t testing.TB, g *pipeline.Graph[S], input S, options ...Option) Result[S] {
 	t.Helper()
-	c := configure(t, options)
-	c.job.Input = encode(t, &input)
+	c := configureNew(t, &input, options)
 	return runOnce(t, g, c)
 }
 
 // Replay continues a dead job from one line of `cairn dlq export`, as `cairn dlq
 // replay` would. Finished nodes and recorded effects do not run again. Other
 // effects are called under the job's real keys, so build g on fakes.
+// [Happened] and [DidNotHappen] resolve a call that is in doubt.
 func Replay[S any](t testing.TB, g *pipeline.Graph[S], exported []byte, options ...Option) Result[S] {
 	t.Helper()
 	c := configure(t, options)
 	export, err := record.ParseExport(exported)
 	must(t, err)
+	for _, r := range c.resolutions {
+		export, err = export.Resolved(r.effect, r.happened, r.result, cmp.Or(c.job.Start, time.Now()))
+		must(t, err)
+	}
 	c.job.Export = &export
 	return runOnce(t, g, c)
 }
@@ -118,8 +123,7 @@ func runOnce[S any](t testing.TB, g *pipeline.Graph[S], c config) Result[S] {
 // to check what they saw.
 func Sweep[S any](t testing.TB, build func() *pipeline.Graph[S], input S, options ...Option) Result[S] {
 	t.Helper()
-	c := configure(t, options)
-	c.job.Input = encode(t, &input)
+	c := configureNew(t, &input, options)
 	result, points, err := sim.Sweep{
 		Build: func() graph.Source { return build() }, Next: c.next, Job: c.job, Ignore: c.ignore, Verify: c.check, VerifyCancelled: c.checkCancelled,
 	}.Run(context.Background())
@@ -216,11 +220,17 @@ func missedCues(r *sim.Report) error {
 	return fmt.Errorf("%v never came; the job ended first", r.Missed[0])
 }
 
-func encode[S any](t testing.TB, input *S) json.RawMessage {
+// configureNew is configure for a job that begins from its input.
+func configureNew[S any](t testing.TB, input *S, options []Option) config {
 	t.Helper()
-	data, err := typed.EncodeState(input)
+	c := configure(t, options)
+	if c.resolutions != nil {
+		t.Fatalf("cairntest: Happened and DidNotHappen are only for Replay")
+	}
+	var err error
+	c.job.Input, err = typed.EncodeState(input)
 	must(t, err)
-	return data
+	return c
 }
 
 func must(t testing.TB, err error) {

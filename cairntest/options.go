@@ -23,11 +23,18 @@ type config struct {
 	ignore            []string
 	next              func() graph.Source
 	verify, cancelled []func() error
+	resolutions       []resolution
+}
+
+type resolution struct {
+	effect   string
+	happened bool
+	result   json.RawMessage
 }
 
 func configure(t testing.TB, options []Option) config {
 	t.Helper()
-	c := config{job: sim.Job{Answers: map[string][]json.RawMessage{}, Takers: map[string]sim.Taker{}}}
+	c := config{job: sim.Job{Answers: map[string][]json.RawMessage{}, Takers: map[string]sim.Taker{}, Labels: map[string]string{}}}
 	for _, option := range options {
 		if option.apply != nil {
 			must(t, option.apply(&c))
@@ -88,6 +95,48 @@ func Task[I, R any](name string, run func(ctx context.Context, input I, key stri
 func JobID(id string) Option {
 	return Option{func(c *config) error {
 		c.job.ID = id
+		return nil
+	}}
+}
+
+// Queue sets the job's queue, which [pipeline.Current] gives. The default is "default". [Replay] keeps the exported one.
+func Queue(name string) Option {
+	return Option{func(c *config) error {
+		c.job.Queue = name
+		return nil
+	}}
+}
+
+// Label gives the job a label, as its producer would. [Replay] keeps the exported ones.
+func Label(key, value string) Option {
+	return Option{func(c *config) error {
+		c.job.Labels[key] = value
+		return nil
+	}}
+}
+
+// Middleware runs around every node, as a worker's does. The first is the outermost.
+func Middleware(middleware ...pipeline.Middleware) Option {
+	return Option{func(c *config) error {
+		c.job.Middleware = append(c.job.Middleware, middleware...)
+		return nil
+	}}
+}
+
+// Happened tells [Replay] that a call in doubt went through, as `cairn dlq resolve --happened` does. The node gets result, and
+// the call is not made. effect is its name, node, "node/name" or key, and may be empty if the job has one in doubt.
+func Happened(effect string, result any) Option {
+	return Option{func(c *config) error {
+		data, err := typed.Encode(fmt.Sprintf("the result of effect %q", effect), &result)
+		c.resolutions = append(c.resolutions, resolution{effect, true, data})
+		return err
+	}}
+}
+
+// DidNotHappen is the opposite of [Happened]. The call is made again, under a new key.
+func DidNotHappen(effect string) Option {
+	return Option{func(c *config) error {
+		c.resolutions = append(c.resolutions, resolution{effect: effect})
 		return nil
 	}}
 }

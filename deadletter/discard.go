@@ -56,7 +56,7 @@ func (ch *change) discard(ctx context.Context, l letter, j *store.Job, at standi
 	if at == current {
 		effects, _ := j.Records.Effects() // what is readable
 		inDoubt = slices.ContainsFunc(effects, record.Effect.InDoubt)
-		uncertain = slices.ContainsFunc(effects, isOpen)
+		uncertain = slices.ContainsFunc(effects, record.Effect.Unresolved)
 	}
 	if inDoubt && !ch.selection.singlesOut(l) {
 		return operator.Refuse("job %q has an effect in doubt; resolve it first, or discard the job by its id", l.ID)
@@ -104,8 +104,6 @@ func (ch *change) undo(ctx context.Context, l letter, j *store.Job) error {
 	ch.update(func(s *Summary) { s.Undoing++ })
 	return ch.wake(ctx, l, j)
 }
-
-func isOpen(e record.Effect) bool { return e.State == record.EffectStarted && !e.Repeatable }
 
 // close amends a job, deletes its entry and starts its retention. If it gets no
 // further than the amendment, the sweep has a worker do the rest.

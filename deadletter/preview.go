@@ -150,7 +150,7 @@ func (c *Client) forecast(ctx context.Context, s Selection, l letter, o ReplayOp
 			}
 			f.undos = j.Records.UndosToRun()
 			f.merged = len(j.Records.Merged().Take(o.command())) > 0
-			if slices.ContainsFunc(f.effects, isOpen) {
+			if slices.ContainsFunc(f.effects, record.Effect.Unresolved) {
 				f.open = slices.DeleteFunc(j.Describe().Effects, func(e jobs.Effect) bool { return e.State != jobs.StateUncertain })
 			}
 		}

@@ -64,9 +64,9 @@ func (c *Client) Resolve(ctx context.Context, s Selection, o ResolveOptions) (_ 
 		if at != current {
 			return operator.Refuse("job %q has lost its checkpoint, and with it the record of its effects", l.ID)
 		}
-		effect, err := chooseEffect(j, o.Effect, len(s.IDs) > 0)
+		effect, err := j.Records.ToResolve(o.Effect, len(s.IDs) > 0)
 		if err != nil {
-			if effect, err = toCorrect(j, o, err); err != nil {
+			if effect, err = toCorrect(j, o, operator.Refuse("job %q %v", j.ID, err)); err != nil {
 				return err
 			}
 		} else if effect.Offer != nil {
@@ -76,44 +76,21 @@ func (c *Client) Resolve(ctx context.Context, s Selection, o ResolveOptions) (_ 
 	})
 }
 
-func chooseEffect(j *store.Job, name string, jobNamed bool) (record.Effect, error) {
-	effects, _ := j.Records.Effects() // what is readable
-	open := slices.DeleteFunc(effects, func(e record.Effect) bool { return !isOpen(e) })
-	keyedToo := name != "" || jobNamed && !slices.ContainsFunc(open, record.Effect.InDoubt)
-	matches := slices.DeleteFunc(slices.Clone(open), func(e record.Effect) bool {
-		return name != "" && !answersTo(e, name) || !e.InDoubt() && !keyedToo
-	})
-	switch {
-	case len(matches) == 1:
-		return matches[0], nil
-	case len(matches) > 1:
-		return record.Effect{}, operator.Refuse("job %q has %d effects to resolve; name one of %s", j.ID, len(matches), effectNames(matches))
-	case name != "" && len(open) > 0:
-		return record.Effect{}, operator.Refuse("job %q has no effect %q to resolve; it has %s", j.ID, name, effectNames(open))
-	}
-	return record.Effect{}, operator.Refuse("job %q has no effect in doubt", j.ID)
-}
-
-func answersTo(e record.Effect, name string) bool {
-	earlier := func(under record.Effect) bool { return under.Key() == name } // an effect that did not happen has had another key
-	return slices.Contains([]string{e.Name, e.Node, e.Node + "/" + e.Name, e.Key()}, name) || !isOpen(e) && slices.ContainsFunc(slices.Collect(e.ByKey), earlier)
-}
-
 // toCorrect is for a job with no such effect to resolve, which is the refusal. It finds one whose result an operator gave or erased.
 // Without this, a result that the node cannot read would leave the job dead for good.
 func toCorrect(j *store.Job, o ResolveOptions, refusal error) (record.Effect, error) {
 	history := j.Records.Events()
 	effects, _ := j.Records.Effects() // what is readable
-	if slices.ContainsFunc(effects, func(e record.Effect) bool { return isOpen(e) && (o.Effect == "" || answersTo(e, o.Effect)) }) {
+	if slices.ContainsFunc(effects, func(e record.Effect) bool { return e.Unresolved() && (o.Effect == "" || e.AnswersTo(o.Effect)) }) {
 		return record.Effect{}, refusal
 	}
 	effects = slices.DeleteFunc(j.Records.WithoutCopies(effects), func(e record.Effect) bool {
-		return o.Effect != "" && !answersTo(e, o.Effect) || !e.Erased && record.LastResolution(history, e).Kind == ""
+		return o.Effect != "" && !e.AnswersTo(o.Effect) || !e.Erased && record.LastResolution(history, e).Kind == ""
 	})
 	if len(effects) == 0 {
 		return record.Effect{}, refusal
 	} else if len(effects) > 1 {
-		return record.Effect{}, operator.Refuse("job %q has no effect in doubt; to correct a result, name one of %s", j.ID, effectNames(effects))
+		return record.Effect{}, operator.Refuse("job %q has no effect in doubt; to correct a result, name one of %s", j.ID, record.EffectNames(effects))
 	}
 	e, last := effects[0], record.LastResolution(history, effects[0])
 	correctable := slices.ContainsFunc(j.Records.Correctable(), func(other record.Effect) bool { return other.ID == e.ID })
@@ -130,18 +107,6 @@ func toCorrect(j *store.Job, o ResolveOptions, refusal error) (record.Effect, er
 		return e, operator.Refuse("%s, with the result %s; to replace that, add --correct", told, record.Cut(string(e.Shown(j.Mask()).Result), 200))
 	}
 	return e, nil
-}
-
-func effectNames(effects []record.Effect) string {
-	const most = 5
-	var names []string
-	for _, e := range effects[:min(len(effects), most)] {
-		names = append(names, e.Title()+" with the key "+e.Key())
-	}
-	if len(effects) > most {
-		names = append(names, "and more")
-	}
-	return strings.Join(names, ", ")
 }
 
 func (c *Client) resolve(ctx context.Context, j *store.Job, e record.Effect, o ResolveOptions) (err error) {

@@ -48,9 +48,9 @@ func blocks(page, language string) (found []string) {
 
 // Examples may use these packages without importing them.
 var packages = strings.Fields(`
-	bytes context encoding/json errors fmt io log net/http os strings testing time
+	bytes context encoding/json errors fmt io log log/slog net/http os strings testing time
 	github.com/nats-io/nats.go github.com/redis/go-redis/v9 github.com/rs/zerolog
-	../cairntest ../checkpoints ../deadletter ../events ../failure ../idempotency ../jobs ../model ../pipeline ../schedules ../worker`)
+	../cairntest ../checkpoints ../deadletter ../events ../failure ../idempotency ../jobs ../model ../pipeline ../schedules ../worker ../workertest`)
 
 func TestGoExamplesCompile(t *testing.T) {
 	listed, err := exec.Command("go", append([]string{"list", "-export", "-deps", "-f", "{{.ImportPath}}\t{{.DepOnly}}\t{{.Export}}"}, packages...)...).Output()

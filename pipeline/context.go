@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"time"
 
 	"github.com/cairn/cairn/failure"
@@ -16,12 +17,31 @@ func outsideNode(function string) error {
 
 // Task tells a node where it is running.
 type Task struct {
-	JobID   string
+	JobID string
+	// Graph and Version are the job's, also in a subgraph.
+	Graph   string
+	Version int
+	Queue   string
 	Node    string // after the subgraph nodes above it: "ship/label"
 	Attempt int    // from 1
 	Index   int    // of the item in an Each or its undo, and otherwise -1
 	// ScheduledAt is the time for which a schedule started the job, in the schedule's zone. It is zero for any other job.
 	ScheduledAt time.Time
+
+	try *graph.Try
+}
+
+// Labels returns a copy of the job's labels as they were when the try began. One that holds a secret is hidden.
+func (t Task) Labels() map[string]string {
+	if t.try == nil {
+		return nil
+	}
+	return t.try.Labels()
+}
+
+// LogValue gives package slog the fields that the worker's own lines have. Under the key "", they stand beside a line's others.
+func (t Task) LogValue() slog.Value {
+	return slog.GroupValue(slog.String("job", t.JobID), slog.String("graph", t.Graph), slog.String("node", t.Node), slog.Int("attempt", t.Attempt))
 }
 
 // Current returns the task that ctx belongs to. Outside a node it is the zero Task.
@@ -30,7 +50,11 @@ func Current(ctx context.Context) Task {
 	if t == nil {
 		return Task{}
 	}
-	return Task{JobID: t.JobID, Node: t.Node, Attempt: t.Attempt, Index: t.Index, ScheduledAt: *cmp.Or(t.ScheduledAt, &time.Time{})}
+	g, queue := t.Job()
+	return Task{
+		JobID: t.JobID, Graph: g.Name, Version: g.Version, Queue: queue,
+		Node: t.Node, Attempt: t.Attempt, Index: t.Index, ScheduledAt: *cmp.Or(t.ScheduledAt, &time.Time{}), try: t,
+	}
 }
 
 // Now is the job's time. On a worker it follows Redis's clock, and in package cairntest the fake one. It

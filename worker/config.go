@@ -1,7 +1,10 @@
 package worker
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -10,6 +13,7 @@ import (
 
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/cli/launch"
+	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/pipeline"
 )
 
@@ -57,7 +61,13 @@ type Config struct {
 	// NodeEvents publishes every node's events, not only those of watched jobs.
 	NodeEvents bool
 	// Logger gets the worker's lines. Nodes find it, with their job's fields, through zerolog.Ctx. Default: none.
+	// [Slog] makes one of a *slog.Logger.
 	Logger *zerolog.Logger
+	// Middleware runs around every node. The first is the outermost.
+	Middleware []pipeline.Middleware
+	// OnDeadLetter gets the record of each job that this worker dead-letters, as operators see it. It is called at least once:
+	// again if the worker dies or is stopped meanwhile. The job shows as dead once it returns, or after 5s, when ctx ends.
+	OnDeadLetter func(ctx context.Context, job jobs.Record)
 }
 
 const shortestLease = launch.ShortestLease
@@ -69,6 +79,9 @@ func (c Config) withDefaults() Config { return Config(launch.Settings(c).WithDef
 func (c Config) validate() error {
 	if c.NATS == nil || c.Redis == nil {
 		return errors.New("a worker needs both a NATS connection and a Redis client")
+	}
+	if i := slices.IndexFunc(c.Middleware, func(m pipeline.Middleware) bool { return m == nil }); i >= 0 {
+		return fmt.Errorf("middleware %d is nil", i)
 	}
 	return launch.Settings(c).Validate()
 }

@@ -132,6 +132,10 @@ func (j *job) deadLetter(result engine.Result) error {
 		result.Err = fmt.Errorf("it has failed, and its dead letter cannot be stored: %w", err)
 		return j.handBack(result, store.Release{Status: jobs.Waiting, Due: j.lease.Now().Add(deadLetterAgain)})
 	}
+	if !j.tellOfDeath() {
+		result.Err = errHookCutOff
+		return j.handBack(result, store.Release{Status: jobs.Queued})
+	}
 	ended := events.Event{Kind: events.JobEnded, At: j.lease.Now(), Status: string(jobs.Dead), Node: f.Node, Class: f.Class, Message: f.Message}
 	result.Records.Note(&result.Pending, ended)
 	if err := j.release(store.Release{Status: jobs.Dead, Batch: result.Pending, Entry: entry, Retention: j.retention()}); err != nil {

@@ -138,12 +138,12 @@ func (j *job) run(ctx context.Context, g *graph.Graph, lease engine.Store) {
 	}
 	j.offers = handover.Offers{Client: w.handover, Store: w.store, Lease: j.lease, Job: stored.ID}
 	engine.Start(ctx, g, &engine.Job{
-		Format: stored.Format, Namespace: string(w.handover.Namespace), ID: stored.ID, Input: stored.Input, Records: stored.Records, Unread: stored.Unread,
+		Format: stored.Format, Namespace: string(w.handover.Namespace), ID: stored.ID, Queue: stored.Queue, Input: stored.Input, Records: stored.Records, Unread: stored.Unread,
 		Subgraphs: stored.Subgraphs, Secret: stored.Secret, Labels: stored.Labels, Started: started, Deadline: stored.Deadline, TakenOver: stored.TakenOver,
 		ScheduledAt: stored.ScheduledAt,
 	}, &engine.Options{
 		Store: lease, Gate: w.gate, Graphs: w.graphs, Retry: w.config.Retry, Limits: graph.Limits(w.config.Limits),
-		Clock: clock.Func(j.lease.Now), Program: w.program, ShortWait: shortWait, Drain: w.draining, Account: j.account,
+		Clock: clock.Func(j.lease.Now), Program: w.program, ShortWait: shortWait, Drain: w.draining, Account: j.account, Middleware: w.config.Middleware,
 		Observe: j.observe, ObserveBill: j.countBill, Around: j.around, Abandoned: j.countAbandoned, Mail: &w.courier.Mail, Enqueue: j.enqueueChild, Offers: &j.offers,
 	}, func(rest func()) { w.runners.start(j, rest) }, j.ran)
 }

@@ -31,6 +31,7 @@ import (
 type Job struct {
 	Format        record.Format // the newest if zero
 	Namespace, ID string
+	Queue         string
 	Input         []byte
 	// Subgraphs has the versions that the job keeps of the graphs that it calls by name.
 	Subgraphs map[string]int
@@ -87,6 +88,8 @@ type Options struct {
 	ObserveBill func(graph.Bill)
 	// Around wraps each try, for logs and traces, and must not block. Its second result gets the try's error.
 	Around func(context.Context, *graph.Try) (context.Context, func(error))
+	// Middleware is the user's code around each try, the first outermost.
+	Middleware []graph.Middleware
 	// Abandoned gets +1 for a try that ignored its context, and -1 if it ever returns.
 	Abandoned func(delta int)
 	// AroundCall wraps each call that an effect makes. It must call call once.

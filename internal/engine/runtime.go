@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/label"
+	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/progress"
 )
@@ -110,6 +112,18 @@ func (t *try) Postpone(d time.Duration, why string) error {
 }
 
 func (t *try) Now() time.Time { return t.run.Clock.Now() }
+
+func (t *try) Job() (*graph.Graph, string) {
+	root := t.scope
+	for root.parent != nil {
+		root = root.parent
+	}
+	return root.graph, root.job.Queue
+}
+
+func (t *try) Labels() map[string]string {
+	return label.Shown(record.Records{record.KeyLabels: t.labels}.AllLabels(t.scope.job.Labels))
+}
 
 func (t *try) Misread(err error) error {
 	t.mu.Lock()

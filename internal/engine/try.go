@@ -48,6 +48,7 @@ type try struct {
 	// earlier has the effects that the task's earlier tries have made.
 	earlier        []trace
 	returnedBefore []string // see record.Task's Returned
+	labels         []byte   // the record of those that steps have given the job
 
 	// Only the loop looks into these.
 	step *step
@@ -86,8 +87,8 @@ func (l *loop) startTry(s *step, task *task) {
 		run: l.run, scope: f.scope, node: node, path: task.path, name: f.label + task.name(), unrecorded: f.unrecorded, settling: s.settling,
 		changes: l.budget.Changes(), probes: l.budget.Probes,
 		deferred: task.record.Deferred, restarts: task.record.Restarts, returnedBefore: task.record.Returned,
-		earlier: l.ledger.traces(task.path),
-		step:    s, task: task, stepCtx: s.ctx, tried: tried{wake: task.record.Wake},
+		earlier: l.ledger.traces(task.path), labels: l.records[record.KeyLabels],
+		step: s, task: task, stepCtx: s.ctx, tried: tried{wake: task.record.Wake},
 	}
 	t.info = graph.Try{
 		View: f.view(task.group.due.Error), Graph: f.graph, Node: f.label + node.Name, NodeName: node.Name, Routing: s.routing,
@@ -147,7 +148,7 @@ func (t *try) execute(ctx context.Context, watchedByLoop bool) {
 		}
 	}()
 	err = guard(func() (err error) {
-		writes, err = t.work(ctx)
+		writes, err = t.workWithin(ctx, t.run.Middleware)
 		return err
 	})
 }

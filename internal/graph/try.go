@@ -65,6 +65,10 @@ type Runtime interface {
 	Reserve(ctx context.Context, weight int) (waited bool, err error)
 	// Now is the job's time, which on a worker follows Redis.
 	Now() time.Time
+	// Job returns the job's own graph, which is not the try's in a subgraph, and its queue.
+	Job() (g *Graph, queue string)
+	// Labels returns a copy of the job's, as operators saw them when the try began.
+	Labels() map[string]string
 	// Call runs a subgraph from its own checkpoint and returns its output. input is
 	// used when a thread begins. A node can call one subgraph.
 	Call(ctx context.Context, sub Sub, input json.RawMessage) (json.RawMessage, error)
@@ -86,6 +90,9 @@ type Runtime interface {
 	// Keep adds what the node is about to send to its step. It must be valid JSON, with no secret from the environment.
 	Keep(kind string, sent json.RawMessage)
 }
+
+// Middleware is pipeline.Middleware.
+type Middleware = func(ctx context.Context, next func(context.Context) error) error
 
 // Bill is one call to a model.
 type Bill struct {

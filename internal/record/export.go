@@ -19,6 +19,8 @@ type Export struct {
 	Namespace  string                     `json:"namespace"`
 	ID         string                     `json:"id"`
 	Graph      string                     `json:"graph"`
+	Queue      string                     `json:"queue"`
+	Labels     map[string]string          `json:"labels"`
 	Input      json.RawMessage            `json:"input"`
 	Checkpoint map[string]json.RawMessage `json:"checkpoint"`
 	// ScheduledAt is set for a schedule's run.
@@ -54,13 +56,33 @@ func (e Export) Version() int {
 	return c.Version
 }
 
-// Replay returns the job's records with a command to replay it, and the records of its business
-// keys by id. The job's own copies stand in for those, since they are all that the export holds.
-func (e Export) Replay(now time.Time) (records Records, shared map[string][]byte) {
-	records, shared = Records{}, map[string][]byte{}
+// Resolved returns the export after an operator's word on an effect, which name picks as it does for [Records.ToResolve].
+func (e Export) Resolved(name string, happened bool, result json.RawMessage, now time.Time) (Export, error) {
+	records := e.records()
+	effect, err := records.ToResolve(name, true)
+	if err != nil {
+		return e, fmt.Errorf("job %q %w", e.ID, err)
+	}
+	records.Apply(records.Resolve(effect, happened, result, "", now).Batch)
+	e.Checkpoint = make(map[string]json.RawMessage, len(records))
+	for key, value := range records {
+		e.Checkpoint[key] = value
+	}
+	return e, nil
+}
+
+func (e Export) records() Records {
+	records := make(Records, len(e.Checkpoint))
 	for key, value := range e.Checkpoint {
 		records[key] = value
 	}
+	return records
+}
+
+// Replay returns the job's records with a command to replay it, and the records of its business
+// keys by id. The job's own copies stand in for those, since they are all that the export holds.
+func (e Export) Replay(now time.Time) (records Records, shared map[string][]byte) {
+	records, shared = e.records(), map[string][]byte{}
 	replay := Command{N: 1, At: now, Replay: true}
 	if commands, _ := records.Commands(); len(commands) > 0 { // the run reports any damage
 		replay.N = commands[len(commands)-1].N + 1

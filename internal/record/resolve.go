@@ -3,6 +3,7 @@ package record
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,48 @@ import (
 
 	"github.com/cairn/cairn/events"
 )
+
+// Unresolved reports whether the effect has a call with no known outcome, on which an operator can give their word.
+func (e Effect) Unresolved() bool { return e.State == EffectStarted && !e.Repeatable }
+
+// ToResolve returns the one unresolved effect that answers to a name, which may be empty. A keyed one that is not in doubt counts only
+// if it or the job was named, since a new key lets it happen twice. The error continues a sentence that begins with the job.
+func (r Records) ToResolve(name string, jobNamed bool) (Effect, error) {
+	effects, _ := r.Effects() // what is readable
+	open := slices.DeleteFunc(effects, func(e Effect) bool { return !e.Unresolved() })
+	keyedToo := name != "" || jobNamed && !slices.ContainsFunc(open, Effect.InDoubt)
+	matches := slices.DeleteFunc(slices.Clone(open), func(e Effect) bool {
+		return name != "" && !e.AnswersTo(name) || !e.InDoubt() && !keyedToo
+	})
+	switch {
+	case len(matches) == 1:
+		return matches[0], nil
+	case len(matches) > 1:
+		return Effect{}, fmt.Errorf("has %d effects to resolve; name one of %s", len(matches), EffectNames(matches))
+	case name != "" && len(open) > 0:
+		return Effect{}, fmt.Errorf("has no effect %q to resolve; it has %s", name, EffectNames(open))
+	}
+	return Effect{}, errors.New("has no effect in doubt")
+}
+
+// AnswersTo reports whether name is the effect's name, node, "node/name" or key.
+func (e Effect) AnswersTo(name string) bool {
+	earlier := func(under Effect) bool { return under.Key() == name } // an effect that did not happen has had another key
+	return slices.Contains([]string{e.Name, e.Node, e.Node + "/" + e.Name, e.Key()}, name) || !e.Unresolved() && slices.ContainsFunc(slices.Collect(e.ByKey), earlier)
+}
+
+// EffectNames lists the first few effects, for a message.
+func EffectNames(effects []Effect) string {
+	const most = 5
+	var names []string
+	for _, e := range effects[:min(len(effects), most)] {
+		names = append(names, e.Title()+" with the key "+e.Key())
+	}
+	if len(effects) > most {
+		names = append(names, "and more")
+	}
+	return strings.Join(names, ", ")
+}
 
 // Resolved returns the effect after an operator's word on its outcome. An effect
 // that did not happen gets a new key, since a provider may have kept an error under the old.

@@ -5,6 +5,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -39,6 +40,7 @@ type Driver struct {
 
 // Run runs the job until it ends, or stays paused. Its error is that of Paused, and never the job's own.
 func (d *Driver) Run(ctx context.Context) (engine.Result, error) {
+	d.Job.Queue, d.Job.Labels = cmp.Or(d.Job.Queue, "default"), engine.Labels(ctx, d.Graph, &d.Job)
 	d.Tell(events.Event{Kind: events.JobStarted})
 	for {
 		result, again, err := d.runOnce(ctx)

@@ -76,5 +76,7 @@ func (m *Memory) SwapShared(_ context.Context, id string, old, next []byte, _ ti
 func Replaying(e record.Export, now time.Time) (engine.Job, *Memory) {
 	m := &Memory{}
 	m.records, m.shared = e.Replay(now)
-	return engine.Job{Format: e.Format, Namespace: e.Namespace, ID: e.ID, Input: e.Input, Started: now, ScheduledAt: e.ScheduledAt}, m
+	return engine.Job{
+		Format: e.Format, Namespace: e.Namespace, ID: e.ID, Queue: e.Queue, Labels: e.Labels, Input: e.Input, Started: now, ScheduledAt: e.ScheduledAt,
+	}, m
 }

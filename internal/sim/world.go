@@ -24,7 +24,10 @@ import (
 type Job struct {
 	ID    string // default "test"
 	Input json.RawMessage
-	// Export, if set, is replayed in place of ID and Input.
+	// Queue and Labels are the producer's.
+	Queue  string
+	Labels map[string]string
+	// Export, if set, is replayed in place of those.
 	Export *record.Export
 	// Answers are given by question name, with or without its number, each once and in order. A question
 	// that has none left expires if it can, and otherwise ends the run as paused.
@@ -33,6 +36,8 @@ type Job struct {
 	Takers  map[string]Taker
 	Graphs  graph.Registry // where subgraphs are found
 	Start   time.Time      // default now
+	// Middleware is the worker's.
+	Middleware []graph.Middleware
 	// ScheduledAt makes it a schedule's run.
 	ScheduledAt time.Time
 	// Concurrent runs a step's tasks side by side, as a worker does. By default
@@ -116,7 +121,9 @@ func run(ctx context.Context, source, next graph.Source, job Job, at Point) (*Re
 	w := &world{now: start, answers: maps.Clone(job.Answers), replays: job.Replays}
 	w.Driver = Driver{
 		Graph: g, Memory: &Memory{}, Wait: w.jump, Paused: w.unpause, shift: w.runShift,
-		Job: engine.Job{Namespace: "test", ID: cmp.Or(job.ID, "test"), Input: job.Input, Started: start, ScheduledAt: job.ScheduledAt},
+		Job: engine.Job{
+			Namespace: "test", ID: cmp.Or(job.ID, "test"), Queue: job.Queue, Labels: job.Labels, Input: job.Input, Started: start, ScheduledAt: job.ScheduledAt,
+		},
 	}
 	if job.Export != nil {
 		if job.Export.Graph != g.Name {
@@ -137,7 +144,7 @@ func run(ctx context.Context, source, next graph.Source, job Job, at Point) (*Re
 		}
 	}
 	w.Options = engine.Options{
-		Store: w.store, Graphs: job.Graphs, Serial: !job.Concurrent,
+		Store: w.store, Graphs: job.Graphs, Serial: !job.Concurrent, Middleware: job.Middleware,
 		Clock: clock.Func(w.readClock), Retry: failure.Policy{NoJitter: true}, Random: func() float64 { return 0.5 },
 		Observe: w.observe, AroundCall: w.call, Abandoned: w.zombies.Add, Mail: disturbedMail{&w.mail, w.store}, Enqueue: w.enqueue,
 	}

@@ -2,6 +2,7 @@ package launch
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph/policy"
 	"github.com/cairn/cairn/internal/wire"
+	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/pipeline"
 )
 
@@ -44,8 +46,10 @@ type Settings struct {
 	SyncLog        bool
 	AcceptDataLoss bool
 
-	NodeEvents bool
-	Logger     *zerolog.Logger
+	NodeEvents   bool
+	Logger       *zerolog.Logger
+	Middleware   []pipeline.Middleware
+	OnDeadLetter func(context.Context, jobs.Record)
 }
 
 // ShortestLease leaves a heartbeat time to reach the servers.

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -232,4 +233,15 @@ func status(t *testing.T, url string) int {
 	must(t, err)
 	must(t, response.Body.Close())
 	return response.StatusCode
+}
+
+func TestAGoWorkerRunsItsHooks(t *testing.T) {
+	s := newSite(t)
+	worker := s.Command("internal/test/e2e/testdata/goworker").With("WITH_HOOKS=1").Start(t)
+	worker.Await(`level=INFO msg="worker started"`)
+	s.settled(s.enqueue("double", `{"n": 1}`), jobs.Dead)
+	worker.Await("msg=hook", "no tenant")
+	if result := worker.Stop(os.Interrupt); result.Status != 0 || result.Stderr != "" {
+		t.Errorf("not every line went to the service's logger: %+v", result)
+	}
 }

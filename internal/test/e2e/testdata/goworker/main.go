@@ -3,7 +3,11 @@ package main
 
 import (
 	"context"
+	"log/slog"
+	"os"
 
+	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/pipeline"
 	"github.com/cairn/cairn/worker"
 )
@@ -18,5 +22,15 @@ func main() {
 		s.N *= 2
 		return nil
 	}))
-	worker.Main(g)
+	if os.Getenv("WITH_HOOKS") == "" {
+		worker.Main(g)
+	}
+	log := slog.New(slog.NewTextHandler(os.Stdout, nil))
+	worker.MainWith(worker.Hooks{
+		Logger: worker.Slog(log),
+		Middleware: []pipeline.Middleware{func(context.Context, func(context.Context) error) error {
+			return failure.New(failure.Invalid, "no tenant")
+		}},
+		OnDeadLetter: func(_ context.Context, job jobs.Record) { log.Info("hook", "why", job.Failure.Message) },
+	}, g)
 }
