@@ -55,7 +55,7 @@ func (c *Client) Get(ctx context.Context, id string) (jobs.Record, error) {
 }
 
 // ErrNoState means that a record holds no state: its job has succeeded or was cancelled or discarded,
-// its input is no JSON object, or the record came from [Client.List].
+// its input is no JSON object, or the record came from [Client.Search].
 var ErrNoState = errors.New("the record has no state")
 
 // State decodes a record's state as a node of a Go graph would get it. Secret fields, and copies of them, are left zero.

@@ -26,6 +26,7 @@ var (
 		Publish: &natsserver.SubjectPermission{Allow: []string{
 			"$JS.API.STREAM.INFO.CAIRN_JOBS", "$JS.API.CONSUMER.LIST.CAIRN_JOBS",
 			"$JS.API.CONSUMER.INFO.CAIRN_JOBS.*", "$JS.API.STREAM.MSG.GET.CAIRN_JOBS", // for Unfetched
+			"$JS.API.STREAM.INFO.CAIRN_SIGNALS", "$JS.API.STREAM.MSG.GET.CAIRN_SIGNALS", // for UnreadSignals
 		}},
 		Subscribe: &natsserver.SubjectPermission{Allow: []string{"_INBOX.reader.>"}},
 	}
@@ -46,6 +47,8 @@ func TestReadingJobsOfEveryStatusWritesNothing(t *testing.T) {
 	must(producer.Cancel(ctx, "cancelled"))
 	must(producer.Resume(ctx, "succeeded", "", true))
 	testenv.Eventually(t, "the answered job to end", func() bool { return must(producer.Get(ctx, "succeeded")).Status == jobs.Succeeded })
+	must(producer.Signal(ctx, jobs.Signal{Name: "paid", Key: "7", ID: "in Redis", Data: exact}))
+	testenv.Eventually(t, "the signal to reach its mailbox", func() bool { return len(must(admin.Keys(ctx, "*:mail:unread").Result())) > 0 })
 	stop()
 	must(admin.HSet(ctx, "cairn:workers", "killed", `{"seen": "2020-01-01T00:00:00Z"}`).Result())
 
@@ -55,7 +58,7 @@ func TestReadingJobsOfEveryStatusWritesNothing(t *testing.T) {
 	readerConn := bus.Connect(nats.UserInfo("reader", "secret"), nats.CustomInboxPrefix("_INBOX.reader"))
 	reader := must(checkpoints.NewClient(readerConn, client, ""))
 
-	for filter, want := range map[checkpoints.Filter][]string{
+	for filter, want := range map[*checkpoints.Query][]string{
 		{}:                                   {"cancelled", "dead", "in bulk", "paused", "succeeded"},
 		{Status: jobs.Paused}:                {"in bulk", "paused"},
 		{Status: jobs.Paused, Queue: "bulk"}: {"in bulk"},
@@ -63,9 +66,9 @@ func TestReadingJobsOfEveryStatusWritesNothing(t *testing.T) {
 		{Graph: "refund"}:                    nil,
 	} {
 		var ids []string
-		for r, err := range reader.List(ctx, filter) {
+		for r, err := range reader.Search(ctx, *filter) {
 			ids = append(ids, must(r, err).ID)
-			if _, err := checkpoints.State[Order](r); !errors.Is(err, checkpoints.ErrNoState) {
+			if _, err := checkpoints.State[Order](r.Record); !errors.Is(err, checkpoints.ErrNoState) {
 				t.Errorf("the state of a listed job: %v", err)
 			}
 		}
@@ -81,6 +84,19 @@ func TestReadingJobsOfEveryStatusWritesNothing(t *testing.T) {
 	}
 	if !slices.Equal(labelled, []string{"unfetched"}) {
 		t.Errorf("a search by label finds %q", labelled)
+	}
+
+	must(producer.Signal(ctx, jobs.Signal{Name: "declined", Key: "8", ID: "in NATS"}))
+	for nameAndKey, want := range map[[2]string]string{
+		{}: "in Redis: 9007199254740993; in NATS: null; ", {"declined", ""}: "in NATS: null; ", {"", "7"}: "in Redis: 9007199254740993; ", {"paid", "8"}: "",
+	} {
+		got := ""
+		for s, err := range reader.UnreadSignals(ctx, nameAndKey[0], nameAndKey[1]) {
+			got += must(s, err).ID + ": " + string(s.Data) + "; "
+		}
+		if got != want {
+			t.Errorf("the unread signals of %q are %q; want %q", nameAndKey, got, want)
+		}
 	}
 
 	paused := must(reader.Get(ctx, "paused"))
@@ -128,12 +144,12 @@ func TestBadArgumentsAreRefusedByName(t *testing.T) {
 	if _, err := reader.Get(t.Context(), ""); !errors.Is(err, jobs.ErrInvalid) {
 		t.Errorf("an empty id: %v", err)
 	}
-	for cause, filter := range map[string]checkpoints.Filter{`status "failed"`: {Status: "failed"}, "graph name": {Graph: "a.b"}, "queue name": {Queue: "*"}} {
+	for cause, filter := range map[string]checkpoints.Query{`status "failed"`: {Status: "failed"}, "graph name": {Graph: "a.b"}, "queue name": {Queue: "*"}} {
 		var errs []error
-		for _, err := range reader.List(t.Context(), filter) {
+		for _, err := range reader.Search(t.Context(), filter) {
 			errs = append(errs, err)
 		}
-		if len(errs) != 1 || !errors.Is(errs[0], checkpoints.ErrInvalidFilter) || !strings.Contains(errs[0].Error(), cause) {
+		if len(errs) != 1 || !errors.Is(errs[0], jobs.ErrInvalid) || !strings.Contains(errs[0].Error(), cause) {
 			t.Errorf("%+v gives %v; want one error about the %s", filter, errs, cause)
 		}
 	}

@@ -32,7 +32,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	for listed, err := range reader.List(ctx, checkpoints.Filter{Graph: "order", Status: jobs.Paused}) {
+	for listed, err := range reader.Search(ctx, checkpoints.Query{Graph: "order", Status: jobs.Paused}) {
 		if err != nil {
 			log.Fatal(err)
 		}

@@ -2,8 +2,6 @@ package checkpoints
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"iter"
 	"time"
 
@@ -32,21 +30,16 @@ type Found struct {
 	Cursor string `json:"cursor"`
 }
 
-// ErrInvalidFilter means that a query or a filter has something that no job could have.
-var ErrInvalidFilter = errors.New("invalid filter")
-
 // Search yields the jobs that match, the latest to be enqueued first. It is no snapshot: a job whose status changes
 // meanwhile may be missed by a search for a status. Unless the query names a queue or a label, it reads the
 // queues that have a consumer, a message or a live worker.
 //
 // The records have a job's names, labels, status, times, failure, open questions and first waits; [Client.Get]
-// has the rest. An error comes last, and is [ErrInvalidFilter] for a bad query.
+// has the rest. An error comes last, and is [jobs.ErrInvalid] for a bad query.
 func (c *Client) Search(ctx context.Context, q Query) iter.Seq2[Found, error] {
 	return func(yield func(Found, error) bool) {
 		for found, err := range c.operator.Find(ctx, operator.Query(q)) {
-			if errors.Is(err, jobs.ErrInvalid) {
-				err = fmt.Errorf("%w: %s", ErrInvalidFilter, err.Error())
-			}
+
 			if !yield(Found{found.Record, found.Cursor}, err) {
 				return
 			}
