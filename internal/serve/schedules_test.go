@@ -70,3 +70,23 @@ func TestPageOperatesAScheduleAndShowsALine(t *testing.T) {
 	b.sees("none default 1 0")
 	r.operator.get("/api/v1/queues").want(http.StatusOK, "oldest_ready")
 }
+
+func TestPageCreatesASchedule(t *testing.T) {
+	r := newRig(t, Access{})
+	b := r.browse()
+	b.open("#/schedules")
+	b.press("Create a schedule…")
+	b.fill("Your name", "ana")
+	b.fill("Name", "bill 7")
+	b.fill("Graph", "bill")
+	b.fill("Input", `{"customer": 9007199254740993}`)
+	b.press("More settings")
+	b.fill("Queue", "billing")
+	b.fill("Cron", "61 6 29 2 *\r")
+	b.sees("That did not work", "61 6 29 2 *")
+	b.shoot("schedule-create")
+	b.fill("Cron", "0 6 29 2 *\r")
+	b.sees("Created bill 7", "When 0 6 29 2 * UTC", "Queue billing")
+	r.workOn(r.provider(), billFile) // the input is shown once a worker has said which fields are secret
+	b.sees("9007199254740993")
+}

@@ -1,9 +1,9 @@
-// The dialogs that change a schedule.
+// The dialogs that create or change a schedule.
 import { post } from "./api.js";
-import { ask, field } from "./dialog.js";
+import { ask, field, jsonInput, readJSON } from "./dialog.js";
 import { h } from "./dom.js";
 import { plural } from "./format.js";
-import { actions, button, code } from "./parts.js";
+import { actions, button, code, href } from "./parts.js";
 
 export const scheduleActions = (s) => actions(
   button("Delete…", () => remove(s)), button("Backfill…", () => backfill(s)), button("Run now…", () => run(s)),
@@ -26,6 +26,33 @@ const run = change("run", "Run", "This is one more run, and takes the place of n
 
 const remove = change("delete", "Delete", "Its history is forgotten, and with it which times have fired. A run that has started goes on.",
   ({ name }) => `Deleted ${name}.`, true);
+
+export function create() {
+  const input = (name, placeholder, required) => h("input", { name, placeholder, required, spellcheck: "false" });
+  const select = (name, ...values) => h("select", { name }, values.map((value) => h("option", {}, value)));
+  const pair = (...fields) => h("div", { class: "columns" }, fields);
+  ask({
+    title: "Create a schedule",
+    body: [
+      pair(field("Name", input("name", "", true)), field("Graph", input("graph", "", true))),
+      pair(field("Cron", input("cron", "30 2 * * *"), "Minute, hour, day of the month, month, day of the week."), field("Time zone", input("zone", "UTC"))),
+      field("Every", input("every", "10m"), "An interval, in place of a cron expression."),
+      field("Input", jsonInput("input", "{}"), "Each run's, as a JSON object."),
+      h("details", {}, h("summary", {}, "More settings"), h("div", { class: "stack" },
+        pair(field("Overlap", select("overlap", "skip", "queue", "allow"), "When a run is due and an earlier one is unfinished."),
+          field("Catch up", select("catch_up", "latest", "all", "none"), "Which missed runs to make up after downtime.")),
+        pair(field("Queue", input("queue", "default")), field("Priority", select("priority", "normal", "high", "low"))),
+        field("Jitter", input("jitter", "0s"), "Delays each run by up to this long."))),
+    ],
+    confirm: "Create",
+    async submit({ operator, token, input, ...settings }) { // the first two are the dialog's own, and no settings
+      const given = Object.entries(settings).map(([name, value]) => [name, value.trim()]).filter(([, value]) => value);
+      const { name } = await post("schedules", {}, { ...Object.fromEntries(given), input: readJSON("Input", input) });
+      location.hash = href("schedule", { name });
+      return `Created ${name}.`;
+    },
+  });
+}
 
 // The first dialog only counts, so that a slip in the year is seen before it starts anything.
 function backfill({ name, next: [example] }) {

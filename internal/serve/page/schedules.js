@@ -4,8 +4,8 @@ import { valuesOf } from "./dialog.js";
 import { h } from "./dom.js";
 import { count, plural, words } from "./format.js";
 import { live } from "./live.js";
-import { badge, code, dim, empty, facts, heading, href, jobLink, json, notice, panel, table, when } from "./parts.js";
-import { scheduleActions } from "./schedule-actions.js";
+import { actions, badge, button, code, dim, empty, facts, heading, href, jobLink, json, notice, panel, table, when } from "./parts.js";
+import { create, scheduleActions } from "./schedule-actions.js";
 
 export const scheduleLink = (name) => h("a", { class: "id", href: href("schedule", { name }) }, name);
 
@@ -14,14 +14,14 @@ const timing = (s) => (s.cron ? [code(s.cron), dim(` ${s.zone}`)] : `every ${s.e
 
 export function schedulesView({ search, failing, after }, signal) {
   const none = () => empty("No schedules", search || failing ? "None match this search."
-    : ["A graph declares them under ", code("schedules"), ", and ", code("cairn schedule create"), " makes others."]);
+    : ["A graph declares them under ", code("schedules"), ", and you can create others here."]);
   const chip = (value, title) => h("a", { href: href("schedules", { search, failing: value }), "aria-current": value === failing && "true" }, title);
   function onsubmit(event) {
     event.preventDefault();
     location.hash = href("schedules", { failing, search: valuesOf(event.target).search.trim() });
   }
   return [
-    heading("Schedules", "Any worker fires them, and so does this server."),
+    h("div", { class: "title" }, heading("Schedules", "Any worker fires them, and so does this server."), actions(button("Create a schedule…", create))),
     h("form", { class: "search", onsubmit },
       h("input", { name: "search", value: search, placeholder: "part of a name", "aria-label": "part of a name", spellcheck: "false" }), h("button", {}, "Search")),
     h("div", { class: "chips" }, chip(undefined, "all"), chip("true", "failing")),
