@@ -17,10 +17,10 @@ type Query struct {
 	Search       string    // a part of the id, in any case
 	Since, Until time.Time // when the job was enqueued
 	Asking       bool      // it has an open question, even if its other branches still run
-	// Unfetched adds the jobs that no worker has fetched yet. They are read from NATS one by one, so only
-	// each queue's newest 5,000 count, unless Status is [jobs.Queued]. They have their producers' labels alone.
+	// Unfetched adds the jobs that no worker has fetched yet, as `cairn job list` does. They are read from NATS one by one, so only
+	// each queue's newest 5,000 are searched, unless Status is [jobs.Queued]. They have only the labels that their producers gave.
 	Unfetched bool
-	// After is the Cursor of the last job of an earlier search, behind which this one goes on.
+	// After continues an earlier search. Set it to the Cursor of that search's last job.
 	After string
 }
 

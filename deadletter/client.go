@@ -1,5 +1,6 @@
-// Package deadletter is the operator's side of Cairn: see why jobs died, and
-// replay, resolve or discard them, and erase any job. `cairn dlq` and `cairn serve` are built on it.
+// Package deadletter works on the dead-letter queue: see why jobs died, and replay, resolve or
+// discard them. `cairn dlq` and `cairn serve` are built on it. It also has the two changes that only
+// an operator may make to other jobs: [Client.Erase] and [Client.CancelWithoutUndo].
 //
 // A dead job is an entry in the dead-letter stream and a checkpoint in Redis.
 // Each change first compares and sets the job in Redis, so of two operators one

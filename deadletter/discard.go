@@ -17,23 +17,23 @@ import (
 // defaultRetention is for a job that does not hold its worker's.
 const defaultRetention = 24 * time.Hour
 
-// Discard ends the selected jobs for good. Their inputs and states are deleted;
+// Discard ends the selected jobs permanently. Their inputs and states are deleted;
 // their failures, effects and histories are kept as long as any finished job's.
 //
 // A job with an effect in doubt is refused, unless it is selected by its id, its
-// group or the class in_doubt. So is any job that has work to undo: it needs
+// group or the class in_doubt. A job that has work to undo is always refused: use
 // [Client.DiscardAndUndo] or [Client.DiscardWithoutUndo].
 func (c *Client) Discard(ctx context.Context, s Selection, o Options) (Summary, error) {
 	return c.discardAll(ctx, s, o, nil)
 }
 
-// DiscardAndUndo is [Client.Discard] that gives each job with work to undo back to the workers. They
-// run its undos, and then it is discarded. If one of them fails for good, the job is dead again.
+// DiscardAndUndo is like [Client.Discard], but a job with work to undo first goes back to the workers,
+// which run its undos. If an undo fails and its retries do not help, the job is dead again.
 func (c *Client) DiscardAndUndo(ctx context.Context, s Selection, o Options) (Summary, error) {
 	return c.discardAll(ctx, s, o, new(true))
 }
 
-// DiscardWithoutUndo is [Client.Discard] that leaves the jobs' work standing.
+// DiscardWithoutUndo is like [Client.Discard], but also discards the jobs that have work to undo, and runs none of their undos.
 func (c *Client) DiscardWithoutUndo(ctx context.Context, s Selection, o Options) (Summary, error) {
 	return c.discardAll(ctx, s, o, new(false))
 }

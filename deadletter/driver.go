@@ -28,8 +28,8 @@ const (
 	abandonAfter = 7 * 24 * time.Hour
 )
 
-// CarryOn drives the rollouts that nobody else does, until ctx ends. Every worker and `cairn serve`
-// runs it, so a program needs it only to go on without those. report gets the errors that it rides out.
+// CarryOn continues the rollouts that no other process is running, until ctx ends. Every worker and `cairn serve`
+// calls it, so your program needs it only if none of those is running. It passes errors to report, and tries again.
 func (c *Client) CarryOn(ctx context.Context, report func(error)) {
 	var drivers sync.WaitGroup
 	defer drivers.Wait()

@@ -15,7 +15,7 @@ import (
 // Group is the entries that share a graph, a node, a class and a cause. The cause is the raw
 // error with its status and its error codes, and without its ids and other numbers.
 type Group struct {
-	// ID depends on those four alone, so it is the same whenever and wherever it is computed.
+	// ID depends only on the graph, the node, the class and the cause, so a script can keep it.
 	ID    string        `json:"id"`
 	Graph string        `json:"graph"`
 	Node  string        `json:"node"`

@@ -28,7 +28,7 @@ type Preview struct {
 	// Effects are those that happened or may have, in refused jobs too. A replay skips those that
 	// are done, and calls those that are uncertain again under the same key.
 	Effects []EffectCount `json:"effects"`
-	// Undos are those that the jobs have yet to run, and that a discard can. WithUndos counts the jobs that have any.
+	// Undos are the undos that the jobs have not run, which [Client.DiscardAndUndo] would run. WithUndos counts the jobs that have any.
 	// Undoing counts those that are being undone already, so that a replay goes on with that.
 	Undos     []UndoCount `json:"undos,omitempty"`
 	WithUndos int         `json:"with_undos,omitempty"`
@@ -38,7 +38,7 @@ type Preview struct {
 	FreshRepeats       int `json:"fresh_repeats"`
 	CheckpointsMissing int `json:"checkpoints_missing"`
 
-	// Merged counts the jobs into which an earlier replay has merged something that this one would. They do not get it again.
+	// Merged counts the jobs that got a part of this merge from an earlier replay. That part is not merged again.
 	Merged int `json:"merged,omitempty"`
 	// Uncertain counts the jobs with a call that may have happened. Calls has the first few such calls.
 	Uncertain int    `json:"uncertain"`

@@ -37,15 +37,15 @@ type ReplayOptions struct {
 	// Fresh begins again from the job's input under new keys, so effects that have
 	// happened are repeated, unless they have a business key.
 	Fresh bool
-	// Canary replays so many jobs first, and waits until they have ended or paused.
+	// Canary replays this many jobs first, and waits until they have ended or paused.
 	// The rest follow only if none of them died again.
 	Canary int
 	// Rate is in jobs a second. Default: no limit.
 	Rate float64
-	// HaltAfter halts the replay once so many jobs have died again, and no sooner. By default it halts
-	// once the deaths are five more than half of the jobs that have got further, or 100.
+	// HaltAfter halts the replay once this many jobs have died again, and no sooner. By default the limit
+	// is five deaths, plus one for every two jobs that got past the place where they died, up to 100.
 	HaltAfter int
-	// AtOnce hands the jobs over without waiting for any to get further, as suits jobs that sleep for long where they died.
+	// AtOnce replays the jobs without waiting for any to get past the place where it died. Use it for jobs that sleep there for long.
 	// It halts after 100 deaths, or 20 if they are more than half of those replayed.
 	AtOnce bool
 	// Detach returns as soon as the rollout is stored.

@@ -16,7 +16,7 @@ import (
 	"github.com/cairn/cairn/internal/store"
 )
 
-// Outcome is an operator's word on an effect.
+// Outcome is what an operator has found out about an effect.
 type Outcome string
 
 // The outcomes.
@@ -42,8 +42,9 @@ type ResolveOptions struct {
 // Resolve records the outcome of one effect in each selected job. The jobs stay
 // dead until they are replayed.
 //
-// It takes an effect in doubt. It takes a keyed effect with no known outcome only
-// where the job or the effect is named, since a new key lets that happen twice.
+// It accepts any effect in doubt. It accepts a keyed effect with no known outcome only if the job is selected by
+// its id or the effect is named: [DidNotHappen] gives the effect a new key, so a wrong answer makes it happen twice.
+//
 // An effect that was resolved as happened can be named again, to correct its result: by the operator
 // who resolved it, or with Correct. So of two operators who look at the same doubt, the second is told.
 func (c *Client) Resolve(ctx context.Context, s Selection, o ResolveOptions) (_ Summary, err error) {

@@ -21,14 +21,15 @@ type RolloutState string
 
 // The states. A rollout that is halted or stopped goes on counting what becomes of the jobs that it had replayed.
 const (
-	Replaying RolloutState = "replaying" // it has jobs left to hand over
-	Settling  RolloutState = "settling"  // it has handed all over, and some are still running
+	Replaying RolloutState = "replaying" // some of its jobs have not been replayed yet
+	Settling  RolloutState = "settling"  // all have been replayed, and some are still running
 	Finished  RolloutState = "finished"
 	Halted    RolloutState = "halted"  // because jobs died again
 	Stopped   RolloutState = "stopped" // by an operator
 )
 
-// Rollout is a replay, as it is stored. Any worker or `cairn serve` carries it on, and after its end it is kept for as long as its jobs.
+// Rollout is the stored progress of one call of [Client.Replay]. Any worker or `cairn serve` can continue it,
+// so it does not depend on the process that began it. Once it has ended, it is kept for as long as its jobs.
 type Rollout struct {
 	ID string `json:"id"`
 	Summary

@@ -18,7 +18,7 @@ import (
 // The zero Selection reads all of them, and a change refuses it.
 type Selection struct {
 	IDs []string `json:"ids,omitempty"`
-	// All lets a change cover every entry. It cannot stand beside IDs.
+	// All lets a change cover every entry. It cannot be combined with IDs.
 	All bool `json:"all,omitempty"`
 
 	Graph string `json:"graph,omitempty"`

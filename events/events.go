@@ -22,7 +22,7 @@ const (
 	FreshStart    Kind = "fresh_start"
 	NodeStarted   Kind = "node_started"   // once a visit, however many tries
 	NodeCompleted Kind = "node_completed" // once a visit
-	NodeFailed    Kind = "node_failed"    // for good; a handler may still take it
+	NodeFailed    Kind = "node_failed"    // and will not be retried; an error handler may run next
 	Retry         Kind = "retry"          // before each wait
 	Progress      Kind = "progress"       // a node's own report, in Data
 	EffectSkipped Kind = "effect_skipped" // its recorded result was used
@@ -30,14 +30,14 @@ const (
 	HandedBack    Kind = "handed_back"    // a worker gave the job up; Message says why
 	TakenOver     Kind = "taken_over"     // the previous worker's lease ran out
 	InputIgnored  Kind = "input_ignored"  // the id was enqueued again, with another input
-	EffectUnknown Kind = "effect_unknown" // its outcome is unknown, and its node has asked to go on
-	Signalled     Kind = "signalled"      // a wait has taken a signal, which Message names
+	EffectUnknown Kind = "effect_unknown" // its outcome is unknown, and the job goes on because of `unknown: skip`
+	Signalled     Kind = "signalled"      // the job has received a signal, which Message names
 	WaitExpired   Kind = "wait_expired"   // no signal came in time
 	ChildEnqueued Kind = "child_enqueued" // Message is the child's id
 	Undoing       Kind = "undoing"        // the job has failed in a class that undoes it
-	TaskOffered   Kind = "task_offered"   // it waits for a taker; Message is its name
+	TaskOffered   Kind = "task_offered"   // a task waits for a taker; Message is the task's name
 	TaskTaken     Kind = "task_taken"
-	TaskLost      Kind = "task_lost"   // its taker's beats stopped
+	TaskLost      Kind = "task_lost"   // its taker's heartbeats stopped
 	HistoryCut    Kind = "history_cut" // only in the HTTP API's stream: events that its reader lacks are no longer kept
 )
 

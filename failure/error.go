@@ -81,12 +81,12 @@ func (e *Error) safeMessage() string {
 	return string(e.Class) + " error"
 }
 
-// NodeError is the error of a node that failed for good.
+// NodeError is the error of a node that has failed and will not be retried.
 type NodeError struct {
 	Node     string
 	Attempts int
 	Err      error
-	// Index is that of the item, if one has failed its whole fan-out.
+	// Index is the position of the item whose failure failed a fan-out. It is nil for any other node.
 	Index *int
 }
 

@@ -5,9 +5,9 @@ import "time"
 // Policy says which failures are retried, how often and how soon. A field left
 // at zero is inherited: a node's from its graph, a graph's from the worker.
 type Policy struct {
-	Attempts   int           // failures at most, the last included; default 10
+	Attempts   int           // the node gives up at this many failures; default 10
 	Backoff    time.Duration // the first wait; default 1s
-	Factor     float64       // each wait over the one before; default 2
+	Factor     float64       // multiplies the wait after each failure; default 2
 	MaxBackoff time.Duration // the longest wait; default 5m
 	Jitter     float64       // each wait varies by this share either way; default 0.2
 	NoJitter   bool          // exact waits, since a zero Jitter is inherited

@@ -115,7 +115,7 @@ func AtMostOnce() Option {
 	}}
 }
 
-// SkipUnknown goes beside [AtMostOnce], for a call that is not worth a person's time, such as an e-mail. Where the job
+// SkipUnknown is used together with [AtMostOnce], for a call that is not worth a person's time, such as an e-mail. Where the job
 // would be in doubt, Do returns the zero result and no error. The call stays on record as uncertain.
 func SkipUnknown() Option {
 	return Option{apply: func(e *graph.Effect) string {

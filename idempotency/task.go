@@ -13,8 +13,9 @@ import (
 // the effect's, as for Do, and task is what takers ask for. input is sent as JSON, and must depend on the state alone.
 //
 // Until the taker has finished, Task returns an error, which the node must return. The job then holds no worker, and the
-// node later runs again from its top. The node's time limit is the taker's, from when it takes the task, and its
-// dependency admits each take. For a task that is harmless to repeat, pass KeyLifetime(Forever).
+// node later runs again from its top. The node's time limit starts when a taker
+// takes the task. The node's dependency, if it has one, limits how takers get tasks as it would limit calls.
+// For a task that is harmless to repeat, pass KeyLifetime(Forever).
 func Task[T any](ctx context.Context, name, task string, input any, options ...Option) (T, error) {
 	var none T
 	try := graph.TryFrom(ctx)

@@ -16,8 +16,9 @@ type Effect[T any] struct {
 	Key    string // as the provider saw it
 }
 
-// ErrDidNotHappen is in the error of [Undone] for an effect that was refused or never reached. An undo whose node has
-// several effects tests for it. Any other can return it: it fails the undo only if the node has made some other effect.
+// ErrDidNotHappen is wrapped in the error of [Undone] for an effect that was refused or never reached.
+// If the undone node has several effects, test for it and skip the effect. If it has only one, the undo can
+// just return the error: that fails the undo only if another effect of the node did happen.
 var ErrDidNotHappen = graph.ErrNoSuchEffect
 
 // Undone returns an effect of the visit or item that the running node undoes, by the name that [Do] was given.

@@ -21,7 +21,7 @@ import (
 // The errors that callers can act on. Test for them with errors.Is. A node may return them as
 // they are: ErrFull and ErrUnavailable are transient failures, and ErrInvalid is an invalid one.
 var (
-	// ErrUnknown means that no worker has seen the id, or that its retention has ended.
+	// ErrUnknown means that no worker has seen the id yet, as when the job is still queued, or that its retention has ended.
 	ErrUnknown = errors.New("unknown or still queued")
 	// ErrRefused means that the job's status rules the request out, or that an answer does not fit.
 	ErrRefused = errors.New("refused")
@@ -84,14 +84,16 @@ func (c *Client) Get(ctx context.Context, id string) (Record, error) {
 	return r, nil
 }
 
-// Cancel ends a job for good. A job that no worker has seen yet never starts. One with work to
-// undo is [Cancelled] only once that is done. One that has ended otherwise gives [ErrRefused].
+// Cancel ends a job, which cannot be replayed afterwards. A job that no worker has seen yet never starts.
+// If the job has work to undo, a worker first runs its undos, and only then is it [Cancelled].
+// A job that is dead, or has ended in another way, gives [ErrRefused].
 func (c *Client) Cancel(ctx context.Context, id string) (Record, error) {
 	return c.ask(ctx, "cancel", wire.Request{ID: id})
 }
 
-// Resume answers a paused job's question. question is a name from the job's record, and may
-// be empty only for its first. An answer that is early, late, repeated or off the schema gives [ErrRefused].
+// Resume answers a paused job's question. question is a [Question.Name] from the job's record. It may be
+// empty only for the job's first question. An answer that is early, late or repeated, or that does not fit
+// the question's schema, gives [ErrRefused].
 func (c *Client) Resume(ctx context.Context, id, question string, answer any) (Record, error) {
 	raw, err := jsonx.MarshalWhole(answer)
 	if err != nil {

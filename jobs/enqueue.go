@@ -27,8 +27,8 @@ type Option func(*envelope)
 type envelope struct{ wire.Envelope }
 
 // ID names the job. While its record is kept, enqueuing the same id again does
-// nothing, which makes it safe to repeat an enqueue that timed out. The first input
-// wins; [Record.HasOtherInput] tells whether that was yours. The default is random.
+// nothing, which makes it safe to repeat an enqueue that timed out. The first input wins;
+// [Record.HasOtherInput] tells you if yours was ignored. The default is random.
 func ID(id string) Option { return func(e *envelope) { e.ID = id } }
 
 // Queue puts the job on a queue other than "default".
@@ -44,7 +44,7 @@ const (
 	Low    Level = wire.Low
 )
 
-// Priority lets the job overtake others in its queue, or lets them overtake it. It keeps that through retries and replays.
+// Priority lets the job overtake others in its queue, or lets them overtake it. The job keeps its priority through retries and replays.
 func Priority(level Level) Option { return func(e *envelope) { e.Priority = level } }
 
 // At keeps the job from starting before t.

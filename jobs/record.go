@@ -22,14 +22,14 @@ type Status string
 const (
 	Queued    Status = "queued"
 	Running   Status = "running"
-	Waiting   Status = "waiting" // for a retry, a delay, a sleep, a signal or its turn
+	Waiting   Status = "waiting" // for a retry, a delay, a sleep, a signal, a task, a dependency or its turn
 	Paused    Status = "paused"  // for an answer
 	Succeeded Status = "succeeded"
 	Dead      Status = "dead" // until an operator replays or discards it
 	Cancelled Status = "cancelled"
 	Discarded Status = "discarded"
 	Undone    Status = "undone"  // it failed in a class that undoes it, and its undos have run
-	Skipped   Status = "skipped" // its line has passed it over for another job
+	Skipped   Status = "skipped" // its graph's order dropped it in favour of another job with the same key
 )
 
 // Settled reports whether the job has ended or paused, so that only a person can move it on.
@@ -44,20 +44,20 @@ type Record struct {
 	Status  Status `json:"status"`
 	// Priority is empty for a normal one.
 	Priority Level `json:"priority,omitempty"`
-	// SkippedFor is the id of the job that stands for one that was skipped. That may have been skipped for a newer one in turn.
+	// SkippedFor is set on a skipped job. It is the id of the job that was kept instead, which a newer job may have replaced in turn.
 	SkippedFor string `json:"skipped_for,omitempty"`
 	// Undoing is set while the job undoes its work. It is the status in which the job then ends.
 	Undoing Status `json:"undoing,omitempty"`
-	// InputDigest stands for the input that the job was enqueued with; see [Record.HasOtherInput].
+	// InputDigest is a hash of the input that the job was enqueued with; see [Record.HasOtherInput].
 	InputDigest string `json:"input_digest,omitempty"`
 
 	Output json.RawMessage `json:"output,omitempty"`
-	// OutputSize is set in a message that has no room for the output. A [Client] then fetches that in parts.
+	// OutputSize is set, in place of Output, in a NATS reply that has no room for the output. [Client.Get] then fetches the output in parts.
 	OutputSize int              `json:"output_size,omitempty"`
 	Failure    *failure.Summary `json:"failure"`
 	Questions  []Question       `json:"questions,omitempty"`
 
-	// Schedule names the one that started the job, and ScheduledAt is the time for which it did.
+	// Schedule is the name of the schedule that started the job, and ScheduledAt is the time at which the run was due.
 	Schedule    string    `json:"schedule,omitempty"`
 	ScheduledAt time.Time `json:"scheduled_at,omitzero"`
 
@@ -76,7 +76,7 @@ type Record struct {
 	InputStart string `json:"input_start,omitempty"`
 	InputSize  int    `json:"input_size,omitempty"`
 
-	// OrderKey and Tenant are those that the job was admitted with.
+	// OrderKey and Tenant are what the graph's order and tenant gave for the job's input.
 	OrderKey string `json:"order_key,omitempty"`
 	Tenant   string `json:"tenant,omitempty"`
 
@@ -93,18 +93,18 @@ type Record struct {
 	Waits []progress.Wait `json:"waits,omitempty"`
 	// Undos are in the order in which they run. A job that has succeeded has none.
 	Undos []progress.Undo `json:"undos,omitempty"`
-	// Parent is the job whose node enqueued this one, and Children are those that its own nodes have, or may have.
+	// Parent is the job that enqueued this one. Children are the jobs that this one has enqueued, or may have.
 	Parent   string   `json:"parent,omitempty"`
 	Children []string `json:"children,omitempty"`
 	// Usage has what the job's calls to models were billed for, by model. It lacks a call that a worker died in.
 	Usage map[string]progress.Usage `json:"usage,omitempty"`
-	// Steps are kept if the graph asks for that. StepsCut says that earlier ones are lost.
+	// Steps are kept if the graph has `keep: steps` or pipeline.KeepSteps. StepsCut says that earlier ones are lost.
 	Steps    []progress.Step `json:"steps,omitempty"`
 	StepsCut bool            `json:"steps_cut,omitempty"`
 }
 
-// HasOtherInput reports whether the job is known to have an input other than this one, as JSON
-// values. That is so when its id was taken, and enqueuing this input under it did nothing.
+// HasOtherInput reports whether the job is known to have a different input, compared as JSON values.
+// Call it after an enqueue with your own id: true means that the id was in use already, and your input was ignored.
 func (r Record) HasOtherInput(input any) bool {
 	text, err := jsonx.Marshal(input)
 	return r.InputDigest != "" && (err != nil || jsonx.InputDigest(r.ID, text) != r.InputDigest)
@@ -130,37 +130,39 @@ const (
 	StateUncertain EffectState = "uncertain" // it may have happened, or its call is still out
 )
 
-// EffectStatus is an [EffectState] that also says whether an uncertain effect is safe to repeat.
+// EffectStatus is like [EffectState], but splits "uncertain" in two, by whether an operator must resolve the effect.
 type EffectStatus string
 
 // The statuses of an effect.
 const (
 	EffectDone    EffectStatus = "done"
 	EffectRefused EffectStatus = "refused"
-	// EffectUncertain may have happened, and is safe to repeat under its key.
+	// EffectUncertain may have happened, and needs no operator: for example, it can be repeated under its key,
+	// or its node chose to go on without knowing.
 	EffectUncertain EffectStatus = "uncertain"
 	// EffectInDoubt may have happened, and is not safe to repeat.
 	EffectInDoubt EffectStatus = "in_doubt"
 )
 
-// Effect is an entry in a job's ledger. An effect that was called under several keys has one for each.
+// Effect is the record of a call that changes something outside Cairn, such as a charge.
+// A call that was made under several idempotency keys has one Effect for each key.
 type Effect struct {
 	Name   string          `json:"name"`
 	Node   string          `json:"node"`
-	Index  *int            `json:"index,omitempty"` // of the fan-out's item, if it is one's
+	Index  *int            `json:"index,omitempty"` // of the item, in a fan-out
 	Mode   string          `json:"mode"`
 	Key    string          `json:"key"` // as the provider saw it
 	State  EffectState     `json:"state"`
 	Status EffectStatus    `json:"status"`
 	Result json.RawMessage `json:"result,omitempty"` // not kept once the job has succeeded
 	At     time.Time       `json:"at,omitzero"`      // of the first call
-	// Arguments has the first KiB of those of an agent's tool call, while it is uncertain and the job is unfinished or dead.
+	// Arguments is the first KiB of the arguments of an agent's tool call. It is kept while the effect is uncertain and the job is unfinished or dead.
 	Arguments string `json:"arguments,omitempty"`
-	// ResultSize is that of a result that is not kept, because it was over 4 KiB and its step has ended.
+	// ResultSize is set in place of a Result over 4 KiB, which is dropped once its step has ended.
 	ResultSize int `json:"result_size,omitempty"`
 	// Erased says that it happened under a business key whose result has been erased.
 	Erased bool `json:"erased,omitempty"`
-	// Child is the id of the job that it enqueues, if it does.
+	// Child is the id of the child job, if the effect enqueues one.
 	Child string `json:"child,omitempty"`
 	// Correctable says that an operator gave the result or erased it, and may give another while the job is dead.
 	Correctable bool `json:"correctable,omitempty"`

@@ -33,8 +33,7 @@ type signalError struct {
 func (e signalError) Error() string { return e.message }
 func (e signalError) Unwrap() error { return e.sentinel }
 
-// Signal returns a signal's id once JetStream has stored it. It needs no job and no worker: the signal is kept until
-// a wait takes it, or its lifetime ends. After an error other than [ErrInvalid] or [ErrFull] it may
+// Signal returns a signal's id once JetStream has stored it. It needs no job and no worker: the signal is kept until a job receives it, or its lifetime ends. After an error other than [ErrInvalid] or [ErrFull] it may
 // have been stored: send it again under the returned id.
 func (c *Client) Signal(ctx context.Context, s Signal) (id string, err error) {
 	sent := wire.Signal{Name: s.Name, Key: s.Key, ID: cmp.Or(s.ID, rand.Text())}

@@ -75,7 +75,7 @@ type StatusError struct{ Record Record }
 func (e *StatusError) Error() string {
 	text := fmt.Sprintf("job %q is %s", e.Record.ID, e.Record.Status)
 	if e.Record.SkippedFor != "" {
-		text += fmt.Sprintf(": job %q stands for it", e.Record.SkippedFor)
+		text += fmt.Sprintf(" in favour of job %q", e.Record.SkippedFor)
 	}
 	if e.Record.Failure != nil {
 		text += ": " + e.Record.Failure.Message

@@ -9,8 +9,8 @@ import (
 	"github.com/cairn/cairn/events"
 )
 
-// Wait returns the job's record once it has ended or paused. It outlasts a job
-// that is still queued and a time with no workers, so give ctx a deadline.
+// Wait returns the job's record once it has ended or paused. It goes on waiting
+// while the job is queued or no worker is running, so give ctx a deadline.
 func (c *Client) Wait(ctx context.Context, id string) (Record, error) {
 	return c.follow(ctx, id, nil)
 }

@@ -32,7 +32,7 @@ type MCPServer[S any] struct {
 	Repeatable bool
 }
 
-// MCP makes a Tool that stands for all those that a server has and Allow names. The server describes them.
+// MCP gives an agent the tools of an MCP server that [MCPServer.Allow] names. Their descriptions come from the server.
 func MCP[S any](server MCPServer[S]) Tool[S] {
 	return Tool[S]{name: strings.Join(server.Allow, ", "), server: &server}
 }

@@ -10,7 +10,7 @@ const (
 	User       Role = "user"
 	Assistant  Role = "assistant"
 	ToolResult Role = "tool"
-	// Summary is that of a message which an agent has written to stand for all before it. Keep it in the history, and do not show it.
+	// Summary marks an agent's summary of the conversation, which replaces all earlier messages. Keep it in the history, and do not show it.
 	Summary Role = "summary"
 )
 
@@ -29,7 +29,7 @@ type Message struct {
 	Native json.RawMessage `json:"native,omitempty"`
 	// Tokens is the length of the conversation at a reply, if the [Loop] has SummarizeAfter.
 	Tokens int `json:"tokens,omitempty"`
-	// Turn is that of the reply's pieces, if it was streamed.
+	// Turn matches the Turn of the reply's events.Piece values, if it was streamed.
 	Turn int `json:"turn,omitempty"`
 }
 

@@ -43,9 +43,10 @@ type Request[S any] struct {
 
 	// Stream sends the reply's text to the job's watchers as it arrives. If the call fails, they are told to begin again.
 	Stream bool
-	// StreamOnce is for watchers that cannot, such as a voice. A try that has streamed is then neither retried nor passed to a fallback.
+	// StreamOnce is for watchers that cannot begin again, such as a voice. A try that has streamed is then neither retried
+	// nor passed to a fallback. In a graph file, this is `retry_streamed: false`.
 	StreamOnce bool
-	// Deprecated: this is the default.
+	// Deprecated: It has no effect. A try that has streamed is retried unless StreamOnce is set.
 	RetryStreamed bool
 }
 

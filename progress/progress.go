@@ -1,5 +1,5 @@
-// Package progress describes how far a job has come: the state of each node, what its
-// tasks wait for, and what its steps did. An operator's record of a job has all three.
+// Package progress describes how far a job has come: the state of each node, what it waits for, what each step
+// did, its undos, and the tokens that its models used. These types are fields of jobs.Record, as an operator reads it.
 package progress
 
 import (
@@ -15,7 +15,7 @@ type State string
 // The states.
 const (
 	Done     State = "done"
-	Failed   State = "failed" // for good; a handler may have taken over
+	Failed   State = "failed" // and will not be retried; an error handler may have run next
 	Running  State = "running"
 	Waiting  State = "waiting"   // a [Wait] says for what
 	Paused   State = "paused"    // for an answer
@@ -30,32 +30,32 @@ const (
 type Node struct {
 	Name  string `json:"name"`
 	State State  `json:"state"`
-	// Visits counts those that have ended.
+	// Visits counts the times that the node has run to its end, as in a loop. Retries are part of one visit.
 	Visits int   `json:"visits,omitempty"`
 	Items  Items `json:"items,omitzero"`
 	// Gone says that a deploy has since taken the node out of the graph, or renamed it without keeping its old name.
 	Gone bool `json:"gone,omitempty"`
 }
 
-// Items counts those of a fan-out. Total is 0 where that is not known.
+// Items counts the items of a fan-out. Total is 0 where that is not known.
 type Items struct {
 	Total  int `json:"total"`
 	Done   int `json:"done"`
 	Failed int `json:"failed,omitempty"`
 }
 
-// Reason is what a task waits for. Later releases may add reasons.
+// Reason is what a node or a job waits for. Later releases may add reasons.
 type Reason string
 
-// The reasons for which a task waits.
+// The reasons for which a node waits.
 const (
 	Retry       Reason = "retry"
 	Sleep       Reason = "sleep"
 	Signal      Reason = "signal"
-	Task        Reason = "task" // a taker, or its result
+	Task        Reason = "task" // a taker, which is a program outside the worker, to take the node's task or to finish it
 	Dependency  Reason = "dependency"
 	BusinessKey Reason = "business_key" // another job's call under the same key
-	OpenCall    Reason = "open_call"    // a call that may still land, before the provider is asked about it
+	OpenCall    Reason = "open_call"    // the deadline of a call with no known outcome, after which the provider is asked about it
 	Outage      Reason = "outage"       // of the worker's own connection
 )
 
@@ -66,30 +66,30 @@ const (
 	DeadLetter   Reason = "dead_letter" // it has failed, and NATS does not take its dead letter
 	QueuePaused  Reason = "queue_paused"
 	NoWorker     Reason = "no_worker"
-	Line         Reason = "line"     // earlier jobs of its key
-	Debounce     Reason = "debounce" // a time with no newer job of its key
-	Slot         Reason = "slot"     // it has its turn, and workers give their slots to tenants in equal shares
+	Line         Reason = "line"     // earlier jobs with its order key
+	Debounce     Reason = "debounce" // a quiet period, in which no newer job with its order key arrives
+	Slot         Reason = "slot"     // a free slot on a worker; tenants get the slots in equal shares
 )
 
-// Wait is one task that waits, or the job itself if Node is empty.
+// Wait says why a node waits, or one item of a fan-out. If Node is empty, the whole job waits.
 type Wait struct {
-	// Node is the task's name, as events have it: "charge", "ship/label" or "price[3]".
+	// Node is named as in events: "charge", "ship/label" in a subgraph, or "price[3]" for an item.
 	Node   string `json:"node,omitempty"`
 	Reason Reason `json:"reason"`
-	// Until is when the task next runs, or asks its dependency again. It is zero where only a person or a signal can end the wait.
+	// Until is when the node next runs, or asks its dependency again. It is zero where only a person or a signal can end the wait.
 	Until time.Time `json:"until,omitzero"`
-	// Signals has the names of which any ends the wait, if it is sent under Key.
+	// A signal with any of these names, and with this key, ends the wait.
 	Signals []string `json:"signals,omitempty"`
 	Key     string   `json:"key,omitempty"`
-	// Task is the name under which takers ask for it, and Key is then its idempotency key. TakenAt is set while one has it.
+	// Task is the name of the node's task, and Key is then its idempotency key. TakenAt is set while a taker has the task.
 	Task     string          `json:"task,omitempty"`
 	TakenAt  time.Time       `json:"taken_at,omitzero"`
 	Progress json.RawMessage `json:"progress,omitempty"` // the last that a taker reported
-	// Behind is the job that has the turn in the line of Key. Blocked says that it is dead.
+	// Behind is the first job in this job's line, and Key is then their order key. Blocked says that the first job is dead.
 	Behind  string `json:"behind,omitempty"`
 	Blocked bool   `json:"blocked,omitempty"`
 
-	// Dependency is the one that holds the task back, or that the failed try called.
+	// Dependency names the dependency that holds the node back, or that the failed try called. Per is the value of its `per`.
 	Dependency string `json:"dependency,omitempty"`
 	Per        string `json:"per,omitempty"`
 	// Attempt and Class are those of the try that failed.
@@ -98,24 +98,24 @@ type Wait struct {
 	Message string        `json:"message,omitempty"`
 }
 
-// UndoState is where the undoing of one task stands.
+// UndoState is where an [Undo] stands.
 type UndoState string
 
 // The states of an undo.
 const (
 	UndoPending   UndoState = "pending"   // it runs if the job is undone
-	UndoUnsettled UndoState = "unsettled" // the task has a call with no known outcome, which is settled first
+	UndoUnsettled UndoState = "unsettled" // the node has a call with no known outcome, which Cairn finds out first
 	UndoDone      UndoState = "done"
 	UndoUncertain UndoState = "uncertain" // it left a call with no known outcome, or was stopped part-way: see its effects
-	UndoLeft      UndoState = "left"      // the job was ended without it, so the task's work stands
+	UndoLeft      UndoState = "left"      // the job was ended without it, so the node's work is not undone
 )
 
 // Ran reports whether the undo has run, to its end or not.
 func (s UndoState) Ran() bool { return s == UndoDone || s == UndoUncertain }
 
-// Undo is one task whose work can be undone, or has been.
+// Undo is the compensation for one visit of a node, or for one item of a fan-out.
 type Undo struct {
-	Node  string    `json:"node"` // the task, as in a [Wait]
+	Node  string    `json:"node"` // whose work is undone, named as in a [Wait]
 	Undo  string    `json:"undo"` // the node that undoes it
 	State UndoState `json:"state"`
 }
@@ -133,11 +133,11 @@ type Step struct {
 	LeftOut int `json:"left_out,omitempty"`
 }
 
-// Call is something that a step sent.
+// Call is a request or a prompt that a step sent.
 type Call struct {
 	Kind string          `json:"kind"` // "http", "nats", "task", "mcp" or "prompt"
 	Sent json.RawMessage `json:"sent"`
-	// Size is set if it was too large to keep. Sent is then a string with its start.
+	// Size is set, in bytes, if the request was too large to keep. Sent is then a string with its start.
 	Size int `json:"size,omitempty"`
 }
 

@@ -2,9 +2,9 @@ package progress
 
 // Usage is what a job's calls to one model were billed for.
 type Usage struct {
-	// Calls includes those whose replies were of no use.
+	// Calls includes the calls whose replies could not be used.
 	Calls int `json:"calls"`
-	// Unreported counts those of them that ended before the provider gave their tokens. They may have been billed.
+	// Unreported counts the calls that ended before the provider gave their tokens. They may have been billed.
 	Unreported int `json:"unreported,omitempty"`
 	Tokens
 }

@@ -61,7 +61,7 @@ type Info struct {
 	Skipped []Skip `json:"skipped,omitempty"`
 }
 
-// Run is the job of one time.
+// Run is the job that a schedule starts for one of its times.
 type Run struct {
 	ID          string    `json:"id"`
 	ScheduledAt time.Time `json:"scheduled_at"`
@@ -73,7 +73,7 @@ type Run struct {
 	EndedAt time.Time `json:"ended_at,omitzero"`
 }
 
-// Skip is some times in a row that got no run.
+// Skip is a range of scheduled times that got no run.
 type Skip struct {
 	From  time.Time `json:"from"`
 	To    time.Time `json:"to"`
@@ -159,7 +159,7 @@ type Query struct {
 	// Search is a part of the name, in any case.
 	Search  string
 	Failing bool
-	// After continues a listing behind that name.
+	// After continues an earlier listing. Set it to the last name in that listing.
 	After string
 }
 

@@ -40,7 +40,7 @@ func NewClientWithDomain(conn *nats.Conn, client redis.UniversalClient, namespac
 	return &Client{h}, nil
 }
 
-// Schedule is one to create. Set Name, Graph, and Cron or Every. The other fields are as in pipeline.Schedule.
+// Schedule is the settings of a schedule to create. Set Name, Graph, and Cron or Every. The other fields are as in pipeline.Schedule.
 type Schedule struct {
 	// Name is up to 200 bytes of text with no slash, such as "billing-customer-7". It begins the id of each run.
 	Name, Graph string
@@ -82,7 +82,7 @@ func (s Schedule) spec() (spec schedule.Spec, err error) {
 // Another one under its name is refused.
 func (c *Client) Create(ctx context.Context, s Schedule) (Info, error) { return c.put(ctx, s, false) }
 
-// Replace is [Client.Create] that changes a schedule which has the name already. That keeps its pause and its history.
+// Replace is like [Client.Create], but overwrites a schedule that has the name already. The schedule keeps its history, and stays paused if it was.
 func (c *Client) Replace(ctx context.Context, s Schedule) (Info, error) { return c.put(ctx, s, true) }
 
 func (c *Client) put(ctx context.Context, wanted Schedule, replaces bool) (Info, error) {
@@ -159,7 +159,7 @@ func (c *Client) Pause(ctx context.Context, name, by string) (Info, error) {
 	return c.setPause(ctx, name, by)
 }
 
-// Resume lets a paused schedule go on from its next time. Those of the pause are skipped; [Client.Backfill] runs them.
+// Resume lets a paused schedule go on from its next time. The times during the pause are skipped; [Client.Backfill] runs them.
 func (c *Client) Resume(ctx context.Context, name string) (Info, error) {
 	return c.setPause(ctx, name, "")
 }
@@ -172,7 +172,8 @@ func (c *Client) setPause(ctx context.Context, name, by string) (Info, error) {
 	return c.describe(ctx, s, err)
 }
 
-// Run starts one more run, for this moment, even if the schedule is paused. Unless overlaps are allowed, it first waits for the unfinished ones.
+// Run adds one run for the present moment, even if the schedule is paused, and returns at once.
+// Unless overlaps are allowed, the run stays pending until the earlier runs have ended.
 func (c *Client) Run(ctx context.Context, name string) (Run, error) {
 	var added []schedule.Run
 	s, err := c.change(ctx, name, func(s *store.Schedule) (err error) {
@@ -198,7 +199,7 @@ type Backfill struct {
 	DryRun bool
 }
 
-// Backfilled is what a backfill has started. Fired counts the times that it passed over, since they have had a run.
+// Backfilled is what a backfill has started. Fired counts the times that it left out, because they have had a run.
 type Backfilled struct {
 	Runs  []Run `json:"runs"`
 	Fired int   `json:"already_fired"`

@@ -150,13 +150,13 @@ func (c *choice[T]) Set(text string) error {
 	return errors.New("use one of " + strings.Join(c.words, ", "))
 }
 
-// By adds --by, the name that a job's history keeps for whoever changed it.
+// By adds --by, the name that a job, a schedule, a dependency or a rollout keeps for whoever changed it.
 func By(flags *pflag.FlagSet) *string {
 	name := "operator"
 	if u, err := user.Current(); err == nil { // a container's user often has no name
 		name = u.Username
 	}
-	return flags.String("by", name, "your `name`, for the job's history")
+	return flags.String("by", name, "your `name`, recorded with the change")
 }
 
 // AddJSON adds --json to a command and all those under it.

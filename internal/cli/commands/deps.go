@@ -25,7 +25,7 @@ func Deps(where *servers.Flags) *cobra.Command {
 	}
 	cmd := &cobra.Command{
 		Use:   "deps",
-		Short: "Show the providers' breakers, and hold or release one",
+		Short: "Show circuit breakers, and hold or release a dependency",
 		Long: `Show the dependencies that are in use or held.
 
   closed     calls go through
@@ -34,7 +34,7 @@ func Deps(where *servers.Flags) *cobra.Command {
   throttled  calls wait out a Retry-After
   held       calls wait for "cairn deps release"
 
-Jobs that wait for a dependency hold no slot and spend no attempts.`,
+Jobs that wait for a dependency occupy no worker and use up no attempts.`,
 		Example: "  cairn deps\n  cairn deps hold bank\n  cairn deps release webhooks --per acme",
 		Args:    cli.Args(), RunE: list,
 	}
@@ -68,7 +68,7 @@ func depsReleaseCommand(where *servers.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "release NAME", Short: "Lift a hold and close the breaker",
 		Long: `Lift a hold, close the breaker, forget a Retry-After, and wake the jobs that wait
-for the dependency. A hold on one value of its per stays until that is released.`,
+for the dependency. A hold that was set with --per stays until it is released with --per.`,
 		Example: "  cairn deps release bank\n  cairn deps release webhooks --per acme", Args: cli.Args("NAME"),
 	}
 	per := addPer(cmd)
@@ -86,7 +86,7 @@ for the dependency. A hold on one value of its per stays until that is released.
 
 func addPer(cmd *cobra.Command) *string {
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return refuseEmpty(cmd, "per") }
-	return cmd.Flags().String("per", "", "only this `value` of the dependency's per, such as one tenant")
+	return cmd.Flags().String("per", "", "only the calls for which the dependency's \"per\" gives this `value`, such as one tenant")
 }
 
 // changeDependency makes a change, and prints the named dependency, or all of them.

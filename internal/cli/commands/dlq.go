@@ -22,8 +22,8 @@ import (
 func DLQ(where *servers.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dlq",
-		Short: "See why jobs died, and replay, resolve or discard them",
-		Long: `See why jobs died, and replay, resolve or discard them.
+		Short: "The dead-letter queue: see why jobs died, and replay, resolve or discard them",
+		Long: `The dead-letter queue: see why jobs died, and replay, resolve or discard them.
 
 SELECT is job ids, or --all, or any of --graph, --queue, --node, --class, --group,
 --label and --since. It covers the dead letters that exist when the command begins.`,

@@ -18,18 +18,18 @@ import (
 func dlqDiscardCommand(where *servers.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "discard SELECT",
-		Short: "End dead jobs for good",
-		Long: `End dead jobs for good. Their inputs and states are deleted, so export any that
-you may want. Their failures, effects and histories stay for the retention.
+		Short: "Give up on dead jobs, permanently",
+		Long: `Give up on dead jobs, permanently. Their inputs and states are deleted, so first export
+any that you may need. Their failures, effects and histories stay until the retention ends.
 
 A job with an effect in doubt is discarded only when it is selected by its id,
 its group or --class in_doubt.
-A job with work to undo needs --undo, with which a worker undoes it first, or --no-undo.`,
+A job with work to undo needs --undo, which has a worker run its undos first, or --no-undo.`,
 		Example: "  cairn dlq discard order-42 --dry-run\n  cairn dlq discard order-42 --undo\n  cairn dlq export --class invalid > invalid.jsonl && cairn dlq discard --class invalid",
 	}
 	c := addChange(cmd, "discarded")
 	undo := cmd.Flags().Bool("undo", false, "run the jobs' undos first")
-	noUndo := cmd.Flags().Bool("no-undo", false, "leave the jobs' work standing")
+	noUndo := cmd.Flags().Bool("no-undo", false, "do not run the jobs' undos")
 	dryRun := cmd.Flags().Bool("dry-run", false, "say what --undo would undo; change nothing")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if *undo && *noUndo {

@@ -23,14 +23,14 @@ func dlqReplayCommand(where *servers.Flags) *cobra.Command {
 		Long: `Continue dead jobs from where they failed, oldest first, with their attempts
 renewed. Finished nodes and recorded effects do not run again.
 
-It begins with five jobs, and widens as they get past the place where they died.
-If they die again instead, it halts and exits 1. The replay is a stored rollout,
-which goes on when the command ends or is interrupted: "cairn dlq rollouts" lists
+It replays five jobs first, and more as those get past the place where they died.
+If they die again instead, it halts and exits 1. Its progress is stored as a rollout,
+which goes on even if this command is interrupted: "cairn dlq rollouts" lists
 it, and "cairn dlq stop" stops it.
 
-A worker checks the edit. If it does not fit the graph, the job dies again with
-its state unchanged. A merge that a job has had from an earlier replay counts once.
-A job with a call that may have happened takes no edit until
+--set and --merge edit the state. If a worker finds that the edit does not fit the graph,
+the job dies again with its state unchanged. A value that an earlier replay merged is not
+merged again. A job with a call that may have happened cannot be edited until
 "cairn dlq resolve" has recorded its outcome.`,
 		Example: `  cairn dlq replay order-42
   cairn dlq replay --group 3fa2b1c9 --dry-run
@@ -48,7 +48,7 @@ A job with a call that may have happened takes no edit until
 	flags.Float64Var(&o.Rate, "rate", 0, "at most `N` jobs a second")
 	flags.IntVar(&o.HaltAfter, "halt-after", 0, "halt once `N` jobs have died again, and no sooner")
 	flags.BoolVar(&o.AtOnce, "at-once", false, "do not wait for jobs to get past the place where they died")
-	flags.BoolVar(&o.Detach, "detach", false, "return once the rollout is stored")
+	flags.BoolVar(&o.Detach, "detach", false, "start the replay and return, without waiting for its jobs")
 	cmd.RunE = withDLQ(where, addSelection(cmd, true), func(s *dlqSession) error {
 		if dryRun {
 			return s.preview(o)

@@ -19,7 +19,7 @@ func dlqResolveCommand(where *servers.Flags) *cobra.Command {
 If it happened, a replay skips the call and the node gets --result, or null.
 If it did not, a replay makes the call again under a new key.
 
-To mend a mistyped result, give another with --correct.`,
+To fix a mistyped result, run the command again with --correct.`,
 		Example: `  cairn dlq resolve order-42 --happened --result '{"id": "ch_81"}'
   cairn dlq resolve --group 3fa2b1c9 --did-not-happen`,
 	}

@@ -21,11 +21,12 @@ import (
 func dlqRolloutsCommand(where *servers.Flags) *cobra.Command {
 	return &cobra.Command{
 		Use:   "rollouts [ID]",
-		Short: "List the replays, or show one",
-		Long: `List the replays that go on and the 50 that ended last, or show one.
+		Short: "Show the progress of replays",
+		Long: `A rollout is the stored progress of one "cairn dlq replay". List those that are
+under way and the 50 that ended last, or show one.
 
-  replaying  it has jobs left to hand over
-  settling   it has handed all over, and some are still running
+  replaying  some of its jobs have not been replayed yet
+  settling   all have been replayed, and some are still running
   finished   every job that it replayed has ended or died again
   halted     too many died again; the rest are untouched
   stopped    by "cairn dlq stop"; the rest are untouched`,
@@ -43,7 +44,7 @@ func dlqRolloutsCommand(where *servers.Flags) *cobra.Command {
 func dlqStopCommand(where *servers.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "stop ID", Short: "Stop a replay, whoever started it",
-		Long:    "Make a rollout hand over no more jobs. Those that it has replayed go on, and the\nrest stay dead. \"cairn dlq rollouts\" has the ids.",
+		Long:    "Stop a replay, whoever started it. The jobs that it has replayed go on, and the\nrest stay dead. \"cairn dlq rollouts\" has the ids.",
 		Example: "  cairn dlq stop 9c41d2e7", Args: cli.Args("ID"),
 	}
 	by := cli.By(cmd.Flags())

@@ -103,8 +103,8 @@ func jobResumeCommand(where *servers.Flags) *cobra.Command {
 		Short: "Answer a paused job's question, or edit its state",
 		Long: `Answer a paused job's question, or edit its state, and let it go on.
 
-Each asking has its own name, such as approve and then approve#2, so an answer
-that is sent twice is refused. Only a job's first question needs no --question.
+A question gets a new name each time it is asked, such as approve and then approve#2,
+so an answer that is sent twice is refused. --question is required after a job's first question.
 
 The command waits up to 10s for a worker to check an edit. If that does not fit,
 the command fails with the reason, and the job stays as it was.`,

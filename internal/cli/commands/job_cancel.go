@@ -18,15 +18,16 @@ import (
 func jobCancelCommand(where *servers.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cancel ID",
-		Short: "End a job for good, and undo its work",
-		Long: `End a job for good. Its running nodes are cancelled, and an effect that is in
-flight gets to finish and be recorded. A job that no worker has seen never starts.
-If nodes with an undo have done anything, a worker undoes that first, and the job
-is cancelled only then. --no-undo also stops a job that is being undone.`,
+		Short: "Cancel a job, and undo its work",
+		Long: `Cancel a job. It cannot be replayed afterwards. Its running nodes are stopped, and a
+call in flight gets to finish and be recorded. A job that no worker has seen never starts.
+
+If the job has work to undo, a worker first runs its undos, and only then is the job
+cancelled. --no-undo skips the undos, and also stops a job that is being undone.`,
 		Example: "  cairn job cancel order-42 --dry-run\n  cairn job cancel order-42 && cairn job wait order-42",
 	}
 	by := cli.By(cmd.Flags())
-	noUndo := cmd.Flags().Bool("no-undo", false, "leave the job's work standing")
+	noUndo := cmd.Flags().Bool("no-undo", false, "do not run the job's undos")
 	dryRun := cmd.Flags().Bool("dry-run", false, "say what would be undone; change nothing")
 	cmd.RunE = where.With(func(cmd *cobra.Command, s *servers.Servers, args []string) error {
 		cancel := s.Operator.Cancel
@@ -54,7 +55,7 @@ func afterCancel(r jobs.Record) string {
 	case slices.ContainsFunc(r.Undos, func(u progress.Undo) bool { return u.State == progress.UndoUncertain }):
 		return "is cancelled in the midst of an undo; `cairn job show` says what stands, and what that undo has done"
 	case len(left) > 0:
-		return fmt.Sprintf("is cancelled, with the work of %s left standing; `cairn job show` lists it", term.Count(len(left), "task"))
+		return fmt.Sprintf("is cancelled, with %s not run; `cairn job show` lists the work that stands", term.Count(len(left), "undo"))
 	case slices.ContainsFunc(r.Effects, func(e jobs.Effect) bool { return e.State == jobs.StateUncertain }):
 		return "is cancelled, with a call that is still out or may have happened; `cairn job show` has its key and its outcome"
 	}

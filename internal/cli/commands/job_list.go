@@ -44,7 +44,7 @@ jobs in every status, finished ones until their retention ends.`,
 	flags.Var(since{&q.Until}, "until", "only jobs enqueued more than 2h ago, say, or before an RFC 3339 time")
 	flags.BoolVar(&q.Asking, "asking", false, "only jobs with an open question, even if their other branches still run")
 	cli.Positive(flags, &limit, "limit", 0, "at most this many jobs (default: 50 on a terminal, and all elsewhere)")
-	flags.StringVar(&q.After, "after", "", "go on behind the job with this `cursor`")
+	flags.StringVar(&q.After, "after", "", "continue a listing after the job with this `cursor`")
 	return cmd
 }
 

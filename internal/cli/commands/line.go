@@ -19,7 +19,7 @@ import (
 func Line(where *servers.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "line",
-		Short:   "Show the jobs that wait for earlier ones of their order key",
+		Short:   "Show lines: jobs with the same order key, which run one at a time",
 		Example: "  cairn line list\n  cairn line show ledger account-7",
 	}
 	cmd.AddCommand(lineListCommand(where), lineShowCommand(where))
@@ -32,8 +32,8 @@ func lineListCommand(where *servers.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List the lines that are blocked or have jobs waiting",
-		Long: `List the lines that a dead job blocks, and then the longest. TURN is the job that
-has the line, and WAITING counts those behind it.`,
+		Long: `List the lines that a dead job blocks, and then the longest. TURN is the job whose
+turn it is, and WAITING counts the jobs behind it.`,
 		Example: "  cairn line list --graph ledger",
 		Args:    cobra.MatchAll(cli.Args(), func(cmd *cobra.Command, _ []string) error { return refuseEmpty(cmd, "graph") }),
 		RunE: where.With(func(cmd *cobra.Command, s *servers.Servers, _ []string) error {

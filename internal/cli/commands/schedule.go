@@ -88,7 +88,7 @@ func (s scheduleCommands) list() *cobra.Command {
 	flags.StringVar(&q.Graph, "graph", "", "only those of the graph with this `name`")
 	flags.StringVar(&q.Search, "search", "", "only those whose name has this `text` in it, in any case")
 	flags.BoolVar(&q.Failing, "failing", false, "only those that have stopped succeeding")
-	flags.StringVar(&q.After, "after", "", "go on behind this `name`")
+	flags.StringVar(&q.After, "after", "", "continue a listing after this `name`")
 	cli.Positive(flags, &limit, "limit", 0, "at most this many (default: 50 on a terminal, and all elsewhere)")
 	return cmd
 }
@@ -118,7 +118,7 @@ func (s scheduleCommands) create() *cobra.Command {
 		Use:   "create NAME --graph GRAPH (--cron EXPRESSION | --every DURATION)",
 		Short: "Create a schedule that no graph declares",
 		Long: `Create a schedule that no graph declares, such as one for a customer. The command is
-safe to repeat. Other settings under a name that is taken need --replace.`,
+safe to repeat. To change a schedule that exists, add --replace.`,
 		Example: `  cairn schedule create bill-7 --graph bill --cron "0 6 1 * *" --zone Europe/Berlin --input '{"customer": 7}'
   cairn schedule create sync --graph crm-sync --every 10m --jitter 30s`,
 		Args: cobra.MatchAll(cli.Args("NAME"), func(cmd *cobra.Command, args []string) error {
@@ -153,8 +153,8 @@ safe to repeat. Other settings under a name that is taken need --replace.`,
 	flags.StringVar(&wanted.Zone, "zone", "", "the `name` of the time zone that --cron goes by (default UTC)")
 	cli.Duration(flags, &wanted.Every, "every", 0, "the interval, from 1s")
 	cli.Duration(flags, &wanted.Jitter, "jitter", 0, "delay each run by up to this")
-	cli.Choice(cmd, flags, &wanted.Overlap, "overlap", schedule.OverlapSkip, []string{schedule.OverlapSkip, schedule.OverlapQueue, schedule.OverlapAllow}, "while a run is unfinished")
-	cli.Choice(cmd, flags, &wanted.CatchUp, "catch-up", schedule.CatchUpLatest, []string{schedule.CatchUpLatest, schedule.CatchUpAll, schedule.CatchUpNone}, "which missed times run")
+	cli.Choice(cmd, flags, &wanted.Overlap, "overlap", schedule.OverlapSkip, []string{schedule.OverlapSkip, schedule.OverlapQueue, schedule.OverlapAllow}, "when a run is due and an earlier one is unfinished")
+	cli.Choice(cmd, flags, &wanted.CatchUp, "catch-up", schedule.CatchUpLatest, []string{schedule.CatchUpLatest, schedule.CatchUpAll, schedule.CatchUpNone}, "which missed runs to make up after downtime")
 	flags.StringVar(&wanted.Queue, "queue", wire.DefaultQueue, "the queue's `name`")
 	cli.Choice(cmd, flags, &wanted.Priority, "priority", jobs.Normal, []jobs.Level{jobs.High, jobs.Normal, jobs.Low}, "within the queue")
 	flags.BoolVar(&replaces, "replace", false, "change the schedule that has this name, and keep its pause and its history")
@@ -181,7 +181,7 @@ func (s scheduleCommands) delete() *cobra.Command {
 func (s scheduleCommands) pause() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "pause NAME",
-		Short:   "Skip a schedule's times until it is resumed, whatever is deployed",
+		Short:   "Skip a schedule's runs until it is resumed; a deploy does not resume it",
 		Example: "  cairn schedule pause report/nightly",
 	}
 	by := cli.By(cmd.Flags())
@@ -216,8 +216,8 @@ func (s scheduleCommands) run() *cobra.Command {
 	return &cobra.Command{
 		Use:   "run NAME",
 		Short: "Start one more run now",
-		Long: `Start one more run now, even if the schedule is paused. It takes the place of no
-scheduled time. Unless overlaps are allowed, it first waits for the unfinished runs.`,
+		Long: `Add one run now, even if the schedule is paused. The scheduled runs still happen.
+Unless overlaps are allowed, the new run starts only when the earlier ones have ended.`,
 		Example: "  cairn schedule run report/nightly",
 		RunE: s.with(func(cmd *cobra.Command, c *schedules.Client, args []string) error {
 			run, err := c.Run(cmd.Context(), args[0])
@@ -267,7 +267,7 @@ and one at a time unless overlaps are allowed. Without --again, it is safe to re
 	}
 	flags := cmd.Flags()
 	flags.Var(since{&b.From}, "from", "an RFC 3339 time, or how long ago, such as 3d")
-	flags.Var(since{&b.To}, "to", "likewise (default: now)")
+	flags.Var(since{&b.To}, "to", "an RFC 3339 time, or how long ago (default: now)")
 	flags.BoolVar(&b.Again, "again", false, "also run the times that have had a run, as new jobs whose effects are repeated")
 	flags.BoolVar(&b.DryRun, "dry-run", false, "only list the runs")
 	return cmd

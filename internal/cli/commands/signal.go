@@ -100,9 +100,9 @@ func signalListCommand(where *servers.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List the signals that nobody has read",
-		Long: `List the signals that no job has taken, the oldest first. One that a job should
-have had shows under which name and key it came; "cairn job show" says what the
-job waits for.`,
+		Long: `List the signals that no job has read, the oldest first. If a job is still waiting
+for a signal that was sent, compare the name and the key here with those in
+"cairn job show".`,
 		Example: "  cairn signal list\n  cairn signal list --key order-42 --json",
 		Args:    cobra.MatchAll(cli.Args(), func(cmd *cobra.Command, _ []string) error { return refuseEmpty(cmd, "name", "key") }),
 		RunE: where.With(func(cmd *cobra.Command, s *servers.Servers, _ []string) error {

@@ -78,7 +78,7 @@ func (p *Printer) heading(r jobs.Record) {
 		field("Undoing", "it ends "+string(r.Undoing)+" once its undos are done", term.Yellow)
 	}
 	if r.SkippedFor != "" {
-		field("Skipped", "job "+r.SkippedFor+" stands for it", term.Plain)
+		field("Skipped", "in favour of job "+r.SkippedFor, term.Plain)
 	}
 	field("Graph", graph, term.Plain)
 	field("Queue", r.Queue, term.Plain)

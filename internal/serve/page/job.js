@@ -44,7 +44,7 @@ function jobPage(job, shape) {
       ["Parent", job.parent && jobLink(job.parent)], ["Children", job.children && children(job.children)],
       ["Enqueued", when(job.enqueued_at)], ["Due", when(job.wakes_at)], ["Ended", when(job.ended_at)]),
     job.erased_at && notice("plain", ["Its data was erased ", when(job.erased_at)], "Its id and its keys still deduplicate."),
-    job.skipped_for && notice("plain", "It was passed over", jobLink(job.skipped_for), " stands for it."),
+    job.skipped_for && notice("plain", "It was skipped", jobLink(job.skipped_for), " has the same order key, and was kept instead."),
     job.undoing && notice("warn", "It is being undone", `It will not go forward again, and ends ${job.undoing} once its undos are done.`),
     job.failure && failure(job.failure),
     job.checkpoint_missing && notice("warn", "Redis has lost this job's checkpoint", "Only a fresh replay can run it, and that may repeat its effects."),

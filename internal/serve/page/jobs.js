@@ -72,7 +72,7 @@ function note(job) {
   if (job.erased_at) return dim("erased ", when(job.erased_at));
   if (job.undoing && job.status !== "dead") return ["is being undone", job.waits && [": ", describeWait(job.waits[0])]];
   if (job.failure) return forPage(job.failure.message);
-  if (job.skipped_for) return ["passed over for ", jobLink(job.skipped_for)];
+  if (job.skipped_for) return ["skipped in favour of ", jobLink(job.skipped_for)];
   if (job.questions) return job.questions[0].text;
   if (job.waits) return describeWait(job.waits[0]);
   if (job.wakes_at) return dim("due ", when(job.wakes_at));

@@ -170,7 +170,7 @@ func TestACancelWithoutUndoLeavesTheWorkAndSaysSo(t *testing.T) {
 	s.worker()
 	s.enqueue("saga", `{"then": "wait"}`, "--id", "o")
 	s.reaches("o", jobs.Waiting)
-	wantText(t, s.cairn("job", "cancel", "o", "--no-undo"), "2 tasks left standing")
+	wantText(t, s.cairn("job", "cancel", "o", "--no-undo"), "2 undos not run")
 	s.settled("o", jobs.Cancelled)
 	s.drained()
 	s.wantUndone()
