@@ -135,7 +135,7 @@ func (n Namespace) Open(subject string, h nats.Header, body []byte, meta *jetstr
 	}
 
 	escaped, _ := url.PathUnescape(header(h, headerEscapedID)) // a bad one leaves the plain header
-	e.ID = cmp.Or(escaped, header(h, headerID), header(h, jetstream.MsgIDHeader))
+	e.ID = cmp.Or(escaped, header(h, headerID), header(h, jetstream.MsgIDHeader), sourcedID(h, e.Graph))
 	var errID error
 	if e.ID != "" {
 		errID = CheckID(e.ID)

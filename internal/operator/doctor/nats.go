@@ -29,6 +29,7 @@ func examineNATS(ctx context.Context, js jetstream.JetStream, ns wire.Namespace,
 		if role.retention != jetstream.WorkQueuePolicy {
 			continue
 		}
+		all = append(all, judgeSources(stream.CachedInfo().Config)...)
 		consumers, err := readConsumers(ctx, stream, needs.Queues)
 		for _, c := range consumers {
 			all = append(all, judgeConsumer(role.name, c.Name, c.Config)...)
