@@ -56,7 +56,7 @@ func (g *callGuard) run(ctx context.Context, s *session) error {
 	ctx, g.stop = context.WithCancelCause(ctx)
 	defer g.stop(nil)
 	for _, loaded := range s.graphs.All() {
-		g.watch(loaded, s.Job.ID)
+		g.watch(loaded, s)
 	}
 	err := s.run(ctx)
 	if refused, ok := errors.AsType[*refusedCall](context.Cause(ctx)); ok {
@@ -66,24 +66,25 @@ func (g *callGuard) run(ctx context.Context, s *session) error {
 }
 
 // watch puts the check into the context of each node, and of an agent's tools.
-func (g *callGuard) watch(loaded *graph.Graph, job string) {
+func (g *callGuard) watch(loaded *graph.Graph, s *session) {
 	for _, n := range loaded.Nodes {
 		if n.Child != nil {
-			g.watch(n.Child, job)
+			g.watch(n.Child, s)
 		}
 		if run := n.Run; run != nil {
 			n.Run = func(ctx context.Context, t *graph.Try) ([]graph.Write, error) {
-				return run(egress.With(ctx, func(server *url.URL) error { return g.check(job, t.Node, server) }), t)
+				return run(egress.With(ctx, func(server *url.URL) error { return g.check(s, t.Node, server) }), t)
 			}
 		}
 	}
 }
 
-func (g *callGuard) check(job, node string, server *url.URL) error {
+func (g *callGuard) check(s *session, node string, server *url.URL) error {
 	if g.allowed.Allows(server) {
 		return nil
 	}
-	g.stop(&refusedCall{job: job, node: node, host: g.secrets.Replace(server.Host)})
+	s.refused.Store(true)
+	g.stop(&refusedCall{job: s.Job.ID, node: node, host: g.secrets.Replace(server.Host)})
 	return &failure.Error{Class: failure.Invalid, Message: "the call is not to this machine", Outcome: failure.DidNotHappen}
 }
 

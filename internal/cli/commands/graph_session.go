@@ -32,6 +32,7 @@ type session struct {
 	mail      sim.Mail
 	skipWaits bool
 	skipped   atomic.Int64 // how far the job's clock is ahead of the real one
+	refused   atomic.Bool  // a call; see callGuard
 	printing  sync.Mutex
 }
 
@@ -97,6 +98,9 @@ func (s *session) show(e events.Event) {
 	case events.JobStarted:
 		e.Message = e.Graph + " " + e.Job
 	case events.JobEnded:
+		if s.refused.Load() {
+			return // "cancelled" would read as news of the real job
+		}
 		e.Data = nil // the output has a stream of its own
 	}
 	if cli.JSON(s.cmd) {

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -59,7 +60,7 @@ func TestRunFromCallsOnlyThisMachine(t *testing.T) {
 			command, proxied := runFrom(t, c.node, "--allow-real-calls-to", "other.invalid")
 			result := command.Run(t)
 			wantText(t, result.Stderr, `before node "pay`, c.want, `idempotency keys of job "order-42"`, "--allow-real-calls-to HOST")
-			if result.Status != 1 || proxied.Load() != 0 || strings.Contains(result.Stderr, "handler") || strings.Contains(result.Stderr, "hunter2") {
+			if result.Status != 1 || proxied.Load() != 0 || regexp.MustCompile("handler|hunter2|cancelled").MatchString(result.Stderr) {
 				t.Errorf("%d requests left, and the run ended with %+v", proxied.Load(), result)
 			}
 		})
