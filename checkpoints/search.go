@@ -46,20 +46,3 @@ func (c *Client) Search(ctx context.Context, q Query) iter.Seq2[Found, error] {
 		}
 	}
 }
-
-// Filter is the [Query] of [Client.List].
-type Filter struct {
-	Status       jobs.Status
-	Graph, Queue string
-}
-
-// List is [Client.Search] by status, graph and queue, with no cursors.
-func (c *Client) List(ctx context.Context, f Filter) iter.Seq2[jobs.Record, error] {
-	return func(yield func(jobs.Record, error) bool) {
-		for found, err := range c.Search(ctx, Query{Status: f.Status, Graph: f.Graph, Queue: f.Queue}) {
-			if !yield(found.Record, err) {
-				return
-			}
-		}
-	}
-}
