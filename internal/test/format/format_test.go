@@ -3,11 +3,8 @@ package format
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -22,6 +19,7 @@ import (
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/test/testenv"
 	"github.com/cairn/cairn/jobs"
+	"github.com/cairn/cairn/pipeline"
 	"github.com/cairn/cairn/worker"
 )
 
@@ -53,15 +51,11 @@ func TestEveryFormatOpensAndFinishes(t *testing.T) {
 		for _, story := range stories {
 			t.Run(fmt.Sprintf("%d/%s", format, story.name), func(t *testing.T) {
 				t.Parallel()
-				path := filepath.Join("testdata", fmt.Sprint(format), story.name+".json")
-				if _, err := os.Stat(path); *sampling && format == int(record.Newest) && err != nil {
+				path, wanted := pathOf(format, story.name)
+				if wanted {
 					story.record(t, path)
 				}
-				var stored sample
-				if err := json.Unmarshal(must(os.ReadFile(path)), &stored); err != nil {
-					t.Fatal(err)
-				}
-				story.finish(t, stored)
+				story.finish(t, open(t, path, usualAge))
 			})
 		}
 	}
@@ -69,10 +63,9 @@ func TestEveryFormatOpensAndFinishes(t *testing.T) {
 
 func TestAnOpenCallOfRelease1IsNotRepeatedOnceItsKeyIsTooOld(t *testing.T) {
 	t.Parallel()
-	var stored sample
 	r := newRig(t, "")
 	r.provider.lifetime = []idempotency.Option{idempotency.KeyLifetime(time.Millisecond)}
-	if err := errors.Join(json.Unmarshal(must(os.ReadFile("testdata/1/waiting-in-a-branch.json")), &stored), stored.restore(r.ctx, r.js, r.Redis.Connect())); err != nil {
+	if err := open(t, "testdata/1/waiting-in-a-branch.json", usualAge).restore(r.ctx, r.js, r.Redis.Connect()); err != nil {
 		t.Fatal(err)
 	}
 	r.startWorker()
@@ -123,12 +116,7 @@ func (s story) record(t *testing.T, path string) {
 	}
 	taken := take(t, r.js, r.Redis.Connect())
 	taken.Keys = r.provider.keys
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(path, append(must(json.MarshalIndent(taken, "", "  ")), '\n'), 0o644); err != nil {
-		t.Fatal(err)
-	}
+	taken.save(t, path)
 }
 
 type rig struct {
@@ -146,8 +134,11 @@ func newRig(t *testing.T, broken string) *rig {
 	return &rig{env, t, t.Context(), must(jetstream.New(conn)), must(jobs.NewClient(conn, "")), &provider{broken: broken, lifetime: []idempotency.Option{idempotency.KeyLifetime(idempotency.Forever)}, keys: map[string]string{}}}
 }
 
-func (r *rig) startWorker() (stop func()) {
-	w := must(worker.New(worker.Config{NATS: r.NATS.Connect(), Redis: r.Redis.Connect()}, r.provider.graph()))
+func (r *rig) startWorker() (stop func()) { return r.start(worker.Config{}, r.provider.graph()) }
+
+func (r *rig) start(config worker.Config, graphs ...pipeline.AnyGraph) (stop func()) {
+	config.NATS, config.Redis = r.NATS.Connect(), r.Redis.Connect()
+	w := must(worker.New(config, graphs...))
 	ctx, cancel := context.WithCancel(r.ctx)
 	done := make(chan error, 1)
 	go func() { done <- w.Run(ctx) }()
