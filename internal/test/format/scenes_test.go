@@ -48,6 +48,10 @@ var inMidCall = scene{
 	callsLeft: []string{"keyed/ship", "keyed/notify"},
 }
 
+func (s *stage) awaitQuestion(name string) {
+	testenv.Eventually(s.t, "the question "+name, func() bool { return slices.Contains(s.show("asking").Questions, name+": Ship it?") })
+}
+
 var waiting = scene{
 	name: "waiting", graphs: []string{"sale", "parcel"}, faults: map[string]int{"retrying/ship": 503},
 	set: func(s *stage) {
@@ -58,7 +62,7 @@ var waiting = scene{
 		s.add("parcel", "delayed", `{}`, jobs.Delay(30*time.Minute))
 		s.await("asking", jobs.Paused)
 		must(s.client.Resume(s.ctx, "asking", "approve", "later"))
-		testenv.Eventually(s.t, "the second question", func() bool { return slices.Contains(s.show("asking").Questions, "approve#2: Ship it?") })
+		s.awaitQuestion("approve#2")
 	},
 	goOn: func(s *stage) {
 		work(s)
@@ -66,11 +70,13 @@ var waiting = scene{
 		if _, err := s.client.Resume(s.ctx, "asking", "approve", "later"); !errors.Is(err, jobs.ErrRefused) {
 			s.t.Errorf("the first answer, sent again, gave %v; want a refusal", err)
 		}
-		must(s.client.Resume(s.ctx, "asking", "approve#2", "yes"))
+		must(s.client.Resume(s.ctx, "asking", "approve#2", "later"))
+		s.awaitQuestion("approve#3")
+		must(s.client.Resume(s.ctx, "asking", "approve#3", "yes"))
 	},
 	jobs: map[string]fate{
 		"retrying": {jobs.Waiting, jobs.Succeeded, sold()}, "sleeping": {jobs.Waiting, jobs.Succeeded, sold()},
-		"asking": {jobs.Paused, jobs.Succeeded, sold("later", "yes")}, "delayed": {jobs.Waiting, jobs.Succeeded, sent},
+		"asking": {jobs.Paused, jobs.Succeeded, sold("later", "later", "yes")}, "delayed": {jobs.Waiting, jobs.Succeeded, sent},
 	},
 	callsLeft: []string{"retrying/ship", "sleeping/ship", "asking/ship", "delayed/ship", "delayed/notify"},
 }
