@@ -13,6 +13,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/cli/term/grid"
 	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/store/deps"
 	"github.com/cairn/cairn/internal/wire"
@@ -130,9 +131,9 @@ func changeDependency(cmd *cobra.Command, where *servers.Flags, name string, cha
 }
 
 func printDependencies(w io.Writer, all []deps.Status, now time.Time) error {
-	table := term.NewTable(w,
-		term.Column{Title: "NAME"}, term.Column{Title: "PER", Cut: true}, term.Column{Title: "STATE", Colour: dependencyColour},
-		term.Column{Title: "CALLS", Right: true}, term.Column{Title: "WHY", Cut: true})
+	table := grid.NewTable(w,
+		grid.Column{Title: "NAME"}, grid.Column{Title: "PER", Cut: true}, grid.Column{Title: "STATE", Colour: dependencyColour},
+		grid.Column{Title: "CALLS", Right: true}, grid.Column{Title: "WHY", Cut: true})
 	for _, s := range all {
 		table.Row(s.Name, s.Per, string(s.State), strconv.FormatInt(s.InFlight, 10), dependencyNote(s, now))
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cli/show"
 	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/cli/term/grid"
 )
 
 func dlqDiscardCommand(where *servers.Flags) *cobra.Command {
@@ -90,8 +91,8 @@ func (s *dlqSession) printDiscard(p deadletter.Preview, undo, noUndo bool) error
 }
 
 func printUndos(out io.Writer, undos []deadletter.UndoCount) error {
-	table := term.NewTable(out, term.Column{Title: "COUNT", Right: true}, term.Column{Title: "GRAPH", Cut: true},
-		term.Column{Title: "NODE", Cut: true}, term.Column{Title: "UNDO", Cut: true}, term.Column{Title: "NOTE"})
+	table := grid.NewTable(out, grid.Column{Title: "COUNT", Right: true}, grid.Column{Title: "GRAPH", Cut: true},
+		grid.Column{Title: "NODE", Cut: true}, grid.Column{Title: "UNDO", Cut: true}, grid.Column{Title: "NOTE"})
 	for _, u := range undos {
 		table.Row(strconv.Itoa(u.Count), u.Graph, u.Node, u.Undo.Undo, show.UndoNote(u.State))
 	}

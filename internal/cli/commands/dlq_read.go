@@ -14,6 +14,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/cli/term/grid"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -29,8 +30,8 @@ func dlqListCommand(where *servers.Flags) *cobra.Command {
 
 func (s *dlqSession) list() error {
 	out := bufio.NewWriter(s.OutOrStdout())
-	table := term.NewTable(s.OutOrStdout(), term.Column{Title: "ID"}, term.Column{Title: "GRAPH", Cut: true},
-		term.Column{Title: "NODE", Cut: true}, term.Column{Title: "CLASS"}, term.Column{Title: "DIED"}, term.Column{Title: "ERROR", Cut: true})
+	table := grid.NewTable(s.OutOrStdout(), grid.Column{Title: "ID"}, grid.Column{Title: "GRAPH", Cut: true},
+		grid.Column{Title: "NODE", Cut: true}, grid.Column{Title: "CLASS"}, grid.Column{Title: "DIED"}, grid.Column{Title: "ERROR", Cut: true})
 	empty := true
 	for e, err := range s.dlq.List(s.Context(), s.selection) {
 		if err == nil && cli.JSON(s.Command) {

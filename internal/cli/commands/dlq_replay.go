@@ -12,6 +12,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/cli/term/grid"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/jobs"
 )
@@ -124,8 +125,8 @@ func (s *dlqSession) printReplay(p deadletter.Preview, o deadletter.ReplayOption
 	printSome(out, "Have had some of this merge already, and do not get that again", p.Merged, nil)
 	printSome(out, "With a call that may have happened", p.Uncertain, callLines(p.Calls))
 
-	table := term.NewTable(out, term.Column{Title: "COUNT", Right: true}, term.Column{Title: "GRAPH", Cut: true},
-		term.Column{Title: "NODE", Cut: true}, term.Column{Title: "EFFECT", Cut: true}, term.Column{Title: "ON REPLAY"})
+	table := grid.NewTable(out, grid.Column{Title: "COUNT", Right: true}, grid.Column{Title: "GRAPH", Cut: true},
+		grid.Column{Title: "NODE", Cut: true}, grid.Column{Title: "EFFECT", Cut: true}, grid.Column{Title: "ON REPLAY"})
 	for _, n := range p.Nodes {
 		table.Row(strconv.Itoa(n.Count), n.Graph, cmp.Or(n.Node, "(start)"), "", "runs first")
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cli/show"
 	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/cli/term/grid"
 	"github.com/cairn/cairn/jobs"
 )
 
@@ -56,11 +57,11 @@ func dlqStopCommand(where *servers.Flags) *cobra.Command {
 
 func (s *dlqSession) listRollouts() error {
 	all, err := s.dlq.Rollouts(s.Context())
-	columns := []term.Column{{Title: "ID"}, {Title: "STATE", Colour: rolloutColour}, {Title: "STARTED"}}
+	columns := []grid.Column{{Title: "ID"}, {Title: "STATE", Colour: rolloutColour}, {Title: "STARTED"}}
 	for _, title := range []string{"JOBS", "SUCCEEDED", "UNDONE", "RUNNING", "DIED AGAIN", "UNTOUCHED"} {
-		columns = append(columns, term.Column{Title: title, Right: true})
+		columns = append(columns, grid.Column{Title: title, Right: true})
 	}
-	table := term.NewTable(s.OutOrStdout(), append(columns, term.Column{Title: "BY", Cut: true}, term.Column{Title: "SELECT", Cut: true})...)
+	table := grid.NewTable(s.OutOrStdout(), append(columns, grid.Column{Title: "BY", Cut: true}, grid.Column{Title: "SELECT", Cut: true})...)
 	for _, r := range all {
 		if cli.JSON(s.Command) {
 			err = cmp.Or(err, cli.PrintJSON(s.OutOrStdout(), r))

@@ -10,6 +10,7 @@ import (
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cli/show"
 	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/cli/term/grid"
 	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/progress"
@@ -81,7 +82,7 @@ func previewCancel(cmd *cobra.Command, c *operator.Client, id string, undoes boo
 		what = "with this work left standing"
 	}
 	fmt.Fprintf(out, "Dry run: job %q would be cancelled, %s. Nothing was changed.\n", id, what)
-	table := term.NewTable(out, term.Column{Title: "NODE"}, term.Column{Title: "UNDO"}, term.Column{Title: "NOTE"})
+	table := grid.NewTable(out, grid.Column{Title: "NODE"}, grid.Column{Title: "UNDO"}, grid.Column{Title: "NOTE"})
 	for _, u := range left {
 		table.Row(u.Node, u.Undo, show.UndoNote(u.State))
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cli/show"
 	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/cli/term/grid"
 	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/jobs"
 )
@@ -49,9 +50,9 @@ jobs in every status, finished ones until their retention ends.`,
 }
 
 func listJobs(cmd *cobra.Command, c *operator.Client, q operator.Query, limit int) error {
-	table := term.NewTable(cmd.OutOrStdout(),
-		term.Column{Title: "ID"}, term.Column{Title: "GRAPH", Cut: true}, term.Column{Title: "QUEUE", Cut: true},
-		term.Column{Title: "STATUS", Colour: show.StatusColour}, term.Column{Title: "ENQUEUED"}, term.Column{Title: "NOTE", Cut: true})
+	table := grid.NewTable(cmd.OutOrStdout(),
+		grid.Column{Title: "ID"}, grid.Column{Title: "GRAPH", Cut: true}, grid.Column{Title: "QUEUE", Cut: true},
+		grid.Column{Title: "STATUS", Colour: show.StatusColour}, grid.Column{Title: "ENQUEUED"}, grid.Column{Title: "NOTE", Cut: true})
 	now, last := time.Now(), ""
 	listed, more, err := printList(cmd, table, c.Find(cmd.Context(), q), limit, func(r operator.Found) []string {
 		return []string{r.ID, r.Graph, r.Queue, string(r.Status), term.Ago(r.EnqueuedAt, now), jobNote(r.Record, now)}

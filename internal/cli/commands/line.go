@@ -12,6 +12,7 @@ import (
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cli/show"
 	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/cli/term/grid"
 	"github.com/cairn/cairn/internal/operator"
 )
 
@@ -37,8 +38,8 @@ turn it is, and WAITING counts the jobs behind it.`,
 		Example: "  cairn line list --graph ledger",
 		Args:    cobra.MatchAll(cli.Args(), func(cmd *cobra.Command, _ []string) error { return refuseEmpty(cmd, "graph") }),
 		RunE: where.With(func(cmd *cobra.Command, s *servers.Servers, _ []string) error {
-			table := term.NewTable(cmd.OutOrStdout(), term.Column{Title: "GRAPH"}, term.Column{Title: "KEY", Cut: true}, term.Column{Title: "WAITING", Right: true},
-				term.Column{Title: "TURN"}, term.Column{Title: "STATUS", Colour: show.StatusColour}, term.Column{Title: "BLOCKED"})
+			table := grid.NewTable(cmd.OutOrStdout(), grid.Column{Title: "GRAPH"}, grid.Column{Title: "KEY", Cut: true}, grid.Column{Title: "WAITING", Right: true},
+				grid.Column{Title: "TURN"}, grid.Column{Title: "STATUS", Colour: show.StatusColour}, grid.Column{Title: "BLOCKED"})
 			now := time.Now()
 			listed, more, err := printList(cmd, table, each(s.Operator.Lines(cmd.Context(), graph, limit+1)), limit, func(l operator.Line) []string {
 				return []string{l.Graph, l.Key, fmt.Sprint(l.Waiting), l.Holder, string(l.Status), term.Ago(l.BlockedSince, now)}

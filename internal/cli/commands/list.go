@@ -8,6 +8,7 @@ import (
 
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/cli/term/grid"
 )
 
 // terminalLimit is how many items a terminal gets unless told otherwise.
@@ -15,7 +16,7 @@ const terminalLimit = 50
 
 // printList prints items as JSON or as rows of a table, up to a limit, and reports whether that cut the list short.
 // printed, if set, gets each.
-func printList[T any](cmd *cobra.Command, table *term.Table, items iter.Seq2[T, error], limit int, row func(T) []string, printed func(T)) (listed int, more bool, _ error) {
+func printList[T any](cmd *cobra.Command, table *grid.Table, items iter.Seq2[T, error], limit int, row func(T) []string, printed func(T)) (listed int, more bool, _ error) {
 	if limit == 0 && !cli.JSON(cmd) && term.Is(cmd.OutOrStdout()) {
 		limit = terminalLimit
 	}

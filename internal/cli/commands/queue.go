@@ -14,6 +14,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/cli/term/grid"
 	"github.com/cairn/cairn/internal/operator"
 	"github.com/cairn/cairn/internal/wire"
 )
@@ -77,8 +78,8 @@ func checkQueueNames(_ *cobra.Command, names []string) error {
 }
 
 func listTenants(cmd *cobra.Command, s *servers.Servers, args []string) error {
-	table := term.NewTable(cmd.OutOrStdout(), term.Column{Title: "QUEUE"}, term.Column{Title: "TENANT", Cut: true},
-		term.Column{Title: "READY", Right: true}, term.Column{Title: "RUNNING", Right: true})
+	table := grid.NewTable(cmd.OutOrStdout(), grid.Column{Title: "QUEUE"}, grid.Column{Title: "TENANT", Cut: true},
+		grid.Column{Title: "READY", Right: true}, grid.Column{Title: "RUNNING", Right: true})
 	listed, more, err := printList(cmd, table, each(s.Operator.Tenants(cmd.Context(), cmp.Or(args...))), 0, func(t operator.TenantStats) []string {
 		return []string{t.Queue, cmp.Or(t.Tenant, "(none)"), fmt.Sprint(t.Ready), fmt.Sprint(t.Running)}
 	}, nil)
@@ -151,11 +152,11 @@ func queueStats(cmd *cobra.Command, s *servers.Servers, names []string) error {
 }
 
 func printQueueStats(w io.Writer, queues []operator.QueueStats, now time.Time) error {
-	columns := []term.Column{{Title: "QUEUE"}}
+	columns := []grid.Column{{Title: "QUEUE"}}
 	for _, title := range []string{"READY", "RUNNING", "WAITING", "PAUSED", "DEAD", "OLDEST", "WORKERS"} {
-		columns = append(columns, term.Column{Title: title, Right: true})
+		columns = append(columns, grid.Column{Title: title, Right: true})
 	}
-	table := term.NewTable(w, columns...)
+	table := grid.NewTable(w, columns...)
 	var notes []string
 	for _, q := range queues {
 		oldest := "-"
@@ -169,7 +170,7 @@ func printQueueStats(w io.Writer, queues []operator.QueueStats, now time.Time) e
 	return flushWithNotes(w, table, notes)
 }
 
-func flushWithNotes(w io.Writer, table *term.Table, notes []string) error {
+func flushWithNotes(w io.Writer, table *grid.Table, notes []string) error {
 	if err := table.Flush(); err != nil || len(notes) == 0 {
 		return err
 	}

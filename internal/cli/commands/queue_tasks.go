@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/cli/term/grid"
 	"github.com/cairn/cairn/internal/operator"
 )
 
@@ -14,11 +15,11 @@ func printTaskStats(w io.Writer, tasks []operator.TaskStats, now time.Time) erro
 		return nil
 	}
 	fmt.Fprintln(w)
-	columns := []term.Column{{Title: "TASK"}}
+	columns := []grid.Column{{Title: "TASK"}}
 	for _, title := range []string{"READY", "RUNNING", "HELD", "OLDEST", "LAST ASKED"} {
-		columns = append(columns, term.Column{Title: title, Right: true})
+		columns = append(columns, grid.Column{Title: title, Right: true})
 	}
-	table := term.NewTable(w, columns...)
+	table := grid.NewTable(w, columns...)
 	var notes []string
 	for _, t := range tasks {
 		oldest, asked := "-", "-"

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cairn/cairn/internal/cli/show"
 	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/cli/term/grid"
 	"github.com/cairn/cairn/internal/schedule"
 	"github.com/cairn/cairn/schedules"
 )
@@ -33,9 +34,9 @@ func scheduleStatus(s schedules.Info) string {
 	return string(s.Status)
 }
 
-func scheduleTable(w io.Writer) *term.Table {
-	return term.NewTable(w, term.Column{Title: "NAME"}, term.Column{Title: "GRAPH", Cut: true}, term.Column{Title: "WHEN", Cut: true},
-		term.Column{Title: "STATUS", Colour: show.StatusColour}, term.Column{Title: "NEXT"}, term.Column{Title: "LAST RUN"})
+func scheduleTable(w io.Writer) *grid.Table {
+	return grid.NewTable(w, grid.Column{Title: "NAME"}, grid.Column{Title: "GRAPH", Cut: true}, grid.Column{Title: "WHEN", Cut: true},
+		grid.Column{Title: "STATUS", Colour: show.StatusColour}, grid.Column{Title: "NEXT"}, grid.Column{Title: "LAST RUN"})
 }
 
 func scheduleRow(s schedules.Info, now time.Time) []string {
@@ -86,11 +87,11 @@ func printSchedule(w io.Writer, s schedules.Info, namespace string, now time.Tim
 	for _, r := range s.Runs {
 		runs = append(runs, []string{r.ID, r.Status, term.Ago(r.EndedAt, now), strings.ReplaceAll(r.Cause, "_", " ")})
 	}
-	p.Table("Runs", runs, term.Column{Title: "JOB"}, term.Column{Title: "STATUS", Colour: show.StatusColour}, term.Column{Title: "ENDED"}, term.Column{Title: "CAUSE"})
+	p.Table("Runs", runs, grid.Column{Title: "JOB"}, grid.Column{Title: "STATUS", Colour: show.StatusColour}, grid.Column{Title: "ENDED"}, grid.Column{Title: "CAUSE"})
 	for _, k := range s.Skipped {
 		skips = append(skips, []string{k.From.Format(time.RFC3339), k.To.Format(time.RFC3339), fmt.Sprint(k.Count), colons(k.Reason, skipReasons[k.Reason], k.Job)})
 	}
-	p.Table("Skipped", skips, term.Column{Title: "FROM"}, term.Column{Title: "TO"}, term.Column{Title: "TIMES", Right: true}, term.Column{Title: "REASON"})
+	p.Table("Skipped", skips, grid.Column{Title: "FROM"}, grid.Column{Title: "TO"}, grid.Column{Title: "TIMES", Right: true}, grid.Column{Title: "REASON"})
 	if s.Failing && len(s.Runs) > 0 {
 		p.Add("Next", []string{show.Command("job show", s.Runs[0].ID, namespace)})
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/cli/term/grid"
 	"github.com/cairn/cairn/internal/wire"
 )
 
@@ -100,7 +101,7 @@ func (s setup) run(cmd *cobra.Command, where *cli.NATS) error {
 		return err
 	}
 	resources = slices.Insert(resources, len(resources)-len(s.queues), signals...)
-	table := term.NewTable(cmd.OutOrStdout(), term.Column{}, term.Column{}, term.Column{}, term.Column{})
+	table := grid.NewTable(cmd.OutOrStdout(), grid.Column{}, grid.Column{}, grid.Column{}, grid.Column{})
 	for _, r := range resources {
 		if r.Kind == "stream" && s.options.Replicas != 0 && r.Replicas != s.options.Replicas {
 			fmt.Fprintf(cmd.ErrOrStderr(), "Stream %s keeps its %s. To change that: nats stream edit %[1]s --replicas %[3]d\n",

@@ -13,6 +13,7 @@ import (
 	"github.com/cairn/cairn/internal/cli"
 	"github.com/cairn/cairn/internal/cli/servers"
 	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/cli/term/grid"
 	"github.com/cairn/cairn/internal/jsonx"
 	"github.com/cairn/cairn/internal/record"
 	"github.com/cairn/cairn/internal/store"
@@ -116,8 +117,8 @@ for a signal that was sent, compare the name and the key here with those in
 }
 
 func listSignals(cmd *cobra.Command, unread iter.Seq2[store.Unread, error], limit int) error {
-	table := term.NewTable(cmd.OutOrStdout(), term.Column{Title: "NAME"}, term.Column{Title: "KEY"}, term.Column{Title: "ID", Cut: true},
-		term.Column{Title: "SENT"}, term.Column{Title: "EXPIRES"}, term.Column{Title: "DATA", Cut: true})
+	table := grid.NewTable(cmd.OutOrStdout(), grid.Column{Title: "NAME"}, grid.Column{Title: "KEY"}, grid.Column{Title: "ID", Cut: true},
+		grid.Column{Title: "SENT"}, grid.Column{Title: "EXPIRES"}, grid.Column{Title: "DATA", Cut: true})
 	now := time.Now()
 	listed, more, err := printList(cmd, table, unread, limit, func(u store.Unread) []string {
 		return []string{u.Name, u.Key, u.ID, term.Ago(u.SentAt, now), cmp.Or(term.Ago(u.ExpiresAt, now), "(still in NATS)"), record.Cut(string(u.Data), record.MessageBytes)}

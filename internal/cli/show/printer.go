@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/pretty"
 
 	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/cli/term/grid"
 )
 
 // Printer gathers the sections of one thing that is shown whole.
@@ -79,9 +80,9 @@ func (p *Printer) text(title string, each int, text string) *section {
 func (p *Printer) JSON(title string, value []byte) { p.text(title, 1, term.JSON(pretty.Pretty(value))) }
 
 // Table adds one, unless it has no rows.
-func (p *Printer) Table(title string, rows [][]string, columns ...term.Column) *section {
+func (p *Printer) Table(title string, rows [][]string, columns ...grid.Column) *section {
 	var text strings.Builder
-	table := term.NewTableFor(p.w, &text, columns...)
+	table := grid.NewTableFor(p.w, &text, columns...)
 	for _, row := range rows {
 		for i := range row {
 			row[i] = p.clip(row[i], 1)

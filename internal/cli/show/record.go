@@ -14,6 +14,7 @@ import (
 	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/base/label"
 	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/cli/term/grid"
 	"github.com/cairn/cairn/jobs"
 	"github.com/cairn/cairn/progress"
 )
@@ -130,7 +131,7 @@ func (p *Printer) progress(r jobs.Record) {
 			rows = append(rows, []string{n.Name, strings.ReplaceAll(string(n.State), "_", " "), note})
 		}
 	}
-	p.Table("Nodes", rows, term.Column{}, term.Column{Colour: StatusColour}, term.Column{})
+	p.Table("Nodes", rows, grid.Column{}, grid.Column{Colour: StatusColour}, grid.Column{})
 	var lines []string
 	for _, w := range r.Waits {
 		lines = append(lines, p.clip(Wait(w, p.now), 2))
@@ -161,7 +162,7 @@ func (p *Printer) undos(r jobs.Record) {
 	if r.Undoing == "" && (!r.Status.Settled() || r.Status == jobs.Paused || r.Status == jobs.Dead) {
 		title += " (a cancel runs them, in this order)"
 	}
-	p.Table(title, rows, term.Column{Title: "NODE"}, term.Column{Title: "UNDO"}, term.Column{Title: "STATE", Colour: StatusColour}, term.Column{})
+	p.Table(title, rows, grid.Column{Title: "NODE"}, grid.Column{Title: "UNDO"}, grid.Column{Title: "STATE", Colour: StatusColour}, grid.Column{})
 }
 
 // effects puts those that may have happened first, where no cut takes them.
@@ -183,8 +184,8 @@ func (p *Printer) effects(effects []jobs.Effect) {
 			rest = append(rest, row)
 		}
 	}
-	p.Table("Effects", append(open, rest...), term.Column{Title: "NODE"}, term.Column{Title: "EFFECT"}, term.Column{Title: "MODE"},
-		term.Column{Title: "STATUS", Colour: StatusColour}, term.Column{Title: "KEY"}, term.Column{Title: "SENT"}, term.Column{Title: "RESULT", Cut: true})
+	p.Table("Effects", append(open, rest...), grid.Column{Title: "NODE"}, grid.Column{Title: "EFFECT"}, grid.Column{Title: "MODE"},
+		grid.Column{Title: "STATUS", Colour: StatusColour}, grid.Column{Title: "KEY"}, grid.Column{Title: "SENT"}, grid.Column{Title: "RESULT", Cut: true})
 }
 
 func (p *Printer) steps(r jobs.Record) {
@@ -210,5 +211,5 @@ func (p *Printer) history(r jobs.Record) {
 	if r.HistoryCut {
 		title += " (cut: of the events before the last 200, only what people did was kept)"
 	}
-	p.Table(title, rows, term.Column{Colour: dim}, term.Column{Colour: kindColour}, term.Column{}, term.Column{}).fromEnd = true
+	p.Table(title, rows, grid.Column{Colour: dim}, grid.Column{Colour: kindColour}, grid.Column{}, grid.Column{}).fromEnd = true
 }

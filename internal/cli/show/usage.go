@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/cairn/cairn/internal/cli/term"
+	"github.com/cairn/cairn/internal/cli/term/grid"
 	"github.com/cairn/cairn/progress"
 )
 
@@ -22,9 +22,9 @@ func (p *Printer) usage(usage map[string]progress.Usage) {
 		}
 		rows = append(rows, append(row, note))
 	}
-	var columns []term.Column
+	var columns []grid.Column
 	for _, title := range []string{"MODEL", "CALLS", "INPUT", "OF IT CACHED", "WRITTEN TO CACHE", "OUTPUT", "TOTAL", ""} {
-		columns = append(columns, term.Column{Title: title})
+		columns = append(columns, grid.Column{Title: title})
 	}
 	p.Table("Tokens", rows, columns...)
 }

@@ -25,7 +25,7 @@ func TestLibrariesLinkNoServerModelOrPage(t *testing.T) {
 		"google.golang.org/grpc", "grpc-gateway", "genproto", // OpenTelemetry's exporters bring these, even the one for HTTP
 	}
 	for pkg, banned := range map[string][]string{
-		"./worker":      heavy,
+		"./worker":      append([]string{"go-runewidth"}, heavy...),
 		"./jobs":        append([]string{"go-redis", "cobra", "cairn/internal/engine"}, heavy...),
 		"./cmd/enqueue": append([]string{"go-redis"}, heavy...),
 	} {

@@ -1,4 +1,5 @@
-package term
+// Package grid prints tables. It is apart from package term so that a worker, which prints none, links no character widths.
+package grid
 
 import (
 	"bufio"
@@ -6,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/mattn/go-runewidth"
+
+	"github.com/cairn/cairn/internal/cli/term"
 )
 
 // Column is one column of a table.
@@ -15,7 +18,7 @@ type Column struct {
 	// Cut lets the column be shortened to fit a terminal. Leave it off for ids.
 	Cut bool
 	// Colour, if set, chooses each cell's colour.
-	Colour func(cell string) Colour
+	Colour func(cell string) term.Colour
 }
 
 const (
@@ -24,10 +27,10 @@ const (
 	shortestCut = 12
 )
 
-// Table prints aligned rows, made [Visible]. Nothing is cut unless it prints to a terminal.
+// Table prints aligned rows, made [term.Visible]. Nothing is cut unless it prints to a terminal.
 type Table struct {
 	out     *bufio.Writer
-	style   Style
+	style   term.Style
 	room    int // 0 for no limit
 	columns []Column
 	widths  []int // nil while rows are held
@@ -41,14 +44,14 @@ func NewTable(w io.Writer, columns ...Column) *Table {
 
 // NewTableFor returns a table that looks as it would on a terminal, and is written elsewhere.
 func NewTableFor(terminal, w io.Writer, columns ...Column) *Table {
-	return &Table{out: bufio.NewWriter(w), style: StyleOf(terminal), room: Width(terminal), columns: columns}
+	return &Table{out: bufio.NewWriter(w), style: term.StyleOf(terminal), room: term.Width(terminal), columns: columns}
 }
 
 // Row adds a row, with a cell for each column.
 func (t *Table) Row(cells ...string) {
 	row := make([]string, len(t.columns))
 	for i, cell := range cells {
-		row[i] = Visible(cell)
+		row[i] = term.Visible(cell)
 	}
 	if t.widths != nil {
 		t.print(row, false)
@@ -110,9 +113,9 @@ func (t *Table) fit() {
 func (t *Table) print(row []string, heading bool) {
 	line := ""
 	for i, cell := range row {
-		column, colour := t.columns[i], Plain
+		column, colour := t.columns[i], term.Plain
 		if heading {
-			colour = Dim
+			colour = term.Dim
 		} else if column.Colour != nil {
 			colour = column.Colour(cell)
 		}
