@@ -49,7 +49,7 @@ type Result[S any] struct {
 	// Usage has what calls to models were billed for, by model.
 	Usage map[string]progress.Usage
 
-	// Undone has the tasks that were undone, in that order: "ship[1]", "ship[0]", "charge".
+	// Undone has the nodes and items that were undone, in that order: "ship[1]", "ship[0]", "charge".
 	Undone []string
 	// Unread has the names of the signals that were sent, and that no wait took.
 	Unread []string

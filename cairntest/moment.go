@@ -23,7 +23,7 @@ func AfterNode(node string) Moment { return Moment{sim.Moment{Node: node}} }
 func DuringCall(node string) Moment { return Moment{sim.Moment{Call: node}} }
 
 // Signal sends a signal as soon as the job waits for it, after any that stand before it among the options.
-// An empty key stands for the job's id. A wait that gets none expires if it can. Otherwise the job stays waiting.
+// An empty key means the job's id. A wait that gets none expires if it can. Otherwise the job stays waiting.
 func Signal(name, key string, data any) Option {
 	return SignalAt(Moment{sim.Moment{Awaited: true}}, name, key, data)
 }

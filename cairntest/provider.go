@@ -45,8 +45,7 @@ type request struct {
 	declined bool
 }
 
-// Pay makes a payment, and returns its receipt. ctx must be a node's or a call's. An empty
-// key stands for a provider that takes none, and so pays every time.
+// Pay makes a payment, and returns its receipt. ctx must be a node's or a call's. An empty key means a provider that takes none, and so pays every time.
 func (p *Provider) Pay(ctx context.Context, key string, payment Payment) (receipt string, err error) {
 	try := graph.TryFrom(ctx)
 	if try == nil {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cairn/cairn/failure"
+	"github.com/cairn/cairn/internal/base/names"
 	"github.com/cairn/cairn/internal/graph"
 	"github.com/cairn/cairn/internal/typed"
 )
@@ -19,8 +20,8 @@ type Child struct {
 	ID string
 	// Queue is by default that of the running job.
 	Queue string
-	// Priority is "high", "normal" or "low", and by default that of the running job.
-	Priority string
+	// Priority is jobs.High, jobs.Normal or jobs.Low, and by default that of the running job.
+	Priority names.Priority
 	// The child starts no sooner than At, or than Delay from now.
 	At    time.Time
 	Delay time.Duration
@@ -41,5 +42,5 @@ func Enqueue(ctx context.Context, name string, child Child) (id string, err erro
 			return "", err
 		}
 	}
-	return t.Enqueue(ctx, name, graph.Child{Graph: child.Graph, Input: input, ID: child.ID, Queue: child.Queue, Priority: child.Priority, At: child.At, Delay: child.Delay})
+	return t.Enqueue(ctx, name, graph.Child{Graph: child.Graph, Input: input, ID: child.ID, Queue: child.Queue, Priority: string(child.Priority), At: child.At, Delay: child.Delay})
 }

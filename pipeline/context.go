@@ -15,7 +15,7 @@ func outsideNode(function string) error {
 	return failure.New(failure.Structural, "pipeline."+function+" needs the context of a running node")
 }
 
-// Task tells a node where it is running.
+// Task tells a node where it is running. It is unrelated to package idempotency's Task, which is work for another program.
 type Task struct {
 	JobID string
 	// Graph and Version are the job's, also in a subgraph.
@@ -44,7 +44,7 @@ func (t Task) LogValue() slog.Value {
 	return slog.GroupValue(slog.String("job", t.JobID), slog.String("graph", t.Graph), slog.String("node", t.Node), slog.Int("attempt", t.Attempt))
 }
 
-// Current returns the task that ctx belongs to. Outside a node it is the zero Task.
+// Current returns the job and the node that ctx belongs to. Outside a node it returns the zero value.
 func Current(ctx context.Context) Task {
 	t := graph.TryFrom(ctx)
 	if t == nil {

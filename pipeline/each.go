@@ -82,7 +82,7 @@ func Parallel(items int) NodeOption {
 	return typed.Setting{Fits: typed.EachNode, Rule: "Parallel is only for Each", Set: func(d *typed.Draft) { d.Each.Parallel = items }}
 }
 
-// Tolerate lets this many items of an [Each] fail for good without failing the node.
+// Tolerate lets this many items of an [Each] fail, after their retries, without failing the node.
 func Tolerate(items int) NodeOption {
 	return typed.Setting{Fits: typed.EachNode, Rule: "Tolerate is only for Each", Set: func(d *typed.Draft) { d.Each.Tolerate = items }}
 }

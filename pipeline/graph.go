@@ -62,11 +62,11 @@ func (g *Graph[S]) Check() error {
 // Start names the nodes that run first, side by side, and returns them.
 func (g *Graph[S]) Start(nodes ...*Node[S]) Nodes[S] {
 	edited := g.def.Edit()
-	edited.Start = append(edited.Start, names(g.def, "", nodes)...)
+	edited.Start = append(edited.Start, namesOf(g.def, "", nodes)...)
 	return nodes
 }
 
-// OnError sends to handler the failures that no node's own handler takes, and
+// OnError sends to handler the failures that no node's own handler gets, and
 // drops the other branches. It happens once for each start, so the handler can undo
 // earlier work and then fail the job. The classes work as in [Node.OnError].
 func (g *Graph[S]) OnError(handler *Node[S], classes ...failure.Class) {
@@ -91,8 +91,8 @@ func (g *Graph[S]) FreshStart(attempts int, input func(last S, cause failure.Sum
 	}
 }
 
-// Label gives each job a label by which operators can find it. value is asked about the input, and then
-// after each step until it returns other than "". A producer's label with the same key comes first.
+// Label gives each job a label by which operators can find it. value is called with the input, and then
+// after each step until it returns other than "". A producer's label with the same key wins.
 func (g *Graph[S]) Label(key string, value func(S) string) {
 	g.def.Needs("", "Label", value != nil)
 	edited := g.def.Edit()

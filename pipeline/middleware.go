@@ -14,6 +14,5 @@ import (
 type Middleware = func(ctx context.Context, next func(context.Context) error) error
 
 // IsInterrupt reports whether err ends a try without being its failure. The node waits, as after [Ask], [Sleep] and [Receive]
-// or for a task or a dependency, or it was stopped, as by a cancel or a drain. No attempt is spent, and an error reporter
-// should pass it over. A node that gets one must return it.
+// or for a task or a dependency, or it was stopped, as by a cancel or a drain. No attempt is spent, and an error reporter should ignore it. A node that gets one must return it.
 func IsInterrupt(err error) bool { return graph.IsInterrupt(err) }

@@ -61,7 +61,7 @@ func (n *Node[S]) edit() *graph.Node {
 // Then makes next follow n, side by side, and returns them.
 func (n *Node[S]) Then(next ...*Node[S]) Nodes[S] {
 	node := n.edit()
-	node.Next = append(node.Next, names(n.def, node.Name, next)...)
+	node.Next = append(node.Next, namesOf(n.def, node.Name, next)...)
 	return next
 }
 
@@ -83,7 +83,7 @@ func (n *Node[S]) When(holds func(S) bool, next ...*Node[S]) *Node[S] {
 	node := n.edit()
 	n.def.Needs(node.Name, "When", holds != nil)
 	node.Routes = append(node.Routes, graph.Route{
-		To: names(n.def, node.Name, next),
+		To: namesOf(n.def, node.Name, next),
 		If: func(_ context.Context, view graph.View) (bool, error) {
 			state, err := typed.Decode[S](view.State)
 			return err == nil && holds(state), err
@@ -96,7 +96,7 @@ func (n *Node[S]) When(holds func(S) bool, next ...*Node[S]) *Node[S] {
 // nodes, the branch ends.
 func (n *Node[S]) Else(next ...*Node[S]) Nodes[S] {
 	node := n.edit()
-	node.Routes = append(node.Routes, graph.Route{Label: "else", To: names(n.def, node.Name, next)})
+	node.Routes = append(node.Routes, graph.Route{Label: "else", To: namesOf(n.def, node.Name, next)})
 	return next
 }
 
@@ -128,13 +128,13 @@ func (n *Node[S]) Route(pick func(ctx context.Context, state S) (Nodes[S], error
 // that the graph can be checked and joins know what to wait for. It returns n.
 func (n *Node[S]) Targets(targets ...*Node[S]) *Node[S] {
 	node := n.edit()
-	node.Targets = append(node.Targets, names(n.def, node.Name, targets)...)
+	node.Targets = append(node.Targets, namesOf(n.def, node.Name, targets)...)
 	return n
 }
 
-// OnError makes handler follow n when n fails for good with one of the classes.
-// With no classes it takes every failure except [failure.Auth], [failure.Quota]
-// and one whose effect may have happened. No handler takes [failure.InDoubt].
+// OnError makes handler follow n when n fails with one of the classes and will not be retried.
+// With no classes it handles every failure except [failure.Auth], [failure.Quota], one whose effect may have happened,
+// and [failure.Wedged] while a fresh start remains. No handler runs for [failure.InDoubt].
 // The handler reads the failure with [Caught]. It returns n.
 func (n *Node[S]) OnError(handler *Node[S], classes ...failure.Class) *Node[S] {
 	node := n.edit()
@@ -144,14 +144,14 @@ func (n *Node[S]) OnError(handler *Node[S], classes ...failure.Class) *Node[S] {
 
 func handlers[S any](d *typed.Definition, from string, handler *Node[S], classes []failure.Class) []graph.Handler {
 	var list []graph.Handler
-	for _, name := range names(d, from, Nodes[S]{handler}) {
+	for _, name := range namesOf(d, from, Nodes[S]{handler}) {
 		list = append(list, graph.Handler{On: classes, To: name})
 	}
 	return list
 }
 
-// names returns the names of an edge's targets, and reports those that d does not own.
-func names[S any](d *typed.Definition, from string, nodes []*Node[S]) []string {
+// namesOf returns the names of an edge's targets, and reports those that d does not own.
+func namesOf[S any](d *typed.Definition, from string, nodes []*Node[S]) []string {
 	var list []string
 	for _, n := range nodes {
 		switch {

@@ -11,32 +11,31 @@ import (
 // Busy is what becomes of a job whose key has an unfinished job already.
 type Busy string
 
-// The choices. A job that is passed over ends skipped, and its record names the job that stands for it.
+// The choices. The SkippedFor of a skipped job's record names the job that was kept instead.
 const (
 	BusyQueue  Busy = "queue"  // it waits its turn
-	BusySkip   Busy = "skip"   // it is passed over
-	BusyLatest Busy = "latest" // it waits, and the job that was waiting is passed over
+	BusySkip   Busy = "skip"   // it is skipped
+	BusyLatest Busy = "latest" // it waits, and the job that was waiting is skipped
 )
 
-// Order is how the jobs of one key share their line. The zero value queues them all, and lets a dead job block the rest.
+// Order is what happens to the jobs that share a key. The zero value queues them all, and lets a dead job block the rest.
 type Order struct {
 	Busy Busy
 	// Debounce makes a job wait that long for a newer one of its key, which then takes its place.
 	// DebounceAtMost, if it is set, bounds the wait from the first job of such a burst.
 	Debounce, DebounceAtMost time.Duration
-	// ContinueOnDead lets the line go on past a dead job.
+	// ContinueOnDead lets later jobs run although an earlier one is dead.
 	ContinueOnDead bool
 }
 
 // Order makes the jobs that have the same key run one at a time, in the order in which JetStream accepted them.
-// key is asked about the input. A job for which it returns "" is dead-lettered as invalid.
+// key is called with the input. A job for which it returns "" is dead-lettered as invalid.
 func (g *Graph[S]) Order(key func(S) string, o Order) {
 	g.def.Needs("", "Order", key != nil)
 	g.def.Edit().Order = &graph.Order{Key: fromState(key), Rules: graph.Rules{Busy: graph.Busy(o.Busy), Debounce: o.Debounce, AtMost: o.DebounceAtMost, Continues: o.ContinueOnDead}}
 }
 
-// Tenant shares the slots of a queue equally between the tenants that have jobs ready. tenant is asked
-// about the input, and the jobs for which it returns "" have one share between them.
+// Tenant shares the slots of a queue equally between the tenants that have jobs ready. tenant is called with the input, and the jobs for which it returns "" have one share between them.
 func (g *Graph[S]) Tenant(tenant func(S) string) {
 	g.def.Needs("", "Tenant", tenant != nil)
 	g.def.Edit().Tenant = fromState(tenant)

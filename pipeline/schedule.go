@@ -3,6 +3,7 @@ package pipeline
 import (
 	"time"
 
+	"github.com/cairn/cairn/internal/base/names"
 	"github.com/cairn/cairn/internal/schedule"
 	"github.com/cairn/cairn/internal/typed"
 )
@@ -15,15 +16,17 @@ type Schedule struct {
 	Every time.Duration
 	// Jitter delays each run by up to that much.
 	Jitter time.Duration
-	// Overlap is what a time does while an earlier run is unfinished: "skip", which is the default, "queue" or "allow".
+	// Overlap is what happens when a run is due and an earlier one is unfinished: "skip", which is the default, "queue" or "allow".
 	Overlap string
-	// CatchUp is which times run that were missed while nothing could fire them: "latest", which is the default, "all" or "none".
+	// CatchUp is which of the runs that an outage has missed are made up: "latest", which is the default, "all" or "none".
 	CatchUp string
-	// Queue is by default "default", and Priority "normal".
-	Queue, Priority string
+	// Queue is by default "default", and Priority jobs.Normal.
+	Queue    string
+	Priority names.Priority
 }
 
-// Schedule declares one under the name GRAPH/NAME, whose runs have an input. Workers store it as they start, and stop it once
+// Schedule starts the graph's jobs by the clock, with this input. The schedule is named GRAPH/NAME.
+// Workers store it as they start, and stop it once
 // none of them declares it. A node finds its run's time in [Task]. Package schedules makes them at run time.
 func (g *Graph[S]) Schedule(name string, s Schedule, input S) {
 	edited := g.def.Edit()
@@ -33,6 +36,6 @@ func (g *Graph[S]) Schedule(name string, s Schedule, input S) {
 	}
 	edited.Schedules = append(edited.Schedules, schedule.Spec{
 		Name: edited.Name + "/" + name, Graph: edited.Name, Cron: s.Cron, Zone: s.Zone, Every: s.Every, Jitter: s.Jitter,
-		Overlap: s.Overlap, CatchUp: s.CatchUp, Queue: s.Queue, Priority: s.Priority, Input: encoded,
+		Overlap: s.Overlap, CatchUp: s.CatchUp, Queue: s.Queue, Priority: string(s.Priority), Input: encoded,
 	}.WithDefaults())
 }

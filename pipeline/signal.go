@@ -11,7 +11,7 @@ import (
 
 // Wait is what [Receive] waits for. T is the type of the signal's data.
 type Wait[T any] struct {
-	// Signals has the names of which any ends the wait.
+	// A signal with any of these names ends the wait.
 	Signals []string
 	// Key is what the sender knows, such as an order's id. It must depend on the state alone. The default is the job's id.
 	Key string

@@ -8,7 +8,8 @@ import (
 	"github.com/cairn/cairn/internal/typed"
 )
 
-// Undo makes undo take back what each visit or item of n has done, if the job is cancelled, fails in a class of
+// Undo names the node that compensates for n, as in a saga.
+// It takes back what each visit or item of n has done, if the job is cancelled, fails in a class of
 // [UndoOn] or is discarded with its undos. Undos run one at a time, the latest work first. It returns n.
 //
 // No edge may lead to undo or from it. It gets the effects from package idempotency's Undone, and the item from
@@ -18,14 +19,14 @@ func (n *Node[S]) Undo(undo *Node[S]) *Node[S] {
 	if node.Undo != "" {
 		n.def.Mistake(node.Name, "it has two undos; for several steps, use a subgraph")
 	}
-	for _, name := range names(n.def, node.Name, Nodes[S]{undo}) {
+	for _, name := range namesOf(n.def, node.Name, Nodes[S]{undo}) {
 		node.Undo = name
 	}
 	return n
 }
 
 // UndoOn makes a job that fails in one of the classes run its undos, and end undone. By default a job that fails
-// is a dead letter with its work standing, so that it can be replayed. Only the job's own graph has a say.
+// is a dead letter with its work standing, so that it can be replayed. A subgraph's UndoOn is ignored.
 func UndoOn(classes ...failure.Class) GraphOption {
 	return graphSetting(func(g *graph.Graph) { g.UndoOn = append(g.UndoOn, classes...) })
 }

@@ -16,8 +16,8 @@ import (
 // Stranded is an unfinished job that a worker's graphs could not carry on. It has the job's ID, Graph, Queue and Status, and the Reason.
 type Stranded = launch.Stranded
 
-// Check yields the jobs in the worker's queues that its graphs could not carry on, as a pipeline wants to
-// know before it deploys them. Dead jobs count, since they can be replayed. It runs no node and
+// Check yields the jobs in the worker's queues that its graphs could not carry on. Run it
+// before a deploy. Dead jobs count, since they can be replayed. It runs no node and
 // changes nothing. An error, if there is one, comes last.
 func (w *Worker) Check(ctx context.Context) iter.Seq2[Stranded, error] {
 	return func(yield func(Stranded, error) bool) {

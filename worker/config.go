@@ -34,8 +34,8 @@ type Config struct {
 	Retention         time.Duration // of finished jobs, and so of their ids; default 24h
 	UnknownGraphGrace time.Duration // before a job that no worker can run is dead-lettered; default 15m
 
-	Retry      failure.Policy  // under each graph's own
-	Limits     pipeline.Limits // likewise
+	Retry      failure.Policy  // defaults, which a graph or a node can override
+	Limits     pipeline.Limits // defaults, which a graph can override
 	InputBytes int             // of one job, and of a job stream that the worker creates; default 512 KiB
 	// InFlightBytes is the memory that running jobs may take together, by an estimate from their data. Past it, jobs wait.
 	// The default is half of GOMEMLIMIT, of the container's limit or of the machine's memory, whichever is least.

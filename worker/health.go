@@ -13,7 +13,7 @@ import (
 // Handler serves /healthz, /readyz and /metrics. The worker counts nothing until it is first called.
 //
 // Liveness depends on the worker's own loops and never on a server, since a
-// restart does not mend an outage. Readiness depends on both servers and the drain.
+// restart does not fix an outage. Readiness depends on both servers and the drain.
 func (w *Worker) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /healthz", probe(w.live))

@@ -18,7 +18,7 @@ import (
 )
 
 // ErrDataLoss means that a server is set up in a way that loses jobs or repeats them. The
-// error that wraps it says how to mend that. [Config].AcceptDataLoss runs the worker all the same.
+// error that wraps it says how to fix that. [Config].AcceptDataLoss runs the worker all the same.
 var ErrDataLoss = errors.New("the servers' settings lose data")
 
 // preflight waits until both servers answer, and returns an error if no job should run on them.

@@ -161,7 +161,7 @@ func New(config Config, graphs ...pipeline.AnyGraph) (*Worker, error) {
 
 // Run works until ctx ends, and then drains: running nodes get Config.Drain to
 // finish, and every job is handed back with no attempt spent. It rides out
-// outages of either server, and returns an error that no waiting would mend, such as a
+// outages of either server, and returns an error that waiting would not fix, such as a
 // missing permission, or [ErrDataLoss]. It returns nil after a drain, and can be called once.
 func (w *Worker) Run(ctx context.Context) error {
 	if w.started.Swap(true) {

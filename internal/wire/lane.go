@@ -1,30 +1,16 @@
 package wire
 
 import (
-	"fmt"
 	"strings"
+
+	"github.com/cairn/cairn/internal/base/names"
 )
 
-// Priority is high, low, or normal. Once it is parsed, normal is empty.
-type Priority string
+// Priority is declared where graphs, which know no server, can use it too.
+type Priority = names.Priority
 
 // The priorities.
-const (
-	High   Priority = "high"
-	Normal Priority = "normal"
-	Low    Priority = "low"
-)
-
-// Parse checks a priority as it was given.
-func (p Priority) Parse() (Priority, error) {
-	switch p {
-	case High, Low:
-		return p, nil
-	case Normal, "":
-		return "", nil
-	}
-	return "", fmt.Errorf("there is no priority %.40q; use high, normal or low", p)
-}
+const High, Normal, Low = names.High, names.Normal, names.Low
 
 // Lane is a queue's jobs of one priority: "default", "default~high" or "default~low". It is
 // their subjects' token and their consumer's name. No queue's name has a tilde.
