@@ -67,7 +67,7 @@ linters:
             - pkg: github.com/cairn/cairn/pipeline
         # Graphs and the engine know neither NATS nor Redis.
         no-servers:
-          files: ["**/internal/graph/**", "**/internal/record/**", "**/internal/engine/**", "**/internal/typed/**", "**/internal/schedule/**", "**/internal/sim/**", "**/failure/*.go", "**/events/*.go", "**/idempotency/*.go", "**/pipeline/*.go", "**/cairntest/*.go", "**/model/*.go", "!$test"]
+          files: ["**/internal/graph/**", "**/internal/record/**", "**/internal/engine/**", "**/internal/typed/**", "**/internal/schedule/**", "**/internal/sim/**", "**/internal/graphtest/**", "**/failure/*.go", "**/events/*.go", "**/idempotency/*.go", "**/pipeline/*.go", "**/cairntest/*.go", "**/model/*.go", "!$test"]
           deny:
             - pkg: github.com/nats-io
             - pkg: github.com/redis

@@ -91,7 +91,7 @@ func (l *loop) startTry(s *step, task *task) {
 		step: s, task: task, stepCtx: s.ctx, tried: tried{wake: task.record.Wake},
 	}
 	t.info = graph.Try{
-		View: f.view(task.group.due.Error), Graph: f.graph, Node: f.label + node.Name, NodeName: node.Name, Routing: s.routing,
+		View: f.view(task.group.due.Error), Graph: f.graph, Node: f.label + node.Name, NodeName: node.Name, Path: task.path, Routing: s.routing,
 		Attempt: task.record.Attempts + 1, Item: task.item, Index: task.index, Limits: f.limits, Runtime: t,
 		Acted: l.ledger.acted(task.path), Keeps: f.keeps, Undone: s.undone, Format1: l.job.Format == 1,
 		Undoable: s.settling || !f.undoing && !s.routing && (f.undoable || node.Undo != ""),

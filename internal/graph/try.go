@@ -16,6 +16,7 @@ type Try struct {
 	Graph    *Graph
 	Node     string // with the subgraph nodes above it: "ship/label"
 	NodeName string // in its own graph: "label"
+	Path     string // names the task among all of the job's; see record.Frame.TaskPath
 	Routing  bool   // the code is the node's router
 	Attempt  int    // from 1
 	Item     json.RawMessage

@@ -59,6 +59,7 @@ type file struct {
 	hosts   *outbound.Hosts
 	tokens  map[string]*oauth.Source // by dependency
 	envUses []vault.Use
+	unset   []string // see Options.Unset
 	// keyReads counts the expressions so far that read $key.
 	keyReads int
 	// reads and writes gather the fields that the node being compiled uses, or else the graph itself.

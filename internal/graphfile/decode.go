@@ -188,6 +188,9 @@ func (c *Compiler) JSON(n *yaml.Node) json.RawMessage {
 	return v.tail
 }
 
+// Literal is [Compiler.JSON] for a value in which that has found no mistake.
+func Literal(n *yaml.Node) json.RawMessage { return (&Compiler{file: &file{}}).JSON(n) }
+
 // Schema compiles a JSON Schema, and returns its text too.
 func (c *Compiler) Schema(n *yaml.Node) (*schema.Schema, json.RawMessage) {
 	text := c.JSON(n)

@@ -79,7 +79,9 @@ func (c *Compiler) oauth2(dependency string, n *yaml.Node) *oauth.Source {
 	for name, value := range c.Pairs(f.Get("params"), "params") {
 		config.EndpointParams.Set(name.Value, setting(name.Value, value))
 	}
-	if c.Failed() || c.WithoutEnv() {
+	if c.StandIn() != nil {
+		return oauth.NewTestSource(dependency)
+	} else if c.Failed() || c.WithoutEnv() {
 		return oauth.NewSource(dependency, config, c.client)
 	}
 	if _, err := httpurl.Parse(config.TokenURL); err != nil {

@@ -222,7 +222,7 @@ func (k *call) act(ctx context.Context, s *Scope, name string) (none graph.Resul
 
 // ask finds out whether a call happened. A reply that the node could not use proves nothing.
 func (k *call) ask(ctx context.Context, s *Scope, key string) (result graph.Result, happened bool, err error) {
-	result, err = k.exchange(ctx, s, k.reconcile, delivery{key: key, asks: true})
+	result, err = k.exchange(context.WithValue(ctx, reconcileKey{}, true), s, k.reconcile, delivery{key: key, asks: true})
 	if err == nil {
 		_, err = k.read(result, s.Try.Limits)
 	} else if failure.Classify(err).Status == http.StatusNotFound {

@@ -20,6 +20,13 @@ func (c *Compiler) readEnv(n *yaml.Node, expr *template.Expr, shown string) part
 	if !c.outgoing {
 		c.Failf(n, "%s cannot be used here, where its value would be stored with the job; env is for the parts of a call, such as url, headers and body", shown)
 	}
+	if c.options.Unset != nil {
+		for _, name := range expr.Env {
+			if _, ok := c.options.LookupEnv(name); !ok {
+				c.unset, c.options.WithoutEnv = append(c.unset, name), true // the options are this file's own copy
+			}
+		}
+	}
 	if c.WithoutEnv() {
 		return part{value: standIn, where: shown}
 	}

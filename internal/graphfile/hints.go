@@ -60,6 +60,7 @@ var otherWords = map[string][]string{
 	"body":     {"json", "data", "payload"},
 	"query":    {"params"},
 	"sum":      {"add"},
+	"dead":     {"failed", "failure", "error"},
 }
 
 // suggestOrList is suggest for a short, fixed set of words.
@@ -75,12 +76,15 @@ func suggestOrList(word string, known []string) string {
 	return "; use one of " + strings.Join(known, ", ")
 }
 
+// Hint continues a message about a word that is not among known.
+func Hint(word string, known []string) string { return suggestOrList(word, known) }
+
 const spaceAfterColon = "; put a space after the colon"
 
 // keyHint is for a key that is not among keys, which also tell what mapping this is.
 func keyHint(key string, keys []string) string {
 	inNode, inGraph := slices.Contains(keys, "join"), slices.Contains(keys, "nodes")
-	inCall := slices.Contains(keys, "headers") && slices.Contains(keys, "body")
+	inCall := slices.Contains(keys, "headers") && slices.Contains(keys, "body") && slices.Contains(keys, "statuses")
 	switch {
 	case strings.Contains(key, ":"):
 		return spaceAfterColon

@@ -46,6 +46,11 @@ type Options struct {
 	NATS func(context.Context) (*nats.Conn, error)
 	// Network replaces the dialer, resolver or TLS settings of http nodes.
 	Network outbound.Network
+	// StandIn, if set, gets every call that would reach a server, and each OAuth token is oauth.TestToken.
+	StandIn StandIn
+	// Unset, if set, is told of the variables that a graph reads and the environment lacks, which are then no mistake.
+	// Such a graph must not run.
+	Unset func(g *graph.Graph, names []string)
 	// Kinds adds kinds of node, by the key that selects each.
 	Kinds map[string]Kind
 	// Warn is told of what loads, but is likely to fail when it runs.
@@ -78,6 +83,9 @@ func Load(paths []string, o Options) ([]*graph.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
+	if o.StandIn != nil {
+		o.Network = outbound.Offline(o.StandIn)
+	}
 	shared := newCommon(o.Network)
 	files := make([]*file, len(names))
 	for i, name := range names {
@@ -95,7 +103,9 @@ func Load(paths []string, o Options) ([]*graph.Graph, error) {
 	}
 	graphs := make([]*graph.Graph, len(files))
 	for i, f := range files {
-		graphs[i] = f.graph
+		if graphs[i] = f.graph; f.unset != nil {
+			o.Unset(f.graph, f.unset)
+		}
 	}
 	return graphs, nil
 }
@@ -185,18 +195,34 @@ func withoutPath(err error) string {
 	return err.Error()
 }
 
+// Read reads another kind of file by the rules of graph files. Its error is the first mistake, as an [*Error].
+func Read(name string, read func(c *Compiler, root *yaml.Node)) error {
+	f := &file{name: name}
+	if root := f.parse(); root != nil {
+		read(&Compiler{file: f}, root)
+	}
+	return f.mistake
+}
+
 func (f *file) load() {
+	if root := f.parse(); root != nil {
+		f.compile(root)
+	}
+}
+
+// parse returns nil after a mistake.
+func (f *file) parse() *yaml.Node {
 	text, err := readText(f.name)
 	if err != nil {
 		f.fail(0, withoutPath(err))
-		return
+		return nil
 	}
 	root, mistake := yamldoc.Parse(text, strings.EqualFold(filepath.Ext(f.name), ".json"))
 	if mistake != nil {
 		f.fail(mistake.Line, mistake.Problem)
-		return
+		return nil
 	}
-	f.compile(root)
+	return root
 }
 
 func (f *file) compile(root *yaml.Node) {

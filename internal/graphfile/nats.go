@@ -82,12 +82,9 @@ func (c *Compiler) natsRequest(n *yaml.Node) request {
 			if s.token != nil {
 				set("Authorization", s.token.Authorization)
 			}
-			if !awaits {
-				return reply.Reply{Status: http.StatusOK}, publish(ctx, conn, m)
-			}
-			answer, err := conn.RequestMsgWithContext(ctx, m)
-			if err != nil {
-				return reply.Reply{}, natsError(wire.WithDenial(conn, err))
+			answer, err := c.sendNATS(ctx, conn, m, awaits)
+			if err != nil || !awaits {
+				return reply.Reply{Status: http.StatusOK}, err
 			}
 			return natsReply(answer, statuses, s.Try.Limits.StateBytes)
 		}}, err
@@ -97,6 +94,20 @@ func (c *Compiler) natsRequest(n *yaml.Node) request {
 		meaning: []renderer{subject.bytes, headers.find(keyHeader).bytes, body.meaning},
 		shown:   shown{kind: "nats", target: subject, body: body},
 	}
+}
+
+// sendNATS returns the answer, if it awaits one.
+func (c *Compiler) sendNATS(ctx context.Context, conn *nats.Conn, m *nats.Msg, awaits bool) (*nats.Msg, error) {
+	if c.StandIn() != nil {
+		return c.StandIn().nats(ctx, m, awaits)
+	} else if !awaits {
+		return nil, publish(ctx, conn, m)
+	}
+	answer, err := conn.RequestMsgWithContext(ctx, m)
+	if err != nil {
+		return nil, natsError(wire.WithDenial(conn, err))
+	}
+	return answer, nil
 }
 
 // natsOrigin stands for a service, as a host does over HTTP.
@@ -125,7 +136,9 @@ func publish(ctx context.Context, conn *nats.Conn, m *nats.Msg) error {
 // connection holds the node back during an outage of NATS, which is not its failure.
 // The client would buffer the request, and might send it long after its deadline.
 func (c *Compiler) connection(ctx context.Context, s *Scope) (*nats.Conn, error) {
-	if c.options.NATS == nil {
+	if c.StandIn() != nil {
+		return nil, nil
+	} else if c.options.NATS == nil {
 		return nil, failure.New(failure.Invalid, "there is no NATS connection for nats nodes")
 	}
 	conn, err := c.options.NATS(ctx)

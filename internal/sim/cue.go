@@ -49,11 +49,14 @@ func (c Cue) String() string {
 	return fmt.Sprintf("signal %q under the key %q, to be sent %s,", c.Signal.Name, c.Signal.Key, c.At)
 }
 
+// SignalID is the id of the signal at an index of a job's cues, unless it has one of its own.
+func SignalID(index int) string { return "signal-" + strconv.Itoa(index+1) }
+
 // schedule takes the job's cues, and gives each signal its key and an id.
 func (w *world) schedule(cues []Cue) {
 	for i, c := range cues {
 		if c.Signal != nil {
-			c.Signal = &graph.Signal{Name: c.Signal.Name, Key: cmp.Or(c.Signal.Key, w.Job.ID), ID: cmp.Or(c.Signal.ID, "signal-"+strconv.Itoa(i+1)), Data: c.Signal.Data}
+			c.Signal = &graph.Signal{Name: c.Signal.Name, Key: cmp.Or(c.Signal.Key, w.Job.ID), ID: cmp.Or(c.Signal.ID, SignalID(i)), Data: c.Signal.Data}
 		}
 		w.cues = append(w.cues, c)
 	}
@@ -151,7 +154,12 @@ func (w *world) cancel() {
 }
 
 // enqueue is an engine.Enqueue that only notes the child.
-func (w *world) enqueue(_ context.Context, _, _ string, child graph.Child) error {
+func (w *world) enqueue(ctx context.Context, _, _ string, child graph.Child) error {
+	if w.admit != nil {
+		if err := w.admit(ctx, child); err != nil {
+			return err
+		}
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !slices.ContainsFunc(w.children, func(other graph.Child) bool { return other.ID == child.ID }) {

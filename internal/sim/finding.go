@@ -16,6 +16,11 @@ type Finding struct {
 }
 
 func (f *Finding) Error() string {
+	return strings.TrimSpace(f.Account() + "\n" + f.advice())
+}
+
+// Account says what went wrong, without the advice, which is for a graph in Go.
+func (f *Finding) Account() string {
 	var text strings.Builder
 	switch {
 	case f.want == nil:
@@ -29,8 +34,7 @@ func (f *Finding) Error() string {
 	for _, problem := range f.Problems {
 		text.WriteString("  - " + problem + "\n")
 	}
-	text.WriteString("the run: " + story(f.got.Events, f.Point.Disturbance) + "\n" + f.advice())
-	return strings.TrimSpace(text.String())
+	return text.String() + "the run: " + story(f.got.Events, f.Point.Disturbance)
 }
 
 func (f *Finding) advice() string {

@@ -27,6 +27,8 @@ type Sweep struct {
 	Verify func(*Report) error
 	// VerifyCancelled, if set, judges each run that ends cancelled.
 	VerifyCancelled func() error
+	// Inspect, if set, gets the runs that Verify gets, and lists their problems in its own words.
+	Inspect func(*Report) []string
 	// Pick, if set, chooses which of the points to try.
 	Pick func([]Point) []Point
 }
@@ -149,11 +151,14 @@ func heldForARefusal(want, got *Report) bool {
 	})
 }
 
-func (s Sweep) verify(r *Report) []string {
+func (s Sweep) verify(r *Report) (problems []string) {
+	if s.Inspect != nil {
+		problems = s.Inspect(r)
+	}
 	if s.Verify != nil {
 		if err := s.Verify(r); err != nil {
-			return []string{"the test's own check failed: " + err.Error()}
+			problems = append(problems, "the test's own check failed: "+err.Error())
 		}
 	}
-	return nil
+	return problems
 }

@@ -18,6 +18,8 @@ type Taker func(ctx context.Context, input json.RawMessage, key string) (json.Ra
 // Takers is an engine.Offers for one job. Each offer is taken and finished as it is stored.
 type Takers struct {
 	ByName map[string]Taker
+	// Other, if set, gives the taker of a task that ByName lacks.
+	Other func(name string) Taker
 	// Missing words the error of a task that has no taker.
 	Missing func(name string) string
 
@@ -51,6 +53,9 @@ func (t *Takers) Put(ctx context.Context, e *record.Effect, _ record.Terms, inpu
 
 func (t *Takers) run(ctx context.Context, e *record.Effect, input json.RawMessage) *record.OfferEnd {
 	end, taker := &record.OfferEnd{Kind: record.EndResult, Takes: 1, First: t.now()}, t.ByName[e.Offer.Name]
+	if taker == nil && t.Other != nil {
+		taker = t.Other(e.Offer.Name)
+	}
 	call := func(ctx context.Context) (result graph.Result, err error) {
 		result.Value, err = taker(ctx, input, e.Key())
 		return result, err

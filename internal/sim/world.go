@@ -34,6 +34,10 @@ type Job struct {
 	Answers map[string][]json.RawMessage
 	Cues    []Cue
 	Takers  map[string]Taker
+	// OtherTaker, if set, gives the taker of a task that Takers lacks.
+	OtherTaker func(name string) Taker
+	// Enqueue, if set, sees each child on its way to the queue, and may refuse it.
+	Enqueue func(context.Context, graph.Child) error
 	Graphs  graph.Registry // where subgraphs are found
 	Start   time.Time      // default now
 	// Middleware is the worker's.
@@ -93,6 +97,7 @@ type world struct {
 	answered []record.Command
 	answers  map[string][]json.RawMessage
 	replays  bool
+	admit    func(context.Context, graph.Child) error // or nil
 	mail     Mail
 	state    *graph.State // the last that a run has read
 	// cancelled is set once a job with nothing to undo has been. stopShift is nil between runs.
@@ -118,7 +123,7 @@ func run(ctx context.Context, source, next graph.Source, job Job, at Point) (*Re
 		return nil, err
 	}
 	start := cmp.Or(job.Start, time.Now())
-	w := &world{now: start, answers: maps.Clone(job.Answers), replays: job.Replays}
+	w := &world{now: start, answers: maps.Clone(job.Answers), replays: job.Replays, admit: job.Enqueue}
 	w.Driver = Driver{
 		Graph: g, Memory: &Memory{}, Wait: w.jump, Paused: w.unpause, shift: w.runShift,
 		Job: engine.Job{
@@ -149,7 +154,7 @@ func run(ctx context.Context, source, next graph.Source, job Job, at Point) (*Re
 		Observe: w.observe, AroundCall: w.call, Abandoned: w.zombies.Add, Mail: disturbedMail{&w.mail, w.store}, Enqueue: w.enqueue,
 	}
 	w.Takers = &Takers{
-		ByName: job.Takers, around: w.call,
+		ByName: job.Takers, Other: job.OtherTaker, around: w.call,
 		Missing: func(name string) string {
 			return fmt.Sprintf("the test has no taker for it; add cairntest.Task(%q, …)", name)
 		},

@@ -78,6 +78,14 @@ func New(c Config) (*Client, error) {
 	return client, nil
 }
 
+// StandIn has send answer in place of the provider. Call it before the client is used.
+func (c *Client) StandIn(send func(context.Context, Request) (Reply, error)) { c.send = send }
+
+// Refusal is the error for a provider's reply whose status is no success.
+func Refusal(status int, header http.Header, body string) error {
+	return ofResponse(status, header, body)
+}
+
 // Send makes one call. Its error is a *failure.Error that holds no key.
 func (c *Client) Send(ctx context.Context, r Request) (Reply, error) {
 	r.Messages = portable(r.Messages, func(from Origin) bool { return c.Origin.owns(from, r.Origins) }, portableID)

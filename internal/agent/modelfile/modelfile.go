@@ -153,6 +153,8 @@ func provider(c *graphfile.Compiler, n *yaml.Node, f graphfile.Fields) agent.Pro
 	client, err := llm.New(config)
 	if err != nil {
 		c.Failf(n, "%v", err)
+	} else if c.StandIn() != nil {
+		client.StandIn(modelStandIn(c.StandIn(), config.Model))
 	}
 	return agent.Provider{Client: client, Uses: c.Uses(f.Get("uses"))}
 }

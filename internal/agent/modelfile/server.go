@@ -36,9 +36,15 @@ func compileServer(c *graphfile.Compiler, n *yaml.Node) []agent.Tool {
 	address, call := c.With("$args").Remote(url, f.Get("headers"), effect)
 	server.URL = address
 	server.List = func(ctx context.Context, t *graph.Try, send mcp.Send) (json.RawMessage, error) {
+		if c.StandIn() != nil {
+			send = listStandIn(server.Allow)
+		}
 		return list(ctx, toolScope(ctx, t, nil), "", send)
 	}
 	server.Call = func(ctx context.Context, t *graph.Try, args json.RawMessage, send mcp.Send) (json.RawMessage, error) {
+		if c.StandIn() != nil {
+			send = callStandIn(c.StandIn(), args)
+		}
 		return call(ctx, toolScope(ctx, t, args), "call", send)
 	}
 	tools, err := server.Tools()

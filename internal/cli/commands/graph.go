@@ -15,9 +15,9 @@ import (
 // Graph returns `cairn graph`. server is reached only if a nats node runs. kinds are
 // the kinds of node beyond the built-in ones.
 func Graph(server *cli.NATS, kinds map[string]graphfile.Kind) *cobra.Command {
-	cmd := &cobra.Command{Use: "graph", Short: "Check, draw and run graph files, with no server"}
+	cmd := &cobra.Command{Use: "graph", Short: "Check, draw, run and test graph files, with no server"}
 	o := graphfile.Options{Kinds: kinds}
-	cmd.AddCommand(graphCheckCommand(o), graphDrawCommand(o), graphRunCommand(server, o))
+	cmd.AddCommand(graphCheckCommand(o), graphDrawCommand(o), graphRunCommand(server, o), graphTestCommand(kinds))
 	return cmd
 }
 

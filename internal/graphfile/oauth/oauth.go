@@ -38,6 +38,7 @@ type Source struct {
 	client     *outbound.Client
 	pace       *rate.Limiter
 	flights    singleflight.Group
+	fixed      *Token // if set, nothing is fetched
 
 	mu      sync.Mutex
 	current *Token
@@ -60,8 +61,19 @@ func NewSource(dependency string, config *clientcredentials.Config, client *outb
 	return &Source{dependency: dependency, config: config, client: client, pace: rate.NewLimiter(rate.Every(time.Second), burst)}
 }
 
+// TestToken is the access token of a source for tests.
+const TestToken = "cairn-test-token"
+
+// NewTestSource returns a Source that gives TestToken, and asks no server.
+func NewTestSource(dependency string) *Source {
+	return &Source{fixed: &Token{Authorization: "Bearer " + TestToken, Secret: vault.NewToken(dependency, TestToken, TestToken)}}
+}
+
 // Token returns one that is good for a while. Its error proves that no call was made, and is never a decline of one.
 func (s *Source) Token(ctx context.Context) (*Token, error) {
+	if s.fixed != nil {
+		return s.fixed, nil
+	}
 	s.mu.Lock()
 	held := s.current
 	s.mu.Unlock()

@@ -184,7 +184,7 @@ func (c *Client) send(ctx context.Context, r Request) (got reply.Reply, peer *ne
 		}
 		l.reach = anywhere
 	}
-	response, err := c.lanes[l].RoundTrip(request)
+	response, err := c.roundTrip(l, request)
 	if err != nil {
 		return got, nil, broken(err, p.connected.Load())
 	}
@@ -194,6 +194,18 @@ func (c *Client) send(ctx context.Context, r Request) (got reply.Reply, peer *ne
 	}
 	got, err = r.read(response)
 	return got, peer, err
+}
+
+func (c *Client) roundTrip(l lane, request *http.Request) (*http.Response, error) {
+	if c.network.standIn == nil {
+		return c.lanes[l].RoundTrip(request)
+	}
+	if l.reach != anywhere { // nothing is dialled, as with a proxy, so the dialer's guard would not see it
+		if err := c.network.checkForProxy(request.Context(), l.reach, request.URL.Hostname()); err != nil {
+			return nil, err
+		}
+	}
+	return c.network.standIn.RoundTrip(request)
 }
 
 func (r Request) build(ctx context.Context) (*http.Request, error) {

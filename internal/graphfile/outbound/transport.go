@@ -30,6 +30,17 @@ type Network struct {
 	Lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)
 	Proxy  func(*http.Request) (*url.URL, error)
 	TLS    *tls.Config
+
+	standIn http.RoundTripper
+}
+
+// Offline is a Network in which standIn answers every request, and no name has an address.
+func Offline(standIn http.RoundTripper) Network {
+	return Network{
+		standIn: standIn,
+		Lookup:  func(context.Context, string, string) ([]netip.Addr, error) { return nil, nil },
+		Proxy:   func(*http.Request) (*url.URL, error) { return nil, nil },
+	}
 }
 
 // lane picks a transport. Each has its own pool, so a guarded request never gets
