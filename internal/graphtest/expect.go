@@ -112,12 +112,9 @@ func (e expectation) judgeEnding(r *sim.Report) (problems []Problem) {
 	} else if r.Failure == nil {
 		return []Problem{problemf(e.failure.Line, "the job has no failure: %s", ending(r))}
 	}
-	f, task := r.Failure, r.Failure.Node
-	if f.Index != nil && !strings.HasSuffix(task, "]") {
-		task += fmt.Sprintf("[%d]", *f.Index)
-	}
-	if e.node != nil && !matches(e.node.Value, task) {
-		problems = append(problems, compareWhole("failure.node", e.node, jsonx.Must(task))...)
+	f, tasks := r.Failure, failedTasks(r)
+	if e.node != nil && !slices.ContainsFunc(tasks, func(task string) bool { return matches(e.node.Value, task) }) {
+		problems = append(problems, compareWhole("failure.node", e.node, jsonx.Must(tasks[len(tasks)-1]))...)
 	}
 	if e.class != nil {
 		problems = append(problems, compareWhole("failure.class", e.class, jsonx.Must(f.Class))...)
@@ -128,6 +125,21 @@ func (e expectation) judgeEnding(r *sim.Report) (problems []Problem) {
 		})
 	}
 	return problems
+}
+
+// failedTasks has the task that failed the job, and then those in its subgraphs from which the failure came.
+func failedTasks(r *sim.Report) []string {
+	f, task := r.Failure, r.Failure.Node
+	if f.Index != nil && !strings.HasSuffix(task, "]") {
+		task += fmt.Sprintf("[%d]", *f.Index)
+	}
+	tasks := []string{task}
+	for _, e := range slices.Backward(r.Events) {
+		if e.Kind == events.NodeFailed && e.Class == f.Class && strings.HasPrefix(e.Node, task+"/") {
+			task, tasks = e.Node, append(tasks, e.Node)
+		}
+	}
+	return tasks
 }
 
 // ending says how a job ended, or what it waits for.

@@ -70,7 +70,7 @@ func withServer(t *testing.T, edit func(string) string) (dir string) {
 
 func TestEveryKindOfCallIsStubbed(t *testing.T) {
 	t.Parallel()
-	allPass(t, withServer(t, func(text string) string { return text }), true, 13)
+	allPass(t, withServer(t, func(text string) string { return text }), true, 14)
 }
 
 func TestNoCallLeavesWithoutAStub(t *testing.T) {

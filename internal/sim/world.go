@@ -29,7 +29,7 @@ type Job struct {
 	Labels map[string]string
 	// Export, if set, is replayed in place of those.
 	Export *record.Export
-	// Answers are given by question name, with or without its number, each once and in order. A question
+	// Answers are given by question name, with or without its number and its items' indexes, each once and in order. A question
 	// that has none left expires if it can, and otherwise ends the run as paused.
 	Answers map[string][]json.RawMessage
 	Cues    []Cue
@@ -218,6 +218,9 @@ func (w *world) answer(records record.Records) (answered bool, err error) {
 		name := q.Name
 		if len(w.answers[name]) == 0 {
 			name = q.Base()
+		}
+		if len(w.answers[name]) == 0 {
+			name = record.AnyItem(name)
 		}
 		list := w.answers[name]
 		if len(list) == 0 {

@@ -55,7 +55,7 @@ cases:
     expect: {failure: {node: stock, class: auth}}
   subgraphs of items:
     input: {do: parcels, lines: [tea, pot]}
-    answers: {"parcels[0]/confirm": true, "parcels[1]/confirm": true}
+    answers: {parcels/confirm: [true, true]}
     stubs:
       parcels/label: {body: {id: any}}
       parcels[1]/label: {body: {id: second}}
@@ -67,6 +67,11 @@ cases:
     answers: {"parcels[0]/confirm": true}
     stubs: {parcels/label: {status: 503}}
     expect: {failure: {node: "parcels[0]", class: in_doubt, message: label}}
+  a refusal in an item's subgraph:
+    input: {do: parcels, lines: [tea]}
+    answers: {parcels/confirm: true}
+    stubs: {parcels/label: {status: 422}}
+    expect: {failure: {node: parcels/label, class: invalid}}
   a question with no answer:
     input: {do: parcels, lines: [tea]}
     expect: {status: paused}
