@@ -115,7 +115,7 @@ func dlqExportCommand(where *servers.Flags) *cobra.Command {
 		Long: `Write one line of JSON for each dead job: its record and its checkpoint.
 "cairn graph run --from" and cairntest.Replay go on from such a line, and call no
 effect that is on record. The lines hold inputs, states and raw errors.`,
-		Example: "  cairn dlq export order-42 > dead.json && cairn graph run graphs/ --from dead.json\n  cairn dlq export --graph order > orders.jsonl",
+		Example: "  cairn dlq export order-42 > dead.json && BANK=http://127.0.0.1:8090 cairn graph run graphs/ --from dead.json\n  cairn dlq export --graph order > orders.jsonl",
 	}
 	cmd.RunE = withDLQ(where, addSelection(cmd, false), func(s *dlqSession) error {
 		out := bufio.NewWriter(s.OutOrStdout())

@@ -22,8 +22,10 @@ const allowFlag = "allow-real-calls-to"
 // callGuard keeps a job that `graph run --from` continues away from the real providers.
 type callGuard struct {
 	allowed outbound.Local
-	secrets redact.Secrets
-	stop    context.CancelCauseFunc
+	// natsTyped says that --nats is on the command line. Otherwise it is likely to be the server that the job was exported from.
+	natsTyped bool
+	secrets   redact.Secrets
+	stop      context.CancelCauseFunc
 }
 
 func (f *runFlags) guard(cmd *cobra.Command) (*callGuard, error) {
@@ -34,7 +36,7 @@ func (f *runFlags) guard(cmd *cobra.Command) (*callGuard, error) {
 	case f.from != "" && !cli.Typed(flag):
 		return nil, cli.Usagef("--%s is not read from the environment, where it would allow every later run too; unset its variable, and type it", allowFlag)
 	}
-	g := &callGuard{}
+	g := &callGuard{natsTyped: cli.Typed(cmd.Flag("nats"))}
 	for _, host := range f.allowed {
 		if err := g.allowed.Add(host); err != nil && f.from != "" {
 			return nil, cli.Usagef("--%s: %w", allowFlag, err)
@@ -92,7 +94,6 @@ type refusedCall struct{ job, node, host string }
 
 // Error does not put the host after the flag, so that there is no line to paste unread.
 func (r *refusedCall) Error() string {
-	return fmt.Sprintf("stopped before node %q called %s, which is not a loopback address. This run has the real data and idempotency keys of job %q: "+
-		"a real provider would act on the call, and the job would have no record of it. Point the graph's env (or --nats) at a test server on 127.0.0.1. "+
-		"If that host is safe to call, name it with --%s HOST", r.node, r.host, r.job, allowFlag)
+	return fmt.Sprintf("stopped before node %q called %s, which %s. This run has the real data and idempotency keys of job %q: "+
+		"a real provider would act on the call, and the job would have no record of it. %s", r.node, r.host, r.why, r.job, r.fix)
 }

@@ -86,6 +86,12 @@ func TestRunFromChecksEveryNATSServer(t *testing.T) {
 	command, _ := runFrom(t, publish, "--nats", server.URL())
 	command.Must(t)
 
+	// The variable is the one that the export used.
+	command, _ = runFrom(t, publish)
+	if result := command.With("NATS_URL=" + server.URL()).Run(t); result.Status != 1 || !strings.Contains(result.Stderr, "Name a test server with --nats") {
+		t.Errorf("got %+v", result)
+	}
+
 	// The same server, by a name that the guard does not count as loopback.
 	other := strings.Replace(server.Addr(), "127.0.0.1", "LOCALHOST", 1)
 	command, _ = runFrom(t, publish, "--nats", server.URL()+","+other)
