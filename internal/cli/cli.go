@@ -32,13 +32,18 @@ func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(for
 // ErrReported gives exit status 1 and prints nothing, for a command that has said what failed.
 var ErrReported = errors.New("failed")
 
+// errVersion ends the parsing of a command line that has --version.
+var errVersion = errors.New("the version is wanted")
+
 // Main runs a program's root command and ends the process.
 func Main(root *cobra.Command) { os.Exit(Run(untilSignal(), root, os.Args[1:])) }
 
 // Run runs a root command once, prints its error, and returns the exit status.
 func Run(ctx context.Context, root *cobra.Command, args []string) int {
-	root.SilenceErrors, root.SilenceUsage, root.Version = true, true, version()
-	root.SetVersionTemplate("{{.Name}} {{.Version}}\n")
+	root.SilenceErrors, root.SilenceUsage = true, true
+	// cobra's own flag needs a template for this wording. text/template calls methods by name,
+	// so the linker would keep every method of every type, which is megabytes of each worker.
+	root.Flags().BoolFuncP("version", "v", "version for "+root.Name(), func(string) error { return errVersion })
 	root.SetFlagErrorFunc(suggestFlag)
 	root.SetUsageFunc(usage)
 	root.SetArgs(append([]string{}, args...)) // cobra reads os.Args for nil
@@ -51,6 +56,10 @@ func Run(ctx context.Context, root *cobra.Command, args []string) int {
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
+		return 0
+	}
+	if errors.Is(err, errVersion) {
+		fmt.Fprintln(root.OutOrStdout(), root.Name(), version())
 		return 0
 	}
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"os"
@@ -39,6 +40,16 @@ func TestLibrariesLinkNoServerModelOrPage(t *testing.T) {
 				t.Errorf("%s links %s", pkg, name)
 			}
 		}
+	}
+}
+
+// enqueue shares its command-line code with worker.Main, and is built already.
+func TestTheLinkerCanDropUnusedMethods(t *testing.T) {
+	t.Parallel()
+	binary, err := os.ReadFile(testenv.Binary(t, "enqueue"))
+	must(t, err)
+	if bytes.Contains(binary, []byte("text/template.(*state).evalField")) {
+		t.Error("enqueue runs a template, so the linker keeps every method, and a worker grows by half; -ldflags=-dumpdep shows the caller")
 	}
 }
 
