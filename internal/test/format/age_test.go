@@ -12,6 +12,7 @@ import (
 // A sample's leases, waits, keys and signals all run out. So a test moves its times, as if it had just been taken.
 // They are stored in three ways: in RFC 3339; as microseconds in hexadecimal, after the digest that begins a
 // label's entry; and as Unix milliseconds, microseconds or nanoseconds.
+// Half an hour in nanoseconds looks like a time in milliseconds, so no sample has such a wait.
 var times = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d|"[0-9a-f]{20}0[0-9a-f]{13}|\d{13,}`)
 
 // moveTimes moves a sample's own times by whole seconds. One that lies far from taken is left: it was given

@@ -24,8 +24,9 @@ type scene struct {
 	// goOn starts a worker on the restored servers, and does what the jobs wait for.
 	goOn func(*stage)
 	jobs map[string]fate
-	// callsLeft are all the calls from then on, with their bodies.
-	callsLeft []string
+	// callsLeft are all the calls from then on, with their bodies. It leaves out those that begin with byTheClock, whose names and number vary.
+	callsLeft  []string
+	byTheClock string
 }
 
 // fate is a job's status in the sample, which is empty if Redis did not have the job, and its end.
@@ -113,6 +114,7 @@ func (c scene) finish(t *testing.T, stored sample) {
 	}
 	s.awaitAcks()
 	calls, keys := s.shop.seen()
+	calls = slices.DeleteFunc(calls, func(call string) bool { return c.byTheClock != "" && strings.HasPrefix(call, c.byTheClock) })
 	if got, want := slices.Sorted(slices.Values(calls)), slices.Sorted(slices.Values(c.callsLeft)); !slices.Equal(got, want) {
 		t.Errorf("the provider was called for %q, want %q", got, want)
 	}

@@ -59,7 +59,7 @@ var waiting = scene{
 		s.sell("retrying", "", jobs.Label("channel", "web"))
 		s.sell("sleeping", "sleep")
 		s.sell("asking", "ask")
-		s.add("parcel", "delayed", `{}`, jobs.Delay(30*time.Minute))
+		s.add("parcel", "delayed", `{}`, jobs.Delay(40*time.Minute))
 		s.await("asking", jobs.Paused)
 		must(s.client.Resume(s.ctx, "asking", "approve", "later"))
 		s.awaitQuestion("approve#2")
@@ -221,7 +221,7 @@ var shares = scene{
 	callsLeft: []string{"big-1/book", "big-2/book", "big-3/book", "small/book", "urgent/book", "low/ship", "low/notify"},
 }
 
-// A run's id has its time, which must not move with the sample's age. So the run is one of a backfill, and the schedule is paused.
+// A run's id has its time, which must not move with the sample's age. So the sample's one run is a backfill's.
 const backfilled = "monthly@2020-01-31T23:30:00Z"
 
 var schedule = scene{
@@ -232,7 +232,7 @@ var schedule = scene{
 		must(s.schedules.Backfill(s.ctx, "monthly", schedules.Backfill{From: time.Date(2020, 1, 15, 0, 0, 0, 0, time.UTC), To: time.Date(2020, 2, 15, 0, 0, 0, 0, time.UTC)}))
 		s.awaitCall(backfilled + "/book")
 		must(s.schedules.Pause(s.ctx, "monthly", "operator"))
-		testenv.Eventually(s.t, "the graph's schedule", func() bool { _, err := s.schedules.Get(s.ctx, "report/yearly"); return err == nil })
+		testenv.Eventually(s.t, "the graph's schedule", func() bool { _, err := s.schedules.Get(s.ctx, "report/often"); return err == nil })
 	},
 	goOn: func(s *stage) {
 		var got []string
@@ -240,15 +240,22 @@ var schedule = scene{
 			info = must(s.schedules.Get(s.ctx, must(info, err).Name))
 			got = append(got, fmt.Sprint(info.Name, " ", info.Status, " ", info.Cron, info.Every, " ", info.Zone, " ", len(info.Runs)))
 		}
-		if want := []string{`monthly paused 30 0 1 * * Europe/Berlin 1`, `report/yearly active 365d  0`}; !slices.Equal(got, want) {
+		if want := []string{`monthly paused 30 0 1 * * Europe/Berlin 1`, `report/often active 40m  0`}; !slices.Equal(got, want) {
 			s.t.Errorf("the schedules are %q, want %q", got, want)
 		}
 		work(s)
+		testenv.Eventually(s.t, "the graph's schedule to catch up", func() bool {
+			calls, _ := s.shop.seen()
+			return slices.ContainsFunc(calls, func(call string) bool {
+				return strings.HasPrefix(call, "report/often@") && strings.HasSuffix(call, "/book all")
+			})
+		})
 		testenv.Eventually(s.t, "the schedule to learn of its run's end", func() bool { return must(s.schedules.Get(s.ctx, "monthly")).Runs[0].Status == "succeeded" })
 		must(s.schedules.Backfill(s.ctx, "monthly", schedules.Backfill{From: time.Date(2020, 1, 15, 0, 0, 0, 0, time.UTC), To: time.Date(2020, 3, 15, 0, 0, 0, 0, time.UTC)}))
 	},
-	jobs:      map[string]fate{backfilled: {jobs.Waiting, jobs.Succeeded, booked}, "monthly@2020-02-29T23:30:00Z": {"", jobs.Succeeded, booked}},
-	callsLeft: []string{backfilled + "/book month", "monthly@2020-02-29T23:30:00Z/book month"},
+	jobs:       map[string]fate{backfilled: {jobs.Waiting, jobs.Succeeded, booked}, "monthly@2020-02-29T23:30:00Z": {"", jobs.Succeeded, booked}},
+	callsLeft:  []string{backfilled + "/book month", "monthly@2020-02-29T23:30:00Z/book month"},
+	byTheClock: "report/often@",
 }
 
 var inMidTurn = scene{

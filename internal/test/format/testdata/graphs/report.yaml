@@ -1,8 +1,8 @@
 name: report
 schedules:
-  yearly: {every: 365d, input: {part: all}}
+  often: {every: 40m, input: {part: all}}
 start: book
-retry: {backoff: 30m, max_backoff: 30m, jitter: 0}
+retry: {backoff: 40m, max_backoff: 40m, jitter: 0}
 output: ${.booked}
 nodes:
   book:

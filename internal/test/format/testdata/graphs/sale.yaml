@@ -5,7 +5,7 @@ labels: {customer: "${.customer}"}
 secret: [card]
 keep: steps
 undo_on: [invalid]
-retry: {backoff: 30m, max_backoff: 30m, jitter: 0}
+retry: {backoff: 40m, max_backoff: 40m, jitter: 0}
 output: ${.trail.steps | join(", ")}
 nodes:
   charge:
@@ -26,7 +26,7 @@ nodes:
       - {if: '${.then == "task"}', to: pack}
       - {if: '${.then == "enqueue"}', to: child}
       - {to: ship}
-  nap: {sleep: 30m, next: ship}
+  nap: {sleep: 40m, next: ship}
   approve:
     ask: {question: Ship it?, schema: {type: string}, expires: 3d}
     set: *note

@@ -1,7 +1,7 @@
 name: shared
 tenant: ${.company}
 start: book
-retry: {backoff: 30m, max_backoff: 30m, jitter: 0}
+retry: {backoff: 40m, max_backoff: 40m, jitter: 0}
 output: ${.booked}
 nodes:
   book:
