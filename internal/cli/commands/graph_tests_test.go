@@ -47,7 +47,7 @@ func TestGraphTestPassesNothingInSilence(t *testing.T) {
 		{withCase(`expect: {requests: {"refund[0]": []}}`), `"refund" has no items`},
 		{withCase("expect: {failure: {class: invalid}}"), "status differs: the job succeeded"},
 		{withCase("expect: {status: failed}"), `"failed" is not a status; did you mean "dead"?`},
-		{withCase("expect: {ouput: 1}"), `:6: expect has no key "ouput"; did you mean "output"?`},
+		{withCase("expect: {outptt: 1}"), `:6: expect has no key "outptt"; did you mean "output"?`},
 		{withCase("expect: {state: {}}"), "state is empty"},
 		{withCase("stubs: {charge: {status: 422}}"), `:4: status differs: node "charge" failed after 1 attempt: HTTP 422 (invalid)`},
 		{withCase("stubs: {charge: {status: 422}}\n    expect: {failure: {node: price}}"), ":7: failure.node differs"},
