@@ -82,15 +82,22 @@ func (g *callGuard) watch(loaded *graph.Graph, s *session) {
 }
 
 func (g *callGuard) check(s *session, node string, server *url.URL) error {
-	if g.allowed.Allows(server) {
+	refused := &refusedCall{job: s.Job.ID, node: node, host: g.secrets.Replace(server.Host)}
+	switch isNATS := server.Scheme != "http" && server.Scheme != "https"; {
+	case !g.allowed.Allows(server):
+		refused.why = "is not a loopback address"
+		refused.fix = "Point the graph's env (or --nats) at a test server on 127.0.0.1. If that host is safe to call, name it with --" + allowFlag + " HOST"
+	case isNATS && !g.natsTyped:
+		refused.why, refused.fix = "may be a port that is forwarded to production's NATS", "Name a test server with --nats, on the command line"
+	default:
 		return nil
 	}
 	s.refused.Store(true)
-	g.stop(&refusedCall{job: s.Job.ID, node: node, host: g.secrets.Replace(server.Host)})
-	return &failure.Error{Class: failure.Invalid, Message: "the call is not to this machine", Outcome: failure.DidNotHappen}
+	g.stop(refused)
+	return &failure.Error{Class: failure.Invalid, Message: "the call may reach production", Outcome: failure.DidNotHappen}
 }
 
-type refusedCall struct{ job, node, host string }
+type refusedCall struct{ job, node, host, why, fix string }
 
 // Error does not put the host after the flag, so that there is no line to paste unread.
 func (r *refusedCall) Error() string {
