@@ -61,7 +61,7 @@ func (c config) checkCancelled() (err error) {
 // Answer answers a question once, as soon as it is asked. Repeat it for a
 // question that is asked again. The name is the one that `cairn job resume
 // --question` takes: "approve", "ship/confirm" in a subgraph, "check[2]" for an item.
-// It needs no number: "approve" also answers "approve#2".
+// It needs no number: "approve" also answers "approve#2", and "check" answers "check[2]".
 //
 // A question with no answer expires if it can. Otherwise the job stays paused.
 func Answer(question string, answer any) Option {
