@@ -41,15 +41,18 @@ func (j *job) enqueueChild(ctx context.Context, parent, origin string, child gra
 	return nil
 }
 
-// claimOnce is claim, except for a second copy of a child's message. The child's id alone would stop that
-// only while its record is kept, which may be for less time than its parent takes to publish it again.
+// claimOnce is claim, except for a second copy of a message that has an origin. A child's id alone would stop that only while
+// its record is kept, which may be for less time than its parent takes to publish it again. A source's copies have no common id.
 func (j *job) claimOnce() (store.Claim, error) {
 	e := &j.envelope
 	if e.Origin == "" {
 		return j.claim()
 	}
-	own := []byte(wire.DerivedID(j.meta))
-	first, err := j.w.store.SwapShared(j.w.running, "origin:"+wire.IDToken(e.Origin), nil, own, originMemory)
+	own, memory := []byte(wire.DerivedID(j.meta)), originMemory
+	if e.Parent == "" {
+		memory = j.w.config.Retention // as for an id, since NATS copies only its latest messages again
+	}
+	first, err := j.w.store.SwapShared(j.w.running, "origin:"+wire.IDToken(e.Origin), nil, own, memory)
 	if err != nil || !bytes.Equal(first, own) {
 		return store.Claim{Verdict: store.Duplicate}, err
 	}

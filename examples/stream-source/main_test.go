@@ -136,7 +136,7 @@ func TestEachNewMessageIsOneJob(t *testing.T) {
 	}
 	s.place(5)
 	s.want(1, 2, 3, 4, 4, 5)
-	if !strings.HasPrefix(s.id(1), "ORDERS-2-") || s.id(2) != "placed-2" || s.id(3) != "ship-3" {
+	if !strings.HasPrefix(s.id(1), "msg-") || s.id(2) != "placed-2" || s.id(3) != "ship-3" {
 		t.Errorf("ids: %v", s.ids)
 	}
 	if shown := env.Command("cairn", "job", "show", "ship-3", "--json").Must(t); !strings.Contains(shown, `"shop":"north"`) {

@@ -60,6 +60,7 @@ type Envelope struct {
 type Lineage struct {
 	Parent string
 	// Origin is the same in every copy that the node has published. A wake-up has none.
+	// A message that NATS has copied from another stream has one too, and no Parent, unless it has an id.
 	Origin string
 }
 
@@ -135,10 +136,12 @@ func (n Namespace) Open(subject string, h nats.Header, body []byte, meta *jetstr
 	}
 
 	escaped, _ := url.PathUnescape(header(h, headerEscapedID)) // a bad one leaves the plain header
-	e.ID = cmp.Or(escaped, header(h, headerID), header(h, jetstream.MsgIDHeader), sourcedID(h, e.Graph))
+	e.ID = cmp.Or(escaped, header(h, headerID), header(h, jetstream.MsgIDHeader))
 	var errID error
 	if e.ID != "" {
 		errID = CheckID(e.ID)
+	} else {
+		e.Origin = sourceOrigin(h, e.Graph)
 	}
 	if e.ID == "" || errID != nil {
 		e.ID = DerivedID(meta)

@@ -1,7 +1,6 @@
 package wire_test
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -9,28 +8,22 @@ import (
 	"github.com/cairn/cairn/internal/wire"
 )
 
-func TestACopiedMessageIsNamedByItsOrigin(t *testing.T) {
-	id := func(graph, source string) string {
+func TestACopiedMessageIsKnownByItsOrigin(t *testing.T) {
+	origin := func(graph, source string) string {
 		e, err := ns.Open(ns.Job("default", graph), nats.Header{"Nats-Stream-Source": {source}}, nil, meta)
-		if err != nil {
-			t.Error(err)
+		if err != nil || e.ID != wire.DerivedID(meta) {
+			t.Errorf("the id is %q (%v), and release 1 would run the job under another", e.ID, err)
 		}
-		return e.ID
+		return e.Origin
 	}
-	first := id("ship", "ORDERS 7 orders.* to orders.eu AAAA")
-	if first != "ORDERS-7-5ddcdeac" {
-		t.Errorf("the id is %s; another would run a job again when its message is copied again after an upgrade", first)
+	first := origin("ship", "ORDERS 7 orders.* to orders.eu AAAA")
+	if other := origin("ship", "ORDERS 7 orders.eu elsewhere orders.eu AAAA"); first == "" || other != first {
+		t.Errorf("an edit of the source changes %q to %q", first, other)
 	}
-	if other := id("ship", "ORDERS 7 orders.eu elsewhere orders.eu AAAA"); other != first {
-		t.Errorf("an edit of the source renames %s to %s", first, other)
+	if first == origin("bill", "ORDERS 7 orders.* to orders.eu AAAA") || first == origin("ship", "ORDERS 7 orders.* to orders.eu BBBB") {
+		t.Error("another graph, or a stream that was created again, shares the origin")
 	}
-	if first == id("bill", "ORDERS 7 orders.* to orders.eu AAAA") || first == id("ship", "ORDERS 7 orders.* to orders.eu BBBB") {
-		t.Error("another graph, or a stream that was created again, shares the id")
-	}
-	if id("ship", strings.Repeat("S", 255)+" 7 orders.* to orders.eu AAAA") == wire.DerivedID(meta) {
-		t.Error("a long stream name loses the origin")
-	}
-	if old := id("ship", "ORDERS 7 orders.* to orders.eu"); old != wire.DerivedID(meta) {
-		t.Errorf("with no identity the id is %s", old)
+	if old := origin("ship", "ORDERS 7 orders.* to orders.eu"); old != "" {
+		t.Errorf("with no identity the origin is %q", old)
 	}
 }
