@@ -10,7 +10,11 @@ import (
 type Priority = names.Priority
 
 // The priorities.
-const High, Normal, Low = names.High, names.Normal, names.Low
+const (
+	High   = names.High
+	Normal = names.Normal
+	Low    = names.Low
+)
 
 // Lane is a queue's jobs of one priority: "default", "default~high" or "default~low". It is
 // their subjects' token and their consumer's name. No queue's name has a tilde.
