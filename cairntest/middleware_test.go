@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/cairn/cairn/cairntest"
@@ -20,7 +21,7 @@ import (
 func reporter(reports *[]error) cairntest.Option {
 	return cairntest.Middleware(func(ctx context.Context, next func(context.Context) error) error {
 		err := next(ctx)
-		if err != nil && !pipeline.IsInterrupt(err) {
+		if _, inner := errors.AsType[*failure.NodeError](err); err != nil && !inner && !pipeline.IsInterrupt(err) {
 			*reports = append(*reports, err)
 		}
 		return err
@@ -31,6 +32,7 @@ func TestAReporterHearsOfFailuresAndOfNoWait(t *testing.T) {
 	for name, c := range map[string]struct {
 		node    func(context.Context, *Order) error
 		options []cairntest.Option
+		limit   time.Duration
 		want    []failure.Class
 	}{
 		"a question": {node: func(ctx context.Context, _ *Order) error {
@@ -58,11 +60,31 @@ func TestAReporterHearsOfFailuresAndOfNoWait(t *testing.T) {
 			},
 			want: []failure.Class{failure.Transient, failure.Transient},
 		},
+		"a timeout that the node ignores": {
+			node:  func(ctx context.Context, _ *Order) error { <-ctx.Done(); return nil },
+			limit: time.Millisecond,
+			want:  []failure.Class{failure.Timeout},
+		},
+		"a result that cannot be stored": {
+			node: func(ctx context.Context, o *Order) (err error) {
+				_, err = idempotency.Do(ctx, "pay", func(context.Context, string) (int, error) { return 1, nil })
+				o.Receipt = "\xff"
+				return err
+			},
+			want: []failure.Class{failure.Invalid},
+		},
 		"a call in doubt": {node: cutOffCharge, want: []failure.Class{failure.InDoubt}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var reports []error
-			cairntest.Run(t, chargeThenShip(c.node), Order{}, append(c.options, reporter(&reports))...)
+			g := pipeline.New[Order]("order")
+			charge := g.Node("charge", c.node)
+			if c.limit > 0 {
+				g = pipeline.New[Order]("order", pipeline.Retry(failure.Policy{Attempts: 1}))
+				charge = g.Node("charge", c.node, pipeline.Timeout(c.limit))
+			}
+			g.Start(charge)
+			cairntest.Run(t, g, Order{}, append(c.options, reporter(&reports))...)
 			var classes []failure.Class
 			for _, err := range reports {
 				classes = append(classes, failure.Classify(err).Class)
@@ -140,20 +162,61 @@ func TestMiddlewareNestsInOrderAndSurvivesASweep(t *testing.T) {
 	}
 }
 
-func TestMiddlewareAndLabelsShowNoSecret(t *testing.T) {
+func TestAReporterHearsOnceOfAFailureInASubgraphAndOfItsTimeout(t *testing.T) {
+	for class, inner := range map[failure.Class]func(context.Context, *Order) error{
+		failure.Invalid: func(context.Context, *Order) error { return failure.New(failure.Invalid, "declined") },
+		failure.Timeout: func(ctx context.Context, _ *Order) error { <-ctx.Done(); return ctx.Err() },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			g := pipeline.New[Order]("outer", pipeline.Retry(failure.Policy{Attempts: 1}))
+			g.Start(pipeline.Subgraph(g, "sub", chargeThenShip(inner), func(o Order) Order { return o }, func(*Order, Order) {}, pipeline.Timeout(time.Minute)))
+			var reports []error
+			cairntest.Run(t, g, Order{}, reporter(&reports))
+			if len(reports) != 1 || failure.Classify(reports[0]).Class != class {
+				t.Errorf("reported %q; want one of the class %s", reports, class)
+			}
+		})
+	}
+}
+
+func TestNoSecretReachesMiddlewareALabelOrTheFailure(t *testing.T) {
 	type card struct {
 		Token string `json:"token" secret:"true"`
 	}
-	g := pipeline.New[card]("pay")
-	var labels map[string]string
-	g.Start(g.Node("pay", func(ctx context.Context, c *card) error {
-		labels = pipeline.Current(ctx).Labels()
-		return errors.New("refused " + c.Token)
-	}))
-	var reports []error
-	cairntest.Run(t, g, card{"tok_4242424242"}, reporter(&reports), cairntest.Label("card", "tok_4242424242"))
-	if shown := fmt.Sprint(reports, labels); len(reports) != 1 || len(labels) != 1 || strings.Contains(shown, "4242") {
-		t.Error(shown)
+	errBank := errors.New("the bank")
+	refusal := func(c *card) error {
+		return fmt.Errorf("%w: %w", errBank, failure.HTTP(402, nil, []byte("refused "+c.Token)))
+	}
+	for name, node := range map[string]func(*card) error{
+		"from the input":         refusal,
+		"set by the failing try": func(c *card) error { c.Token = "tok_new4242"; return refusal(c) },
+		"set before a panic":     func(c *card) error { c.Token = "tok_new4242"; panic(c.Token) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := pipeline.New[card]("pay")
+			var shown []any
+			g.Start(g.Node("pay", func(ctx context.Context, c *card) error {
+				shown = append(shown, pipeline.Current(ctx).Labels())
+				return node(c)
+			}))
+			bare := cairntest.Run(t, g, card{"tok_4242424242"})
+			var reports []error
+			r := cairntest.Run(t, g, card{"tok_4242424242"}, reporter(&reports), reporter(&reports), cairntest.Label("card", "tok_4242424242"))
+			for _, err := range reports {
+				if class := failure.Classify(err).Class; class != bare.Failure.Class || errors.Is(err, errBank) != (class != failure.Panic) {
+					t.Errorf("%v has lost its class or its cause", err)
+				}
+				for ; err != nil; err = errors.Unwrap(err) {
+					shown = append(shown, err)
+				}
+			}
+			if text := fmt.Sprint(shown, r.Failure.Detail, bare.Failure.Detail); len(reports) != 2 || strings.Contains(text, "tok_") {
+				t.Error(text)
+			}
+			if r.Failure.Message != bare.Failure.Message {
+				t.Errorf("the failure is %q; with no middleware, %q", r.Failure.Message, bare.Failure.Message)
+			}
+		})
 	}
 }
 

@@ -350,3 +350,16 @@ func TestAnItemsUndoGetsThatItem(t *testing.T) {
 		t.Errorf("the undos saw %q, and it ended with %v", result.State.Back, result.Err)
 	}
 }
+
+func TestAResultThatANodeCannotReadUndoesNothing(t *testing.T) {
+	bank := &cairntest.Provider{}
+	g := pipeline.New[basket]("order", pipeline.UndoOn(failure.Invalid))
+	g.Start(g.Node("charge", payNode(bank, "shop")).Undo(g.Node("refund", refundNode(bank)))).Then(g.Node("ship", func(ctx context.Context, b *basket) error {
+		_, err := idempotency.Do(ctx, "ship", func(context.Context, string) (string, error) { return "parcel", nil })
+		b.Outcome = "\xff"
+		return err
+	}))
+	if r := cairntest.Run(t, g, basket{}); r.Failure == nil || r.Failure.Class != failure.Invalid || r.Undone != nil || bank.Balance() != 100 {
+		t.Errorf("got %+v, and the bank has paid %v", r, bank.Payments())
+	}
+}

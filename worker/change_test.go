@@ -335,3 +335,34 @@ func (r *rig) announced(workers int) {
 		return errors.Is(err, jobs.ErrUnknown)
 	})
 }
+
+// To learn what a node with an undo has done, a cancel runs it again. That run must end too.
+func TestACancelEndsANodeWithAnUndoThatWaitsForItsContext(t *testing.T) {
+	for name, first := range map[string]error{"with no effect": nil, "after a call that was open": failure.New(failure.Timeout, "no reply")} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			waiting, undone := make(chan struct{}, 2), make(chan struct{}, 1)
+			var calls atomic.Int32
+			g := pipeline.New[doc]("hold")
+			g.Start(g.Node("hold", func(ctx context.Context, _ *doc) error {
+				if first != nil {
+					_, _ = idempotency.Do(ctx, "pay", func(context.Context, string) (int, error) {
+						if calls.Add(1) == 1 {
+							return 0, first
+						}
+						return 1, nil
+					})
+				}
+				waiting <- struct{}{}
+				<-ctx.Done()
+				return ctx.Err()
+			}).Undo(g.Node("release", func(context.Context, *doc) error { undone <- struct{}{}; return nil })))
+			r.start(worker.Config{}, g)
+			r.enqueue("hold", "a", doc{})
+			testenv.Receive(t, "the node", waiting)
+			must(r.client.Cancel(r.ctx, "a"))
+			r.settled("a", jobs.Cancelled)
+			testenv.Receive(t, "the undo", undone)
+		})
+	}
+}

@@ -37,6 +37,9 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (g
 	k := &knowledge{spec: spec, program: t.run.Program, changes: t.changes, foreign: s.foreign, deferred: t.deferred}
 	k.attempt = t.attempt()
 	k.settling, k.uncalled = t.settling, t.settling && !slices.ContainsFunc(t.earlier, func(e trace) bool { return e.name == spec.Name && e.open })
+	if k.settling && !k.uncalled {
+		defer t.limitSettling()
+	}
 	if s.record.State == record.EffectClear || s.own == nil {
 		skipped, otherBuild := t.skippedEffect()
 		// The last failure says nothing about a refusal that has come since.
@@ -63,7 +66,7 @@ func (t *try) Effect(ctx context.Context, spec graph.Effect, call graph.Call) (g
 			return graph.Result{}, t.raise(abortedBy(&failure.NodeError{Node: t.node.Name, Attempts: t.info.Attempt, Err: resultErased(spec.Name)}))
 		case s.record.Dropped > 0 && !spec.Unread:
 			return graph.Result{}, t.raise(abortedBy(&failure.NodeError{Node: t.node.Name, Attempts: t.info.Attempt,
-				Err: invalid("effect %q happened, and its result of %d bytes went when its step ended", spec.Name, s.record.Dropped)}))
+				Err: misread{invalid("effect %q happened, and its result of %d bytes went when its step ended", spec.Name, s.record.Dropped)}}))
 		case d.ends.ends():
 			return t.effectEnded(s, &d)
 		case d.action == askProvider:

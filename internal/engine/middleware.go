@@ -3,8 +3,10 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync/atomic"
 
+	"github.com/cairn/cairn/failure"
 	"github.com/cairn/cairn/internal/graph"
 )
 
@@ -38,16 +40,17 @@ func (t *try) workWithin(ctx context.Context, middleware []graph.Middleware) ([]
 		})
 		o := t.outcomeSoFar(r.err)
 		r.stands = o.interrupts()
-		inner.Store(&r)
-		if o.status == aborted { // which is a failure, though no code may handle it
-			return t.run.hide(o.err)
+		// An abandoned try may return long after its step has ended, so only a deadline above it outranks its own.
+		if t.timer != nil && errors.Is(t.timer.Err(), context.DeadlineExceeded) && !errors.Is(t.stepCtx.Err(), context.DeadlineExceeded) {
+			o, r.stands = timedOut(o, t.limit), true
 		}
-		return t.run.hide(o.asError())
+		inner.Store(&r)
+		return t.run.seal(t.shown(o))
 	})
-	switch r := inner.Load(); {
-	case r == nil:
+	r := inner.Load()
+	if r == nil {
 		return nil, cmp.Or(err, errNextSkipped)
-	case r.stands || err == nil:
+	} else if _, untouched := err.(*sealedError); untouched || r.stands || err == nil { //nolint:errorlint // a wrapped one is the middleware's
 		return r.writes, r.err
 	}
 	return nil, err
@@ -60,10 +63,46 @@ func (t *try) outcomeSoFar(err error) outcome {
 	t.update(func(r *tried) {
 		if r.ends() {
 			o = r.outcome
+		} else if r.overran && o.status == Failed {
+			o = goesNoFurther
 		}
 	})
 	if cut := cutOffBy(t.stepCtx); cut.ends() && o.status == Failed {
 		return cut
 	}
 	return o
+}
+
+// shown is an outcome as middleware sees it. An abort is a failure, though no code may handle it.
+func (t *try) shown(o outcome) error {
+	if o.status != aborted {
+		return o.asError()
+	} else if own, ok := o.err.(*failure.NodeError); ok && own.Node == t.node.Name { //nolint:errorlint // only a subgraph's failure names its node
+		return own.Err
+	}
+	return o.err
+}
+
+// sealedError is for middleware, which may hand it to a reporter that prints every error in the chain. So it unwraps
+// only to its class. Its causes are there for whoever asks for one, with errors.Is or errors.As.
+type sealedError struct {
+	text  string
+	class *failure.Error
+	cause error
+}
+
+func (e *sealedError) Error() string        { return e.text }
+func (e *sealedError) Unwrap() error        { return e.class }
+func (e *sealedError) Is(target error) bool { return errors.Is(e.cause, target) }
+func (e *sealedError) As(target any) bool   { return errors.As(e.cause, target) }
+
+// seal leaves the error of a job with no secrets as it is.
+func (r *run) seal(err error) error {
+	m := r.mask.Load()
+	if m == nil || err == nil || graph.IsInterrupt(err) {
+		return err
+	}
+	class := failure.Classify(err)
+	class.Message, class.Err = m.Text(failure.Summarize(err).Message), nil
+	return &sealedError{m.Text(err.Error()), &class, err}
 }

@@ -132,5 +132,16 @@ func (t *try) Misread(err error) error {
 	if !acted {
 		return err
 	}
-	return t.raise(abortedBy(&failure.NodeError{Node: t.node.Name, Attempts: t.info.Attempt, Err: err}))
+	return t.raise(abortedBy(&failure.NodeError{Node: t.node.Name, Attempts: t.info.Attempt, Err: misread{err}}))
+}
+
+// misread marks the error of a node that cannot use the result of an effect which happened.
+type misread struct{ error }
+
+func (m misread) Unwrap() error { return m.error }
+
+func (t *try) Conceal(state json.RawMessage) {
+	_ = t.enter(func() error { // if the try or the run is over, nothing of it is shown
+		return t.run.onLoop(func(l *loop) error { l.learnSecrets(t.scope.graph, state); return nil })
+	})
 }

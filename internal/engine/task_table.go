@@ -95,6 +95,7 @@ type tried struct {
 	returned    []string        // see record.Task
 	dropped     string          // the effect of the fact effectDropped
 	last        bool            // see graph.Runtime's Last
+	overran     bool            // see limitSettling
 	left        json.RawMessage // see graph.Runtime's Leave
 	reached     []string        // its effects, questions, waits, sleep and subgraph
 	arguments   string          // see graph.Runtime's Describe

@@ -62,6 +62,9 @@ type try struct {
 	hold      inflight.Hold
 	callTimer atomic.Pointer[clock.Limit] // see limitCall
 	text      atomic.Pointer[streaming]
+	// These two are for limitSettling.
+	unsettled   atomic.Int32
+	endSettling context.CancelCauseFunc
 
 	// mu guards the rest, since a node may call from several goroutines.
 	mu           sync.Mutex
@@ -106,7 +109,7 @@ func (l *loop) startTry(s *step, task *task) {
 		t.tried.began = l.Clock.Now()
 	}
 	ctx := t.prepare(task.record.Deadline)
-	lone := t.limit == 0 && s.ctx == l.ctx
+	lone := t.limit == 0 && s.ctx == l.ctx && !s.settling
 	if lone {
 		l.lone = t
 	}
@@ -121,6 +124,16 @@ func (t *try) prepare(storedDeadline time.Time) context.Context {
 	if t.limit > 0 {
 		t.limited, t.timer = t.run.Clock.WithLimit(t.limited, left)
 	}
+	if t.settling {
+		t.limited, t.endSettling = context.WithCancelCause(t.limited)
+		t.unsettled.Store(1) // for the call below
+		for _, e := range t.earlier {
+			if e.open {
+				t.unsettled.Add(1)
+			}
+		}
+		t.limitSettling()
+	}
 	ctx := t.limited
 	if t.run.Around != nil {
 		ctx, t.observe = t.run.Around(ctx, &t.info)
@@ -134,6 +147,9 @@ func (t *try) execute(ctx context.Context, watchedByLoop bool) {
 	stack.Grow()
 	if t.timer != nil {
 		defer t.timer.Release()
+	}
+	if t.settling {
+		defer t.endSettling(errTryOver)
 	}
 	if !watchedByLoop {
 		unwatch := context.AfterFunc(t.limited, t.watch)
@@ -322,6 +338,9 @@ func (t *try) conclude(writes []graph.Write, err error) {
 	result.writes = writes
 	if !result.ends() {
 		result.outcome = outcomeOf(err)
+	}
+	if result.overran && result.status == Failed {
+		result.outcome = goesNoFurther
 	}
 	if ranOut {
 		result.outcome = timedOut(result.outcome, t.limit)

@@ -72,6 +72,8 @@ func (l *loop) noteWork(s *step, t *task, result *tried, d *decision) {
 	open := l.hasOpenCall(t.path)
 	if u.Settled = !open; d.action == finishTask && result.status == Succeeded {
 		u.Finished, u.Writes = true, f.setFields(result.writes)
+	} else if result.overran {
+		u.Finished = true // the try before it may have, just as the job was cancelled
 	}
 	if result.left != nil && !l.isOnlyResult(t.path, result.left) {
 		u.Result, u.Secret = result.left, slices.ContainsFunc(l.ledger.of(t.path), func(e *entry) bool { return e.Secret })

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/cairn/cairn/events"
 	"github.com/cairn/cairn/failure"
@@ -20,10 +21,31 @@ import (
 // goesNoFurther ends a settling try where it would do something new.
 var goesNoFurther = outcome{status: Paused, err: errors.New("the job is being undone, and does nothing new")}
 
+// settleLimit is how long a settling try may go on once it has no call open. It only reads what is on record, unless
+// its node does slow work outside any effect, or waits for its context to end.
+const settleLimit = 5 * time.Second
+
+// limitSettling starts that time, if the try has got past each call that was open.
+func (t *try) limitSettling() {
+	if t.unsettled.Add(-1) != 0 {
+		return
+	}
+	go func() {
+		select {
+		case <-t.run.Clock.After(settleLimit):
+			t.update(func(r *tried) { r.overran = true })
+			t.endSettling(goesNoFurther.asError())
+		case <-t.limited.Done():
+		}
+	}()
+}
+
 // undoIfAsked turns the job back if its graph names the failure's class. The next run undoes it, since this one may lack the job's past.
 func (l *loop) undoIfAsked(o outcome) outcome {
 	f := failureOf(o.err, l.Limits.ErrorBytes)
-	if !l.graph.UndoesOn(f.Class) || record.IsDamage(o.err) || f.Dropped || errors.Is(o.err, errErased) {
+	// These say nothing against the job's work. A fix and a replay let it go on.
+	_, misreads := errors.AsType[misread](o.err)
+	if !l.graph.UndoesOn(f.Class) || misreads || record.IsDamage(o.err) || f.Dropped || errors.Is(o.err, errErased) {
 		return o
 	}
 	f.Message, f.Detail = l.mask.Load().Text(f.Message), l.mask.Load().Text(f.Detail)

@@ -48,6 +48,8 @@ type Runtime interface {
 	// Misread reports that the node cannot use a result. If that is an effect's, the job fails
 	// past every handler, which would take the error for a refusal and undo work that is paid for.
 	Misread(err error) error
+	// Conceal hides the values of the secret fields in a state that will not be stored, since the try's error may quote them.
+	Conceal(state json.RawMessage)
 	// Ask returns the answer, or pauses the task. The node runs again from its top when the answer is in.
 	Ask(a Ask) (json.RawMessage, error)
 	// Receive returns the wait's signal, or parks the task. The node runs again from its top when one is in.

@@ -87,6 +87,13 @@ func StateText[S any](state *S) (string, error) {
 func Edit[S any](t *graph.Try, change func(*S) error) ([]graph.Write, error) {
 	returned := false
 	writes, err := edit(t.Graph, t.State, func(state *S) error {
+		if len(t.Graph.Secret) > 0 {
+			defer func() { // also after a panic
+				if !returned {
+					conceal(t, state)
+				}
+			}()
+		}
 		err := change(state)
 		returned = err == nil
 		return err
@@ -95,6 +102,12 @@ func Edit[S any](t *graph.Try, change func(*S) error) ([]graph.Write, error) {
 		return nil, t.Misread(err)
 	}
 	return writes, err
+}
+
+func conceal[S any](t *graph.Try, state *S) {
+	if left, err := EncodeState(state); err == nil { // or the node's own error says more
+		t.Conceal(left)
+	}
 }
 
 // Rebuild returns a state as change leaves it, with the fields that S lacks.
