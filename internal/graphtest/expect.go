@@ -27,15 +27,16 @@ var requestKeys = []string{"method", "url", "headers", "body", "subject", "task"
 type expectation struct {
 	line                                  int
 	status, path, output, state, requests *yaml.Node
+	unread                                *yaml.Node
 	failure, node, class, message         *yaml.Node
 }
 
 func (r reader) expectation(caseKey, n *yaml.Node) expectation {
-	f := r.Fields(n, "expect", "status", "path", "requests", "output", "state", "failure")
+	f := r.Fields(n, "expect", "status", "path", "requests", "output", "state", "failure", "unread")
 	failed := r.Fields(f.Get("failure"), "failure", "node", "class", "message")
 	e := expectation{
 		line: caseKey.Line, status: f.Get("status"), path: f.Get("path"), output: f.Get("output"), state: f.Get("state"), requests: f.Get("requests"),
-		failure: f.Get("failure"), node: failed.Get("node"), class: failed.Get("class"), message: failed.Get("message"),
+		failure: f.Get("failure"), node: failed.Get("node"), class: failed.Get("class"), message: failed.Get("message"), unread: f.Get("unread"),
 	}
 	r.Choice(e.status, "a status", succeeded, "dead", "undone", "cancelled", "paused", "waiting")
 	var classes []string
@@ -50,8 +51,11 @@ func (r reader) expectation(caseKey, n *yaml.Node) expectation {
 	if e.path != nil && e.path.Kind != yaml.SequenceNode {
 		r.Failf(e.path, "path is a list of nodes, as in [price, charge]")
 	}
-	for _, node := range r.List(e.path) {
-		r.String(node)
+	if e.unread != nil && e.unread.Kind != yaml.SequenceNode {
+		r.Failf(e.unread, "unread is a list of the names of signals, as in [paid]")
+	}
+	for _, name := range slices.Concat(r.List(e.path), r.List(e.unread)) {
+		r.String(name)
 	}
 	for _, key := range []string{"state", "requests", "failure"} {
 		if r.Pairs(f.Get(key), key); f.Get(key) != nil && len(f.Get(key).Content) == 0 {
@@ -215,13 +219,14 @@ func judgeRequest(path string, want *yaml.Node, c call) (problems []Problem) {
 	return problems
 }
 
-// leftOver finds the answers, signals and cancel that did nothing.
+// leftOver finds the answers, signals and cancel that did nothing, unless the case expects that.
 func (c *testCase) leftOver(r *sim.Report) (problems []Problem) {
 	for _, key := range c.answerKeys {
 		if slices.Contains(r.Unused, key.Value) {
 			problems = append(problems, problemf(key.Line, "an answer to %q is never asked for", key.Value))
 		}
 	}
+	unread := []string{}
 	for i, cue := range c.job.Cues {
 		id := sim.SignalID(i)
 		missed := slices.ContainsFunc(r.Missed, func(m sim.Cue) bool {
@@ -230,9 +235,18 @@ func (c *testCase) leftOver(r *sim.Report) (problems []Problem) {
 		switch {
 		case cue.Signal == nil && missed:
 			problems = append(problems, problemf(c.cueLines[i], "%v never came", cue))
-		case cue.Signal != nil && (missed || slices.ContainsFunc(r.Unread, func(s graph.Signal) bool { return s.ID == id })):
-			problems = append(problems, problemf(c.cueLines[i], "no wait took the signal %q under the key %q", cue.Signal.Name, cmp.Or(cue.Signal.Key, c.job.ID)))
+		case cue.Signal == nil, !missed && !slices.ContainsFunc(r.Unread, func(s graph.Signal) bool { return s.ID == id }):
+		case missed && (cue.At.Node != "" || cue.At.Call != ""): // unlike one that is late, it would never be sent
+			problems = append(problems, problemf(c.cueLines[i], "the signal %q was to be sent %v, which never came", cue.Signal.Name, cue.At))
+		case c.expect.unread == nil:
+			problems = append(problems, problemf(c.cueLines[i], "no wait took the signal %q under the key %q; if that is right, add unread: [%[1]s] to expect",
+				cue.Signal.Name, cmp.Or(cue.Signal.Key, c.job.ID)))
+		default:
+			unread = append(unread, cue.Signal.Name)
 		}
+	}
+	if c.expect.unread != nil {
+		problems = append(problems, compareWhole("unread", c.expect.unread, jsonx.Must(unread))...)
 	}
 	return problems
 }

@@ -11,12 +11,23 @@ import (
 	"github.com/cairn/cairn/internal/graphfile"
 )
 
+// PathError says why a path leads to no test file.
+type PathError struct {
+	Path string
+	error
+}
+
+// Result is the error as that of a file which failed.
+func (e *PathError) Result() Result {
+	return Result{File: e.Path, Problems: []Problem{{File: e.Path, Problem: e.Error()}}}
+}
+
 // Find lists each test file once. A path is a test file, a graph file, or a folder with all below it, and must lead to one at least.
 func Find(paths []string) (all []string, _ error) {
 	for _, path := range paths {
 		found, err := testsAt(filepath.Clean(path))
 		if err != nil {
-			return nil, err
+			return nil, &PathError{path, err}
 		}
 		for _, name := range found {
 			if !slices.Contains(all, name) {

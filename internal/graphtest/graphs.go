@@ -118,6 +118,20 @@ func (g *graphs) node(name string) (n *graph.Node, hint string) {
 	return n, ""
 }
 
+// undoes reports whether a name in a test file is that of an undo node, or of a node within one.
+func (g *graphs) undoes(name string) bool {
+	in := g.tested
+	for part := range strings.SplitSeq(record.AnyItem(name), "/") {
+		if in == nil || in.Node(part) == nil {
+			break
+		} else if slices.ContainsFunc(in.Nodes, func(n *graph.Node) bool { return n.Undo == part }) {
+			return true
+		}
+		in = g.child(in.Node(part))
+	}
+	return false
+}
+
 // matches reports whether a name in a test file is for a task. One with no index is for every item.
 func matches(name, task string) bool {
 	return slices.EqualFunc(strings.Split(name, "/"), strings.Split(task, "/"), func(part, ofTask string) bool {

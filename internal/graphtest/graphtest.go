@@ -99,8 +99,10 @@ func Run(ctx context.Context, name string, o Options, report func(Result) error)
 		}
 		allPassed = allPassed && len(r.Problems) == 0
 	}
+	// A sweep's cancel needs a reply for each undo, and the same file must pass without a sweep.
+	forCases := slices.DeleteFunc(slices.Clone(f.stubs), func(s *stub) bool { return len(s.replies) == 1 && shared.undoes(s.name.Value) })
 	// A case that was left out or went wrong might have used them.
-	if unused := f.stubs.unused("by any case"); allPassed && unused != nil {
+	if unused := forCases.unused("by any case"); allPassed && unused != nil {
 		return tell(Result{Problems: unused})
 	}
 	return nil

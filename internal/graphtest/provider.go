@@ -106,13 +106,17 @@ func (p *provider) standIn(ctx context.Context, sent graphfile.Sent) (reply.Repl
 	p.run.inTry[tryCalls{t, asks}]++
 	if asks && p.undisturbed != nil {
 		if got, known := p.lookUp(c); known {
-			return got.give(sent.Kind)
+			found, err := got.give(sent.Kind)
+			if sent.Parts["method"] == http.MethodHead {
+				found.Body = nil
+			}
+			return found, err
 		}
 	}
 	if c.reply = p.choose(c); c.reply == nil {
 		p.mistake = cmp.Or(p.mistake, new(p.missing(c)))
 		return reply.Reply{}, errNoStub
-	} else if why := c.reply.misfit(sent.Kind); why != "" {
+	} else if why := c.reply.misfit(sent); why != "" {
 		p.mistake = cmp.Or(p.mistake, new(problemf(c.reply.spec.Line, "%q makes %s, %s", c.task, sent.Kind, why)))
 		return reply.Reply{}, errNoStub
 	}
@@ -177,11 +181,14 @@ func (p *provider) missing(c call) Problem {
 	} else if to := cmp.Or(c.Parts["subject"], c.Parts["task"], c.Parts["graph"]); to != nil {
 		what += fmt.Sprintf(", %s", to)
 	}
-	fix := "add one"
-	if p.undisturbed != nil {
-		fix = "a cancel or a delay in the sweep leads to it, so add one at the top of the file, and a case that uses it"
+	fix, example := "add one", kinds[c.Kind].example
+	if c.Parts["method"] == http.MethodHead {
+		example = "{status: 200}"
 	}
-	return problemf(0, "%q makes a call that has no stub (%s); %s:\nstubs:\n  %s: %s", c.task, what, fix, record.AnyItem(c.task), kinds[c.Kind].example)
+	if p.undisturbed != nil {
+		fix = "a cancel or a delay in the sweep leads to it, so add one at the top of the file and, unless it is for an undo, a case that uses it"
+	}
+	return problemf(0, "%q makes a call that has no stub (%s); %s:\nstubs:\n  %s: %s", c.task, what, fix, record.AnyItem(c.task), example)
 }
 
 // taker is a sim.Job's OtherTaker.

@@ -1,9 +1,11 @@
 package graphtest
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"mime"
 	"net/http"
 	"slices"
 	"strings"
@@ -106,7 +108,17 @@ func (r reader) reply(n *yaml.Node) *stubReply {
 	for name, values := range r.Pairs(f.Get("headers"), "headers") {
 		s.Header.Del(name.Value)
 		for _, value := range r.List(values) {
-			s.Header.Add(name.Value, r.String(value))
+			text := strings.Trim(r.String(value), " \t") // as the wire does
+			if name.Value == "" || strings.ContainsAny(name.Value, ":\r\n") || strings.ContainsAny(text, "\r\n\x00") {
+				r.Failf(value, "no server can send the header %q: a header is one line, and its name has no colon", name.Value)
+			}
+			s.Header.Add(name.Value, text)
+		}
+	}
+	if _, charset := reply.ParseType(s.Header.Get("Content-Type")); charset != "" && charset != "utf-8" && len(s.Body) > 0 {
+		var fits bool
+		if s.Body, fits = inCharset(s.Body, charset); !fits {
+			r.Failf(n, "the reply cannot be sent in the charset %.40q of its Content-Type, which is unknown or lacks one of its characters", charset)
 		}
 	}
 	for _, spec := range r.List(f.Get("tool_calls")) {
@@ -116,8 +128,20 @@ func (r reader) reply(n *yaml.Node) *stubReply {
 	return s
 }
 
-// misfit returns why the reply cannot answer a kind of call, or "".
-func (s *stubReply) misfit(kind graphfile.SentKind) string {
+// inCharset returns the bytes that a server would send for text, and whether a node reads them as that text.
+func inCharset(text []byte, charset string) (sent []byte, fits bool) {
+	sent, err := reply.Encode(text, charset)
+	if err != nil {
+		sent = text // replies may name more charsets than requests, and most agree on ASCII
+	}
+	header := http.Header{"Content-Type": {mime.FormatMediaType("text/plain", map[string]string{"charset": charset})}}
+	read, _, err := reply.Reply{Header: header, Body: sent}.Read(reply.Text, len(sent))
+	return sent, err == nil && bytes.Equal(read, text)
+}
+
+// misfit returns why the reply cannot answer a call, or "".
+func (s *stubReply) misfit(call graphfile.Sent) string {
+	kind := call.Kind
 	for key := range yamldoc.Pairs(s.spec) {
 		if allowed := append(slices.Clone(kinds[kind].keys), "error", "message"); !slices.Contains(allowed, key.Value) {
 			return fmt.Sprintf("whose reply cannot have %q; use %s", key.Value, strings.Join(allowed, ", "))
@@ -126,6 +150,13 @@ func (s *stubReply) misfit(kind graphfile.SentKind) string {
 	speaks := s.said.Text != "" || s.said.ToolCalls != nil
 	if kind == graphfile.SentModel && s.err == nil && (speaks != reply.Succeeded(s.Status) || speaks && s.Body != nil) {
 		return "whose reply has an answer or tool_calls, or else the status and body of a refusal"
+	}
+	switch {
+	case len(s.Body) == 0 || kind != graphfile.SentHTTP && kind != graphfile.SentModel:
+	case s.Status == http.StatusNoContent || s.Status == http.StatusNotModified:
+		return fmt.Sprintf("and HTTP delivers no body with the status %d; drop the body, or change the status", s.Status)
+	case call.Parts["method"] == http.MethodHead:
+		return "and HTTP delivers no body in reply to HEAD; drop the body"
 	}
 	return ""
 }

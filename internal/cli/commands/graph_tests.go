@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -52,7 +53,9 @@ The exit status is 1 if a case fails, or if there is none to run.`,
 
 func testGraphs(cmd *cobra.Command, paths []string, o graphtest.Options) error {
 	files, err := graphtest.Find(paths)
-	if err != nil {
+	if bad, ok := errors.AsType[*graphtest.PathError](err); ok && cli.JSON(cmd) { // as graph check does, beside the text
+		return errors.Join(err, cli.PrintJSON(cmd.OutOrStdout(), bad.Result()))
+	} else if err != nil {
 		return err
 	}
 	var passed, failed int

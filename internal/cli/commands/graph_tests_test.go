@@ -65,6 +65,13 @@ func TestGraphTestPassesNothingInSilence(t *testing.T) {
 		{withCase("answers: {chek: true}"), `:6: there is no node "chek"`},
 		{withCase("signals: [{name: paid}]"), `:6: no wait took the signal "paid"`},
 		{withCase("signals: [{name: paid, after: price}]"), `:6: no wait took the signal "paid"`},
+		{withCase("signals: [{name: paid}]\n    expect: {unread: []}"), ":7: unread differs"},
+		{withCase("expect: {unread: [paid]}"), ":6: unread differs"},
+		{withCase("signals: [{name: paid, after: refund}]\n    expect: {unread: [paid]}"), `:6: the signal "paid" was to be sent after node "refund", which never came`},
+		{withCase("stubs: {charge: {status: 204, body: {id: 1}}}"), ":6: \"charge\" makes an http request, and HTTP delivers no body with the status 204"},
+		{withCase("stubs: {charge: {status: 304, text: x}}"), "no body with the status 304"},
+		{withCase(`stubs: {charge: {headers: {A: "b\nc"}}}`), `:6: no server can send the header "A"`},
+		{withCase("stubs: {charge: {text: 茶, headers: {Content-Type: text/plain; charset=iso-8859-1}}}"), `:6: the reply cannot be sent in the charset "iso-8859-1"`},
 		{withCase("cancel: {after: 2d}"), ":6: the cancel after 48h0m0s never came"},
 		{withCase("cancel: {after: charge}"), ":4: \"refund\" makes a call that has no stub (DELETE https://shop.test/charges/1); add one:\n    stubs:\n      refund: {status: 200, body: {}}"},
 		{withCase("env: {SHPO: x}"), ":6: no graph reads env.SHPO"},
@@ -95,6 +102,7 @@ func TestGraphTestFindsAndSelectsCases(t *testing.T) {
 		{"g --run two --json", 1, `"passed":false,"problems":[{"file":"g/tests/a.test.yml","line":10,"problem":"state.item differs","path":"state.item","want":"pot","got":"tea"}]}`},
 		{"g --run three", 1, "no case has a name that matches --run three"},
 		{"g --run (", 2, "--run takes a regular expression"},
+		{"nope --json", 1, `{"file":"nope","passed":false,"problems":[{"file":"nope","problem":"`},
 		{"g none", 1, "the folder none has no test file"},
 		{"none/order.yaml", 1, "write them in none/order.test.yaml"},
 	} {
@@ -121,6 +129,31 @@ func TestASweepOfAGraphFileCanFail(t *testing.T) {
 		}
 		if out, errs, status := cairnGraph(t, "", "test", ".", "--sweep"); !strings.Contains(out, c.want) || (status == 0) != strings.HasSuffix(c.want, "passed") {
 			t.Errorf("status %d, %s%s\nwant %s", status, out, errs, c.want)
+		}
+	}
+}
+
+func TestGraphTestWithAndWithoutASweep(t *testing.T) {
+	const (
+		get  = `{name: g, start: a, nodes: {a: {http: "https://a.test", set: {r: "${$result}"}}}}`
+		wait = `{name: g, start: a, nodes: {a: {wait: {signal: s, expires: 1h, default: 0}, set: {r: "${$result.data}"}}}}`
+		saga = `{name: g, start: a, nodes: {a: {http: "https://a.test", effect: keyed, undo: u, next: z}, z: {sleep: 1h}, u: {http: "https://a.test", effect: keyed}}}`
+	)
+	for _, c := range []struct{ graph, test, want string }{
+		{get, `cases: {c: {stubs: {a: {text: é, headers: {Content-Type: text/plain; charset=iso-8859-1}}}, expect: {state: {r: é}}}}`, "1 passed, 0 failed"},
+		{get, `cases: {c: {stubs: {a: {body: [é], headers: {Content-Type: application/json; charset=utf-16}}}, expect: {state: {r: [é]}}}}`, "1 passed, 0 failed"},
+		{strings.Replace(get, `"https://a.test"`, `{method: HEAD, url: "https://a.test"}`, 1), `cases: {c: {stubs: {a: {body: 1}}}}`, "no body in reply to HEAD"},
+		{wait, `cases: {c: {signals: [{name: s, data: 1, after: 61m}], expect: {state: {r: 0}, unread: [s]}}}`, "1 passed, 0 failed"},
+		{wait, `cases: {c: {signals: [{name: s, key: z, after: 1m}, {name: s, key: y}], expect: {state: {r: 0}, unread: [s, s]}}}`, "1 passed, 0 failed"},
+		{wait, `cases: {c: {signals: [{name: s, after: 59m}], expect: {unread: [s]}}}`, "unread differs"},
+		{saga, `{stubs: {u: {}}, cases: {c: {stubs: {a: {}}}}}`, "1 passed, 0 failed"},
+		{saga, `{stubs: {u: [{status: 503}, {}]}, cases: {c: {stubs: {a: {}}}}}`, `the stub for "u" is never used by any case`},
+	} {
+		inFolder(t, map[string]string{"g.yaml": c.graph, "g.test.yaml": c.test})
+		for _, sweep := range []string{"--sweep=false", "--sweep"} {
+			if out, errs, _ := cairnGraph(t, "", "test", ".", sweep); !strings.Contains(out, c.want) {
+				t.Errorf("%s %s\ngave %s%s\nwant %s", c.test, sweep, out, errs, c.want)
+			}
 		}
 	}
 }
