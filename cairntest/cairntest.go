@@ -14,6 +14,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -76,11 +77,18 @@ func Run[S any](t testing.TB, g *pipeline.Graph[S], input S, options ...Option) 
 // Replay continues a dead job from one line of `cairn dlq export`, as `cairn dlq
 // replay` would. Finished nodes and recorded effects do not run again. Other
 // effects are called under the job's real keys, so build g on fakes.
-// [Happened] and [DidNotHappen] resolve a call that is in doubt.
+// [Happened] and [DidNotHappen] resolve a call that is in doubt, and [Secret] stands in for a value that the export hides.
 func Replay[S any](t testing.TB, g *pipeline.Graph[S], exported []byte, options ...Option) Result[S] {
 	t.Helper()
 	c := configure(t, options)
 	export, err := record.ParseExport(exported)
+	must(t, err)
+	built, err := graph.Build(g)
+	must(t, err)
+	export, err = export.Filled(c.secrets, built)
+	if missing, ok := errors.AsType[record.GapsError](err); ok {
+		err = fmt.Errorf("%w. Give each a stand-in value, as in cairntest.Secret(%q, value)", err, missing[0])
+	}
 	must(t, err)
 	for _, r := range c.resolutions {
 		export, err = export.Resolved(r.effect, r.happened, r.result, cmp.Or(c.job.Start, time.Now()))
@@ -226,6 +234,8 @@ func configureNew[S any](t testing.TB, input *S, options []Option) config {
 	c := configure(t, options)
 	if c.resolutions != nil {
 		t.Fatalf("cairntest: Happened and DidNotHappen are only for Replay")
+	} else if len(c.secrets) > 0 {
+		t.Fatalf("cairntest: Secret is only for Replay")
 	}
 	var err error
 	c.job.Input, err = typed.EncodeState(input)

@@ -24,6 +24,7 @@ type config struct {
 	next              func() graph.Source
 	verify, cancelled []func() error
 	resolutions       []resolution
+	secrets           map[string]json.RawMessage
 }
 
 type resolution struct {
@@ -35,6 +36,7 @@ type resolution struct {
 func configure(t testing.TB, options []Option) config {
 	t.Helper()
 	c := config{job: sim.Job{Answers: map[string][]json.RawMessage{}, Takers: map[string]sim.Taker{}, Labels: map[string]string{}}}
+	c.secrets = map[string]json.RawMessage{}
 	for _, option := range options {
 		if option.apply != nil {
 			must(t, option.apply(&c))
@@ -138,6 +140,15 @@ func DidNotHappen(effect string) Option {
 	return Option{func(c *config) error {
 		c.resolutions = append(c.resolutions, resolution{effect: effect})
 		return nil
+	}}
+}
+
+// Secret gives [Replay] a stand-in for a secret value that the export hides. name is a field's JSON name,
+// as in "card" or "customer.iban". Replay fails the test, and lists the names, until each has a value.
+func Secret(name string, value any) Option {
+	return Option{func(c *config) (err error) {
+		c.secrets[name], err = typed.Encode(fmt.Sprintf("the stand-in for %q", name), &value)
+		return err
 	}}
 }
 

@@ -23,6 +23,7 @@ type Export struct {
 	Labels     map[string]string          `json:"labels"`
 	Input      json.RawMessage            `json:"input"`
 	Checkpoint map[string]json.RawMessage `json:"checkpoint"`
+	Gaps       []Gap                      `json:"hidden"`
 	// ScheduledAt is set for a schedule's run.
 	ScheduledAt time.Time `json:"scheduled_at"`
 }

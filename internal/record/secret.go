@@ -90,6 +90,20 @@ func hiddenWrite(w graph.Write, m *redact.Mask) graph.Write {
 	return w
 }
 
+// hiddenReply keeps what says how to read a result, since a run that lacked the status could take another route. The rest becomes null.
+func hiddenReply(reply json.RawMessage) json.RawMessage {
+	var members map[string]json.RawMessage
+	if json.Unmarshal(reply, &members) != nil {
+		return nil
+	}
+	for name := range members {
+		if !slices.Contains([]string{"status", "form", "type", "encoding"}, name) {
+			members[name] = json.RawMessage("null")
+		}
+	}
+	return jsonx.Must(members)
+}
+
 // hidden returns a record without the job's secrets, in a form that can still be run.
 func (r Records) hidden(key string, m *redact.Mask) json.RawMessage {
 	hideWrites := func(writes []graph.Write) {
@@ -142,7 +156,7 @@ func (r Records) hidden(key string, m *redact.Mask) json.RawMessage {
 		return jsonx.Must(command)
 	case reads(prefixEffect, &effect):
 		if effect.Result = m.Typed(effect.Result); effect.Secret && effect.Result != nil {
-			effect.Result, effect.Reply = json.RawMessage("null"), nil
+			effect.Result, effect.Reply = json.RawMessage("null"), hiddenReply(effect.Reply)
 		}
 		effect.Resume = nil // a taker's progress may hold what is not yet known as a secret
 		effect.Request = "" // the run will send another, and a short secret could be guessed from its digest

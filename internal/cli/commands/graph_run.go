@@ -28,7 +28,7 @@ import (
 
 type runFlags struct {
 	graphs, answers, signals, tasks []string
-	allowed                         []string
+	allowed, secrets                []string
 	graph, id, from                 string
 	skipWaits                       bool
 	scheduledAt                     string
@@ -45,10 +45,11 @@ JSON is the input: {} if left out, or - to read it from standard input.
 The graph's calls are real, nothing is stored, no child job starts, and no taker
 gets a task.
 
-With --from, a dead job goes on from its checkpoint, with its real data and idempotency
-keys, and the dead letter does not learn what happened. So the run stops before any call
-that is not to a loopback address: point the graph's env at a test provider. A port
-that is forwarded to production also looks like loopback.`,
+With --from, a dead job goes on from its checkpoint, with its real idempotency keys
+and all its data but secret fields, and the dead letter does not learn what happened. So
+the run stops before any call that is not to a loopback address: point the graph's env
+at a test provider. A port that is forwarded to production also looks like loopback.
+If the job may still read a secret, the run needs a stand-in for it, from --secret.`,
 		Example: `  cairn graph run order.yaml '{"items": ["tea"]}'
   cairn graph run graphs/ --graph refund '{"order": "A1"}' --answer true --skip-waits
   cairn dlq export order-42 > dead.json && BANK=http://127.0.0.1:8090 cairn graph run graphs/ --from dead.json`,
@@ -70,6 +71,7 @@ that is forwarded to production also looks like loopback.`,
 	flags.BoolVar(&f.skipWaits, "skip-waits", false, "pass over sleeps, backoff, and the expiry of questions and waits that get nothing")
 	flags.StringVar(&f.scheduledAt, "scheduled-at", "", "the `TIME` that $job.scheduled_at gives, as in a schedule's run")
 	flags.StringVar(&f.from, "from", "", "go on with the job in `FILE`, a line of \"cairn dlq export\"; - is standard input")
+	flags.StringArrayVar(&f.secrets, "secret", nil, "with --from: `NAME=JSON`, a stand-in for a secret value that the export hides; repeatable")
 	flags.StringArrayVar(&f.allowed, allowFlag, nil, "with --from: a `HOST` that may get the job's real calls, under its real idempotency keys; repeatable")
 	return cmd
 }
@@ -77,6 +79,9 @@ that is forwarded to production also looks like loopback.`,
 func (f *runFlags) run(cmd *cobra.Command, path string, input []string, o graphfile.Options) error {
 	if f.from != "" && (len(input) > 0 || f.id != "" || f.graph != "") {
 		return cli.Usagef("--from supplies the input, the id and the graph; leave those out")
+	}
+	if f.from == "" && cli.Typed(cmd.Flag("secret")) {
+		return cli.Usagef("--secret goes only with --from; any other run takes secret fields in its input")
 	}
 	guard, err := f.guard(cmd)
 	if err != nil {
@@ -116,7 +121,7 @@ func (f *runFlags) run(cmd *cobra.Command, path string, input []string, o graphf
 		}
 	}
 	if f.from != "" {
-		err = s.openExport(f.from)
+		err = s.openExport(f.from, f.secrets)
 	} else if s.Graph, err = f.choose(graphs, s.graphs, path); err == nil {
 		err = s.openInput(cmp.Or(f.id, "run-"+strings.ToLower(rand.Text())), input)
 	}
@@ -173,7 +178,7 @@ func (s *session) openInput(id string, args []string) (err error) {
 	return nil
 }
 
-func (s *session) openExport(path string) error {
+func (s *session) openExport(path string, secrets []string) error {
 	text, err := readText(s.cmd, path)
 	if err != nil {
 		return err
@@ -189,6 +194,9 @@ func (s *session) openExport(path string) error {
 	}
 	if s.Graph = s.graphs.Find(export.Graph, export.Version()); s.Graph == nil {
 		return fmt.Errorf("the job needs version %d of graph %q, which no file defines", max(export.Version(), 1), export.Graph)
+	}
+	if export, err = fillSecrets(export, s.Graph, secrets); err != nil {
+		return err
 	}
 	s.Job, s.Memory = sim.Replaying(export, time.Now())
 	return nil

@@ -66,7 +66,12 @@ nodes:
 	show("dlq", "groups", "--json")
 	show("deps", "--json")
 	export := writeFile(t, t.TempDir()+"/dead.json", show("dlq", "export", "edited"))
-	if result := s.Command("cairn", "graph", "run", s.graphs, "--from", export).With("API=" + s.provider.URL).Run(t); result.Status != 0 {
+	from := []string{"graph", "run", s.graphs, "--from", export}
+	if result := s.Command("cairn", from...).With("API=" + s.provider.URL).Run(t); !strings.Contains(result.Stderr, "would: card, session. Give each") {
+		t.Errorf("the export runs on masked values: %+v", result)
+	}
+	from = append(from, "--secret", `card="tok_test"`, "--secret", `session="ses_test"`)
+	if result := s.Command("cairn", from...).With("API=" + s.provider.URL).Run(t); result.Status != 0 {
 		t.Errorf("the export does not run: %+v", result)
 	}
 
