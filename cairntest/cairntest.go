@@ -6,8 +6,8 @@
 // dead job from production on your own machine. To test with a real worker, use package workertest.
 //
 // Nodes and items take turns in declared order, so every run is repeatable and fakes need
-// no locks. Waits have no jitter unless a policy asks for it. A node's own time
-// limit runs on the real clock.
+// no locks. If one fails, those that a worker would have started beside it still get a try.
+// Waits have no jitter unless a policy asks for it. A node's own time limit runs on the real clock.
 package cairntest
 
 import (

@@ -89,7 +89,7 @@ func TestTheStateLimitStopsAFanOutAsItsWritesArrive(t *testing.T) {
 		}))
 	}, pipeline.Limits{StateBytes: 5000})
 	wantFailure(t, cairntest.Run(t, g, State{Items: make([]int, 100)}), failure.Invalid, "the limit is 5000")
-	equal(t, "items run", ran, 5)
+	equal(t, "items run", ran, 5+15) // the fifth fails, with 15 beside it
 }
 
 func TestErrorTextIsCutBetweenCharacters(t *testing.T) {

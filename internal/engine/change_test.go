@@ -172,7 +172,7 @@ func TestAnEffectThatANewBuildRenamesIsInDoubt(t *testing.T) {
 	wantPaid(t, bank, "ann:500 bob:500")
 }
 
-// payroll pays each item once, and refuses those below zero.
+// payroll pays each item once, and stops at the first below zero.
 func payroll(paid *[]int) *testGraph {
 	return build(func(g *testGraph) {
 		g.Start(pipeline.Each(g, "pay", func(s State) []int { return s.Items }, func(ctx context.Context, n int) (State, error) {
@@ -187,7 +187,7 @@ func payroll(paid *[]int) *testGraph {
 				err = rejected // after its payment
 			}
 			return State{Log: []string{fmt.Sprint(n)}}, err
-		}))
+		}, pipeline.Parallel(1)))
 	})
 }
 

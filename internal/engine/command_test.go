@@ -23,7 +23,12 @@ func TestAReplayRunsOnlyWhatIsLeftAndSeesTheEdit(t *testing.T) {
 	runs := 0
 	g := build(func(g *testGraph) {
 		done := g.Node("done", func(_ context.Context, s *State) error { runs++; s.Log = append(s.Log, "done"); return nil })
-		g.Start(logs(g, "first")).Then(done, g.Node("pay", needsGoodCard), logs(g, "later"))
+		pay := g.Node("pay", needsGoodCard)
+		later := g.Node("later", func(ctx context.Context, s *State) error {
+			s.Log = append(s.Log, "later")
+			return needsGoodCard(ctx, s)
+		})
+		g.Start(logs(g, "first")).Then(done, pay, later)
 	})
 	j := newJob(t, `{}`)
 	wantFailure(t, j.run(g), failure.Invalid, `node "pay"`)

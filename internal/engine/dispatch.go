@@ -22,6 +22,7 @@ type dispatcher struct {
 	// stop ends the step once the running tasks have returned.
 	stop  outcome
 	alarm alarm
+	held  *heldBack // see turns.go
 }
 
 // startStep runs a step's tasks. ended gets Succeeded when every task is done.
@@ -121,6 +122,10 @@ func (l *loop) dispatch(s *step) {
 		}
 	}
 	if s.running == 0 {
+		if s.held != nil {
+			l.letThrough(s)
+			return
+		}
 		if o := l.idle(s); o.ends() {
 			l.endStep(s, o)
 			return
@@ -176,7 +181,7 @@ func (l *loop) idle(s *step) outcome {
 	return waitsUntil(s.waiting[0].wake)
 }
 
-// taskEnded takes what has become of a task, once that is stored.
+// taskEnded takes what has become of a task, once that is stored. The zero outcome only frees its place.
 func (l *loop) taskEnded(s *step, t *task, o outcome) {
 	g := t.group
 	g.running--

@@ -70,9 +70,10 @@ type loop struct {
 	// releaseDeadline frees the deadline's timer, if there is one.
 	releaseDeadline context.CancelFunc
 
-	root          *frame          // the job's own, if it could be read
-	ended         outcome         // the job's
-	storedFailure *record.Failure // that an earlier run committed
+	root            *frame          // the job's own, if it could be read
+	ended           outcome         // the job's
+	storedFailure   *record.Failure // that an earlier run committed
+	stoppedSiblings bool            // see Result
 
 	frames int // that are running
 	// lone is the latest try that only the end of ctx can cut off, as most are. The loop

@@ -34,7 +34,7 @@ type generator struct {
 	// happened is the provider's own record, by key.
 	happened *ledger
 	// A failure that no handler takes cancels its siblings, so timing decides how far they
-	// get. It is left out where timing varies: side by side, and beside a wait to reconcile.
+	// get. It is left out side by side, where timing varies.
 	handled bool
 	// A replay rightly grants a sub-agent more threads, so replayed graphs have none.
 	replayed bool
@@ -184,9 +184,7 @@ func (r generator) action(payee string) work {
 	case 3:
 		return charges(unkeyed, idempotency.AtMostOnce())
 	case 4:
-		if r.handled {
-			return charges(unkeyed, idempotency.Reconcile(r.happened.find))
-		}
+		return charges(unkeyed, idempotency.Reconcile(r.happened.find))
 	case 6:
 		if r.saga {
 			return func(ctx context.Context, s *State) error {

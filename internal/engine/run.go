@@ -94,7 +94,7 @@ type Options struct {
 	Abandoned func(delta int)
 	// AroundCall wraps each call that an effect makes. It must call call once.
 	AroundCall func(ctx context.Context, e record.Effect, call func(context.Context) (graph.Result, error)) (graph.Result, error)
-	// Serial runs one task at a time, in declared order, which makes a test repeatable.
+	// Serial runs one task at a time, in declared order, which makes a test repeatable. See turns.go for what a failure does then.
 	Serial bool
 }
 
@@ -114,6 +114,8 @@ type Result struct {
 	// Records are as the run left them. Pending is what no commit has carried yet, such as history.
 	Records record.Records
 	Pending record.Batch
+	// StoppedSiblings says, of a Serial run, that a failure ended a step of several tasks.
+	StoppedSiblings bool
 }
 
 // Run steps the graph from the job's records until it ends or has to wait.
@@ -210,7 +212,7 @@ func (l *loop) result() Result {
 	if l.root != nil {
 		result.State = l.root.State
 	}
-	result.Records = l.records
+	result.Records, result.StoppedSiblings = l.records, l.stoppedSiblings
 	// A run that was stopped may have counted a retry that it could not store.
 	l.budgetChanged = l.budgetChanged && l.ctx.Err() == nil
 	l.addRiders(&result.Pending)

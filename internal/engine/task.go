@@ -53,10 +53,11 @@ func (l *loop) decideAndAct(s *step, t *task, result *tried) (next outcome, stor
 			l.emit(events.Event{Kind: events.EffectInDoubt, Node: e.doubt.Node, Message: e.doubt.Name})
 		}
 	}
-	if s.frame.undoable || t.group.node.Undo != "" || s.settling {
-		l.noteWork(s, t, result, &d)
+	if l.Serial && s.tasks > 1 && d.next.stopsSiblings() {
+		l.holdBack(s, t, result, &d)
+		return outcome{}, false
 	}
-	return l.act(s, t, &d)
+	return l.act(s, t, result, &d)
 }
 
 // dropped returns the failure of a task that has finished without an effect that it had made, or nil.
@@ -148,7 +149,10 @@ func (s *step) itemWrites(t *task, cause *record.Failure) ([]graph.Write, outcom
 
 // act carries a decision out. If that takes a write, the step learns of it once it is stored.
 // Otherwise the caller tells the step, so that the rest of the job does not run on top of these large frames.
-func (l *loop) act(s *step, t *task, d *decision) (next outcome, storing bool) {
+func (l *loop) act(s *step, t *task, result *tried, d *decision) (next outcome, storing bool) {
+	if s.frame.undoable || t.group.node.Undo != "" || s.settling {
+		l.noteWork(s, t, result, d)
+	}
 	t.record = d.record
 	if d.record.Done {
 		s.growth += s.frame.State.Growth(d.record.Writes)

@@ -95,3 +95,8 @@ func TestNoCallLeavesWithoutAStub(t *testing.T) {
 		}
 	}
 }
+
+func TestACaseSeesTheCallsThatAWorkerMakesBesideAFailure(t *testing.T) {
+	t.Parallel()
+	allPass(t, "testdata/siblings", true, 2)
+}

@@ -37,6 +37,8 @@ type Task struct {
 	Returned []string  `json:"returned,omitempty"`
 	Wake     time.Time `json:"wake,omitzero"`      // the end of a sleep
 	Restarts int       `json:"restarts,omitempty"` // retries so far, in all rounds
+	// Beside has the tasks that get a try before this one's failure counts. Only a test, whose tasks take turns, sets it.
+	Beside []string `json:"beside,omitempty"`
 }
 
 // Task returns the task at path as it stands in a round, and whether it has a record.

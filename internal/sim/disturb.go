@@ -191,6 +191,7 @@ func (w *world) runShift(ctx context.Context, o engine.Options) (result engine.R
 		}
 	}
 	result = engine.Run(ctx, w.Graph, w.Job, o)
+	w.stoppedSiblings = w.stoppedSiblings || result.StoppedSiblings
 	if w.state = cmp.Or(result.State, w.state); result.Status == engine.Succeeded && w.store.storeOutput() || !w.store.stopped() {
 		w.Job.TakenOver = false
 		return result, false
@@ -220,7 +221,9 @@ func (w *world) takeOver() {
 		}
 	}
 	w.Tell(events.Event{Kind: events.TakenOver})
-	w.resolve()
+	if w.resolve(); w.reconcilesAtOnce {
+		w.endLandings()
+	}
 	if w.replays {
 		w.Command(record.Command{Replay: true})
 	}

@@ -52,6 +52,7 @@ func (s Sweep) Run(ctx context.Context) (*Report, int, error) {
 		}
 		wantNext.verified = len(s.verify(wantNext)) == 0
 	}
+	s.Job.reconcilesAtOnce = want.StoppedSiblings || wantNext.StoppedSiblings
 	points := s.points(want)
 	// A second undisturbed run comes first, so that chance is not blamed on a disturbance.
 	for i, point := range append([]Point{{}}, points...) {

@@ -49,6 +49,8 @@ type Job struct {
 	Concurrent bool
 	// Replays makes an operator replay the job after its crash, as after a dead letter.
 	Replays bool
+
+	reconcilesAtOnce bool // see endLandings
 }
 
 // Report is how a job ended, and what happened on the way.
@@ -100,6 +102,8 @@ type world struct {
 	admit    func(context.Context, graph.Child) error // or nil
 	mail     Mail
 	state    *graph.State // the last that a run has read
+	// stoppedSiblings is set if it was in any run's result.
+	stoppedSiblings, reconcilesAtOnce bool
 	// cancelled is set once a job with nothing to undo has been. stopShift is nil between runs.
 	cancelled atomic.Bool
 	stopShift atomic.Pointer[context.CancelCauseFunc]
@@ -123,7 +127,7 @@ func run(ctx context.Context, source, next graph.Source, job Job, at Point) (*Re
 		return nil, err
 	}
 	start := cmp.Or(job.Start, time.Now())
-	w := &world{now: start, answers: maps.Clone(job.Answers), replays: job.Replays, admit: job.Enqueue}
+	w := &world{now: start, answers: maps.Clone(job.Answers), replays: job.Replays, admit: job.Enqueue, reconcilesAtOnce: job.reconcilesAtOnce}
 	w.Driver = Driver{
 		Graph: g, Memory: &Memory{}, Wait: w.jump, Paused: w.unpause, shift: w.runShift,
 		Job: engine.Job{
@@ -171,7 +175,7 @@ func run(ctx context.Context, source, next graph.Source, job Job, at Point) (*Re
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	result := &Report{Result: ended, Events: slices.Clone(w.events), Calls: slices.Clone(w.calls), Elapsed: w.now.Sub(start)}
-	result.Payments, result.answers = slices.Clone(w.payments), len(w.answered)
+	result.Payments, result.answers, result.StoppedSiblings = slices.Clone(w.payments), len(w.answered), w.stoppedSiblings
 	result.Missed, result.Unread, result.Children = w.cues, w.mail.Unread(), w.children
 	if result.Status == engine.Undone && result.Failure == nil {
 		result.Err = record.ErrCancelled
@@ -257,6 +261,23 @@ func (w *world) resolve() {
 		w.Memory.Apply(record.Batch{Put: []record.Record{e.Record()}})
 		w.store.setShared(e)
 		w.Tell(events.Event{Kind: events.Resolved, Node: e.Node, Message: e.Name})
+	}
+}
+
+// endLandings spares the next worker the wait before it may ask about a call that a crash cut off. Where a failure stops
+// its siblings, that wait would rightly change how far they get, and the run could not be compared with the undisturbed one.
+// A wait that the provider itself caused stays.
+func (w *world) endLandings() {
+	entries, _ := w.store.Records().Effects() // the next run reports any damage
+	for _, e := range entries {
+		if !e.InDoubt() || e.Mode != graph.Reconcile {
+			continue
+		}
+		if last, _ := w.lastCall(e.Key()); !last.Deadline.Equal(e.Deadline) || last.Err == nil || last.refused() {
+			e.Deadline = clock.Earlier(e.Deadline, w.readClock())
+			w.Memory.Apply(record.Batch{Put: []record.Record{e.Record()}})
+			w.store.setShared(e)
+		}
 	}
 }
 
