@@ -228,7 +228,12 @@ func (s *Store) HoldOffer(ctx context.Context, ref OfferRef, d graph.Delay) erro
 
 // BeatOffer renews a take's lease. A nil progress keeps the last.
 func (s *Store) BeatOffer(ctx context.Context, ref OfferRef, secret string, door Door, progress json.RawMessage) (*Offer, error) {
-	return s.offer(ctx, ref, false, s.offerCall(ref, "beat", secret, string(door), []byte(progress)))
+	beat := s.offerCall(ref, "beat", secret, string(door), []byte(progress))
+	o, err := s.offer(ctx, ref, false, beat)
+	if err == nil && o.Verdict == OfferStale { // an old primary says so of any take that the new one has granted
+		return s.offer(ctx, ref, true, beat)
+	}
+	return o, err
 }
 
 // Unstarted is the kind of a finish that gives back a take that has had no beat.

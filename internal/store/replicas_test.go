@@ -214,3 +214,19 @@ func TestACallThatIsSentAgainHasItsOwnRoundTrip(t *testing.T) {
 		t.Errorf("the call had until %s, and then until %s", first, again)
 	}
 }
+
+// The take may have gone to the new primary. A taker that was told to stop would fail a task that is still its own.
+func TestAnOldPrimaryTellsNoTakerToStop(t *testing.T) {
+	t.Parallel()
+	f, _, promoted := promote(t)
+	ref := OfferRef{Name: "call", Job: "job", ID: "offer"}
+	ctx, cancel := context.WithCancelCause(t.Context())
+	defer cancel(nil)
+	f.options.OnOutage = cancel
+	if o, err := f.BeatOffer(ctx, ref, "secret", NATS, nil); !errors.Is(err, errUnconfirmed) {
+		t.Errorf("a beat on the old primary: %+v, %v; want it unconfirmed", o, err)
+	}
+	if o, err := newFixture(t, promoted.Connect()).BeatOffer(t.Context(), ref, "secret", NATS, nil); err != nil || o.Verdict != OfferStale {
+		t.Errorf("a beat on the new primary: %+v, %v; want it stale", o, err)
+	}
+}

@@ -61,7 +61,7 @@ func judgeRedis(subject string, info store.Info, needs Needs) []Finding {
 	const keepLog = "run `CONFIG SET appendonly yes`, and put the same in redis.conf"
 	replicas, counted := info.LiveReplicas(), info["connected_slaves"] != ""
 	switch {
-	case log != "0":
+	case log != "0", info["role"] == "slave": // a replica turns its log off while it loads a snapshot
 	case !info.Replicated():
 		r.loses("appendonly", "appendonly is no: with no log and no replica, a restart loses every checkpoint since the last snapshot, if there is one", keepLog)
 	case replicas == 0:
