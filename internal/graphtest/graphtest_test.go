@@ -31,11 +31,11 @@ func runAll(t *testing.T, path string, sweep bool) (results []Result) {
 	return results
 }
 
-func allPass(t *testing.T, path string, sweep bool, least int) {
+func allPass(t *testing.T, path string, least int) {
 	t.Helper()
-	results := runAll(t, path, sweep)
+	results := runAll(t, path, true)
 	for _, r := range results {
-		if !r.Passed || sweep && r.Disturbed == 0 {
+		if !r.Passed || r.Disturbed == 0 {
 			t.Errorf("%s: %s: %d disturbed runs, %+v", r.File, r.Case, r.Disturbed, r.Problems)
 		}
 	}
@@ -46,8 +46,8 @@ func allPass(t *testing.T, path string, sweep bool, least int) {
 
 func TestTheExamplesPassTheirTests(t *testing.T) {
 	t.Parallel()
-	allPass(t, "../../examples/refund-file", true, 6)
-	allPass(t, "../../examples/checkout", true, 7)
+	allPass(t, "../../examples/refund-file", 6)
+	allPass(t, "../../examples/checkout", 7)
 }
 
 // withServer copies the test data, with every URL of its environment at a server that counts connections.
@@ -70,7 +70,7 @@ func withServer(t *testing.T, edit func(string) string) (dir string) {
 
 func TestEveryKindOfCallIsStubbed(t *testing.T) {
 	t.Parallel()
-	allPass(t, withServer(t, func(text string) string { return text }), true, 14)
+	allPass(t, withServer(t, func(text string) string { return text }), 14)
 }
 
 func TestNoCallLeavesWithoutAStub(t *testing.T) {
@@ -98,5 +98,5 @@ func TestNoCallLeavesWithoutAStub(t *testing.T) {
 
 func TestACaseSeesTheCallsThatAWorkerMakesBesideAFailure(t *testing.T) {
 	t.Parallel()
-	allPass(t, "testdata/siblings", true, 2)
+	allPass(t, "testdata/siblings", 2)
 }
