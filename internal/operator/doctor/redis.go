@@ -35,6 +35,8 @@ func examineServer(ctx context.Context, client redis.UniversalClient, subject st
 	info, err := store.ReadInfo(client.Info(ctx))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", subject, err)
+	} else if info["loading"] == "1" { // while it reads its log, it says that it has none
+		return nil, fmt.Errorf("%s is still loading its data", subject)
 	}
 	r := report{subject: subject, findings: judgeRedis(subject, info, needs)}
 	if info.Replicated() && redis.HasErrorPrefix(client.Do(ctx, "WAIT", 0, 1).Err(), "unknown command") {
